@@ -1,0 +1,44 @@
+#include "report.h"
+
+#include <fmt/core.h>
+
+namespace fulltilt::cli {
+namespace {
+
+bool is_metric(const std::string& name) {
+  return name != "loss" && name != "learning_rate" && !name.starts_with("val_");
+}
+
+}  // namespace
+
+std::string grouped(int64_t number) {
+  if (number < 1000) return std::to_string(number);
+  return fmt::format("{},{:03}", grouped(number / 1000), number % 1000);
+}
+
+void announce(std::string_view topic, std::string_view text) { fmt::print(stderr, "{:<9}{}\n", topic, text); }
+
+void announce_device(const Trainer& trainer) {
+  const DeviceInfo device = trainer.device();
+  announce("device", fmt::format("{}, {}, float32", device.name, device.description));
+}
+
+void add_figures(Json& result, const Logs& logs) {
+  result["loss"] = logs.contains("loss") ? Json(logs.at("loss")) : Json();
+  result["metrics"] = Json::object();
+  for (const auto& [name, value] : logs) {
+    if (is_metric(name)) result["metrics"][name] = value;
+  }
+}
+
+std::string figures_text(const Logs& logs) {
+  std::string text = fmt::format("loss {:#.4g}", logs.at("loss"));
+  for (const auto& [name, value] : logs) {
+    if (is_metric(name)) text += fmt::format("  {} {:#.4g}", name, value);
+  }
+  return text;
+}
+
+void print_json(const Json& result) { fmt::print("{}\n", result.dump(-1, ' ', false, Json::error_handler_t::replace)); }
+
+}  // namespace fulltilt::cli

@@ -1,0 +1,25 @@
+// What the commands print: a few lines on stderr at the start, and the result on stdout.
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include "fulltilt/fulltilt.h"
+
+namespace fulltilt::cli {
+
+using Json = nlohmann::ordered_json;
+
+/// "60,000".
+std::string grouped(int64_t number);
+
+void announce(std::string_view topic, std::string_view text);
+void announce_device(const Trainer& trainer);
+
+/// Adds "loss" and "metrics", from the figures that a step logs.
+void add_figures(Json& result, const Logs& logs);
+/// "loss 0.25  accuracy 0.91", from the same.
+std::string figures_text(const Logs& logs);
+
+void print_json(const Json& result);
+
+}  // namespace fulltilt::cli

@@ -1,0 +1,11 @@
+# Fails if one of FILES includes a project header whose folder is not in ALLOWED.
+cmake_minimum_required(VERSION 3.22)
+foreach(file IN LISTS FILES)
+  file(STRINGS ${file} lines REGEX "^#include \"")
+  foreach(line IN LISTS lines)
+    string(REGEX MATCH "\"(backend/[a-z]+|[a-z]+)/" found "${line}")
+    if(NOT CMAKE_MATCH_1 IN_LIST ALLOWED)
+      message(FATAL_ERROR "${file}: ${line}\nThis module may include only from: ${ALLOWED}. See src/CMakeLists.txt.")
+    endif()
+  endforeach()
+endforeach()

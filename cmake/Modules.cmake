@@ -1,0 +1,28 @@
+# fulltilt_module(<folder under src> USES <folders> LINKS <libraries>)
+#
+# Makes an object library of the folder's sources. The build fails if they include a header from any folder but their
+# own and those in USES, which keeps the dependencies pointing one way.
+function(fulltilt_module folder)
+  cmake_parse_arguments(arg "" "" "USES;LINKS" ${ARGN})
+  string(REPLACE "/" "_" target "fulltilt_${folder}")
+  file(GLOB_RECURSE files CONFIGURE_DEPENDS ${folder}/*.cpp ${folder}/*.h)
+  if(folder STREQUAL "backend")
+    list(FILTER files EXCLUDE REGEX "/src/backend/[a-z]+/")
+  endif()
+
+  set(stamp ${CMAKE_CURRENT_BINARY_DIR}/${target}.includes)
+  add_custom_command(
+    OUTPUT ${stamp}
+    COMMAND ${CMAKE_COMMAND} "-DFILES=${files}" "-DALLOWED=fulltilt;${folder};${arg_USES}" -P
+            ${PROJECT_SOURCE_DIR}/cmake/CheckIncludes.cmake
+    COMMAND ${CMAKE_COMMAND} -E touch ${stamp}
+    DEPENDS ${files}
+    COMMENT "Checking what src/${folder} includes"
+    VERBATIM)
+
+  add_library(${target} OBJECT ${files} ${stamp})
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
+  target_compile_definitions(${target} PRIVATE FULLTILT_VERSION="${PROJECT_VERSION}")
+  target_link_libraries(${target} PRIVATE fmt::fmt ${arg_LINKS})
+  target_link_libraries(fulltilt PRIVATE ${target})
+endfunction()

@@ -1,0 +1,107 @@
+// Element types, shapes, and arrays of values on the host.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <type_traits>
+#include <vector>
+
+namespace fulltilt {
+
+enum class DType : uint8_t { boolean, uint8, int32, uint32, float32 };
+
+using Shape = std::vector<int64_t>;
+using Axes = std::vector<int64_t>;
+
+struct TensorType {
+  DType dtype = DType::float32;
+  Shape shape{};
+
+  friend bool operator==(const TensorType&, const TensorType&) = default;
+};
+
+size_t byte_size(DType dtype);
+size_t byte_size(const TensorType& type);
+/// Throws if an extent is negative or the product could not be addressed.
+int64_t element_count(const Shape& shape);
+
+std::string to_string(DType dtype);
+std::string to_string(const Shape& shape);
+std::string to_string(const TensorType& type);
+
+template <class T>
+constexpr DType dtype_of() {
+  if constexpr (std::is_same_v<T, bool>) {
+    return DType::boolean;
+  } else if constexpr (std::is_same_v<T, uint8_t>) {
+    return DType::uint8;
+  } else if constexpr (std::is_same_v<T, int32_t>) {
+    return DType::int32;
+  } else if constexpr (std::is_same_v<T, uint32_t>) {
+    return DType::uint32;
+  } else {
+    static_assert(std::is_same_v<T, float>, "an Array holds bool, uint8_t, int32_t, uint32_t or float");
+    return DType::float32;
+  }
+}
+
+/// A row-major array with value semantics. Copies share their storage until one of them is written to.
+class Array {
+ public:
+  /// A float32 scalar zero.
+  Array() : Array(TensorType{}) {}
+  /// An array of zeros.
+  explicit Array(TensorType type);
+  template <class T>
+  Array(Shape shape, const std::vector<T>& values) : Array(TensorType{dtype_of<T>(), std::move(shape)}) {
+    require_size(values.size());
+    std::copy(values.begin(), values.end(), mutable_values<T>().begin());
+  }
+  template <class T>
+  static Array scalar(T value) {
+    return Array({}, std::vector<T>{value});
+  }
+
+  const TensorType& type() const { return type_; }
+  DType dtype() const { return type_.dtype; }
+  const Shape& shape() const { return type_.shape; }
+  int64_t size() const { return size_; }
+
+  std::span<const std::byte> bytes() const;
+  /// The span is for this array alone only until the array is next copied.
+  std::span<std::byte> mutable_bytes();
+
+  template <class T>
+  std::span<const T> values() const {
+    require_dtype(dtype_of<T>());
+    return {reinterpret_cast<const T*>(bytes().data()), static_cast<size_t>(size_)};
+  }
+  template <class T>
+  std::span<T> mutable_values() {
+    require_dtype(dtype_of<T>());
+    return {reinterpret_cast<T*>(mutable_bytes().data()), static_cast<size_t>(size_)};
+  }
+
+  /// The element at a row-major position, whatever its type.
+  double at(int64_t position) const;
+  Array reshaped(Shape shape) const;
+  /// The given positions along the first axis, in the given order.
+  Array rows(std::span<const int32_t> positions) const;
+
+  /// Same type and same bits.
+  friend bool operator==(const Array& a, const Array& b);
+
+ private:
+  void require_dtype(DType dtype) const;
+  void require_size(size_t count) const;
+
+  TensorType type_;
+  int64_t size_;
+  std::shared_ptr<std::byte> storage_;
+};
+
+}  // namespace fulltilt

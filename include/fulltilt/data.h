@@ -1,0 +1,68 @@
+// Data sets: arrays in memory, files, and streams of batches.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "fulltilt/array.h"
+
+namespace fulltilt {
+
+/// Arrays whose first axis runs over the same examples.
+struct Examples {
+  std::vector<Array> inputs;
+  std::vector<Array> targets{};
+  std::optional<Array> sample_weights{};
+
+  /// Throws if the arrays disagree on it.
+  int64_t count() const;
+};
+
+/// Gives the next batch of one pass, and nothing once the pass is over.
+using BatchReader = std::function<std::optional<Examples>()>;
+
+/// Cheap to copy. `name` is what error messages call it.
+class Dataset {
+ public:
+  explicit Dataset(Array x) : Dataset(Examples{{std::move(x)}}) {}
+  Dataset(Array x, Array y) : Dataset(Examples{{std::move(x)}, {std::move(y)}}) {}
+  explicit Dataset(Examples examples, std::string name = "the data");
+  /// A stream. `open` is called to start each pass. Its batches are used as they come: once each, in order, and at
+  /// their own size.
+  explicit Dataset(std::function<BatchReader()> open, std::string name = "the stream");
+
+  const std::string& name() const { return name_; }
+  bool is_stream() const { return static_cast<bool>(open_); }
+  /// Throws for a stream.
+  const Examples& examples() const;
+  /// Throws unless this is a stream.
+  BatchReader open() const;
+
+ private:
+  std::string name_;
+  Examples examples_;
+  std::function<BatchReader()> open_;
+};
+
+struct Splits {
+  std::optional<Dataset> train{};
+  std::optional<Dataset> validation{};
+  std::optional<Dataset> test{};
+};
+
+/// Reads a `.npz` or `.npy` file, or a folder of IDX files. Data that names no split is the training split.
+Splits open_data(const std::filesystem::path& path);
+
+/// Holds out a seeded random `fraction` of `data` for validation; of each class, if the targets are classes.
+Splits hold_out(const Dataset& data, double fraction, uint64_t seed = 0);
+
+/// For each class in `data`, the weight that gives it the same share of the loss as any other.
+std::map<int64_t, double> balanced_class_weights(const Dataset& data);
+
+void save_npy(const Array& array, const std::filesystem::path& path);
+
+}  // namespace fulltilt

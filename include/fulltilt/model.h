@@ -1,0 +1,98 @@
+// A model: layers, their weights, and the settings and optimizer state that it was last trained with.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "fulltilt/data.h"
+#include "fulltilt/layers.h"
+#include "fulltilt/losses.h"
+#include "fulltilt/optimizers.h"
+
+namespace fulltilt {
+
+struct WeightInfo {
+  /// The layer's name and the weight's, such as "dense_1/kernel".
+  std::string name;
+  Shape shape;
+  bool trainable = true;
+};
+
+/// What Keras's `compile` sets. A trainer takes from here whatever it is not given.
+struct CompileSettings {
+  std::optional<Optimizer> optimizer{};
+  Score loss{};
+  std::vector<Metric> metrics{};
+  int64_t steps_per_execution = automatic;
+};
+
+struct ModelOptions {
+  std::string name = "model";
+  /// For the initial weights.
+  uint64_t seed = 0;
+};
+
+class ModelContents;
+
+/// Copies of a model are the same model, as in Keras: training one trains them all. Use it from one thread at a time.
+class Model {
+ public:
+  Model(const std::vector<Symbol>& inputs, const std::vector<Symbol>& outputs, const ModelOptions& options = {});
+
+  const std::string& name() const;
+  /// In the order of Keras's `model.weights`.
+  const std::vector<WeightInfo>& weights() const;
+  /// The number of values in the trainable weights.
+  int64_t parameter_count() const;
+
+  /// The last activation before the first output, if no layer with weights comes after it; else `linear`.
+  Activation output_activation() const;
+
+  /// The current value, during training too.
+  Array weight(std::string_view name) const;
+  /// Takes effect at the next step, during training too.
+  void set_weight(std::string_view name, Array value);
+
+  const CompileSettings& settings() const;
+
+  /// Writes a `.keras` file, with the settings and the optimizer's state. It replaces any old file in one step.
+  void save(const std::filesystem::path& path) const;
+
+  /// Private to the library.
+  ModelContents& contents() const { return *contents_; }
+
+ private:
+  std::shared_ptr<ModelContents> contents_;
+};
+
+/// `example` is the input's shape without the batch axis.
+Model sequential(const Shape& example, const std::vector<Layer>& layers, const ModelOptions& options = {});
+
+/// Reads a `.keras` file, or the trained model of a run folder.
+Model load_model(const std::filesystem::path& path);
+
+struct PredictionFileOptions {
+  /// For a classifier: the probability of each class, even if the model gives logits.
+  bool probabilities = false;
+};
+
+/// To a `.npy` file, `outputs` as they are. To a `.csv` file, each example's number and its label or values.
+void save_predictions(const Model& model, const Array& outputs, const std::filesystem::path& path,
+                      const PredictionFileOptions& options = {});
+
+struct BuiltinOptions {
+  /// Decides the model's last layer. By default it is chosen from the targets.
+  Score loss{};
+  uint64_t seed = 0;
+};
+
+std::vector<std::string> builtin_model_names();
+/// A model with random weights, sized from `data`, that scales its own input. It comes with a loss, metrics, and Adam
+/// with cosine decay from 1e-3.
+Model builtin_model(std::string_view name, const Dataset& data, const BuiltinOptions& options = {});
+
+}  // namespace fulltilt

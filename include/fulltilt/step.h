@@ -1,0 +1,55 @@
+// Writing a step of one's own. It is traced once for each batch shape, and then runs many times to an execution.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "fulltilt/tensor.h"
+
+namespace fulltilt {
+
+struct Batch {
+  /// The first input and the first target. `y` is undefined if the data has no targets.
+  Tensor x;
+  Tensor y;
+  /// One float32 for each example, class weights included. Undefined if there are neither.
+  Tensor sample_weight;
+  std::vector<Tensor> inputs;
+  std::vector<Tensor> targets;
+};
+
+enum class Mode : uint8_t { training, inference };
+
+class Step {
+ public:
+  virtual ~Step() = default;
+
+  /// Runs the model. In training mode, dropout is on and batch normalisation updates its moving statistics.
+  virtual std::vector<Tensor> forward(const std::vector<Tensor>& inputs, Mode mode) = 0;
+  /// For a model with one input and one output. The mode is training in `fit`, and inference elsewhere.
+  Tensor forward(const Tensor& x) { return forward(x, mode()); }
+  Tensor forward(const Tensor& x, Mode mode);
+  virtual Mode mode() const = 0;
+
+  /// The trainer's loss, weighted by the batch's sample weights and averaged.
+  virtual Tensor loss(const Batch& batch, const Tensor& outputs) const = 0;
+
+  /// The trainable weights as they are now, in the order of `Model::weights`.
+  virtual std::vector<Tensor> parameters() const = 0;
+  /// One update by the trainer's optimizer, from a gradient for each of the parameters.
+  virtual void apply(const std::vector<Tensor>& gradients) = 0;
+
+  /// Reports the mean of `value`. An epoch's figure is the mean over its batches, weighted by their size. Every step
+  /// must log "loss".
+  virtual void log(const std::string& name, const Tensor& value) = 0;
+  /// Logs each of the trainer's metrics.
+  virtual void log_metrics(const Batch& batch, const Tensor& outputs) = 0;
+
+  /// Values in [0, 1) that depend only on the seed, the step's number and how many draws this step made before.
+  virtual Tensor random_uniform(const Shape& shape) = 0;
+};
+
+using StepFunction = std::function<void(Step&, const Batch&)>;
+
+}  // namespace fulltilt

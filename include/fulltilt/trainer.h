@@ -1,0 +1,107 @@
+// Training, evaluation and prediction, each many steps to an execution.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "fulltilt/callbacks.h"
+#include "fulltilt/data.h"
+#include "fulltilt/device.h"
+#include "fulltilt/model.h"
+#include "fulltilt/step.h"
+
+namespace fulltilt {
+
+inline constexpr int64_t default_batch_size = 32;
+
+/// Whatever is left out comes from the model's settings.
+struct TrainerOptions {
+  /// One that is given starts afresh. The model's own carries on from its state.
+  std::optional<Optimizer> optimizer{};
+  Score loss{};
+  std::optional<std::vector<Metric>> metrics{};
+  /// Replace the default steps of `fit` and of `evaluate`.
+  StepFunction train_step{};
+  StepFunction test_step{};
+  /// For shuffling and dropout.
+  uint64_t seed = 0;
+  HardwareOptions hardware{};
+};
+
+/// What to do with a folder that already holds a run.
+enum class ExistingRun : uint8_t { refuse, resume, overwrite };
+
+struct RunOptions {
+  std::filesystem::path folder;
+  ExistingRun existing = ExistingRun::refuse;
+  /// In steps. There is always a checkpoint at the end of each epoch and of the run.
+  std::optional<int64_t> checkpoint_every{};
+  int64_t checkpoints_kept = 3;
+};
+
+struct FitOptions {
+  /// The run ends at whichever limit comes first. With neither, it is one epoch long.
+  std::optional<int64_t> epochs{};
+  std::optional<int64_t> steps{};
+  /// These two are for arrays; a stream brings its own batches in its own order.
+  std::optional<int64_t> batch_size{};
+  bool shuffle = true;
+  std::optional<Dataset> validation{};
+  /// By class number. Other classes weigh 1.
+  std::map<int64_t, double> class_weight{};
+  std::vector<Callback> callbacks{};
+  /// Keeps the settings, checkpoints, logs and trained model in a folder.
+  std::optional<RunOptions> run{};
+  /// Asked between executions. Once it says yes, `fit` writes a checkpoint if it has a folder, and returns.
+  std::function<bool()> interrupted{};
+};
+
+struct PassOptions {
+  std::optional<int64_t> batch_size{};
+};
+
+struct Evaluation {
+  /// "loss" and the metrics.
+  Logs logs;
+  int64_t examples = 0;
+};
+
+struct History {
+  std::vector<Logs> epochs;
+  /// The loss of each step that this call took.
+  std::vector<float> step_losses;
+  /// After the last epoch.
+  std::optional<Evaluation> validation;
+  Progress progress;
+  /// The length that executions were given by the end. One also ends with its epoch, or where a callback is due.
+  int64_t steps_per_execution = 1;
+  double compile_seconds = 0;
+  bool interrupted = false;
+};
+
+/// Keeps a model's state on one device, and the programs that it has compiled. Use it from one thread at a time.
+class Trainer {
+ public:
+  explicit Trainer(Model model, TrainerOptions options = {});
+  Trainer(Trainer&& other) noexcept;
+  Trainer& operator=(Trainer&& other) noexcept;
+  ~Trainer();
+
+  DeviceInfo device() const;
+  /// Sets the rate that any schedule multiplies, and keeps the optimizer's state.
+  void set_learning_rate(double rate);
+
+  /// Leaves the trained weights, the settings and the optimizer's state in the model. Another call carries on.
+  History fit(const Dataset& data, const FitOptions& options = {});
+  Evaluation evaluate(const Dataset& data, const PassOptions& options = {});
+  /// An array for each of the model's outputs, with a row for each example, in order.
+  std::vector<Array> predict(const Dataset& data, const PassOptions& options = {});
+
+ private:
+  std::unique_ptr<class Engine> engine_;
+};
+
+}  // namespace fulltilt

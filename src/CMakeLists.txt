@@ -1,0 +1,24 @@
+add_library(fulltilt SHARED)
+add_library(fulltilt::fulltilt ALIAS fulltilt)
+target_compile_features(fulltilt PUBLIC cxx_std_20)
+target_include_directories(fulltilt PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                           $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_link_options(fulltilt PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map
+                    LINKER:--gc-sections LINKER:--as-needed)
+set_target_properties(fulltilt PROPERTIES VERSION ${PROJECT_VERSION}
+                                          SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+
+fulltilt_module(core)
+fulltilt_module(graph USES core)
+fulltilt_module(transforms USES core graph)
+fulltilt_module(backend USES core graph)
+fulltilt_module(backend/reference USES core graph backend)
+fulltilt_module(backend/cpu USES core graph transforms backend
+                LINKS external::llvm external::onednn OpenMP::OpenMP_CXX Threads::Threads)
+fulltilt_module(device USES core backend backend/cpu backend/reference)
+fulltilt_module(formats USES core LINKS external::zip HDF5::HDF5 ZLIB::ZLIB nlohmann_json::nlohmann_json)
+fulltilt_module(data USES core formats)
+fulltilt_module(nn USES core graph)
+fulltilt_module(models USES core formats data nn LINKS nlohmann_json::nlohmann_json)
+fulltilt_module(train USES core graph transforms backend device formats data nn models
+                LINKS ZLIB::ZLIB nlohmann_json::nlohmann_json)

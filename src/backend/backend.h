@@ -1,0 +1,52 @@
+// What a back end must do: hold buffers on its device, compile graphs, and run them.
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "fulltilt/device.h"
+#include "graph/graph.h"
+
+namespace fulltilt {
+
+/// An array on a device, in whatever form its back end likes.
+class Buffer {
+ public:
+  virtual ~Buffer() = default;
+  virtual const TensorType& type() const = 0;
+};
+using BufferPtr = std::shared_ptr<Buffer>;
+
+struct Program {
+  Graph graph;
+  /// The first so many parameters are state: result i has the type of parameter i, and may take over its memory.
+  size_t donated = 0;
+};
+
+class Executable {
+ public:
+  explicit Executable(const Program& program);
+  virtual ~Executable() = default;
+
+  /// Donated arguments must be distinct, and must not be used again. The results may still be on their way.
+  std::vector<BufferPtr> run(std::span<const BufferPtr> arguments);
+
+ private:
+  virtual std::vector<BufferPtr> execute(std::span<const BufferPtr> arguments) = 0;
+
+  std::vector<TensorType> parameter_types_;
+};
+
+/// A back end must outlive its executables, and runs one of them at a time.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  virtual DeviceInfo device() const = 0;
+  virtual BufferPtr upload(const Array& array) = 0;
+  /// Waits for the value.
+  virtual Array download(const Buffer& buffer) = 0;
+  virtual std::unique_ptr<Executable> compile(const Program& program) = 0;
+};
+
+}  // namespace fulltilt

@@ -1,0 +1,22 @@
+// From a kernel to LLVM IR.
+#pragma once
+
+#include "backend/cpu/kernel.h"
+#include "backend/cpu/target.h"
+
+namespace llvm {
+class Function;
+class Module;
+}  // namespace llvm
+
+namespace fulltilt::cpu {
+
+class FunctionBuilder;
+
+/// Adds a function with the signature of KernelFunction.
+llvm::Function& emit_kernel(llvm::Module& module, const Kernel& kernel, const Target& target);
+
+void emit_loop_nest(FunctionBuilder& ir, const Kernel& kernel, const Target& target);
+void emit_product(FunctionBuilder& ir, const Kernel& kernel, const Matrices& product, const Target& target);
+
+}  // namespace fulltilt::cpu

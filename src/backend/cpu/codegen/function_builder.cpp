@@ -1,0 +1,135 @@
+#include "backend/cpu/codegen/function_builder.h"
+
+#include <llvm/IR/Module.h>
+
+#include "backend/cpu/codegen/emit.h"
+
+namespace fulltilt::cpu {
+
+using llvm::Value;
+
+FunctionBuilder::FunctionBuilder(llvm::Module& module, int64_t buffers)
+    : IRBuilder(module.getContext()),
+      function_(llvm::Function::Create(
+          llvm::FunctionType::get(getVoidTy(), {getPtrTy(), getPtrTy(), getInt64Ty(), getInt64Ty()}, false),
+          llvm::Function::ExternalLinkage, "kernel", module)) {
+  function_->addFnAttr(llvm::Attribute::NoUnwind);
+  // Without these, LLVM halves 512-bit vectors on the processors where its own vectoriser would avoid them.
+  function_->addFnAttr("prefer-vector-width", "512");
+  function_->addFnAttr("min-legal-vector-width", "512");
+  SetInsertPoint(new_block());
+  for (int64_t i = 0; i < buffers; ++i) {
+    buffers_.push_back(CreateLoad(getPtrTy(), CreateConstGEP1_64(getPtrTy(), function_->getArg(0), i)));
+  }
+}
+
+llvm::Type* FunctionBuilder::type_of(DType dtype) {
+  if (dtype == DType::float32) return getFloatTy();
+  return getIntNTy(dtype == DType::boolean ? 1 : 8 * byte_size(dtype));
+}
+
+std::vector<Value*> FunctionBuilder::unflatten(Value* position, const Shape& extents) {
+  std::vector<Value*> coordinates(extents.size());
+  for (int64_t axis = std::ssize(extents) - 1; axis >= 0; --axis) {
+    if (extents[axis] == 1) {
+      coordinates[axis] = number(0);
+    } else if (axis == 0) {
+      coordinates[axis] = position;
+    } else {
+      coordinates[axis] = CreateURem(position, number(extents[axis]));
+      position = CreateUDiv(position, number(extents[axis]));
+    }
+  }
+  return coordinates;
+}
+
+Value* FunctionBuilder::spread(Value* value, int64_t lanes) {
+  return value->getType()->isVectorTy() ? value : CreateVectorSplat(lanes, value);
+}
+
+llvm::Constant* FunctionBuilder::lane_numbers(int64_t lanes) {
+  std::vector<llvm::Constant*> numbers(lanes);
+  for (int64_t lane = 0; lane < lanes; ++lane) numbers[lane] = getInt64(lane);
+  return llvm::ConstantVector::get(numbers);
+}
+
+Value* FunctionBuilder::first_lanes(Value* count, int64_t lanes) {
+  if (const auto* known = llvm::dyn_cast<llvm::ConstantInt>(count);
+      known != nullptr && known->getSExtValue() >= lanes) {
+    return nullptr;
+  }
+  return CreateICmpSLT(lane_numbers(lanes), spread(count, lanes));
+}
+
+Value* FunctionBuilder::load_vector(llvm::Type* type, Value* address, Value* mask) {
+  const llvm::Align alignment(type->getScalarSizeInBits() / 8);
+  if (mask == nullptr) return CreateAlignedLoad(type, address, alignment);
+  return CreateMaskedLoad(type, address, alignment, mask, llvm::Constant::getNullValue(type));
+}
+
+void FunctionBuilder::store_vector(Value* value, Value* address, Value* mask) {
+  const llvm::Align alignment(value->getType()->getScalarSizeInBits() / 8);
+  if (mask == nullptr) {
+    CreateAlignedStore(value, address, alignment);
+  } else {
+    CreateMaskedStore(value, address, alignment, mask);
+  }
+}
+
+llvm::AllocaInst* FunctionBuilder::variable(Value* initial) {
+  llvm::BasicBlock& entry = function_->getEntryBlock();
+  llvm::AllocaInst* slot = llvm::IRBuilder<>(&entry, entry.begin()).CreateAlloca(initial->getType());
+  CreateStore(initial, slot);
+  return slot;
+}
+
+void FunctionBuilder::loop(Value* first, Value* last, int64_t step, llvm::function_ref<void(Value*)> body) {
+  if (const auto* once = llvm::dyn_cast<llvm::ConstantInt>(first);
+      once != nullptr && llvm::isa<llvm::ConstantInt>(last)) {
+    const int64_t span = llvm::cast<llvm::ConstantInt>(last)->getSExtValue() - once->getSExtValue();
+    if (span > 0 && span <= step) body(first);
+    if (span <= step) return;
+  }
+  llvm::BasicBlock* before = GetInsertBlock();
+  llvm::BasicBlock* start = new_block();
+  llvm::BasicBlock* after = new_block();
+  CreateCondBr(CreateICmpSLT(first, last), start, after);
+  SetInsertPoint(start);
+  llvm::PHINode* counter = CreatePHI(getInt64Ty(), 2);
+  counter->addIncoming(first, before);
+  body(counter);
+  Value* next = plus(counter, step);
+  counter->addIncoming(next, GetInsertBlock());
+  CreateCondBr(CreateICmpSLT(next, last), start, after);
+  SetInsertPoint(after);
+}
+
+void FunctionBuilder::branch(Value* condition, llvm::function_ref<void()> if_true,
+                             llvm::function_ref<void()> if_false) {
+  if (const auto* known = llvm::dyn_cast<llvm::ConstantInt>(condition)) {
+    if (const auto taken = known->isOne() ? if_true : if_false) taken();
+    return;
+  }
+  const std::array arms{std::pair(new_block(), if_true), std::pair(new_block(), if_false)};
+  llvm::BasicBlock* after = new_block();
+  CreateCondBr(condition, arms[0].first, arms[1].first);
+  for (const auto& [block, body] : arms) {
+    SetInsertPoint(block);
+    if (body) body();
+    CreateBr(after);
+  }
+  SetInsertPoint(after);
+}
+
+llvm::Function& emit_kernel(llvm::Module& module, const Kernel& kernel, const Target& target) {
+  FunctionBuilder ir(module, kernel.first_store_argument() + std::ssize(kernel.stores));
+  if (kernel.product) {
+    emit_product(ir, kernel, *kernel.product, target);
+  } else {
+    emit_loop_nest(ir, kernel, target);
+  }
+  ir.CreateRetVoid();
+  return ir.function();
+}
+
+}  // namespace fulltilt::cpu

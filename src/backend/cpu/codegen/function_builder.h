@@ -1,0 +1,62 @@
+// Building one kernel's function: its arguments, structured control flow, and arithmetic on offsets.
+#pragma once
+
+#include <llvm/IR/IRBuilder.h>
+
+#include <vector>
+
+#include "fulltilt/array.h"
+
+namespace fulltilt::cpu {
+
+class FunctionBuilder : public llvm::IRBuilder<> {
+ public:
+  FunctionBuilder(llvm::Module& module, int64_t buffers);
+
+  llvm::Function& function() const { return *function_; }
+  llvm::Value* buffer(int64_t number) const { return buffers_[number]; }
+  llvm::Value* scratch() const { return function_->getArg(1); }
+  llvm::Value* first_task() const { return function_->getArg(2); }
+  llvm::Value* last_task() const { return function_->getArg(3); }
+
+  /// In registers. A bool is one bit there and a byte in memory.
+  llvm::Type* type_of(DType dtype);
+  static llvm::Type* vector_of(llvm::Type* element, int64_t lanes) {
+    return llvm::FixedVectorType::get(element, lanes);
+  }
+
+  // Offsets and counts are 64-bit and never negative.
+  llvm::Value* number(int64_t value) { return getInt64(value); }
+  llvm::Value* plus(llvm::Value* a, llvm::Value* b) { return CreateNSWAdd(a, b); }
+  llvm::Value* plus(llvm::Value* a, int64_t b) { return b == 0 ? a : plus(a, number(b)); }
+  llvm::Value* times(llvm::Value* a, int64_t b) { return b == 1 ? a : CreateNSWMul(a, number(b)); }
+  llvm::Value* smaller(llvm::Value* a, int64_t b) { return CreateBinaryIntrinsic(llvm::Intrinsic::smin, a, number(b)); }
+  /// The coordinates of a row-major position.
+  std::vector<llvm::Value*> unflatten(llvm::Value* position, const Shape& extents);
+
+  /// A scalar is repeated; a vector is left as it is.
+  llvm::Value* spread(llvm::Value* value, int64_t lanes);
+  /// 0, 1, 2, ... as 64-bit integers.
+  llvm::Constant* lane_numbers(int64_t lanes);
+  /// True in the first `count` lanes. Null if that is known to be all of them.
+  llvm::Value* first_lanes(llvm::Value* count, int64_t lanes);
+  /// `mask` may be null. Lanes that it leaves out are not touched, and load as zero.
+  llvm::Value* load_vector(llvm::Type* type, llvm::Value* address, llvm::Value* mask);
+  void store_vector(llvm::Value* value, llvm::Value* address, llvm::Value* mask);
+
+  /// A local that ends up in a register.
+  llvm::AllocaInst* variable(llvm::Value* initial);
+  llvm::Value* read(llvm::AllocaInst* variable) { return CreateLoad(variable->getAllocatedType(), variable); }
+
+  /// for (i = first; i < last; i += step) body(i). Values made inside cannot be used afterwards.
+  void loop(llvm::Value* first, llvm::Value* last, int64_t step, llvm::function_ref<void(llvm::Value*)> body);
+  void branch(llvm::Value* condition, llvm::function_ref<void()> if_true, llvm::function_ref<void()> if_false = {});
+
+ private:
+  llvm::BasicBlock* new_block() { return llvm::BasicBlock::Create(getContext(), "", function_); }
+
+  llvm::Function* function_;
+  std::vector<llvm::Value*> buffers_;
+};
+
+}  // namespace fulltilt::cpu

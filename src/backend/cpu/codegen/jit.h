@@ -1,0 +1,54 @@
+// Compiling kernels with LLVM, and loading them with ORC. This header keeps LLVM's out of the rest of the back end.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "backend/cpu/kernel_library.h"
+
+namespace llvm {
+class TargetMachine;
+namespace orc {
+class LLJIT;
+}
+}  // namespace llvm
+
+namespace fulltilt::cpu {
+
+struct ObjectCode {
+  /// The one function in it, named for a hash of all that it was made from.
+  std::string symbol;
+  std::string bytes;
+};
+
+/// For one thread at a time.
+class KernelCompiler {
+ public:
+  explicit KernelCompiler(Target target);
+  KernelCompiler(const KernelCompiler&) = delete;
+  KernelCompiler& operator=(const KernelCompiler&) = delete;
+  ~KernelCompiler();
+
+  ObjectCode compile(const Kernel& kernel);
+
+ private:
+  Target target_;
+  std::unique_ptr<llvm::TargetMachine> machine_;
+};
+
+/// Owns the code that it has loaded.
+class Jit {
+ public:
+  explicit Jit(const Target& target);
+  Jit(const Jit&) = delete;
+  Jit& operator=(const Jit&) = delete;
+  ~Jit();
+
+  KernelFunction load(const ObjectCode& object);
+
+ private:
+  std::unique_ptr<llvm::orc::LLJIT> orc_;
+  std::unordered_map<std::string, KernelFunction> loaded_;
+};
+
+}  // namespace fulltilt::cpu

@@ -1,0 +1,185 @@
+// The loops of a kernel that has no matrix product: kept axes outside, reduced axes inside, vectors along the last.
+#include <numeric>
+
+#include "backend/cpu/codegen/arithmetic.h"
+#include "backend/cpu/codegen/emit.h"
+#include "backend/cpu/codegen/strand.h"
+#include "backend/cpu/tiling.h"
+#include "core/integers.h"
+#include "graph/scalars.h"
+
+namespace fulltilt::cpu {
+namespace {
+
+using llvm::Value;
+using Strands = std::vector<Strand>;
+using StrandsBody = llvm::function_ref<void(const Strands&)>;
+
+class LoopNest {
+ public:
+  LoopNest(FunctionBuilder& ir, const Kernel& kernel, const Target& target)
+      : ir_(ir), kernel_(kernel), tiling_(tile_loop(kernel, target)), last_(kernel.rank() - 1) {
+    for (int64_t axis = 0; axis < last_; ++axis) {
+      if (!contains(tiling_.task_axes, axis)) (kernel.reduced[axis] ? reduced_axes_ : kept_axes_).push_back(axis);
+    }
+    for (size_t i = 0; i < kernel.stores.size(); ++i) {
+      if (const auto op = kernel.stores[i].reduction) {
+        reductions_.push_back({i, *op, kernel.stores[i].value, kernel.instructions[kernel.stores[i].value].dtype});
+      }
+    }
+  }
+
+  void emit() {
+    const Strand outside(ir_, kernel_, tiling_.lanes);
+    ir_.loop(ir_.first_task(), ir_.last_task(), 1, [&](Value* task) {
+      // Neighbouring tasks cover neighbouring memory.
+      const bool chunk_first = tiling_.split_axis != last_;
+      const Shape extents = pick(kernel_.extents, tiling_.task_axes);
+      const std::vector<Value*> place =
+          ir_.unflatten(task, chunk_first ? join({tiling_.chunks}, extents) : join(extents, {tiling_.chunks}));
+      chunk_ = chunk_first ? place.front() : place.back();
+      Strand strand = outside;
+      for (size_t i = 0; i < extents.size(); ++i)
+        strand = strand.at(tiling_.task_axes[i], place[chunk_first ? i + 1 : i]);
+      over_axes(kept_axes_, {strand}, [&](const Strands& kept) {
+        if (kernel_.reduced[last_]) {
+          reduce_across_lanes(kept[0]);
+        } else {
+          over_vectors(kept[0], [&](const Strands& vectors) { reduce_within_lanes(vectors); });
+        }
+      });
+    });
+  }
+
+ private:
+  struct Reduction {
+    size_t store;
+    Op op;
+    ValueId value;
+    DType dtype;
+  };
+  /// For each unrolled vector, for each reduction.
+  using Accumulators = std::vector<std::vector<llvm::AllocaInst*>>;
+
+  /// The part of [0, limit) on this axis that belongs to the task.
+  std::pair<Value*, Value*> range(int64_t axis, int64_t limit) {
+    if (axis != tiling_.split_axis || tiling_.chunks == 1) return {ir_.number(0), ir_.number(limit)};
+    Value* first = ir_.times(chunk_, tiling_.chunk_extent);
+    return {first, ir_.smaller(ir_.plus(first, tiling_.chunk_extent), limit)};
+  }
+
+  void over_axes(llvm::ArrayRef<int64_t> axes, const Strands& strands, StrandsBody body) {
+    if (axes.empty()) {
+      body(strands);
+      return;
+    }
+    const auto [first, last] = range(axes[0], kernel_.extents[axes[0]]);
+    ir_.loop(first, last, 1, [&](Value* coordinate) {
+      Strands inner;
+      for (const Strand& strand : strands) inner.push_back(strand.at(axes[0], coordinate));
+      over_axes(axes.drop_front(), inner, body);
+    });
+  }
+
+  void over_vectors(const Strand& strand, StrandsBody body) {
+    const int64_t extent = kernel_.extents[last_];
+    const int64_t block = tiling_.lanes * tiling_.unroll;
+    const int64_t remainder = extent % block;
+    const auto emit_block = [&](Value* start, int64_t count) {
+      Strands vectors;
+      for (int64_t lane = 0; lane < count; lane += tiling_.lanes) {
+        vectors.push_back(
+            strand.at(last_, ir_.plus(start, lane), ir_.first_lanes(ir_.number(count - lane), tiling_.lanes)));
+      }
+      body(vectors);
+    };
+    const auto [first, last] = range(last_, extent - remainder);
+    ir_.loop(first, last, block, [&](Value* start) { emit_block(start, block); });
+    if (remainder == 0) return;
+    Value* owns_end =
+        tiling_.split_axis == last_ ? ir_.CreateICmpEQ(chunk_, ir_.number(tiling_.chunks - 1)) : ir_.getTrue();
+    ir_.branch(owns_end, [&] { emit_block(ir_.number(extent - remainder), remainder); });
+  }
+
+  Value* identity(const Reduction& reduction) {
+    llvm::Type* type = FunctionBuilder::vector_of(ir_.type_of(reduction.dtype), tiling_.lanes);
+    const double value = reduction_identity(reduction.op, reduction.dtype);
+    if (reduction.dtype == DType::float32) return llvm::ConstantFP::get(type, value);
+    return llvm::ConstantInt::get(type, static_cast<int64_t>(value), reduction.dtype == DType::int32);
+  }
+
+  Value* combine(const Reduction& reduction, Value* a, Value* b) {
+    return emit_primitive(ir_, combiner(reduction.op), reduction.dtype, reduction.dtype, {a, b});
+  }
+
+  Accumulators new_accumulators(size_t vectors) {
+    Accumulators accumulators(vectors);
+    for (auto& row : accumulators) {
+      for (const Reduction& reduction : reductions_) row.push_back(ir_.variable(identity(reduction)));
+    }
+    return accumulators;
+  }
+
+  void visit_points(const Strands& strands, const Accumulators& accumulators) {
+    for (size_t i = 0; i < strands.size(); ++i) {
+      strands[i].write_elements();
+      for (size_t j = 0; j < reductions_.size(); ++j) {
+        Value* term = strands[i].vector(reductions_[j].value);
+        if (kernel_.reduced[last_] && strands[i].mask() != nullptr) {
+          term = ir_.CreateSelect(strands[i].mask(), term, identity(reductions_[j]));
+        }
+        ir_.CreateStore(combine(reductions_[j], ir_.read(accumulators[i][j]), term), accumulators[i][j]);
+      }
+    }
+  }
+
+  void write_total(const Strand& strand, const Reduction& reduction, Value* total) {
+    strand.write(reduction.store, total, tiling_.partial ? ir_.times(chunk_, kernel_.kept_count()) : nullptr);
+  }
+
+  /// Each lane has results of its own. Without reductions this is the plain element-wise body.
+  void reduce_within_lanes(const Strands& vectors) {
+    const Accumulators accumulators = new_accumulators(vectors.size());
+    over_axes(reduced_axes_, vectors, [&](const Strands& points) { visit_points(points, accumulators); });
+    for (size_t i = 0; i < vectors.size(); ++i) {
+      for (size_t j = 0; j < reductions_.size(); ++j)
+        write_total(vectors[i], reductions_[j], ir_.read(accumulators[i][j]));
+    }
+  }
+
+  void reduce_across_lanes(const Strand& kept) {
+    const Accumulators accumulators = new_accumulators(tiling_.unroll);
+    over_axes(reduced_axes_, {kept}, [&](const Strands& row) {
+      over_vectors(row[0], [&](const Strands& points) { visit_points(points, accumulators); });
+    });
+    for (size_t j = 0; j < reductions_.size(); ++j) {
+      Value* total = ir_.read(accumulators[0][j]);
+      for (size_t i = 1; i < accumulators.size(); ++i)
+        total = combine(reductions_[j], total, ir_.read(accumulators[i][j]));
+      for (int half = static_cast<int>(tiling_.lanes) / 2; half >= 1; half /= 2) {
+        std::vector<int> lanes(2 * static_cast<size_t>(half));
+        std::iota(lanes.begin(), lanes.end(), 0);
+        Value* low = ir_.CreateShuffleVector(total, llvm::ArrayRef(lanes).take_front(half));
+        total = combine(reductions_[j], low, ir_.CreateShuffleVector(total, llvm::ArrayRef(lanes).take_back(half)));
+      }
+      write_total(kept, reductions_[j], ir_.CreateExtractElement(total, uint64_t{0}));
+    }
+  }
+
+  FunctionBuilder& ir_;
+  const Kernel& kernel_;
+  LoopTiling tiling_;
+  int64_t last_;
+  Axes kept_axes_;
+  Axes reduced_axes_;
+  std::vector<Reduction> reductions_;
+  Value* chunk_ = nullptr;
+};
+
+}  // namespace
+
+void emit_loop_nest(FunctionBuilder& ir, const Kernel& kernel, const Target& target) {
+  LoopNest(ir, kernel, target).emit();
+}
+
+}  // namespace fulltilt::cpu

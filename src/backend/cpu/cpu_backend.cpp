@@ -1,0 +1,110 @@
+#include "backend/cpu/cpu_backend.h"
+
+#include "backend/cpu/routine.h"
+#include "backend/cpu/thin_convolutions.h"
+#include "backend/cpu/threads.h"
+#include "core/check.h"
+#include "core/memory.h"
+#include "transforms/transforms.h"
+
+namespace fulltilt::cpu {
+namespace {
+
+Graph lower(const Graph& graph) {
+  return run_passes(graph, {
+                               {"expand-composites", expand_composites},
+                               {"expand-pooling", expand_pooling},
+                               {"thin-convolutions", thin_convolutions_to_dots},
+                               {"matrices", dots_to_matrices},
+                               {"lowered", simplify},
+                           });
+}
+
+/// Shares its storage with the host's arrays, so nothing is copied until a shared one is updated.
+struct CpuBuffer final : Buffer {
+  explicit CpuBuffer(Array contents) : array(std::move(contents)) {}
+  const TensorType& type() const override { return array.type(); }
+
+  Array array;
+};
+
+/// The scratch memory that all of a back end's executables share.
+class Arena {
+ public:
+  std::byte* reserve(size_t bytes) {
+    if (!memory_ || bytes > bytes_) {
+      memory_.reset();
+      memory_ = allocate_zeroed(bytes);
+      bytes_ = bytes;
+    }
+    return memory_.get();
+  }
+
+ private:
+  std::shared_ptr<std::byte> memory_;
+  size_t bytes_ = 0;
+};
+
+class CpuExecutable final : public Executable {
+ public:
+  CpuExecutable(const Program& program, KernelLibrary& library, Arena& arena, int threads)
+      : Executable(program),
+        donated_(program.donated),
+        arena_(arena),
+        routine_(lower(program.graph), donated_, library, threads) {
+    for (const Tensor& result : program.graph.results) result_types_.push_back(result.type());
+    library.compile_requested(threads);
+  }
+
+ private:
+  std::vector<BufferPtr> execute(std::span<const BufferPtr> arguments) override {
+    std::vector<BufferPtr> results(arguments.begin(), arguments.begin() + static_cast<int64_t>(donated_));
+    for (size_t i = donated_; i < result_types_.size(); ++i) {
+      results.push_back(std::make_shared<CpuBuffer>(Array(result_types_[i])));
+    }
+    std::vector<std::byte*> outputs;
+    outputs.reserve(results.size());
+    for (const BufferPtr& result : results) outputs.push_back(array_of(result).mutable_bytes().data());
+    std::vector<std::byte*> inputs;
+    for (const BufferPtr& argument : arguments)
+      inputs.push_back(const_cast<std::byte*>(array_of(argument).bytes().data()));
+
+    routine_.bind(inputs, outputs, arena_.reserve(routine_.arena_bytes()));
+    const FlushDenormals flush(routine_.team());
+    routine_.run();
+    return results;
+  }
+
+  static Array& array_of(const BufferPtr& buffer) { return dynamic_cast<CpuBuffer&>(*buffer).array; }
+
+  size_t donated_;
+  Arena& arena_;
+  Routine routine_;
+  std::vector<TensorType> result_types_;
+};
+
+class CpuBackend final : public Backend {
+ public:
+  explicit CpuBackend(int threads) : threads_(threads > 0 ? threads : available_cores()), library_(host_target()) {}
+
+  DeviceInfo device() const override {
+    return {"cpu", true,
+            fmt::format("{} thread{} ({})", threads_, threads_ == 1 ? "" : "s", library_.target().instruction_set)};
+  }
+  BufferPtr upload(const Array& array) override { return std::make_shared<CpuBuffer>(array); }
+  Array download(const Buffer& buffer) override { return dynamic_cast<const CpuBuffer&>(buffer).array; }
+  std::unique_ptr<Executable> compile(const Program& program) override {
+    return std::make_unique<CpuExecutable>(program, library_, arena_, threads_);
+  }
+
+ private:
+  int threads_;
+  KernelLibrary library_;
+  Arena arena_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_backend(int threads) { return std::make_unique<CpuBackend>(threads); }
+
+}  // namespace fulltilt::cpu

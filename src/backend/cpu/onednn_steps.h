@@ -1,0 +1,14 @@
+// Large matrix products and convolutions, by oneDNN.
+#pragma once
+
+#include <memory>
+
+#include "backend/cpu/step.h"
+#include "graph/graph.h"
+
+namespace fulltilt::cpu {
+
+/// For Dot and the three convolution primitives.
+std::unique_ptr<Step> make_onednn_step(const Node& node, int threads);
+
+}  // namespace fulltilt::cpu

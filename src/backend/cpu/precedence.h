@@ -1,0 +1,25 @@
+// A growing set of "this before that" constraints among numbered items.
+#pragma once
+
+#include <cstddef>
+#include <set>
+#include <vector>
+
+namespace fulltilt::cpu {
+
+class Precedence {
+ public:
+  /// Returns the new item's number.
+  size_t add();
+  /// The caller must not close a cycle.
+  void require(size_t earlier, size_t later) { followers_[earlier].insert(later); }
+  /// Directly or through other items.
+  bool precedes(size_t earlier, size_t later) const;
+  /// All the items, each as soon as it may come, the lowest number first.
+  std::vector<size_t> order() const;
+
+ private:
+  std::vector<std::set<size_t>> followers_;
+};
+
+}  // namespace fulltilt::cpu

@@ -1,0 +1,23 @@
+// One unit of work in a compiled routine.
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+namespace fulltilt::cpu {
+
+class Step {
+ public:
+  virtual ~Step() = default;
+
+  virtual size_t scratch_bytes() const { return 0; }
+  /// The size of the thread team that this step starts.
+  virtual int team() const { return 1; }
+
+  /// `buffers` are a group's inputs and then its outputs. Called once for each execution, so `run` need do no more
+  /// than the work itself.
+  virtual void bind(std::vector<std::byte*> buffers, std::byte* scratch) = 0;
+  virtual void run() = 0;
+};
+
+}  // namespace fulltilt::cpu

@@ -1,0 +1,248 @@
+#include "backend/reference/interpreter.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "backend/reference/elements.h"
+#include "backend/reference/window_kernels.h"
+#include "core/check.h"
+#include "graph/scalars.h"
+
+namespace fulltilt::reference {
+namespace {
+
+using Values = std::vector<Value>;
+
+Value elementwise(const Node& node, const Values& x) {
+  Value result(node.types[0]);
+  const Value& second = x[std::min<size_t>(1, x.size() - 1)];
+  for (int64_t i = 0; i < result.size(); ++i) {
+    result[i] = apply_to_elements(node.op, x[0].type().dtype, result.type().dtype, x[0][i], second[i], x.back()[i]);
+  }
+  return result;
+}
+
+/// The element that a primitive which only moves elements puts at `index`.
+double moved_element(const Node& node, const Values& operands, Shape index) {
+  const Value& x = operands[0];
+  switch (node.op) {
+    case Op::Broadcast: return x.at(pick(index, node.get<BroadcastSpec>().axes));
+    case Op::Transpose: return x.at(pick(index, inverse_permutation(node.get<Axes>())));
+    case Op::Reverse:
+      for (const int64_t axis : node.get<Axes>()) index[axis] = x.shape()[axis] - 1 - index[axis];
+      return x.at(index);
+    case Op::Slice:
+      for (size_t i = 0; i < index.size(); ++i) index[i] += node.get<SliceSpec>().start[i];
+      return x.at(index);
+    case Op::Pad:
+      for (size_t i = 0; i < index.size(); ++i) {
+        index[i] -= node.get<PadSpec>().before[i];
+        if (index[i] < 0 || index[i] >= x.shape()[i]) return node.get<PadSpec>().value;
+      }
+      return x.at(index);
+    case Op::Concatenate:
+      for (const Value& part : operands) {
+        const int64_t axis = node.get<int64_t>();
+        if (index[axis] < part.shape()[axis]) return part.at(index);
+        index[axis] -= part.shape()[axis];
+      }
+      [[fallthrough]];
+    default: fault("no element to move");
+  }
+}
+
+Value reshaped(const Value& x, const TensorType& type) {
+  Value result(type);
+  for (int64_t i = 0; i < x.size(); ++i) result[i] = x[i];
+  return result;
+}
+
+/// Where in `x` gathering `indices` along `axis` reads the element at `index`.
+Shape gathered_index(const Value& x, const Value& indices, int64_t axis, Shape index) {
+  const auto first = index.begin() + axis;
+  const auto last = first + std::ssize(indices.shape());
+  const int64_t position = std::clamp<int64_t>(static_cast<int64_t>(indices.at({first, last})), 0, x.shape()[axis] - 1);
+  index.insert(index.erase(first, last), position);
+  return index;
+}
+
+Value gather(const Node& node, const Values& x) {
+  return generate(node.types[0],
+                  [&](const Shape& index) { return x[0].at(gathered_index(x[0], x[1], node.get<int64_t>(), index)); });
+}
+
+Value scatter_add(const Node& node, const Values& x) {
+  Value result = x[0].clone();
+  for_each_index(x[2].shape(), [&](const Shape& index) {
+    result.at(gathered_index(x[0], x[1], node.get<int64_t>(), index)) += x[2].at(index);
+  });
+  return result;
+}
+
+Value update_row(const Values& x) {
+  Value result = x[0].clone();
+  for_each_index(x[2].shape(),
+                 [&](const Shape& index) { result.at(gathered_index(x[0], x[1], 0, index)) = x[2].at(index); });
+  return result;
+}
+
+Value reduce(Op op, const Value& x, const Axes& axes) {
+  const DType dtype = x.type().dtype;
+  const Axes kept = other_axes(std::ssize(x.shape()), axes);
+  Value result({dtype, pick(x.shape(), kept)}, reduction_identity(op, dtype));
+  for_each_index(x.shape(), [&](const Shape& index) {
+    double& total = result.at(pick(index, kept));
+    total = apply_to_elements(combiner(op), dtype, dtype, total, x.at(index));
+  });
+  return result;
+}
+
+/// The positions in `x` of all indices that are zero outside `axes`, in the row-major order of `axes`.
+std::vector<int64_t> offsets(const Value& x, const Axes& axes) {
+  const Shape strides = pick(row_major_strides(x.shape()), axes);
+  std::vector<int64_t> all;
+  for_each_index(pick(x.shape(), axes), [&](const Shape& index) {
+    all.push_back(std::inner_product(index.begin(), index.end(), strides.begin(), int64_t{0}));
+  });
+  return all;
+}
+
+std::vector<int64_t> offsets_of_others(const Value& x, const Axes& axes) {
+  return offsets(x, other_axes(std::ssize(x.shape()), axes));
+}
+
+Value dot(const Node& node, const Value& a, const Value& b) {
+  const auto& spec = node.get<DotSpec>();
+  const auto a_batch = offsets(a, spec.lhs_batch);
+  const auto b_batch = offsets(b, spec.rhs_batch);
+  const auto a_depth = offsets(a, spec.lhs_contracting);
+  const auto b_depth = offsets(b, spec.rhs_contracting);
+  const auto rows = offsets_of_others(a, join(spec.lhs_batch, spec.lhs_contracting));
+  const auto columns = offsets_of_others(b, join(spec.rhs_batch, spec.rhs_contracting));
+  Value result(node.types[0]);
+  int64_t position = 0;
+  for (size_t batch = 0; batch < a_batch.size(); ++batch) {
+    for (const int64_t row : rows) {
+      for (const int64_t column : columns) {
+        double& total = result[position++];
+        for (size_t k = 0; k < a_depth.size(); ++k) {
+          total += a[a_batch[batch] + row + a_depth[k]] * b[b_batch[batch] + column + b_depth[k]];
+        }
+      }
+    }
+  }
+  return result;
+}
+
+Values normalize(const Node& node, const Value& x) {
+  const auto& spec = node.get<NormalizeSpec>();
+  const auto members = offsets(x, spec.axes);
+  const auto count = static_cast<double>(members.size());
+  Value value(node.types[0]);
+  Value mean(node.types[1]);
+  Value variance(node.types[2]);
+  int64_t group = 0;
+  for (const int64_t start : offsets_of_others(x, spec.axes)) {
+    for (const int64_t i : members) mean[group] += x[start + i] / count;
+    for (const int64_t i : members) variance[group] += std::pow(x[start + i] - mean[group], 2) / count;
+    for (const int64_t i : members) {
+      value[start + i] = (x[start + i] - mean[group]) / std::sqrt(variance[group] + spec.epsilon);
+    }
+    ++group;
+  }
+  return {value, mean, variance};
+}
+
+Value log_softmax(const Value& x, int64_t axis) {
+  const auto members = offsets(x, {axis});
+  Value result(x.type());
+  for (const int64_t start : offsets_of_others(x, {axis})) {
+    double largest = x[start];
+    double total = 0;
+    for (const int64_t i : members) largest = std::max(largest, x[start + i]);
+    for (const int64_t i : members) total += std::exp(x[start + i] - largest);
+    for (const int64_t i : members) result[start + i] = x[start + i] - largest - std::log(total);
+  }
+  return result;
+}
+
+Value softmax(const Value& x, int64_t axis) {
+  Value result = log_softmax(x, axis);
+  for (int64_t i = 0; i < result.size(); ++i) result[i] = std::exp(result[i]);
+  return result;
+}
+
+Value cross_entropy(const Value& logits, const Value& targets) {
+  const int64_t axis = std::ssize(logits.shape()) - 1;
+  Value terms = log_softmax(logits, axis);
+  for (int64_t i = 0; i < terms.size(); ++i) terms[i] = targets[i] == 0 ? 0 : -targets[i] * terms[i];
+  return reduce(Op::ReduceSum, terms, {axis});
+}
+
+Values loop(const Graph& body, Values operands) {
+  const auto trips = static_cast<int64_t>(operands.back()[0]);
+  for (int64_t i = 0; i < trips; ++i) {
+    operands.back() = Value({DType::int32, {}}, static_cast<double>(i));
+    std::ranges::copy(interpret(body, operands), operands.begin());
+  }
+  return {operands.begin(), operands.begin() + std::ssize(body.results)};
+}
+
+Values evaluate(const Node& node, const Values& x) {
+  const TensorType& type = node.types[0];
+  switch (node.op) {
+    case Op::Parameter: fault("a parameter has no value");
+    case Op::Scalar: return {Value(type, node.get<ScalarSpec>().value)};
+    case Op::Constant: return {Value(node.get<Array>())};
+    case Op::Iota: return {generate(type, [](const Shape& index) { return static_cast<double>(index[0]); })};
+    case FULLTILT_ELEMENTWISE_OPS: return {elementwise(node, x)};
+    case Op::Broadcast:
+    case Op::Transpose:
+    case Op::Reverse:
+    case Op::Slice:
+    case Op::Pad:
+    case Op::Concatenate: return {generate(type, [&](const Shape& index) { return moved_element(node, x, index); })};
+    case Op::Reshape: return {reshaped(x[0], type)};
+    case Op::Gather: return {gather(node, x)};
+    case Op::ScatterAdd: return {scatter_add(node, x)};
+    case Op::UpdateRow: return {update_row(x)};
+    case Op::ReduceSum:
+    case Op::ReduceMax:
+    case Op::ReduceMin: return {reduce(node.op, x[0], node.get<Axes>())};
+    case Op::Dot: return {dot(node, x[0], x[1])};
+    case Op::Conv:
+    case Op::ConvInputGrad:
+    case Op::ConvKernelGrad: return {convolution(node, x)};
+    case Op::MaxPool:
+    case Op::MaxPoolGrad:
+    case Op::SumPool:
+    case Op::SumPoolGrad: return {pooling(node, x)};
+    case Op::Normalize: return normalize(node, x[0]);
+    case Op::LogSoftmax: return {log_softmax(x[0], node.get<int64_t>())};
+    case Op::Softmax: return {softmax(x[0], node.get<int64_t>())};
+    case Op::CrossEntropy: return {cross_entropy(x[0], x[1])};
+    case Op::Barrier: return x;
+    case Op::Loop: return loop(*node.get<LoopSpec>().body, x);
+  }
+  fault("unknown primitive");
+}
+
+}  // namespace
+
+std::vector<Value> interpret(const Graph& graph, const std::vector<Value>& arguments) {
+  TensorMap<Value> values;
+  const auto values_of = [&](const std::vector<Tensor>& tensors) {
+    Values found;
+    for (const Tensor& tensor : tensors) found.push_back(values.at(tensor));
+    return found;
+  };
+  for (size_t i = 0; i < arguments.size(); ++i) values.emplace(graph.parameters.at(i), arguments[i]);
+  for (const Node* node : graph.nodes()) {
+    if (node->op == Op::Parameter) continue;
+    const Values results = evaluate(*node, values_of(node->operands));
+    for (const Tensor& result : node->results()) values.emplace(result, results.at(result.index()));
+  }
+  return values_of(graph.results);
+}
+
+}  // namespace fulltilt::reference

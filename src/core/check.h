@@ -1,0 +1,37 @@
+// Raising a user's error or an internal fault.
+#pragma once
+
+#include <fmt/core.h>
+
+#include <string_view>
+#include <utility>
+
+#include "fulltilt/error.h"
+
+namespace fulltilt {
+
+template <class... Args>
+[[noreturn]] void fail(fmt::format_string<Args...> format, Args&&... args) {
+  throw Error(fmt::format(format, std::forward<Args>(args)...));
+}
+
+[[noreturn]] inline void fault(std::string_view what) {
+  throw InternalError(fmt::format("{} (this is a bug in Fulltilt; please report it)", what));
+}
+
+/// Checks an invariant that no input should be able to break.
+inline void ensure(bool holds, std::string_view what) {
+  if (!holds) fault(what);
+}
+
+/// Runs `body`, and says where any Error that it throws arose.
+template <class Body>
+decltype(auto) in_context(std::string_view context, Body&& body) {
+  try {
+    return std::forward<Body>(body)();
+  } catch (const Error& error) {
+    fail("{}: {}", context, error.what());
+  }
+}
+
+}  // namespace fulltilt

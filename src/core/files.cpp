@@ -1,0 +1,89 @@
+#include "core/files.h"
+
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cerrno>
+
+#include "core/check.h"
+
+namespace fulltilt {
+namespace {
+
+namespace fs = std::filesystem;
+using File = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
+
+[[noreturn]] void fail_with_errno(std::string_view verb, const fs::path& path) {
+  const std::string reason = std::generic_category().message(errno);
+  fail("cannot {} {}: {}", verb, path.string(), reason);
+}
+
+File open_file(const fs::path& path, const char* mode) { return {std::fopen(path.c_str(), mode), &std::fclose}; }
+
+bool write_all(std::FILE* file, std::string_view text) {
+  return text.empty() || (std::fwrite(text.data(), 1, text.size(), file) == text.size() && std::fflush(file) == 0);
+}
+
+}  // namespace
+
+void require_readable_file(const fs::path& path) {
+  if (access(path.c_str(), R_OK) != 0) fail_with_errno("read", path);
+  if (!fs::is_regular_file(path)) fail("cannot read {}: it is not a regular file", path.string());
+}
+
+std::string read_file(const fs::path& path, size_t limit) {
+  require_readable_file(path);
+  const File file = open_file(path, "rbe");
+  if (!file) fail_with_errno("read", path);
+  std::string contents(std::min<size_t>(fs::file_size(path), limit), '\0');
+  contents.resize(std::fread(contents.data(), 1, contents.size(), file.get()));
+  if (std::ferror(file.get()) != 0) fail_with_errno("read", path);
+  return contents;
+}
+
+void create_folder(const fs::path& path) {
+  std::error_code error;
+  fs::create_directories(path, error);
+  if (error) fail("cannot create the folder {}: {}", path.string(), error.message());
+}
+
+void write_file(const fs::path& path, std::string_view contents, Durability durability) {
+  static std::atomic<int> count = 0;
+  const fs::path partial = fmt::format("{}.{}-{}.partial", path.string(), getpid(), count++);
+  const bool synced = durability == Durability::synced;
+  const File file = open_file(partial, "wbe");
+  if (!file || !write_all(file.get(), contents) || (synced && fsync(fileno(file.get())) != 0) ||
+      std::rename(partial.c_str(), path.c_str()) != 0) {
+    const int cause = errno;
+    unlink(partial.c_str());
+    errno = cause;
+    fail_with_errno("write", path);
+  }
+  // The new name lasts through a power cut only once its folder is synced. Some file systems cannot do that.
+  if (!synced) return;
+  if (const File folder = open_file(fs::absolute(path).parent_path(), "re")) fsync(fileno(folder.get()));
+}
+
+AppendedFile::AppendedFile(fs::path path) : path_(std::move(path)), file_(open_file(path_, "abe")) {
+  if (!file_) fail_with_errno("write", path_);
+}
+
+void AppendedFile::append(std::string_view text) {
+  if (!write_all(file_.get(), text)) fail_with_errno("write", path_);
+}
+
+void AppendedFile::sync() {
+  if (fsync(fileno(file_.get())) != 0) fail_with_errno("write", path_);
+}
+
+FolderLock::FolderLock(const fs::path& folder) : folder_(open_file(folder, "re")) {
+  if (!folder_) fail_with_errno("open", folder);
+  // Any other failure means a file system without locks, where we must do without.
+  if (flock(fileno(folder_.get()), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    fail("another run is using {}; wait for it, or choose another folder", folder.string());
+  }
+}
+
+}  // namespace fulltilt

@@ -1,0 +1,45 @@
+// Reading files, and writing them so that a failure or a kill never leaves half of one.
+#pragma once
+
+#include <cstdio>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <string_view>
+
+namespace fulltilt {
+
+/// Throws, with the system's reason, unless `path` is a file that can be opened for reading.
+void require_readable_file(const std::filesystem::path& path);
+/// At most `limit` bytes from the start of a file.
+std::string read_file(const std::filesystem::path& path, size_t limit = SIZE_MAX);
+void create_folder(const std::filesystem::path& path);
+
+enum class Durability : uint8_t { synced, cached };
+
+/// Replaces `path` with `contents` in one step.
+void write_file(const std::filesystem::path& path, std::string_view contents,
+                Durability durability = Durability::synced);
+
+/// A log that grows at its end.
+class AppendedFile {
+ public:
+  explicit AppendedFile(std::filesystem::path path);
+  void append(std::string_view text);
+  void sync();
+
+ private:
+  std::filesystem::path path_;
+  std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_;
+};
+
+/// Keeps other processes from taking the same folder. It ends with the process, however that ends.
+class FolderLock {
+ public:
+  explicit FolderLock(const std::filesystem::path& folder);
+
+ private:
+  std::unique_ptr<std::FILE, int (*)(std::FILE*)> folder_;
+};
+
+}  // namespace fulltilt

@@ -1,0 +1,41 @@
+#include "core/memory.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstring>
+#include <new>
+
+#include "core/check.h"
+
+namespace fulltilt {
+namespace {
+
+constexpr size_t huge_page = size_t{2} << 20;
+
+std::shared_ptr<std::byte> map_pages(size_t bytes) {
+  size_t space = bytes + huge_page;
+  const size_t mapped = space;
+  void* const base = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (base == MAP_FAILED) fail("out of memory: could not allocate {} MiB", bytes >> 20);
+  void* start = base;
+  std::align(huge_page, bytes, start, space);
+  madvise(start, bytes, MADV_HUGEPAGE);
+  return {static_cast<std::byte*>(start), [base, mapped](std::byte*) { munmap(base, mapped); }};
+}
+
+}  // namespace
+
+std::shared_ptr<std::byte> allocate_zeroed(size_t bytes) {
+  if (bytes >= huge_page) return map_pages(bytes);
+  void* const block = ::operator new(bytes, std::align_val_t{cache_line});
+  std::memset(block, 0, bytes);
+  return {static_cast<std::byte*>(block), [](std::byte* p) { ::operator delete(p, std::align_val_t{cache_line}); }};
+}
+
+void require_memory(uint64_t bytes, std::string_view what) {
+  const uint64_t memory = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
+  if (bytes > memory) fail("{} needs {} MiB, and this machine has {} MiB of memory", what, bytes >> 20, memory >> 20);
+}
+
+}  // namespace fulltilt

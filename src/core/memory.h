@@ -1,0 +1,19 @@
+// Host memory for arrays and arenas.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string_view>
+
+namespace fulltilt {
+
+inline constexpr size_t cache_line = 64;
+
+/// Zeroed memory that starts on a cache line. Large blocks ask for huge pages.
+std::shared_ptr<std::byte> allocate_zeroed(size_t bytes);
+
+/// Throws if `what`, of so many bytes, is larger than the machine's memory.
+void require_memory(uint64_t bytes, std::string_view what);
+
+}  // namespace fulltilt

@@ -1,0 +1,66 @@
+#include "data/array_names.h"
+
+#include <cctype>
+#include <charconv>
+
+#include "core/integers.h"
+#include "core/names.h"
+
+namespace fulltilt {
+namespace {
+
+const NameTable<Split> split_words{
+    {"train", Split::train},      {"training", Split::train},        {"val", Split::validation},
+    {"valid", Split::validation}, {"validation", Split::validation}, {"dev", Split::validation},
+    {"test", Split::test},        {"testing", Split::test},          {"t10k", Split::test}};
+
+const NameTable<Role> role_words{{"x", Role::input},        {"image", Role::input},   {"images", Role::input},
+                                 {"features", Role::input}, {"input", Role::input},   {"inputs", Role::input},
+                                 {"y", Role::target},       {"label", Role::target},  {"labels", Role::target},
+                                 {"target", Role::target},  {"targets", Role::target}};
+
+}  // namespace
+
+std::vector<std::string> words_of(const std::string& name) {
+  std::vector<std::string> words;
+  unsigned char last = ' ';
+  for (const unsigned char c : name) {
+    if (std::isalnum(c) != 0) {
+      if (std::isalnum(last) == 0 || (std::islower(last) != 0 && std::isupper(c) != 0)) words.emplace_back();
+      words.back() += static_cast<char>(std::tolower(c));
+    }
+    last = c;
+  }
+  return words;
+}
+
+std::optional<ArrayPlace> place_of(const std::string& name) {
+  const std::vector<std::string> words = words_of(name);
+  // These describe an array and are not one: "label_names", "image_ids".
+  for (const char* word : {"name", "names", "id", "ids"}) {
+    if (contains(words, word)) return std::nullopt;
+  }
+  ArrayPlace place;
+  std::optional<Role> role;
+  if (contains(words, "sample") && (contains(words, "weight") || contains(words, "weights")))
+    role = Role::sample_weight;
+  for (std::string_view word : words) {
+    // As in "xtrain".
+    if (find_named(split_words, word.substr(1)) != nullptr && find_named(role_words, word.substr(0, 1)) != nullptr) {
+      role = *find_named(role_words, word.substr(0, 1));
+      word.remove_prefix(1);
+    }
+    if (const Split* split = find_named(split_words, word)) place.split = *split;
+    const std::string_view stem = word.substr(0, word.find_last_not_of("0123456789") + 1);
+    const Role* named_role = find_named(role_words, stem);
+    if (named_role != nullptr) role = *named_role;
+    if (named_role != nullptr || stem.empty())
+      std::from_chars(word.data() + stem.size(), word.data() + word.size(), place.number);
+  }
+  if (!role && contains(words, "data")) role = Role::input;
+  if (!role) return std::nullopt;
+  place.role = *role;
+  return place;
+}
+
+}  // namespace fulltilt

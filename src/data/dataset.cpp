@@ -1,0 +1,98 @@
+// Data sets, and dividing or weighing one by its classes.
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "core/check.h"
+#include "core/random.h"
+#include "data/values.h"
+
+namespace fulltilt {
+namespace {
+
+/// The rows of each class, or all in one group where the targets are not classes.
+std::map<int32_t, std::vector<int32_t>> strata(const Examples& examples) {
+  const auto classes = examples.targets.empty() ? std::nullopt : classes_of(examples.targets[0]);
+  std::map<int32_t, std::vector<int32_t>> rows;
+  const int64_t count = examples.count();
+  for (int32_t row = 0; row < count; ++row) rows[classes ? (*classes)[row] : 0].push_back(row);
+  return rows;
+}
+
+Dataset subset(const Dataset& data, std::vector<int32_t> rows, std::string_view part) {
+  std::ranges::sort(rows);
+  std::vector<Array> arrays = all_arrays(data.examples());
+  for (Array& array : arrays) array = array.rows(rows);
+  return Dataset(with_arrays(data.examples(), std::move(arrays)), fmt::format("the {} part of {}", part, data.name()));
+}
+
+}  // namespace
+
+int64_t Examples::count() const {
+  if (inputs.empty()) fail("there are no inputs");
+  for (const Array& array : all_arrays(*this)) {
+    if (array.shape().empty()) fail("an array is a single number, with no axis of examples");
+    if (array.shape()[0] != inputs[0].shape()[0]) {
+      fail("the inputs, {}, have {} examples, but {} beside them has {}", to_string(inputs[0].type()),
+           inputs[0].shape()[0], to_string(array.type()), array.shape()[0]);
+    }
+    if (example_size(array) == 0) fail("the examples of {} are empty", to_string(array.type()));
+  }
+  if (sample_weights && example_size(*sample_weights) != 1) {
+    fail("the sample weights are {}, but there must be one for each example", to_string(sample_weights->type()));
+  }
+  return inputs[0].shape()[0];
+}
+
+Dataset::Dataset(Examples examples, std::string name) : name_(std::move(name)), examples_(std::move(examples)) {
+  const int64_t count = in_context(name_, [&] { return examples_.count(); });
+  if (count == 0) fail("{} has no examples", name_);
+  if (count > INT32_MAX) fail("{} has {} examples, and the limit is 2^31 - 1", name_, count);
+}
+
+Dataset::Dataset(std::function<BatchReader()> open, std::string name) : name_(std::move(name)), open_(std::move(open)) {
+  if (!open_) fail("{} was given no function to open it", name_);
+}
+
+const Examples& Dataset::examples() const {
+  if (is_stream()) fail("{} gives a batch at a time, but this needs all the examples at once, as arrays", name_);
+  return examples_;
+}
+
+BatchReader Dataset::open() const {
+  if (!is_stream()) fail("{} is not a stream", name_);
+  return open_();
+}
+
+Splits hold_out(const Dataset& data, double fraction, uint64_t seed) {
+  if (!(fraction > 0 && fraction < 1)) fail("the validation fraction must be between 0 and 1, not {}", fraction);
+  Random random(seed, "hold out");
+  std::vector<int32_t> kept;
+  std::vector<int32_t> held;
+  for (auto& [label, rows] : strata(data.examples())) {
+    random.shuffle(rows);
+    // Rounding the running total, and not each class's share, keeps the whole at the fraction.
+    const int64_t total = std::ssize(kept) + std::ssize(held) + std::ssize(rows);
+    const auto split = rows.begin() + (std::llround(fraction * static_cast<double>(total)) - std::ssize(held));
+    held.insert(held.end(), rows.begin(), split);
+    kept.insert(kept.end(), split, rows.end());
+  }
+  if (kept.empty() || held.empty()) {
+    fail("holding out {} of the {} examples of {} leaves none {}", fraction, data.examples().count(), data.name(),
+         kept.empty() ? "to train on" : "for validation");
+  }
+  return {subset(data, kept, "training"), subset(data, held, "validation")};
+}
+
+std::map<int64_t, double> balanced_class_weights(const Dataset& data) {
+  const Examples& examples = data.examples();
+  const auto classes = examples.targets.empty() ? std::nullopt : classes_of(examples.targets[0]);
+  if (!classes) fail("{}: class weights need targets that are class numbers or one-hot rows", data.name());
+  std::map<int64_t, double> weights;
+  for (const int32_t label : *classes) ++weights[label];
+  for (auto& entry : weights)
+    entry.second = static_cast<double>(classes->size()) / (static_cast<double>(weights.size()) * entry.second);
+  return weights;
+}
+
+}  // namespace fulltilt

@@ -1,0 +1,158 @@
+#include "data/feed.h"
+
+#include <algorithm>
+#include <array>
+
+#include "core/check.h"
+#include "core/integers.h"
+#include "core/random.h"
+#include "data/values.h"
+#include "fulltilt/trainer.h"
+
+namespace fulltilt {
+namespace {
+
+Array in_order(int64_t count) {
+  Array order(TensorType{DType::int32, {count}});
+  const std::span<int32_t> rows = order.mutable_values<int32_t>();
+  std::iota(rows.begin(), rows.end(), 0);
+  return order;
+}
+
+/// The arrays go to the device once, and each epoch sends only a new order.
+class ArrayFeed final : public Feed {
+ public:
+  ArrayFeed(const Dataset& data, FeedOptions options)
+      : options_(std::move(options)),
+        examples_(data.examples()),
+        count_(examples_.count()),
+        batch_size_(std::min(options_.batch_size.value_or(default_batch_size), count_)),
+        order_(in_order(count_)) {
+    if (batch_size_ < 1) fail("the batch size must be at least 1, not {}", batch_size_);
+    in_context(data.name(), [&] { options_.prepare(examples_); });
+  }
+
+  std::optional<int64_t> steps_per_epoch() const override { return ceil_div(count_, batch_size_); }
+
+  void start(int64_t epoch, int64_t steps_done) override {
+    position_ = std::min(steps_done * batch_size_, count_);
+    if (!options_.shuffle_seed) return;
+    order_ = in_order(count_);
+    std::span<int32_t> rows = order_.mutable_values<int32_t>();
+    Random(*options_.shuffle_seed, "shuffle", epoch).shuffle(rows);
+  }
+
+  std::optional<Chunk> next(int64_t most_steps) override {
+    const int64_t left = count_ - position_;
+    if (left == 0) return std::nullopt;
+    Chunk chunk{examples_, order_, position_, left, 1, 1};
+    if (left >= batch_size_) {
+      chunk.batch_size = batch_size_;
+      chunk.steps = std::min(most_steps, left / batch_size_);
+      chunk.most_steps = std::min(options_.most_steps, count_ / batch_size_);
+    }
+    position_ += chunk.steps * chunk.batch_size;
+    return chunk;
+  }
+
+ private:
+  FeedOptions options_;
+  Examples examples_;
+  int64_t count_;
+  int64_t batch_size_;
+  Array order_;
+  int64_t position_ = 0;
+};
+
+/// Copies runs of like batches into two buffers by turns. It reads a batch only when a step will use it.
+class StreamFeed final : public Feed {
+ public:
+  StreamFeed(Dataset data, FeedOptions options) : data_(std::move(data)), options_(std::move(options)) {
+    if (options_.batch_size) fail("{} brings its own batches, so a batch size cannot be set", data_.name());
+  }
+
+  std::optional<int64_t> steps_per_epoch() const override { return steps_per_epoch_; }
+
+  void start(int64_t /*epoch*/, int64_t steps_done) override {
+    reader_ = data_.open();
+    batches_read_ = 0;
+    held_.reset();
+    for (int64_t step = 0; step < steps_done && hold_a_batch(); ++step) held_.reset();
+  }
+
+  std::optional<Chunk> next(int64_t most_steps) override {
+    if (!hold_a_batch()) return std::nullopt;
+    const Examples first = *held_;
+    const int64_t batch_size = first.count();
+    const int64_t capacity = prepare_buffers(first);
+    int64_t steps = 0;
+    for (; steps < std::min(most_steps, capacity) && hold_a_batch() && layout(*held_) == layout(first); ++steps) {
+      const std::vector<Array> arrays = all_arrays(*std::exchange(held_, std::nullopt));
+      for (size_t i = 0; i < arrays.size(); ++i) {
+        std::ranges::copy(arrays[i].bytes(),
+                          buffers_[0][i].mutable_bytes().subspan(steps * arrays[i].bytes().size()).begin());
+      }
+    }
+    return Chunk{with_arrays(first, buffers_[0]), order_, 0, batch_size, steps, capacity};
+  }
+
+ private:
+  static std::tuple<size_t, size_t, std::vector<TensorType>> layout(const Examples& batch) {
+    std::vector<TensorType> types;
+    for (const Array& array : all_arrays(batch)) types.push_back(array.type());
+    return {batch.inputs.size(), batch.targets.size(), types};
+  }
+
+  bool hold_a_batch() {
+    while (!held_ && reader_) {
+      held_ = reader_();
+      if (!held_) {
+        reader_ = nullptr;
+        steps_per_epoch_ = batches_read_;
+        break;
+      }
+      in_context(fmt::format("{}, batch {}", data_.name(), batches_read_), [&] {
+        if (held_->count() == 0) fail("it has no examples");
+        options_.prepare(*held_);
+      });
+      ++batches_read_;
+    }
+    return held_.has_value();
+  }
+
+  /// Returns how many batches they hold.
+  int64_t prepare_buffers(const Examples& batch) {
+    const std::vector<Array> arrays = all_arrays(batch);
+    size_t bytes = 0;
+    for (const Array& array : arrays) bytes += array.bytes().size();
+    const auto capacity =
+        static_cast<int64_t>(std::clamp<size_t>(options_.most_staged_bytes / bytes, 1, options_.most_steps));
+    const int64_t rows = capacity * batch.count();
+    std::swap(buffers_[0], buffers_[1]);
+    buffers_[0].resize(arrays.size());
+    for (size_t i = 0; i < arrays.size(); ++i) {
+      const TensorType type{arrays[i].dtype(), join({rows}, example_shape(arrays[i]))};
+      if (buffers_[0][i].type() != type) buffers_[0][i] = Array(type);
+    }
+    if (order_.shape() != Shape{rows}) order_ = in_order(rows);
+    return capacity;
+  }
+
+  Dataset data_;
+  FeedOptions options_;
+  BatchReader reader_;
+  int64_t batches_read_ = 0;
+  std::optional<int64_t> steps_per_epoch_;
+  std::optional<Examples> held_;
+  std::array<std::vector<Array>, 2> buffers_;
+  Array order_;
+};
+
+}  // namespace
+
+std::unique_ptr<Feed> make_feed(const Dataset& data, FeedOptions options) {
+  if (data.is_stream()) return std::make_unique<StreamFeed>(data, std::move(options));
+  return std::make_unique<ArrayFeed>(data, std::move(options));
+}
+
+}  // namespace fulltilt

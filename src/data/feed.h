@@ -1,0 +1,47 @@
+// Handing a data set to executions, several batches at a time.
+#pragma once
+
+#include <memory>
+
+#include "fulltilt/data.h"
+
+namespace fulltilt {
+
+/// Batches of one size: batch i is the rows of `source` that `order` lists from `first + i * batch_size`.
+/// Arrays that have the same storage as in the chunk before have the same contents.
+struct Chunk {
+  Examples source;
+  Array order;
+  int64_t first = 0;
+  int64_t batch_size = 0;
+  int64_t steps = 0;
+  /// No chunk with these types and this batch size has more steps.
+  int64_t most_steps = 0;
+};
+
+struct FeedOptions {
+  std::optional<int64_t> batch_size{};
+  /// The order then depends on this and on the epoch's number alone.
+  std::optional<uint64_t> shuffle_seed{};
+  /// No chunk will be asked for with more steps than this.
+  int64_t most_steps = 1;
+  /// Nor will a stream stage more bytes than this for one, unless a single batch has more.
+  size_t most_staged_bytes = SIZE_MAX;
+  /// Checks or changes examples before they are used: all the arrays at once, or each batch of a stream.
+  std::function<void(Examples&)> prepare{};
+};
+
+class Feed {
+ public:
+  virtual ~Feed() = default;
+
+  /// A stream knows it once a pass has ended.
+  virtual std::optional<int64_t> steps_per_epoch() const = 0;
+  virtual void start(int64_t epoch, int64_t steps_done) = 0;
+  /// Nothing at the end of the epoch.
+  virtual std::optional<Chunk> next(int64_t most_steps) = 0;
+};
+
+std::unique_ptr<Feed> make_feed(const Dataset& data, FeedOptions options);
+
+}  // namespace fulltilt

@@ -1,0 +1,66 @@
+#include "data/values.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/integers.h"
+
+namespace fulltilt {
+namespace {
+
+std::optional<std::vector<int32_t>> class_numbers(const Array& targets) {
+  std::vector<int32_t> classes;
+  for_each_value(targets, [&](int64_t /*position*/, double value) {
+    if (value >= 0 && value <= INT32_MAX && value == std::floor(value)) classes.push_back(static_cast<int32_t>(value));
+  });
+  return std::ssize(classes) == targets.size() ? std::optional(classes) : std::nullopt;
+}
+
+std::optional<std::vector<int32_t>> likeliest_classes(const Array& targets) {
+  std::vector<int32_t> classes;
+  std::vector<double> row;
+  const int64_t width = example_size(targets);
+  for_each_value(targets, [&](int64_t /*position*/, double value) {
+    row.push_back(value);
+    if (std::ssize(row) < width) return;
+    if (std::ranges::min(row) >= 0 && std::abs(std::accumulate(row.begin(), row.end(), 0.0) - 1) < 1e-3) {
+      classes.push_back(static_cast<int32_t>(std::ranges::max_element(row) - row.begin()));
+    }
+    row.clear();
+  });
+  return std::ssize(classes) == targets.shape()[0] ? std::optional(classes) : std::nullopt;
+}
+
+}  // namespace
+
+Shape example_shape(const Array& array) { return {array.shape().begin() + 1, array.shape().end()}; }
+
+int64_t example_size(const Array& array) { return element_count(example_shape(array)); }
+
+std::vector<Array> all_arrays(const Examples& examples) {
+  std::vector<Array> arrays = join(examples.inputs, examples.targets);
+  if (examples.sample_weights) arrays.push_back(*examples.sample_weights);
+  return arrays;
+}
+
+Examples with_arrays(const Examples& like, std::vector<Array> arrays) {
+  const auto targets = arrays.begin() + std::ssize(like.inputs);
+  Examples examples{{arrays.begin(), targets}, {targets, targets + std::ssize(like.targets)}};
+  if (like.sample_weights) examples.sample_weights = arrays.back();
+  return examples;
+}
+
+std::optional<std::vector<int32_t>> classes_of(const Array& targets) {
+  if (example_size(targets) == 1) return class_numbers(targets);
+  return targets.shape().size() == 2 ? likeliest_classes(targets) : std::nullopt;
+}
+
+std::optional<int64_t> first_non_finite(const Array& array) {
+  if (array.dtype() != DType::float32) return std::nullopt;
+  const std::span<const float> values = array.values<float>();
+  const auto found = std::ranges::find_if(values, [](float value) { return !std::isfinite(value); });
+  if (found == values.end()) return std::nullopt;
+  return array.shape().empty() ? 0 : (found - values.begin()) / example_size(array);
+}
+
+}  // namespace fulltilt

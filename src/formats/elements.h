@@ -1,0 +1,20 @@
+// Arrays from the element types that files hold.
+#pragma once
+
+#include "formats/byte_source.h"
+#include "fulltilt/array.h"
+
+namespace fulltilt {
+
+struct StoredType {
+  enum class Kind : uint8_t { boolean, signed_integer, unsigned_integer, floating };
+
+  Kind kind;
+  size_t bytes;
+  bool big_endian = false;
+};
+
+/// Floats become float32, and integers other than uint8 become int32. One that does not fit is an error.
+Array read_elements(ByteSource& source, StoredType stored, const Shape& shape);
+
+}  // namespace fulltilt

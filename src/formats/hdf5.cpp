@@ -1,0 +1,164 @@
+#include "formats/hdf5.h"
+
+#include <hdf5.h>
+
+#include <atomic>
+#include <mutex>
+
+#include "core/check.h"
+#include "core/memory.h"
+
+namespace fulltilt {
+namespace {
+
+template <class Status>
+Status checked(Status status) {
+  if (status < 0) fail("its HDF5 structure is damaged or cut short; copy the file again");
+  return status;
+}
+
+class Handle {
+ public:
+  explicit Handle(hid_t id) : id_(checked(id)) {}
+  Handle(const Handle&) = delete;
+  Handle& operator=(const Handle&) = delete;
+  ~Handle() { H5Idec_ref(id_); }
+
+  operator hid_t() const { return id_; }  // NOLINT(google-explicit-constructor)
+
+ private:
+  hid_t id_;
+};
+
+/// Takes turns at the library, which may not be built for threads, and keeps it from printing its own errors.
+class Session {
+ public:
+  Session() : lock_(mutex()) {
+    H5Eget_auto2(H5E_DEFAULT, &printer_, &printer_data_);
+    H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
+  }
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+  ~Session() { H5Eset_auto2(H5E_DEFAULT, printer_, printer_data_); }
+
+ private:
+  static std::recursive_mutex& mutex() {
+    static std::recursive_mutex instance;
+    return instance;
+  }
+
+  std::scoped_lock<std::recursive_mutex> lock_;
+  H5E_auto2_t printer_ = nullptr;
+  void* printer_data_ = nullptr;
+};
+
+/// A new file if there is no `image`. The library wants a name that no file on disk has.
+hid_t open_in_memory(const std::string* image) {
+  static std::atomic<uint64_t> count = 0;
+  const std::string name = fmt::format("/dev/null/in-memory-{}", count++);
+  const Handle access(H5Pcreate(H5P_FILE_ACCESS));
+  checked(H5Pset_fapl_core(access, size_t{1} << 20, false));
+  if (image == nullptr) return H5Fcreate(name.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, access);
+  checked(H5Pset_file_image(access, const_cast<char*>(image->data()), image->size()));
+  return H5Fopen(name.c_str(), H5F_ACC_RDONLY, access);
+}
+
+hid_t native_type(DType dtype) {
+  ensure(dtype == DType::float32 || dtype == DType::int32, "an HDF5 array has an unexpected element type");
+  return dtype == DType::float32 ? H5T_NATIVE_FLOAT : H5T_NATIVE_INT32;
+}
+
+void require_plain_storage(hid_t dataset) {
+  const Handle creation(H5Dget_create_plist(dataset));
+  if (H5Pget_layout(creation) == H5D_VIRTUAL || H5Pget_external_count(creation) != 0) {
+    fail("its values are stored in another file, which is never read");
+  }
+  for (int i = 0; i < H5Pget_nfilters(creation); ++i) {
+    const H5Z_filter_t filter = H5Pget_filter2(creation, i, nullptr, nullptr, nullptr, 0, nullptr, nullptr);
+    if (filter != H5Z_FILTER_DEFLATE && filter != H5Z_FILTER_SHUFFLE && filter != H5Z_FILTER_FLETCHER32) {
+      fail("it is compressed with HDF5 filter {}, which is not supported", filter);
+    }
+  }
+}
+
+Shape shape_of(hid_t dataset) {
+  const Handle space(H5Dget_space(dataset));
+  std::vector<hsize_t> extents(checked(H5Sget_simple_extent_ndims(space)));
+  checked(H5Sget_simple_extent_dims(space, extents.data(), nullptr));
+  return {extents.begin(), extents.end()};
+}
+
+}  // namespace
+
+struct Hdf5Reader::File {
+  explicit File(const std::string& bytes) : handle(open_in_memory(&bytes)) {}
+
+  Session session;
+  Handle handle;
+};
+
+Hdf5Reader::Hdf5Reader(const std::string& bytes) : file_(std::make_unique<File>(bytes)) {}
+
+Hdf5Reader::~Hdf5Reader() = default;
+
+bool Hdf5Reader::contains(const std::string& path) const {
+  for (size_t end = 0; end != std::string::npos;) {
+    end = path.find('/', end + 1);
+    const std::string prefix = path.substr(0, end);
+    if (checked(H5Lexists(file_->handle, prefix.c_str(), H5P_DEFAULT)) == 0) return false;
+    H5L_info_t link;
+    checked(H5Lget_info(file_->handle, prefix.c_str(), &link, H5P_DEFAULT));
+    if (link.type != H5L_TYPE_HARD)
+      fail("'{}' is a link, which could lead to another file and is never followed", prefix);
+  }
+  return true;
+}
+
+size_t Hdf5Reader::count(const std::string& group) const {
+  if (!contains(group)) return 0;
+  H5G_info_t info;
+  checked(H5Gget_info_by_name(file_->handle, group.c_str(), &info, H5P_DEFAULT));
+  return info.nlinks;
+}
+
+Array Hdf5Reader::read(const std::string& path, const TensorType& type) const {
+  if (!contains(path)) fail("'{}' is missing", path);
+  return in_context(path, [&] {
+    const Handle dataset(H5Dopen2(file_->handle, path.c_str(), H5P_DEFAULT));
+    require_plain_storage(dataset);
+    const H5T_class_t kind = H5Tget_class(Handle(H5Dget_type(dataset)));
+    if (kind != H5T_FLOAT && kind != H5T_INTEGER) fail("it does not hold plain numbers");
+    if (const Shape shape = shape_of(dataset); shape != type.shape) {
+      fail("it has the shape {}, where {} is needed", to_string(shape), to_string(type.shape));
+    }
+    if (H5Dget_storage_size(dataset) == 0) fail("it holds no values");
+    require_memory(byte_size(type), "it");
+    Array array(type);
+    checked(H5Dread(dataset, native_type(type.dtype), H5S_ALL, H5S_ALL, H5P_DEFAULT, array.mutable_bytes().data()));
+    return array;
+  });
+}
+
+std::string hdf5_bytes(const std::map<std::string, Array>& arrays, const std::vector<std::string>& groups) {
+  const Session session;
+  const Handle file(open_in_memory(nullptr));
+  const Handle links(H5Pcreate(H5P_LINK_CREATE));
+  const Handle timeless(H5Pcreate(H5P_DATASET_CREATE));
+  checked(H5Pset_create_intermediate_group(links, 1));
+  checked(H5Pset_obj_track_times(timeless, false));
+  for (const std::string& path : groups)
+    const Handle group(H5Gcreate2(file, path.c_str(), links, H5P_DEFAULT, H5P_DEFAULT));
+  for (const auto& [path, array] : arrays) {
+    const std::vector<hsize_t> extents(array.shape().begin(), array.shape().end());
+    const Handle space(H5Screate_simple(static_cast<int>(extents.size()), extents.data(), nullptr));
+    const hid_t type = native_type(array.dtype());
+    const Handle dataset(H5Dcreate2(file, path.c_str(), type, space, links, timeless, H5P_DEFAULT));
+    checked(H5Dwrite(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, array.bytes().data()));
+  }
+  checked(H5Fflush(file, H5F_SCOPE_GLOBAL));
+  std::string bytes(checked(H5Fget_file_image(file, nullptr, 0)), '\0');
+  checked(H5Fget_file_image(file, bytes.data(), bytes.size()));
+  return bytes;
+}
+
+}  // namespace fulltilt

@@ -1,0 +1,36 @@
+// HDF5 files, held in memory. Reading follows nothing that leads to another file or that loads a plugin.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "fulltilt/array.h"
+
+namespace fulltilt {
+
+inline constexpr std::string_view hdf5_magic = "\x89HDF\r\n\x1a\n";
+
+class Hdf5Reader {
+ public:
+  explicit Hdf5Reader(const std::string& bytes);
+  Hdf5Reader(const Hdf5Reader&) = delete;
+  Hdf5Reader& operator=(const Hdf5Reader&) = delete;
+  ~Hdf5Reader();
+
+  bool contains(const std::string& path) const;
+  /// The number of members of a group; 0 if there is no such group.
+  size_t count(const std::string& group) const;
+  /// Converts to `type`, which is float32 or int32. The shape is checked before any memory is taken.
+  Array read(const std::string& path, const TensorType& type) const;
+
+ private:
+  struct File;
+  std::unique_ptr<File> file_;
+};
+
+/// The groups on the way to each array are made as needed, so `groups` need list only the empty ones.
+std::string hdf5_bytes(const std::map<std::string, Array>& arrays, const std::vector<std::string>& groups);
+
+}  // namespace fulltilt

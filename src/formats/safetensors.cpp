@@ -1,0 +1,77 @@
+#include "formats/safetensors.h"
+
+#include "core/integers.h"
+#include "core/names.h"
+#include "formats/json.h"
+
+namespace fulltilt {
+namespace {
+
+constexpr uint64_t longest_index = 100'000'000;
+constexpr const char* metadata_key = "__metadata__";
+
+const NameTable<DType> dtype_names{{"BOOL", DType::boolean},
+                                   {"U8", DType::uint8},
+                                   {"I32", DType::int32},
+                                   {"U32", DType::uint32},
+                                   {"F32", DType::float32}};
+
+struct Entry {
+  std::string name;
+  TensorType type;
+  std::array<uint64_t, 2> offsets;
+};
+
+}  // namespace
+
+Safetensors read_safetensors(ByteSource& source) {
+  uint64_t length = 0;
+  source.read(std::as_writable_bytes(std::span(&length, 1)), "the header");
+  if (length > longest_index) fail("it does not start as a safetensors file does");
+  const Json index = parse_json(source.read_text(length, "the index"));
+  Safetensors contents;
+  std::vector<Entry> entries;
+  reading_json([&] {
+    for (const auto& [name, value] : index.get_ref<const Json::object_t&>()) {
+      if (name == metadata_key) {
+        value.get_to(contents.metadata);
+        continue;
+      }
+      const DType dtype = named(dtype_names, value.at("dtype").get<std::string>(), "element type");
+      entries.push_back({name, {dtype, value.at("shape")}, value.at("data_offsets")});
+    }
+  });
+  std::ranges::sort(entries, {}, &Entry::offsets);
+  uint64_t position = 0;
+  for (const auto& [name, type, offsets] : entries) {
+    if (offsets != std::array{position, position + byte_size(type)}) fail("the index gives '{}' the wrong place", name);
+    position = offsets[1];
+    source.require_room(byte_size(type), name);
+    source.read(contents.arrays.emplace(name, type).first->second.mutable_bytes(), name);
+  }
+  source.require_end();
+  return contents;
+}
+
+std::string safetensors_bytes(const Safetensors& contents) {
+  Json index{{metadata_key, contents.metadata}};
+  size_t total = 0;
+  for (const auto& [name, array] : contents.arrays) {
+    index[name] = {{"dtype", name_in(dtype_names, array.dtype())},
+                   {"shape", array.shape()},
+                   {"data_offsets", {total, total + array.bytes().size()}}};
+    total += array.bytes().size();
+  }
+  std::string text = json_text(index);
+  const uint64_t length = round_up(std::ssize(text), 8);
+  text.resize(length, ' ');
+  std::string bytes(reinterpret_cast<const char*>(&length), sizeof length);
+  bytes.reserve(bytes.size() + length + total);
+  bytes += text;
+  for (const auto& entry : contents.arrays) {
+    bytes.append(reinterpret_cast<const char*>(entry.second.bytes().data()), entry.second.bytes().size());
+  }
+  return bytes;
+}
+
+}  // namespace fulltilt

@@ -1,0 +1,19 @@
+// The safetensors format: named arrays behind a JSON index.
+#pragma once
+
+#include <map>
+
+#include "formats/byte_source.h"
+#include "fulltilt/array.h"
+
+namespace fulltilt {
+
+struct Safetensors {
+  std::map<std::string, Array> arrays;
+  std::map<std::string, std::string> metadata;
+};
+
+Safetensors read_safetensors(ByteSource& source);
+std::string safetensors_bytes(const Safetensors& contents);
+
+}  // namespace fulltilt

@@ -1,0 +1,104 @@
+#include "formats/zip.h"
+
+#include <zip.h>
+
+#include <algorithm>
+
+#include "core/check.h"
+
+namespace fulltilt {
+namespace {
+
+using Archive = std::unique_ptr<zip_t, void (*)(zip_t*)>;
+
+class EntrySource final : public ByteSource {
+ public:
+  EntrySource(zip_t* archive, const std::string& name, uint64_t archive_size)
+      : file_(zip_fopen(archive, name.c_str(), 0), &zip_fclose) {
+    zip_stat_t status;
+    if (zip_stat(archive, name.c_str(), 0, &status) != 0) fail("it is missing from the archive");
+    if (!file_) fail("it cannot be unpacked: {}", zip_strerror(archive));
+    size_ = std::min(status.size, archive_size * (status.comp_method == ZIP_CM_STORE ? 1 : largest_deflate_ratio));
+  }
+
+  uint64_t size_bound() const override { return size_; }
+
+ private:
+  size_t read_some(std::span<std::byte> into) override {
+    size_t total = 0;
+    for (zip_int64_t count = 1; count > 0 && total < into.size(); total += count) {
+      count = zip_fread(file_.get(), into.data() + total, into.size() - total);
+      if (count < 0) fail("it is damaged ({}); copy the file again", zip_file_strerror(file_.get()));
+    }
+    return total;
+  }
+
+  std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> file_;
+  uint64_t size_;
+};
+
+Archive open_archive(const std::filesystem::path& path) {
+  int code = 0;
+  Archive archive(zip_open(path.c_str(), ZIP_RDONLY, &code), &zip_discard);
+  if (archive) return archive;
+  if (code == ZIP_ER_NOZIP) fail("the index at the end of the zip file is missing, so it is cut short; copy it again");
+  zip_error_t error;
+  zip_error_init_with_code(&error, code);
+  const std::string reason = zip_error_strerror(&error);
+  zip_error_fini(&error);
+  fail("the zip file is damaged or cut short ({}); copy it again", reason);
+}
+
+void check(bool succeeded) {
+  if (!succeeded) fail("a zip file could not be made in memory");
+}
+
+}  // namespace
+
+ZipReader::ZipReader(const std::filesystem::path& path)
+    : archive_(open_archive(path)), file_size_(std::filesystem::file_size(path)) {
+  for (zip_int64_t i = 0; i < zip_get_num_entries(archive_.get(), 0); ++i) {
+    if (const char* name = zip_get_name(archive_.get(), i, 0)) names_.emplace_back(name);
+  }
+}
+
+std::unique_ptr<ByteSource> ZipReader::open(const std::string& name) const {
+  return std::make_unique<EntrySource>(archive_.get(), name, file_size_);
+}
+
+std::string ZipReader::read(const std::string& name, uint64_t limit) const {
+  return in_context(name, [&] {
+    const std::unique_ptr<ByteSource> source = open(name);
+    if (source->size_bound() > limit) fail("it has {} bytes, and the limit is {}", source->size_bound(), limit);
+    std::string contents = source->read_text(source->size_bound(), "its content");
+    source->require_end();
+    return contents;
+  });
+}
+
+std::string zip_bytes(const std::vector<std::pair<std::string, std::string>>& entries) {
+  constexpr time_t fixed_time = 347'155'200;  // 1981, which is after zip's epoch in every time zone
+  const std::unique_ptr<zip_source_t, void (*)(zip_source_t*)> memory(zip_source_buffer_create(nullptr, 0, 0, nullptr),
+                                                                      &zip_source_free);
+  check(memory != nullptr);
+  Archive archive(zip_open_from_source(memory.get(), ZIP_TRUNCATE, nullptr), &zip_discard);
+  check(archive != nullptr);
+  zip_source_keep(memory.get());
+  for (const auto& [name, contents] : entries) {
+    zip_source_t* source = zip_source_buffer(archive.get(), contents.data(), contents.size(), 0);
+    const zip_int64_t index = zip_file_add(archive.get(), name.c_str(), source, ZIP_FL_ENC_UTF_8);
+    if (index < 0) zip_source_free(source);
+    check(index >= 0 && zip_set_file_compression(archive.get(), index, ZIP_CM_STORE, 0) == 0 &&
+          zip_file_set_mtime(archive.get(), index, fixed_time, 0) == 0);
+  }
+  // Closing frees the archive, unless it fails.
+  zip_t* const closing = archive.release();
+  if (zip_close(closing) != 0) archive.reset(closing);
+  zip_stat_t status;
+  check(!archive && zip_source_stat(memory.get(), &status) == 0 && zip_source_open(memory.get()) == 0);
+  std::string bytes(status.size, '\0');
+  check(zip_source_read(memory.get(), bytes.data(), bytes.size()) == std::ssize(bytes));
+  return bytes;
+}
+
+}  // namespace fulltilt

@@ -1,0 +1,33 @@
+// Zip files, which `.npz` and `.keras` files are.
+#pragma once
+
+#include <utility>
+#include <vector>
+
+#include "formats/byte_source.h"
+
+struct zip;
+
+namespace fulltilt {
+
+inline constexpr std::string_view zip_magic = "PK";
+
+class ZipReader {
+ public:
+  explicit ZipReader(const std::filesystem::path& path);
+
+  const std::vector<std::string>& names() const { return names_; }
+  /// The source must not outlive the reader.
+  std::unique_ptr<ByteSource> open(const std::string& name) const;
+  std::string read(const std::string& name, uint64_t limit = UINT64_MAX) const;
+
+ private:
+  std::unique_ptr<zip, void (*)(zip*)> archive_;
+  uint64_t file_size_;
+  std::vector<std::string> names_;
+};
+
+/// An archive of the given names and contents, uncompressed. The same entries give the same bytes.
+std::string zip_bytes(const std::vector<std::pair<std::string, std::string>>& entries);
+
+}  // namespace fulltilt

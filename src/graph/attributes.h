@@ -1,0 +1,93 @@
+// The compile-time arguments of the primitives.
+#pragma once
+
+#include <array>
+#include <memory>
+#include <string>
+#include <variant>
+
+#include "fulltilt/array.h"
+
+namespace fulltilt {
+
+struct Graph;
+
+struct ParameterSpec {
+  TensorType type;
+  std::string name;
+};
+
+/// `value` is exactly representable in `dtype`.
+struct ScalarSpec {
+  DType dtype;
+  double value;
+};
+
+/// Operand axis i becomes result axis `axes[i]`, with its extent unchanged. `axes` ascends.
+struct BroadcastSpec {
+  Shape shape;
+  Axes axes;
+};
+
+struct SliceSpec {
+  Shape start;
+  Shape shape;
+};
+
+struct PadSpec {
+  Shape before;
+  Shape after;
+  double value = 0;
+};
+
+/// The result's axes are the batch axes, then the left operand's free axes, then the right's.
+struct DotSpec {
+  Axes lhs_contracting;
+  Axes rhs_contracting;
+  Axes lhs_batch{};
+  Axes rhs_batch{};
+};
+
+/// How a window slides along one spatial axis.
+struct WindowAxis {
+  int64_t size = 1;
+  int64_t stride = 1;
+  int64_t dilation = 1;
+  int64_t pad_before = 0;
+  int64_t pad_after = 0;
+
+  int64_t span() const { return ((size - 1) * dilation) + 1; }
+  int64_t output_extent(int64_t input) const { return ((input + pad_before + pad_after - span()) / stride) + 1; }
+  /// Where cell `cell` of window `output` lies in the input; outside it for padding.
+  int64_t input_position(int64_t output, int64_t cell) const {
+    return (output * stride) + (cell * dilation) - pad_before;
+  }
+};
+
+/// A convolution or a pooling of images [batch, height, width, channels]. The gradients carry the forward spec.
+struct WindowSpec {
+  Shape input;
+  std::array<WindowAxis, 2> axes;
+  int64_t groups = 1;
+
+  Shape output(int64_t channels) const {
+    return {input[0], axes[0].output_extent(input[1]), axes[1].output_extent(input[2]), channels};
+  }
+  Shape kernel(int64_t filters) const { return {axes[0].size, axes[1].size, input[3] / groups, filters}; }
+};
+
+struct NormalizeSpec {
+  Axes axes;
+  double epsilon;
+};
+
+/// The body's parameters have the types of the node's operands; see `counted_loop`.
+struct LoopSpec {
+  std::shared_ptr<const Graph> body;
+};
+
+/// A bare integer is an axis (Iota: the count). A bare list is axes (Reshape: the shape). DType is for Convert.
+using Attributes = std::variant<std::monostate, int64_t, Axes, DType, Array, ParameterSpec, ScalarSpec, BroadcastSpec,
+                                SliceSpec, PadSpec, DotSpec, WindowSpec, NormalizeSpec, LoopSpec>;
+
+}  // namespace fulltilt

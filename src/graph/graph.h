@@ -1,0 +1,85 @@
+// Nodes and graphs: immutable, in SSA form, with static shapes.
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "fulltilt/tensor.h"
+#include "graph/attributes.h"
+#include "graph/op.h"
+
+namespace fulltilt {
+
+enum class Phase : uint8_t { forward, backward, update };
+
+/// What a node was traced for. Transforms and gradients hand it on.
+struct Origin {
+  std::string layer{};
+  Phase phase = Phase::forward;
+  bool keep_float32 = false;
+};
+
+/// Gives every node that this thread makes during its lifetime an origin.
+class OriginScope {
+ public:
+  explicit OriginScope(Origin origin);
+  OriginScope(const OriginScope&) = delete;
+  OriginScope& operator=(const OriginScope&) = delete;
+  ~OriginScope();
+
+  static const Origin& current();
+
+ private:
+  Origin outer_;
+};
+
+struct Node : std::enable_shared_from_this<Node> {
+  Node(Op primitive, std::vector<Tensor> inputs, Attributes arguments);
+  Node(const Node&) = delete;
+  Node& operator=(const Node&) = delete;
+  ~Node();
+
+  template <class T>
+  const T& get() const {
+    return std::get<T>(attributes);
+  }
+  Tensor result(int index = 0) const { return {shared_from_this(), index}; }
+  std::vector<Tensor> results() const;
+
+  Op op;
+  std::vector<Tensor> operands;
+  Attributes attributes;
+  std::vector<TensorType> types;
+  Origin origin;
+  /// Rises with the time of creation, so it orders nodes topologically, and as they were traced.
+  uint64_t id;
+};
+
+/// Makes a node after checking its shape rule, and returns its first result.
+Tensor apply(Op op, std::vector<Tensor> operands, Attributes attributes = {});
+
+inline bool same(const Tensor& a, const Tensor& b) { return &a.node() == &b.node() && a.index() == b.index(); }
+
+struct TraceOrder {
+  bool operator()(const Tensor& a, const Tensor& b) const {
+    return std::pair(a.node().id, a.index()) < std::pair(b.node().id, b.index());
+  }
+};
+using TensorSet = std::set<Tensor, TraceOrder>;
+template <class T>
+using TensorMap = std::map<Tensor, T, TraceOrder>;
+
+/// The nodes that `results` depend on, in the order of their creation.
+std::vector<const Node*> nodes_behind(const std::vector<Tensor>& results);
+
+struct Graph {
+  std::vector<Tensor> parameters;
+  std::vector<Tensor> results;
+
+  std::vector<const Node*> nodes() const { return nodes_behind(results); }
+};
+
+}  // namespace fulltilt

@@ -1,0 +1,64 @@
+#include "graph/primitives.h"
+
+#include "core/check.h"
+#include "core/integers.h"
+#include "graph/scalars.h"
+
+namespace fulltilt {
+
+int64_t resolve_axis(int64_t axis, int64_t rank) {
+  if (axis < -rank || axis >= rank) fail("axis {} is out of range for a tensor of {} axes", axis, rank);
+  return axis < 0 ? axis + rank : axis;
+}
+
+Tensor parameter(TensorType type, std::string name) {
+  return apply(Op::Parameter, {}, ParameterSpec{std::move(type), std::move(name)});
+}
+
+Tensor scalar(double value, DType dtype) { return apply(Op::Scalar, {}, ScalarSpec{dtype, represent(value, dtype)}); }
+
+std::optional<double> uniform_value(const Tensor& x) {
+  const Node* node = &x.node();
+  while (node->op == Op::Broadcast || node->op == Op::Reshape) node = &node->operands[0].node();
+  if (node->op != Op::Scalar) return std::nullopt;
+  return node->get<ScalarSpec>().value;
+}
+
+Tensor broadcast_in(const Tensor& x, const Shape& shape, const Axes& axes) {
+  if (x.shape() == shape) return x;
+  return apply(Op::Broadcast, {x}, BroadcastSpec{shape, axes});
+}
+
+Tensor broadcast_over(const Tensor& x, const Shape& shape, const Axes& axes) {
+  return broadcast_in(x, shape, other_axes(std::ssize(shape), axes));
+}
+
+Tensor positions(const Shape& shape, int64_t axis) { return broadcast_in(arange(shape[axis]), shape, {axis}); }
+
+Tensor dot(const Tensor& lhs, const Tensor& rhs, DotSpec spec) { return apply(Op::Dot, {lhs, rhs}, std::move(spec)); }
+
+Tensor scatter_add(const Tensor& x, const Tensor& indices, const Tensor& updates, int64_t axis) {
+  return apply(Op::ScatterAdd, {x, indices, updates}, axis);
+}
+
+Tensor update_row(const Tensor& x, const Tensor& position, const Tensor& row) {
+  return apply(Op::UpdateRow, {x, position, row});
+}
+
+Normalized normalize(const Tensor& x, const Axes& axes, double epsilon) {
+  const Tensor value = apply(Op::Normalize, {x}, NormalizeSpec{axes, epsilon});
+  return {value, value.node().result(1), value.node().result(2)};
+}
+
+Tensor softmax_cross_entropy(const Tensor& logits, const Tensor& targets) {
+  return apply(Op::CrossEntropy, {logits, targets});
+}
+
+std::vector<Tensor> barrier(const std::vector<Tensor>& values) { return apply(Op::Barrier, values).node().results(); }
+
+std::vector<Tensor> counted_loop(Graph body, std::vector<Tensor> operands) {
+  const LoopSpec spec{std::make_shared<const Graph>(std::move(body))};
+  return apply(Op::Loop, std::move(operands), spec).node().results();
+}
+
+}  // namespace fulltilt

@@ -1,0 +1,53 @@
+// Builders for the primitives that the public operations do not expose.
+#pragma once
+
+#include <optional>
+
+#include "fulltilt/ops.h"
+#include "graph/graph.h"
+
+namespace fulltilt {
+
+/// Turns an axis that may count from the end into one in [0, rank).
+int64_t resolve_axis(int64_t axis, int64_t rank);
+
+Tensor parameter(TensorType type, std::string name = {});
+/// Throws if an integer type cannot hold `value`.
+Tensor scalar(double value, DType dtype = DType::float32);
+/// The value of every element, if `x` is a scalar constant or a broadcast of one.
+std::optional<double> uniform_value(const Tensor& x);
+
+/// An element-wise primitive, with broadcasting.
+Tensor binary(Op op, const Operand& a, const Operand& b);
+/// Axis i of `x` becomes axis `axes[i]` of `shape`.
+Tensor broadcast_in(const Tensor& x, const Shape& shape, const Axes& axes);
+/// The inverse in shape of reducing `axes` of `shape`.
+Tensor broadcast_over(const Tensor& x, const Shape& shape, const Axes& axes);
+/// Each element's position along `axis`.
+Tensor positions(const Shape& shape, int64_t axis);
+
+Tensor dot(const Tensor& lhs, const Tensor& rhs, DotSpec spec);
+/// Adds `updates` to the cells of `x` that `take(x, indices, axis)` reads.
+Tensor scatter_add(const Tensor& x, const Tensor& indices, const Tensor& updates, int64_t axis);
+/// `x` with one position of its first axis replaced. The position is clamped.
+Tensor update_row(const Tensor& x, const Tensor& position, const Tensor& row);
+
+struct Normalized {
+  Tensor value;
+  Tensor mean;
+  Tensor variance;
+};
+/// (x - mean) / sqrt(variance + epsilon), with the mean and the biased variance taken over `axes`.
+Normalized normalize(const Tensor& x, const Axes& axes, double epsilon);
+/// -sum(targets * log_softmax(logits)) over the last axis. A zero target ignores its logit, even an infinite one.
+Tensor softmax_cross_entropy(const Tensor& logits, const Tensor& targets);
+
+/// The same values, of which no transform may know anything.
+std::vector<Tensor> barrier(const std::vector<Tensor>& values);
+
+/// Runs `body` a number of times that is known only at run time, and returns the last carried values.
+/// `operands` are the carried values, then any that stay fixed, then the trip count. The body takes the same, with
+/// the iteration's number in place of the trip count, and returns the next carried values.
+std::vector<Tensor> counted_loop(Graph body, std::vector<Tensor> operands);
+
+}  // namespace fulltilt

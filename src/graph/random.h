@@ -1,0 +1,23 @@
+// Counter-based random numbers, written over primitives so that every back end draws the same ones.
+#pragma once
+
+#include <array>
+#include <string_view>
+
+#include "fulltilt/tensor.h"
+
+namespace fulltilt {
+
+/// Two uint32 tensors.
+using WordPair = std::array<Tensor, 2>;
+
+/// Threefry-2x32 with 20 rounds (Salmon et al., "Parallel random numbers: as easy as 1, 2, 3", 2011).
+WordPair threefry(const WordPair& key, const WordPair& counter);
+
+/// The key of one use of randomness, such as a layer's, in one step.
+WordPair derive_key(const WordPair& seed, const Tensor& step, std::string_view path);
+
+/// float32 values in [0, 1). Each depends only on the key, its place on the first axis, and its place in that example.
+Tensor random_uniform(const WordPair& key, const Shape& shape);
+
+}  // namespace fulltilt

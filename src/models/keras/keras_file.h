@@ -1,0 +1,10 @@
+// The `.keras` file: a zip of the configuration and of an HDF5 file with the weights and the optimizer's state.
+#pragma once
+
+#include "fulltilt/model.h"
+
+namespace fulltilt::keras {
+
+Model read_keras_file(const std::filesystem::path& path);
+
+}  // namespace fulltilt::keras

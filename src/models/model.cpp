@@ -1,0 +1,89 @@
+#include <utility>
+
+#include "core/check.h"
+#include "models/model_contents.h"
+#include "nn/initializers.h"
+
+namespace fulltilt {
+namespace {
+
+std::vector<WeightInfo> weights_in(const Outline& outline) {
+  std::vector<WeightInfo> weights;
+  weights.reserve(outline.weights.size());
+  for (const WeightRequest& request : outline.weights)
+    weights.push_back({request.name, request.shape, request.trainable});
+  return weights;
+}
+
+}  // namespace
+
+ModelContents::ModelContents(Architecture wiring, ModelOptions model_options)
+    : architecture(std::move(wiring)),
+      options(std::move(model_options)),
+      outline(fulltilt::outline(architecture)),
+      weights(weights_in(outline)),
+      values_(weights.size()) {
+  for (const WeightInfo& weight : weights) positions_.emplace(weight.name, positions_.size());
+}
+
+size_t ModelContents::position(std::string_view name) const {
+  const auto found = positions_.find(name);
+  if (found == positions_.end()) fail("the model has no weight '{}'; Model::weights lists those that it has", name);
+  return found->second;
+}
+
+const Array& ModelContents::value(std::string_view name) {
+  catch_up();
+  const size_t i = position(name);
+  std::optional<Array>& value = values_[i];
+  if (!value) value = initial_value(outline.weights[i].initializer, weights[i].shape, Random(options.seed, name));
+  return *value;
+}
+
+void ModelContents::set_value(std::string_view name, Array value) {
+  catch_up();
+  const size_t i = position(name);
+  if (const TensorType type{DType::float32, weights[i].shape}; value.type() != type) {
+    fail("the weight '{}' is {}, and cannot be set to {}", name, to_string(type), to_string(value.type()));
+  }
+  values_[i] = std::move(value);
+  ++version_;
+}
+
+void ModelContents::catch_up() {
+  if (fetch_newer) std::exchange(fetch_newer, nullptr)();
+}
+
+Model::Model(const std::vector<Symbol>& inputs, const std::vector<Symbol>& outputs, const ModelOptions& options)
+    : contents_(std::make_shared<ModelContents>(connect(inputs, outputs), options)) {}
+
+const std::string& Model::name() const { return contents_->options.name; }
+
+const std::vector<WeightInfo>& Model::weights() const { return contents_->weights; }
+
+int64_t Model::parameter_count() const {
+  int64_t count = 0;
+  for (const WeightInfo& weight : weights()) count += weight.trainable ? element_count(weight.shape) : 0;
+  return count;
+}
+
+Array Model::weight(std::string_view name) const { return contents_->value(name); }
+
+void Model::set_weight(std::string_view name, Array value) { contents_->set_value(name, std::move(value)); }
+
+const CompileSettings& Model::settings() const {
+  contents_->catch_up();
+  return contents_->settings;
+}
+
+Model sequential(const Shape& example, const std::vector<Layer>& layers, const ModelOptions& options) {
+  const Symbol first = input(example);
+  Symbol last = first;
+  for (const Layer& layer : layers) last = layer(last);
+  Model model({first}, {last}, options);
+  // Keras's Sequential takes each layer once.
+  model.contents().is_sequential = !layers.empty() && model.contents().architecture.layers.size() == layers.size();
+  return model;
+}
+
+}  // namespace fulltilt

@@ -1,0 +1,54 @@
+// What the copies of one Model share.
+#pragma once
+
+#include <map>
+
+#include "fulltilt/model.h"
+#include "nn/architecture.h"
+
+namespace fulltilt {
+
+/// For each of a file's compile settings that could not be read, the reason. It is an error only once it is needed.
+struct UnsupportedSettings {
+  std::string optimizer;
+  std::string loss;
+  std::string metrics;
+};
+
+class ModelContents {
+ public:
+  ModelContents(Architecture wiring, ModelOptions model_options);
+
+  const Architecture architecture;
+  const ModelOptions options;
+  const Outline outline;
+  const std::vector<WeightInfo> weights;
+
+  bool is_sequential = false;
+  /// The configuration that the model was read from, which is written back as it was.
+  std::string keras_config;
+
+  CompileSettings settings;
+  UnsupportedSettings unsupported;
+  /// By the names of a step's state. What is missing is zero.
+  std::map<std::string, Array> optimizer_state;
+
+  /// A weight is given its first value only when that is asked for.
+  const Array& value(std::string_view name);
+  void set_value(std::string_view name, Array value);
+  /// Rises whenever a weight is set.
+  uint64_t version() const { return version_; }
+
+  /// While a trainer holds newer state than this, the function that brings it here.
+  std::function<void()> fetch_newer;
+  void catch_up();
+
+ private:
+  size_t position(std::string_view name) const;
+
+  std::map<std::string, size_t, std::less<>> positions_;
+  std::vector<std::optional<Array>> values_;
+  uint64_t version_ = 0;
+};
+
+}  // namespace fulltilt

@@ -1,0 +1,19 @@
+// The settings of each optimizer rule by name, for text and for files. The names are Keras's.
+#pragma once
+
+#include "core/names.h"
+#include "fulltilt/optimizers.h"
+
+namespace fulltilt {
+
+using Setting = std::variant<double*, std::optional<double>*, int64_t*, bool*>;
+
+/// "sgd", "adam", "adamw" and "rmsprop", with their defaults.
+const NameTable<Optimizer>& optimizer_names();
+/// Adam with weight decay is "adamw".
+std::string_view name_of(const Optimizer& optimizer);
+
+/// Points into `optimizer`, at all but its learning rate and its schedule.
+NameTable<Setting> settings_of(Optimizer& optimizer);
+
+}  // namespace fulltilt

@@ -1,0 +1,37 @@
+// The named values that last from one step to the next, as a step that is being traced sees them.
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "fulltilt/tensor.h"
+
+namespace fulltilt {
+
+// These names are also those in a checkpoint.
+inline const std::string weights_prefix = "weights/";
+inline const std::string optimizer_prefix = "optimizer/";
+inline const std::string iterations_name = optimizer_prefix + "iterations";
+inline const std::string learning_rate_name = optimizer_prefix + "learning_rate";
+inline std::string slot_name(const std::string& slot, const std::string& weight) {
+  return optimizer_prefix + slot + "/" + weight;
+}
+
+class TracedState {
+ public:
+  struct Entry {
+    Tensor before;
+    Tensor after;
+  };
+
+  /// The latest value. The first read of a name makes it a parameter of the step.
+  Tensor read(const std::string& name, const TensorType& type);
+  void write(const std::string& name, const Tensor& value);
+
+  const std::map<std::string, Entry>& entries() const { return entries_; }
+
+ private:
+  std::map<std::string, Entry> entries_;
+};
+
+}  // namespace fulltilt

@@ -1,0 +1,122 @@
+// The callbacks that watch a figure or save the model. Their rules are those of Keras's.
+#include "fulltilt/callbacks.h"
+
+#include <cmath>
+
+#include "core/check.h"
+#include "core/files.h"
+
+namespace fulltilt {
+namespace {
+
+/// Tracks the best value of a figure, in a callback's state.
+class Watch {
+ public:
+  Watch(const Monitor& monitor, double min_delta) : name_(monitor.name), min_delta_(std::abs(min_delta)) {
+    const auto ends_with_any = [&](std::initializer_list<const char*> endings) {
+      return std::ranges::any_of(endings, [&](const char* ending) { return name_.ends_with(ending); });
+    };
+    const bool rises = ends_with_any({"accuracy", "acc"});
+    if (monitor.goal == Goal::by_name && !rises &&
+        !ends_with_any({"loss", "error", "crossentropy", "mse", "mae", "bce"})) {
+      fail("the name '{}' does not say whether that figure should rise or fall", name_);
+    }
+    sign_ = monitor.goal == Goal::maximize || (monitor.goal == Goal::by_name && rises) ? -1 : 1;
+  }
+
+  /// Whether the figure is now the best so far, which is then remembered.
+  bool improved(const Logs& logs, CallbackState& state) const {
+    if (!logs.contains(name_)) {
+      std::string names;
+      for (const auto& entry : logs) names += " " + entry.first;
+      fail("there is no figure '{}' to monitor{}; there are:{}", name_,
+           name_.starts_with("val_") && !logs.contains("val_loss") ? " without validation data" : "", names);
+    }
+    const double value = sign_ * logs.at(name_);
+    double& best = state.numbers.try_emplace("best", INFINITY).first->second;
+    const bool is_better = value < best - min_delta_;
+    if (is_better) best = value;
+    return is_better;
+  }
+
+ private:
+  std::string name_;
+  double min_delta_;
+  double sign_;
+};
+
+void require_patience(int64_t epochs) {
+  if (epochs < 0) fail("a patience or a cooldown must be 0 or more epochs, not {}", epochs);
+}
+
+std::string with_number(std::string text, std::string_view field, int64_t number) {
+  for (size_t at = 0; (at = text.find(field)) != std::string::npos;)
+    text.replace(at, field.size(), std::to_string(number));
+  return text;
+}
+
+}  // namespace
+
+Callback early_stopping(const EarlyStoppingOptions& options) {
+  require_patience(options.patience);
+  const std::string key = "early_stopping/" + options.monitor.name;
+  const Watch watch(options.monitor, options.min_delta);
+  Callback callback;
+  callback.on_epoch_end = [=](Training& training) {
+    CallbackState& state = training.state(key);
+    const bool improved = watch.improved(training.logs(), state);
+    if (options.restore_best_weights && (improved || state.arrays.empty())) {
+      const Model model = training.model();
+      for (const WeightInfo& weight : model.weights()) state.arrays[weight.name] = model.weight(weight.name);
+    }
+    double& waited = state.numbers["waited"];
+    waited = improved ? 0 : waited + 1;
+    if (!improved && waited >= static_cast<double>(options.patience) && training.progress().epoch > 0) training.stop();
+  };
+  callback.on_train_end = [=](Training& training) {
+    for (const auto& [name, value] : training.state(key).arrays) training.model().set_weight(name, value);
+  };
+  return callback;
+}
+
+Callback reduce_lr_on_plateau(const PlateauOptions& options) {
+  require_patience(std::min(options.patience, options.cooldown));
+  if (!(options.factor >= 0 && options.factor < 1))
+    fail("the plateau's factor must be from 0 to below 1, not {}", options.factor);
+  const Watch watch(options.monitor, options.min_delta);
+  return {.on_epoch_end = [=](Training& training) {
+    CallbackState& state = training.state("reduce_lr_on_plateau/" + options.monitor.name);
+    double& waited = state.numbers["waited"];
+    double& cooldown = state.numbers["cooldown"];
+    if (cooldown > 0) {
+      --cooldown;
+      waited = 0;
+    }
+    if (watch.improved(training.logs(), state)) {
+      waited = 0;
+    } else if (cooldown == 0 && ++waited >= static_cast<double>(options.patience) &&
+               training.learning_rate() > static_cast<float>(options.min_lr)) {
+      training.set_learning_rate(std::max(training.learning_rate() * options.factor, options.min_lr));
+      cooldown = static_cast<double>(options.cooldown);
+      waited = 0;
+    }
+  }};
+}
+
+Callback model_checkpoint(const ModelCheckpointOptions& options) {
+  if (options.path.extension() != ".keras")
+    fail("a model checkpoint's name must end in .keras, unlike {}", options.path.string());
+  const auto watch = options.only_best ? std::optional(Watch(*options.only_best, 0)) : std::nullopt;
+  const auto save = [=](Training& training) {
+    if (watch && !watch->improved(training.logs(), training.state("model_checkpoint/" + options.path.string()))) return;
+    const Progress& progress = training.progress();
+    const std::filesystem::path path =
+        with_number(with_number(options.path.string(), "{epoch}", progress.epoch + 1), "{step}", progress.steps);
+    if (path.has_parent_path()) create_folder(path.parent_path());
+    training.model().save(path);
+  };
+  if (options.every_steps) return {.on_step = save, .interval = *options.every_steps};
+  return {.on_epoch_end = save};
+}
+
+}  // namespace fulltilt

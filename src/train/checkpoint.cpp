@@ -1,0 +1,128 @@
+#include "train/checkpoint.h"
+
+#include <zlib.h>
+
+#include <cmath>
+
+#include "core/files.h"
+#include "formats/json.h"
+#include "formats/safetensors.h"
+
+namespace fulltilt {
+namespace {
+
+const std::string format_version = "1";
+const std::string callback_prefix = "callbacks/";
+
+// JSON has no NaN or infinity, so those are written as text.
+Json write_numbers(const Logs& numbers) {
+  Json json = Json::object();
+  for (const auto& [name, value] : numbers)
+    json[name] = std::isfinite(value) ? Json(value) : Json(fmt::format("{}", value));
+  return json;
+}
+
+Logs read_numbers(const Json& json) {
+  Logs numbers;
+  for (const auto& [name, value] : json.get_ref<const Json::object_t&>()) {
+    numbers[name] = value.is_string() ? std::strtod(value.get<std::string>().c_str(), nullptr) : value.get<double>();
+  }
+  return numbers;
+}
+
+template <class State, class Field>
+void for_each_plain_field(State& run, const Field& field) {
+  field("epoch", run.progress.epoch);
+  field("steps_in_epoch", run.progress.steps_in_epoch);
+  field("steps", run.progress.steps);
+  field("executions", run.progress.executions);
+  field("examples", run.progress.examples);
+  field("seconds", run.progress.seconds);
+  field("busy_seconds", run.progress.busy_seconds);
+  field("first_iteration", run.first_iteration);
+  field("first_epoch", run.first_epoch);
+  field("epoch_examples", run.epoch_sums.examples);
+  field("stopped", run.stopped);
+}
+
+/// Moves the callbacks' arrays into `arrays`, under numbers, because their own names may be anything.
+Json write_run(const RunState& run, std::map<std::string, Array>& arrays) {
+  Json json{
+      {"epoch_sums", write_numbers(run.epoch_sums.totals)}, {"epochs", Json::array()}, {"callbacks", Json::object()}};
+  for_each_plain_field(run, [&](const char* key, const auto& value) { json[key] = value; });
+  for (const Logs& epoch : run.epochs) json["epochs"].push_back(write_numbers(epoch));
+  if (run.validation)
+    json["validation"] = {{"logs", write_numbers(run.validation->logs)}, {"examples", run.validation->examples}};
+  for (const auto& [key, state] : run.callbacks) {
+    Json& entry = json["callbacks"][key] = {{"numbers", write_numbers(state.numbers)}, {"arrays", Json::object()}};
+    for (const auto& [name, array] : state.arrays) {
+      entry["arrays"][name] = arrays.emplace(callback_prefix + std::to_string(arrays.size()), array).first->first;
+    }
+  }
+  return json;
+}
+
+RunState read_run(const Json& json, std::map<std::string, Array>& arrays) {
+  RunState run;
+  for_each_plain_field(run, [&](const char* key, auto& value) { json.at(key).get_to(value); });
+  run.epoch_sums.totals = read_numbers(json.at("epoch_sums"));
+  for (const Json& epoch : json.at("epochs")) run.epochs.push_back(read_numbers(epoch));
+  if (json.contains("validation"))
+    run.validation = {read_numbers(json["validation"].at("logs")), json["validation"].at("examples")};
+  for (const auto& [key, entry] : json.at("callbacks").items()) {
+    run.callbacks[key].numbers = read_numbers(entry.at("numbers"));
+    for (const auto& [name, stored] : entry.at("arrays").items()) {
+      const auto array = arrays.extract(stored.get<std::string>());
+      if (!array) fail("a callback's array is missing");
+      run.callbacks[key].arrays.emplace(name, array.mapped());
+    }
+  }
+  return run;
+}
+
+std::string checksum_of(const Safetensors& file) {
+  std::vector<Array> arrays;
+  std::string text = file.metadata.contains("run") ? file.metadata.at("run") : "";
+  for (const auto& [name, array] : file.arrays) {
+    text += name;
+    arrays.push_back(array);
+  }
+  return checksum(arrays, text);
+}
+
+}  // namespace
+
+void write_checkpoint(const std::filesystem::path& path, const Checkpoint& checkpoint) {
+  Safetensors file{checkpoint.device, {{"format_version", format_version}}};
+  file.metadata["run"] = json_text(write_run(checkpoint.run, file.arrays));
+  file.metadata["crc32"] = checksum_of(file);
+  write_file(path, safetensors_bytes(file));
+}
+
+Checkpoint read_checkpoint(const std::filesystem::path& path) {
+  require_readable_file(path);
+  return in_context(path.string(), [&] {
+    Safetensors file = read_safetensors(*open_bytes(path));
+    if (file.metadata["format_version"] != format_version)
+      fail("it is not a checkpoint that this version of Fulltilt can read");
+    if (file.metadata["crc32"] != checksum_of(file)) fail("its checksum does not match, so it is damaged");
+    RunState run = reading_json([&] { return read_run(parse_json(file.metadata["run"]), file.arrays); });
+    return Checkpoint{std::move(run), std::move(file.arrays)};
+  });
+}
+
+std::string checksum(const std::vector<Array>& arrays, const std::string& text) {
+  uLong crc = 0;
+  const auto add = [&](std::span<const std::byte> bytes) {
+    crc = crc32_z(crc, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
+  };
+  add(std::as_bytes(std::span(text)));
+  for (const Array& array : arrays) {
+    const std::string type = to_string(array.type());
+    add(std::as_bytes(std::span(type)));
+    add(array.bytes());
+  }
+  return fmt::format("{:08x}", crc);
+}
+
+}  // namespace fulltilt

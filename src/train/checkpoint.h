@@ -1,0 +1,34 @@
+// All that a run needs in order to go on exactly as it would have, and the file that holds it.
+#pragma once
+
+#include "train/runner.h"
+
+namespace fulltilt {
+
+/// The part on the host.
+struct RunState {
+  Progress progress;
+  /// The optimizer's iterations, and the trainer's epochs, before the run.
+  int64_t first_iteration = 0;
+  int64_t first_epoch = 0;
+  LogSums epoch_sums;
+  std::vector<Logs> epochs;
+  std::optional<Evaluation> validation;
+  std::map<std::string, CallbackState> callbacks;
+  bool stopped = false;
+};
+
+struct Checkpoint {
+  RunState run;
+  std::map<std::string, Array> device;
+};
+
+/// A safetensors file, with the host's part as JSON in its metadata.
+void write_checkpoint(const std::filesystem::path& path, const Checkpoint& checkpoint);
+/// Throws if the file is damaged in any way.
+Checkpoint read_checkpoint(const std::filesystem::path& path);
+
+/// A CRC-32 of the arrays' types and contents, in hexadecimal.
+std::string checksum(const std::vector<Array>& arrays, const std::string& text = {});
+
+}  // namespace fulltilt

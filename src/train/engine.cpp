@@ -1,0 +1,127 @@
+#include "train/engine.h"
+
+#include "core/check.h"
+#include "core/stopwatch.h"
+#include "data/values.h"
+#include "device/open_backend.h"
+#include "nn/optimizer_rules.h"
+#include "train/pacer.h"
+#include "train/step_tracer.h"
+
+namespace fulltilt {
+
+Engine::Engine(Model model, TrainerOptions options)
+    : model_(std::move(model)),
+      options_(std::move(options)),
+      settings_(model_.settings()),
+      unsupported_(model_.contents().unsupported),
+      backend_(open_backend(options_.hardware)),
+      state_(*backend_, model_.contents()) {
+  const auto replace = [](auto& setting, const auto& given, std::string& unsupported) {
+    setting = given;
+    unsupported.clear();
+  };
+  if (options_.optimizer) replace(settings_.optimizer, options_.optimizer, unsupported_.optimizer);
+  if (options_.loss) replace(settings_.loss, options_.loss, unsupported_.loss);
+  if (options_.metrics) replace(settings_.metrics, *options_.metrics, unsupported_.metrics);
+  settings_.steps_per_execution = options_.hardware.steps_per_execution.value_or(settings_.steps_per_execution);
+  if (steps_per_execution() < 0 || steps_per_execution() > most_steps_per_execution) {
+    fail("steps per execution must be from 1 to {}, or automatic, not {}", most_steps_per_execution,
+         steps_per_execution());
+  }
+  for (const Metric& metric : settings_.metrics) {
+    if (!metric.score) fail("the metric '{}' has no function", metric.name);
+  }
+
+  optimizer_ = settings_.optimizer;
+  if (!optimizer_) return;
+  validate(*optimizer_);
+  state_.buffer(iterations_name, {DType::int32, {}});
+  if (!options_.optimizer) {
+    for (const auto& [name, value] : model_.contents().optimizer_state) state_.set(name, value);
+  }
+  set_learning_rate(optimizer_->learning_rate);
+  const std::vector seed{static_cast<uint32_t>(options_.seed), static_cast<uint32_t>(options_.seed >> 32)};
+  state_.set(seed_name, Array({2}, seed));
+  state_.set(step_count_name, Array::scalar(static_cast<uint32_t>(iterations())));
+}
+
+void Engine::require_settings(Task task) const {
+  const auto require = [](const std::string& problem, std::string_view remedy) {
+    if (!problem.empty())
+      fail("the model was compiled with what Fulltilt does not support: {}. Choose {}.", problem, remedy);
+  };
+  if (task == Task::predict) return;
+  if (task == Task::train) {
+    require(unsupported_.optimizer, "another optimizer");
+    if (!optimizer_) fail("there is no optimizer: the model was not compiled with one, and none was given");
+  }
+  require(unsupported_.loss, "another loss");
+  require(unsupported_.metrics, "other metrics");
+  if (!settings_.loss && !(task == Task::train ? options_.train_step : options_.test_step)) {
+    fail("there is no loss: the model was not compiled with one, and none was given");
+  }
+}
+
+const CompiledLoop& Engine::compiled(Task task, const Chunk& chunk) {
+  ProgramKey key{task, chunk.source.inputs.size(), chunk.source.targets.size(), {}, chunk.batch_size, chunk.most_steps};
+  for (const Array& array : all_arrays(chunk.source)) std::get<3>(key).emplace_back(array.dtype(), array.shape());
+  if (const auto known = programs_.find(key); known != programs_.end()) return known->second;
+
+  const Stopwatch stopwatch;
+  std::vector<std::string> log_names;
+  const size_t record_bytes = steps_per_execution() == automatic ? staging_bytes : SIZE_MAX;
+  const LoopProgram loop =
+      make_loop_program(chunk, record_bytes, [&](const Batch& batch) { return trace(task, batch, log_names); });
+  CompiledLoop compiled{backend_->compile(loop.program), loop.state, loop.program.donated, loop.capacity, log_names};
+  compile_seconds_ += stopwatch.seconds();
+  return programs_.emplace(key, std::move(compiled)).first->second;
+}
+
+TracedStep Engine::trace(Task task, const Batch& batch, std::vector<std::string>& log_names) const {
+  StepTracer step(model_.contents(), settings_, task == Task::train ? Mode::training : Mode::inference);
+  if (task == Task::predict) {
+    const std::vector<Tensor> outputs = step.forward(batch.inputs, Mode::inference);
+    return {step.finish(), outputs};
+  }
+  const StepFunction& own = task == Task::train ? options_.train_step : options_.test_step;
+  (own ? own : task == Task::train ? default_train_step : default_test_step)(step, batch);
+  if (!step.logs().contains("loss")) fail("a step must log its loss, with step.log(\"loss\", ...)");
+  std::vector<Tensor> values;
+  for (const auto& [name, value] : step.logs()) {
+    log_names.push_back(name);
+    values.push_back(reshape(value, {1}));
+  }
+  return {step.finish(), {concatenate(values, 0)}};
+}
+
+int64_t Engine::iterations() const { return state_.get(iterations_name).values<int32_t>()[0]; }
+
+double Engine::learning_rate() const { return state_.get(learning_rate_name).at(0); }
+
+void Engine::set_learning_rate(double rate) {
+  if (!optimizer_) require_settings(Task::train);
+  validate_learning_rate(rate);
+  state_.set(learning_rate_name, Array::scalar(static_cast<float>(rate)));
+}
+
+double Engine::scheduled_learning_rate() const {
+  const std::optional<Schedule>& schedule = settings_.optimizer.value().schedule;
+  if (!schedule) return learning_rate();
+  const Tensor rate = learning_rate() * schedule_factor(*schedule, constant(state_.get(iterations_name)));
+  const std::unique_ptr<Backend> host = open_backend({.device = "reference"});
+  return host->download(*host->compile({{{}, {rate}}})->run({})[0]).at(0);
+}
+
+void Engine::plan_schedule(std::optional<int64_t> last_iteration) {
+  const std::optional<Schedule>& asked = optimizer().schedule;
+  if (!asked || asked->decay == Decay::constant || asked->decay_steps != automatic) return;
+  if (!last_iteration)
+    fail("the schedule should last as long as the run, but a stream's length is unknown; set steps, or decay_steps");
+  int64_t& steps = settings_.optimizer.value().schedule.value().decay_steps;
+  const int64_t planned = std::max<int64_t>(*last_iteration - asked->warmup_steps, 1);
+  if (std::exchange(steps, planned) == planned) return;
+  std::erase_if(programs_, [](const auto& entry) { return std::get<0>(entry.first) == Task::train; });
+}
+
+}  // namespace fulltilt

@@ -1,0 +1,70 @@
+// What a Trainer holds: a device, the state on it, and the programs compiled for it.
+#pragma once
+
+#include <tuple>
+
+#include "fulltilt/trainer.h"
+#include "train/device_state.h"
+#include "train/loop_program.h"
+
+namespace fulltilt {
+
+enum class Task : uint8_t { train, test, predict };
+
+struct CompiledLoop {
+  std::unique_ptr<Executable> executable;
+  std::vector<std::pair<std::string, TensorType>> state;
+  size_t donated = 0;
+  int64_t capacity = 1;
+  /// The columns of a training or test step's one record.
+  std::vector<std::string> log_names;
+};
+
+class Engine {
+ public:
+  Engine(Model model, TrainerOptions options);
+
+  const Model& model() const { return model_; }
+  const TrainerOptions& options() const { return options_; }
+  /// With the length of any schedule decided, once `plan_schedule` has been called.
+  const CompileSettings& settings() const { return settings_; }
+  /// As it was asked for.
+  const Optimizer& optimizer() const { return optimizer_.value(); }
+  int64_t steps_per_execution() const { return settings_.steps_per_execution; }
+  Backend& backend() const { return *backend_; }
+  DeviceState& state() { return state_; }
+  double compile_seconds() const { return compile_seconds_; }
+
+  /// Throws, with the reason, if a setting that the task needs is missing.
+  void require_settings(Task task) const;
+  const CompiledLoop& compiled(Task task, const Chunk& chunk);
+
+  int64_t iterations() const;
+  double learning_rate() const;
+  void set_learning_rate(double rate);
+  /// The rate of the next update, after the schedule.
+  double scheduled_learning_rate() const;
+  /// Makes a schedule that has no length of its own end at this iteration.
+  void plan_schedule(std::optional<int64_t> last_iteration);
+
+  /// Over all calls of `fit`, so that each goes on to new orders of the examples.
+  int64_t epochs_trained = 0;
+  bool is_fitting = false;
+
+ private:
+  using ProgramKey = std::tuple<Task, size_t, size_t, std::vector<std::pair<DType, Shape>>, int64_t, int64_t>;
+
+  TracedStep trace(Task task, const Batch& batch, std::vector<std::string>& log_names) const;
+
+  Model model_;
+  TrainerOptions options_;
+  CompileSettings settings_;
+  UnsupportedSettings unsupported_;
+  std::optional<Optimizer> optimizer_;
+  std::unique_ptr<Backend> backend_;
+  DeviceState state_;
+  std::map<ProgramKey, CompiledLoop> programs_;
+  double compile_seconds_ = 0;
+};
+
+}  // namespace fulltilt

@@ -1,0 +1,273 @@
+#include "train/fit.h"
+
+#include <cmath>
+
+#include "core/check.h"
+#include "core/integers.h"
+#include "core/stopwatch.h"
+#include "data/values.h"
+#include "train/run_settings.h"
+
+namespace fulltilt {
+namespace {
+
+using Hook = std::function<void(Training&)> Callback::*;
+
+void require_at_least_one(std::string_view option, std::optional<int64_t> value) {
+  if (value && (*value < 1 || *value > INT32_MAX)) fail("{} must be from 1 to 2^31 - 1, not {}", option, *value);
+}
+
+/// Checks the options, and returns the step counts at whose multiples something is due.
+std::vector<int64_t> checked_intervals(const FitOptions& options) {
+  require_at_least_one("epochs", options.epochs);
+  require_at_least_one("steps", options.steps);
+  std::vector<int64_t> intervals;
+  for (const Callback& callback : options.callbacks) {
+    if (callback.on_step) intervals.push_back(callback.interval);
+  }
+  if (options.run) require_at_least_one("the number of checkpoints to keep", options.run->checkpoints_kept);
+  if (options.run && options.run->checkpoint_every) intervals.push_back(*options.run->checkpoint_every);
+  for (const int64_t interval : intervals)
+    require_at_least_one("the interval of a callback or of checkpoints", interval);
+  return intervals;
+}
+
+class FitLoop final : public Training {
+ public:
+  FitLoop(Engine& engine, const Dataset& data, const FitOptions& options)
+      : engine_(engine),
+        data_(data),
+        options_(options),
+        intervals_(checked_intervals(options)),
+        compile_seconds_before_(engine.compile_seconds()),
+        trainer_(engine, Task::train, data,
+                 {options.batch_size, options.shuffle, options.class_weight,
+                  std::ranges::min(join(intervals_, {INT64_MAX}))}) {
+    if (options.validation) {
+      const bool has_own_batches = options.validation->is_stream();
+      validator_.emplace(engine, Task::test, *options.validation,
+                         RunnerOptions{has_own_batches ? std::nullopt : options.batch_size});
+    }
+    run_.first_iteration = engine.iterations();
+    run_.first_epoch = engine.epochs_trained;
+    if (options.run) folder_.emplace(*options.run, settings_of_run(engine, data, options));
+    const bool resumes = folder_ && folder_->resume_point();
+    if (resumes) run_ = folder_->resume_point().value().run;
+    plan();
+    engine.plan_schedule(run_.progress.total_steps ? std::optional(run_.first_iteration + *run_.progress.total_steps)
+                                                   : std::nullopt);
+    if (resumes) {
+      engine.state().set_all(folder_->resume_point().value().device);
+      engine.state().lead_model(engine.settings());
+    }
+    logs_ = run_.progress.steps_in_epoch > 0 || run_.epochs.empty() ? run_.epoch_sums.means() : run_.epochs.back();
+  }
+
+  History run() {
+    notify(&Callback::on_train_begin);
+    while (run_.progress.steps_in_epoch > 0 || (!is_over() && run_.progress.epoch < epoch_limit())) {
+      if (!train_epoch()) break;
+    }
+    notify(&Callback::on_train_end);
+    if (folder_) begun_folder().finish(engine_.model());
+    return {run_.epochs,   std::move(step_losses_),        run_.validation,
+            run_.progress, trainer_.steps_per_execution(), engine_.compile_seconds() - compile_seconds_before_,
+            interrupted_};
+  }
+
+  const Progress& progress() const override { return run_.progress; }
+  const Logs& logs() const override { return logs_; }
+  std::span<const float> step_losses() const override { return step_losses_; }
+  Model model() const override { return engine_.model(); }
+  double learning_rate() const override { return engine_.learning_rate(); }
+  void set_learning_rate(double rate) override {
+    engine_.set_learning_rate(rate);
+    engine_.state().follow_model();
+    engine_.state().lead_model(engine_.settings());
+  }
+  void stop() override { run_.stopped = true; }
+  CallbackState& state(const std::string& key) override { return run_.callbacks[key]; }
+
+ private:
+  int64_t epoch_limit() const { return options_.epochs.value_or(options_.steps ? INT64_MAX : 1); }
+  int64_t steps_left() const { return options_.steps.value_or(INT64_MAX) - run_.progress.steps; }
+  bool is_over() const { return run_.stopped || steps_left() <= 0; }
+  bool is_interrupted() { return interrupted_ = interrupted_ || (options_.interrupted && options_.interrupted()); }
+
+  void plan() {
+    Progress& progress = run_.progress;
+    progress.steps_per_epoch = trainer_.steps_per_epoch();
+    progress.total_steps = options_.steps;
+    progress.epochs = options_.steps ? options_.epochs : epoch_limit();
+    if (!progress.steps_per_epoch) return;
+    progress.epochs =
+        std::min(epoch_limit(), options_.steps ? ceil_div(*options_.steps, *progress.steps_per_epoch) : INT64_MAX);
+    progress.total_steps = std::min(*progress.epochs * *progress.steps_per_epoch, options_.steps.value_or(INT64_MAX));
+  }
+
+  void notify(Hook hook) {
+    for (const Callback& callback : options_.callbacks) {
+      if (callback.*hook) (callback.*hook)(*this);
+    }
+  }
+
+  /// False if the run ends with it.
+  bool train_epoch() {
+    Progress& progress = run_.progress;
+    if (is_interrupted()) return false;
+    start_clock();
+    if (progress.steps_in_epoch == 0) {
+      logs_.clear();
+      notify(&Callback::on_epoch_begin);
+      if (run_.stopped) return false;
+    }
+    trainer_.start(run_.first_epoch + progress.epoch, progress.steps_in_epoch);
+    bool is_whole = false;
+    while (!is_whole && !is_over() && !is_interrupted()) is_whole = !execute();
+    read_clock();
+    if (is_whole && progress.steps_in_epoch == 0) {
+      fail("{} gave no batches in epoch {}; each pass must start it afresh", data_.name(), progress.epoch + 1);
+    }
+    // An epoch that is cut short is saved as it stands, so that a longer run can go on from there as if unbroken.
+    if (!is_whole) save_checkpoint();
+    if (progress.steps_in_epoch == 0 || interrupted_) return false;
+    if (!end_epoch() || is_whole) save_checkpoint();
+    return is_whole && !interrupted_;
+  }
+
+  /// False at the end of the epoch's data.
+  bool execute() {
+    Progress& progress = run_.progress;
+    int64_t most_steps = steps_left();
+    for (const int64_t interval : intervals_) most_steps = std::min(most_steps, interval - (progress.steps % interval));
+    const std::optional<Execution> execution = trainer_.execute(most_steps);
+    if (!execution) return false;
+    record(*execution);
+    for (const Callback& callback : options_.callbacks) {
+      if (callback.on_step && progress.steps % callback.interval == 0) callback.on_step(*this);
+    }
+    read_clock();
+    for (const Callback& callback : options_.callbacks) {
+      if (callback.on_execution_end) callback.on_execution_end(*this);
+    }
+    if (options_.run && progress.steps % options_.run->checkpoint_every.value_or(INT64_MAX) == 0) save_checkpoint();
+    return true;
+  }
+
+  void record(const Execution& execution) {
+    Progress& progress = run_.progress;
+    const size_t column = std::ranges::find(execution.log_names, "loss") - execution.log_names.begin();
+    for (int64_t step = 0; step < execution.steps; ++step) step_losses_.push_back(execution.logged(step, column));
+    const std::span<const float> losses = std::span(step_losses_).last(execution.steps);
+    const auto bad = std::ranges::find_if(losses, [](float loss) { return !std::isfinite(loss); });
+    if (bad != losses.end()) {
+      diverge(fmt::format("the loss became {} at step {}", std::isnan(*bad) ? "NaN" : "infinite",
+                          progress.steps + (bad - losses.begin()) + 1));
+    }
+    if (folder_) begun_folder().record_steps(progress.steps + 1, losses);
+    run_.epoch_sums.add(execution);
+    logs_ = run_.epoch_sums.means();
+    progress.steps += execution.steps;
+    progress.steps_in_epoch += execution.steps;
+    progress.examples += execution.steps * execution.batch_size;
+    progress.busy_seconds += execution.seconds;
+    ++progress.executions;
+  }
+
+  /// False if its validation was interrupted, which leaves the epoch open.
+  bool end_epoch() {
+    if (validator_) {
+      const Evaluation validation = evaluate_pass(*validator_, [this] { return is_interrupted(); });
+      if (interrupted_) return false;
+      for (const auto& [name, value] : validation.logs) logs_["val_" + name] = value;
+      run_.validation = validation;
+    }
+    logs_["learning_rate"] = engine_.scheduled_learning_rate();
+    run_.epochs.push_back(logs_);
+    if (folder_) begun_folder().record_epochs(run_.epochs);
+    plan();
+    start_clock();
+    notify(&Callback::on_epoch_end);
+    read_clock();
+    run_.epoch_sums = {};
+    run_.progress.steps_in_epoch = 0;
+    engine_.epochs_trained = run_.first_epoch + ++run_.progress.epoch;
+    return true;
+  }
+
+  RunFolder& begun_folder() {
+    if (!std::exchange(has_begun_, true)) folder_.value().begin(run_);
+    return folder_.value();
+  }
+
+  void save_checkpoint() {
+    if (!folder_) return;
+    start_clock();
+    engine_.state().follow_model();
+    const Checkpoint checkpoint{run_, engine_.state().get_all()};
+    for (const auto& [name, array] : checkpoint.device) {
+      if (first_non_finite(array))
+        diverge(fmt::format("'{}' became NaN or infinite by step {}", name, run_.progress.steps));
+    }
+    begun_folder().save(checkpoint);
+    read_clock();
+  }
+
+  [[noreturn]] void diverge(const std::string& symptom) {
+    engine_.state().return_to_model();
+    const std::string_view kept = folder_ ? " The checkpoints from before it are kept." : "";
+    for (const Array& array : data_.is_stream() ? std::vector<Array>{} : all_arrays(data_.examples())) {
+      if (const std::optional<int64_t> row = first_non_finite(array)) {
+        fail("{}: example {} of {} holds a NaN or an infinity. Fill in or drop such values.{}", symptom, *row,
+             data_.name(), kept);
+      }
+    }
+    fail("{}. Lower the learning rate, clip the gradients, or scale the inputs.{}", symptom, kept);
+  }
+
+  // The clock counts from `start_clock` to each `read_clock`, less any compilation in between.
+  double uncompiled_seconds() const { return stopwatch_.seconds() - engine_.compile_seconds(); }
+  void start_clock() { clock_ = uncompiled_seconds(); }
+  void read_clock() {
+    const double before = std::exchange(clock_, uncompiled_seconds());
+    run_.progress.seconds += clock_ - before;
+  }
+
+  Engine& engine_;
+  const Dataset& data_;
+  const FitOptions& options_;
+  std::vector<int64_t> intervals_;
+  double compile_seconds_before_;
+  Runner trainer_;
+  std::optional<Runner> validator_;
+  std::optional<RunFolder> folder_;
+  bool has_begun_ = false;
+  RunState run_;
+  Logs logs_;
+  std::vector<float> step_losses_;
+  bool interrupted_ = false;
+  Stopwatch stopwatch_;
+  double clock_ = 0;
+};
+
+}  // namespace
+
+History fit(Engine& engine, const Dataset& data, const FitOptions& options) {
+  if (std::exchange(engine.is_fitting, true)) fail("a callback cannot call fit on the trainer that is running it");
+  // However the run ends, the model must have the weights so far before the trainer can go away.
+  const auto leave = [&] {
+    engine.is_fitting = false;
+    engine.model().contents().catch_up();
+  };
+  History history;
+  try {
+    history = FitLoop(engine, data, options).run();
+  } catch (...) {
+    leave();
+    throw;
+  }
+  leave();
+  return history;
+}
+
+}  // namespace fulltilt

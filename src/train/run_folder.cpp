@@ -1,0 +1,197 @@
+#include "train/run_folder.h"
+
+#include <fmt/format.h>
+
+#include <ranges>
+#include <set>
+
+#include "formats/csv.h"
+#include "formats/json.h"
+#include "models/keras/keras_file.h"
+
+namespace fulltilt {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int format_version = 1;
+constexpr const char* description_file = "run.json";
+constexpr const char* model_file = "model.keras";
+constexpr const char* steps_file = "steps.csv";
+constexpr const char* history_file = "history.csv";
+constexpr const char* checkpoint_folder = "checkpoints";
+constexpr std::string_view steps_header = "step,loss\n";
+
+struct Description {
+  RunSettings settings;
+  bool has_model;
+};
+
+Description read_description(const fs::path& folder) {
+  const std::string text = read_file(folder / description_file);
+  return in_context((folder / description_file).string(), [&] {
+    const Json json = parse_json(text);
+    return reading_json([&] {
+      if (json.at("format_version") != format_version) fail("it was written by a newer Fulltilt; upgrade to open it");
+      return Description{json.at("settings").get<RunSettings>(), json.at("has_model")};
+    });
+  });
+}
+
+void require_same_settings(const fs::path& folder, RunSettings now) {
+  std::vector<std::string> differences;
+  for (const auto& [name, before] : read_description(folder).settings) {
+    if (now[name] != before) differences.push_back(fmt::format("{} was {}, and is now {}", name, before, now[name]));
+  }
+  if (differences.empty()) return;
+  fail("the run in {} cannot be resumed with other settings:\n  {}", folder.string(), fmt::join(differences, "\n  "));
+}
+
+const fs::path& created(const fs::path& folder) {
+  create_folder(folder);
+  return folder;
+}
+
+bool is_there(const fs::path& path) {
+  std::error_code ignored;
+  return fs::exists(path, ignored);
+}
+
+std::vector<fs::path> files_in(const fs::path& folder, std::string_view prefix, std::string_view suffix) {
+  std::vector<fs::path> files;
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
+    const std::string name = entry.path().filename().string();
+    if (name.starts_with(prefix) && name.ends_with(suffix)) files.push_back(entry.path());
+  }
+  std::ranges::sort(files);
+  return files;
+}
+
+std::string checkpoint_name(int64_t step) { return fmt::format("step-{:012}.safetensors", step); }
+
+/// The header, and as many of the first `steps` rows as the file still has whole.
+std::string steps_until(const fs::path& path, int64_t steps) {
+  const std::string text = steps > 0 && is_there(path) ? read_file(path) : "";
+  if (!text.starts_with(steps_header)) return std::string(steps_header);
+  size_t end = steps_header.size();
+  for (size_t next = 0;
+       (next = text.find('\n', end)) != std::string::npos && std::strtoll(&text[end], nullptr, 10) <= steps;) {
+    end = next + 1;
+  }
+  return text.substr(0, end);
+}
+
+}  // namespace
+
+RunFolder::RunFolder(RunOptions options, RunSettings settings)
+    : options_(std::move(options)), settings_(std::move(settings)), lock_(created(options_.folder)) {
+  const fs::path& folder = options_.folder;
+  const bool has_run = is_there(folder / description_file);
+  if (options_.existing == ExistingRun::overwrite) return;
+  if (has_run && options_.existing == ExistingRun::resume) {
+    find_resume_point();
+    return;
+  }
+  if (has_run)
+    fail("{} already holds a run; pass --resume to go on with it, or --overwrite to replace it", folder.string());
+  for (const char* name : {model_file, history_file, steps_file, checkpoint_folder}) {
+    if (is_there(folder / name))
+      fail("a run would replace {}; choose another folder, or pass --overwrite", (folder / name).string());
+  }
+}
+
+std::vector<fs::path> RunFolder::checkpoints() const {
+  return files_in(options_.folder / checkpoint_folder, "step-", ".safetensors");
+}
+
+void RunFolder::find_resume_point() {
+  const std::vector<fs::path> files = checkpoints();
+  if (files.empty() && read_description(options_.folder).has_model) {
+    fail("the run in {} has no checkpoints left to resume from; train from its model into another folder",
+         options_.folder.string());
+  }
+  if (files.empty()) return;
+  require_same_settings(options_.folder, settings_);
+  for (const fs::path& file : files | std::views::reverse) {
+    try {
+      resume_point_ = read_checkpoint(file);
+      return;
+    } catch (const Error& error) {
+      if (file == files.front()) fail("{}. No checkpoint opens; pass --overwrite to start again.", error.what());
+      fmt::print(stderr, "warning: {}; trying the checkpoint before it\n", error.what());
+    }
+  }
+}
+
+void RunFolder::begin(const RunState& run) {
+  const fs::path& folder = options_.folder;
+  std::error_code ignored;
+  // The old checkpoints go first, so that no kill can leave them under the new settings.
+  for (const fs::path& file : checkpoints()) {
+    if (!resume_point_ || file.filename() > checkpoint_name(run.progress.steps)) fs::remove(file, ignored);
+  }
+  for (const fs::path& file : files_in(folder / checkpoint_folder, "step-", ".partial")) fs::remove(file, ignored);
+  resume_point_.reset();
+  write_description(false);
+  create_folder(folder / checkpoint_folder);
+  write_file(folder / steps_file, steps_until(folder / steps_file, run.progress.steps));
+  steps_.emplace(folder / steps_file);
+  record_epochs(run.epochs);
+}
+
+void RunFolder::record_steps(int64_t first_step, std::span<const float> losses) {
+  std::string rows;
+  for (const float loss : losses) fmt::format_to(std::back_inserter(rows), "{},{}\n", first_step++, loss);
+  steps_.value().append(rows);
+}
+
+void RunFolder::record_epochs(const std::vector<Logs>& epochs) const {
+  std::vector<std::string> names{"loss"};
+  for (const Logs& logs : epochs) {
+    for (const auto& entry : logs) {
+      if (std::ranges::find(names, entry.first) == names.end()) names.push_back(entry.first);
+    }
+  }
+  std::string text = "epoch";
+  for (const std::string& name : names) text += "," + csv_text_field(name);
+  for (size_t epoch = 0; epoch < epochs.size(); ++epoch) {
+    text += fmt::format("\n{}", epoch + 1);
+    for (const std::string& name : names)
+      text += epochs[epoch].contains(name) ? fmt::format(",{:.8g}", epochs[epoch].at(name)) : ",";
+  }
+  write_file(options_.folder / history_file, text + "\n", Durability::cached);
+}
+
+void RunFolder::save(const Checkpoint& checkpoint) {
+  steps_.value().sync();
+  write_checkpoint(options_.folder / checkpoint_folder / checkpoint_name(checkpoint.run.progress.steps), checkpoint);
+  const std::vector<fs::path> files = checkpoints();
+  std::error_code ignored;
+  for (int64_t i = 0; i + options_.checkpoints_kept < std::ssize(files); ++i) fs::remove(files[i], ignored);
+}
+
+void RunFolder::finish(const Model& model) const {
+  model.save(options_.folder / model_file);
+  write_description(true);
+}
+
+void RunFolder::write_description(bool has_model) const {
+  const Json json{{"format_version", format_version},
+                  {"fulltilt_version", FULLTILT_VERSION},
+                  {"settings", settings_},
+                  {"has_model", has_model}};
+  write_file(options_.folder / description_file, json_text(json, 2) + "\n");
+}
+
+Model load_model(const fs::path& path) {
+  if (std::error_code ignored; !fs::is_directory(path, ignored)) return keras::read_keras_file(path);
+  if (!is_there(path / description_file))
+    fail("{} is a folder with no {}, so it is not a run", path.string(), description_file);
+  if (!read_description(path).has_model) {
+    fail("the run in {} did not end, so it has no trained model; repeat its command with --resume", path.string());
+  }
+  return keras::read_keras_file(path / model_file);
+}
+
+}  // namespace fulltilt

@@ -1,0 +1,11 @@
+// The settings that decide a run's result, which are therefore the ones that a resumed run must keep.
+#pragma once
+
+#include "train/run_folder.h"
+
+namespace fulltilt {
+
+/// The device, the threads and the run's length are not among them.
+RunSettings settings_of_run(const Engine& engine, const Dataset& data, const FitOptions& options);
+
+}  // namespace fulltilt

@@ -1,0 +1,51 @@
+// The Step that a step function is handed. It records what the function does, as a graph.
+#pragma once
+
+#include "models/model_contents.h"
+#include "nn/traced_state.h"
+
+namespace fulltilt {
+
+inline const std::string seed_name = "seed";
+/// How many training steps have been taken. Random numbers are keyed by it.
+inline const std::string step_count_name = "steps";
+
+class StepTracer final : public Step, private Environment {
+ public:
+  /// `settings` has an optimizer if the mode is training.
+  StepTracer(const ModelContents& model, const CompileSettings& settings, Mode mode);
+
+  using Step::forward;
+  std::vector<Tensor> forward(const std::vector<Tensor>& inputs, Mode mode) override;
+  Mode mode() const override { return mode_; }
+  Tensor loss(const Batch& batch, const Tensor& outputs) const override;
+  std::vector<Tensor> parameters() const override;
+  void apply(const std::vector<Tensor>& gradients) override;
+  void log(const std::string& name, const Tensor& value) override;
+  void log_metrics(const Batch& batch, const Tensor& outputs) override;
+  Tensor random_uniform(const Shape& shape) override { return uniform("/step", shape); }
+
+  /// Ends the step, and returns the state that it reads and writes.
+  const TracedState& finish();
+  const std::map<std::string, Tensor>& logs() const { return logs_; }
+
+ private:
+  Tensor weight(const WeightRequest& request) override;
+  void update(const std::string& weight, const Tensor& value) override;
+  Tensor uniform(const std::string& path, const Shape& shape) override;
+  void require_training(std::string_view action) const;
+
+  const ModelContents& model_;
+  const CompileSettings& settings_;
+  Mode mode_;
+  std::vector<WeightInfo> trainable_;
+  // Reading a name for the first time declares it, which no caller can tell.
+  mutable TracedState state_;
+  std::map<std::string, int> draws_;
+  std::map<std::string, Tensor> logs_;
+};
+
+void default_train_step(Step& step, const Batch& batch);
+void default_test_step(Step& step, const Batch& batch);
+
+}  // namespace fulltilt

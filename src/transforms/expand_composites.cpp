@@ -1,0 +1,47 @@
+#include "graph/primitives.h"
+#include "transforms/rewrite.h"
+#include "transforms/transforms.h"
+
+namespace fulltilt {
+namespace {
+
+std::vector<Tensor> expand_normalize(const Tensor& x, const NormalizeSpec& spec) {
+  const Tensor average = mean(x, spec.axes);
+  const Tensor centred = x - broadcast_over(average, x.shape(), spec.axes);
+  const Tensor variance = mean(square(centred), spec.axes);
+  return {centred * broadcast_over(rsqrt(variance + spec.epsilon), x.shape(), spec.axes), average, variance};
+}
+
+// The three softmax expansions spell their common part alike, so that simplification shares it.
+Tensor below_maximum(const Tensor& x, int64_t axis) { return x - broadcast_over(max(x, {axis}), x.shape(), {axis}); }
+
+Tensor expand_softmax(const Tensor& x, int64_t axis) {
+  const Tensor weights = exp(below_maximum(x, axis));
+  return weights / broadcast_over(sum(weights, {axis}), x.shape(), {axis});
+}
+
+Tensor expand_log_softmax(const Tensor& x, int64_t axis) {
+  const Tensor shifted = below_maximum(x, axis);
+  return shifted - broadcast_over(log(sum(exp(shifted), {axis})), x.shape(), {axis});
+}
+
+Tensor expand_cross_entropy(const Tensor& logits, const Tensor& targets) {
+  const int64_t axis = logits.rank() - 1;
+  return -sum(where(equal(targets, 0), 0, targets * expand_log_softmax(logits, axis)), {axis});
+}
+
+}  // namespace
+
+Graph expand_composites(const Graph& graph) {
+  return rewrite(graph, [](const Node& node) -> std::vector<Tensor> {
+    switch (node.op) {
+      case Op::Normalize: return expand_normalize(node.operands[0], node.get<NormalizeSpec>());
+      case Op::Softmax: return {expand_softmax(node.operands[0], node.get<int64_t>())};
+      case Op::LogSoftmax: return {expand_log_softmax(node.operands[0], node.get<int64_t>())};
+      case Op::CrossEntropy: return {expand_cross_entropy(node.operands[0], node.operands[1])};
+      default: return {};
+    }
+  });
+}
+
+}  // namespace fulltilt

@@ -1,0 +1,168 @@
+#include "transforms/gradient_rules.h"
+
+#include <algorithm>
+#include <numbers>
+
+#include "core/check.h"
+#include "core/integers.h"
+#include "graph/primitives.h"
+#include "transforms/windows.h"
+
+namespace fulltilt {
+namespace {
+
+Tensor concatenate_gradient(const Node& node, const Tensor& g, size_t operand) {
+  const int64_t axis = node.get<int64_t>();
+  Shape start(g.rank(), 0);
+  for (size_t i = 0; i < operand; ++i) start[axis] += node.operands[i].extent(axis);
+  return slice(g, start, node.operands[operand].shape());
+}
+
+Tensor slice_gradient(const Tensor& x, const SliceSpec& spec, const Tensor& g) {
+  Shape after = x.shape();
+  for (size_t i = 0; i < after.size(); ++i) after[i] -= spec.start[i] + spec.shape[i];
+  return pad(g, spec.start, after);
+}
+
+/// Tied extremes share the gradient evenly.
+Tensor extreme_gradient(const Tensor& x, const Tensor& y, const Axes& axes, const Tensor& g) {
+  const Tensor tied = equal(x, broadcast_over(y, x.shape(), axes));
+  return where(tied, broadcast_over(g / sum(cast(tied, DType::float32), axes), x.shape(), axes), 0);
+}
+
+Tensor dot_gradient(const Node& node, const Tensor& g, size_t operand) {
+  const auto& spec = node.get<DotSpec>();
+  const bool left = operand == 0;
+  const Tensor& other = node.operands[1 - operand];
+  const Axes& own_batch = left ? spec.lhs_batch : spec.rhs_batch;
+  const Axes& own_contracting = left ? spec.lhs_contracting : spec.rhs_contracting;
+  const Axes& other_batch = left ? spec.rhs_batch : spec.lhs_batch;
+  const Axes& other_contracting = left ? spec.rhs_contracting : spec.lhs_contracting;
+  const Axes own_free = other_axes(node.operands[operand].rank(), join(own_batch, own_contracting));
+  const Axes other_free = other_axes(other.rank(), join(other_batch, other_contracting));
+
+  const Axes g_batch = axis_range(std::ssize(own_batch));
+  const Axes g_other = axis_range(std::ssize(other_free), std::ssize(own_batch) + (left ? std::ssize(own_free) : 0));
+  // The other operand's contracted axes come out in ascending order; these are their partners.
+  Axes order = axis_range(std::ssize(other_contracting));
+  std::ranges::sort(order, {}, [&](int64_t i) { return other_contracting[i]; });
+  const Axes partners = pick(own_contracting, order);
+
+  // Multiply in whichever order needs no transpose afterwards, if either does.
+  const Axes swapped = join(join(own_batch, partners), own_free);
+  if (std::ranges::is_sorted(swapped)) return dot(other, g, {other_free, g_other, other_batch, g_batch});
+  return transpose(dot(g, other, {g_other, other_free, g_batch, other_batch}),
+                   inverse_permutation(join(join(own_batch, own_free), partners)));
+}
+
+/// A convolution is linear in each of images, kernel and output gradient; any two give the third's gradient.
+Tensor convolution_gradient(const Node& node, const Tensor& g, size_t operand) {
+  const std::array producers{Op::ConvInputGrad, Op::ConvKernelGrad, Op::Conv};
+  const auto given = static_cast<size_t>(std::ranges::find(producers, node.op) - producers.begin());
+  std::vector<Tensor> roles = node.operands;
+  roles.insert(roles.begin() + static_cast<int64_t>(given), g);
+  const size_t wanted = operand < given ? operand : operand + 1;
+  roles.erase(roles.begin() + static_cast<int64_t>(wanted));
+  return apply(producers.at(wanted), roles, node.attributes);
+}
+
+Tensor at_first_maximum(const Tensor& images, const WindowSpec& spec, const Tensor& values) {
+  const Tensor cells = windows(values, spec, 0);
+  const Tensor chosen = broadcast_over(first_maximum_cells(images, spec), cells.shape(), cell_axes);
+  return sum(where(equal(cell_numbers(cells.shape()), chosen), cells, 0), cell_axes);
+}
+
+Tensor normalize_gradient(const Node& node, int result, const Tensor& g) {
+  const auto& spec = node.get<NormalizeSpec>();
+  const Tensor& x = node.operands[0];
+  const auto wide = [&](const Tensor& statistic) { return broadcast_over(statistic, x.shape(), spec.axes); };
+  const int64_t count = x.size() / node.result(1).size();
+  if (result == 1) return wide(g / count);
+  if (result == 2) return wide(2 * g / count) * (x - wide(node.result(1)));
+  const Tensor y = node.result(0);
+  const Tensor projected = g - wide(mean(g, spec.axes)) - (y * wide(mean(g * y, spec.axes)));
+  return projected * wide(rsqrt(node.result(2) + spec.epsilon));
+}
+
+Tensor cross_entropy_gradient(const Node& node, const Tensor& g, size_t operand) {
+  const Tensor& logits = node.operands[0];
+  const Tensor& targets = node.operands[1];
+  if (operand == 1) return -(expand_dims(g, -1) * log_softmax(logits));
+  return expand_dims(g, -1) * ((softmax(logits) * sum(targets, {-1}, true)) - targets);
+}
+
+}  // namespace
+
+Tensor operand_gradient(const Node& node, int result, const Tensor& gradient, size_t operand) {
+  const Tensor& g = gradient;
+  const Tensor& x = node.operands[operand];
+  const Tensor y = node.result(result);
+  const bool first = operand == 0;
+  const Tensor& other = node.operands[first ? node.operands.size() - 1 : 0];
+  switch (node.op) {
+    case Op::Parameter:
+    case Op::Scalar:
+    case Op::Constant:
+    case Op::Iota:
+    case FULLTILT_BITWISE_OPS:
+    case FULLTILT_COMPARISON_OPS:
+    case Op::StopGradient:
+    case Op::Sign:
+    case Op::Floor: return {};
+    case Op::Convert:
+    case Op::Add: return g;
+    case Op::Negate: return -g;
+    case Op::Abs: return g * sign(x);
+    case Op::Sqrt: return g * 0.5 / y;
+    case Op::Rsqrt: return g * -0.5 * y / x;
+    case Op::Exp: return g * y;
+    case Op::Expm1: return g * (y + 1);
+    case Op::Log: return g / x;
+    case Op::Log1p: return g / (x + 1);
+    case Op::Sin: return g * cos(x);
+    case Op::Cos: return -(g * sin(x));
+    case Op::Tanh: return g * (1 - square(y));
+    case Op::Erf: return g * (2 * std::numbers::inv_sqrtpi) * exp(-square(x));
+    case Op::Logistic: return g * y * (1 - y);
+    case Op::Relu: return where(greater(y, 0), g, 0);
+    case Op::Subtract: return first ? g : -g;
+    case Op::Multiply: return g * other;
+    case Op::Divide: return first ? g / other : -(g * y / x);
+    case Op::Maximum:
+    case Op::Minimum: return where(equal(x, y), where(equal(other, y), g * 0.5, g), 0);
+    case Op::Power:
+      if (first) return where(equal(other, 0), 0, g * other * power(x, other - 1));
+      return g * y * log(where(equal(other, 0), 1, other));
+    case Op::Select: return operand == 1 ? where(other, g, 0) : where(other, 0, g);
+    case Op::Broadcast: return sum(g, other_axes(g.rank(), node.get<BroadcastSpec>().axes));
+    case Op::Reshape: return reshape(g, x.shape());
+    case Op::Transpose: return transpose(g, inverse_permutation(node.get<Axes>()));
+    case Op::Reverse: return flip(g, node.get<Axes>());
+    case Op::Slice: return slice_gradient(x, node.get<SliceSpec>(), g);
+    case Op::Pad: return slice(g, node.get<PadSpec>().before, x.shape());
+    case Op::Concatenate: return concatenate_gradient(node, g, operand);
+    case Op::Gather: return scatter_add(zeros_like(x), node.operands[1], g, node.get<int64_t>());
+    case Op::ScatterAdd: return first ? g : take(g, node.operands[1], node.get<int64_t>());
+    case Op::UpdateRow: return first ? update_row(g, node.operands[1], zeros_like(other)) : take(g, node.operands[1]);
+    case Op::ReduceSum: return broadcast_over(g, x.shape(), node.get<Axes>());
+    case Op::ReduceMax:
+    case Op::ReduceMin: return extreme_gradient(x, y, node.get<Axes>(), g);
+    case Op::Dot: return dot_gradient(node, g, operand);
+    case Op::Conv:
+    case Op::ConvInputGrad:
+    case Op::ConvKernelGrad: return convolution_gradient(node, g, operand);
+    case Op::MaxPool: return apply(Op::MaxPoolGrad, {x, g}, node.attributes);
+    case Op::MaxPoolGrad: return first ? Tensor{} : at_first_maximum(other, node.get<WindowSpec>(), g);
+    case Op::SumPool: return apply(Op::SumPoolGrad, {g}, node.attributes);
+    case Op::SumPoolGrad: return apply(Op::SumPool, {g}, node.attributes);
+    case Op::Normalize: return normalize_gradient(node, result, g);
+    case Op::LogSoftmax: return g - (exp(y) * sum(g, {node.get<int64_t>()}, true));
+    case Op::Softmax: return y * (g - sum(g * y, {node.get<int64_t>()}, true));
+    case Op::CrossEntropy: return cross_entropy_gradient(node, g, operand);
+    case Op::Barrier: return std::cmp_equal(operand, result) ? g : Tensor{};
+    case Op::Loop: fail("grad: a loop cannot be differentiated; take the gradient inside its body");
+  }
+  fault("unknown primitive");
+}
+
+}  // namespace fulltilt

@@ -1,0 +1,32 @@
+#include "transforms/rewrite.h"
+
+#include "core/check.h"
+
+namespace fulltilt {
+
+Graph rewrite(const Graph& graph, const RewriteRule& rule) {
+  TensorMap<Tensor> replacements;
+  const auto replaced = [&](std::vector<Tensor> tensors) {
+    for (Tensor& tensor : tensors) {
+      if (tensor.node().op != Op::Parameter) tensor = replacements.at(tensor);
+    }
+    return tensors;
+  };
+  for (const Node* node : graph.nodes()) {
+    if (node->op == Op::Parameter) continue;
+    const OriginScope scope(node->origin);
+    Attributes attributes = node->attributes;
+    if (auto* loop = std::get_if<LoopSpec>(&attributes))
+      loop->body = std::make_shared<Graph>(rewrite(*loop->body, rule));
+    const Tensor copy = apply(node->op, replaced(node->operands), std::move(attributes));
+    std::vector<Tensor> results = rule(copy.node());
+    if (results.empty()) results = copy.node().results();
+    for (int i = 0; i < std::ssize(node->types); ++i) {
+      ensure(results.at(i).type() == node->types[i], "a transform changed the type of a value");
+      replacements.emplace(node->result(i), results[i]);
+    }
+  }
+  return {graph.parameters, replaced(graph.results)};
+}
+
+}  // namespace fulltilt

@@ -1,0 +1,16 @@
+// The walk that every graph-to-graph transform shares.
+#pragma once
+
+#include <functional>
+
+#include "graph/graph.h"
+
+namespace fulltilt {
+
+/// Is given a node whose operands are already rewritten, and returns what replaces its results; nothing to keep it.
+using RewriteRule = std::function<std::vector<Tensor>(const Node&)>;
+
+/// Applies `rule` to every node, those of loop bodies too. Parameters, the order of tracing and origins are kept.
+Graph rewrite(const Graph& graph, const RewriteRule& rule);
+
+}  // namespace fulltilt

@@ -1,0 +1,34 @@
+#include "transforms/windows.h"
+
+#include "graph/primitives.h"
+#include "graph/scalars.h"
+
+namespace fulltilt {
+namespace {
+
+/// [windows, cells]: where each lies along one axis of the padded image.
+Tensor padded_positions(const WindowAxis& axis, int64_t input) {
+  const Shape shape{axis.output_extent(input), axis.size};
+  return (positions(shape, 0) * axis.stride) + (positions(shape, 1) * axis.dilation);
+}
+
+}  // namespace
+
+Tensor windows(const Tensor& images, const WindowSpec& spec, double fill) {
+  const auto& [rows, columns] = spec.axes;
+  const Tensor padded =
+      pad(images, {0, rows.pad_before, columns.pad_before, 0}, {0, rows.pad_after, columns.pad_after, 0}, fill);
+  const Tensor by_rows = take(padded, padded_positions(rows, spec.input[1]), 1);
+  return transpose(take(by_rows, padded_positions(columns, spec.input[2]), 3), {0, 1, 3, 2, 4, 5});
+}
+
+Tensor cell_numbers(const Shape& shape) { return (positions(shape, 3) * shape[4]) + positions(shape, 4); }
+
+Tensor first_maximum_cells(const Tensor& images, const WindowSpec& spec) {
+  const Tensor cells = windows(images, spec, lowest_value(DType::float32));
+  const Tensor is_largest = equal(cells, broadcast_over(max(cells, cell_axes), cells.shape(), cell_axes));
+  const int64_t last = (spec.axes[0].size * spec.axes[1].size) - 1;
+  return min(where(is_largest, cell_numbers(cells.shape()), last), cell_axes);
+}
+
+}  // namespace fulltilt
