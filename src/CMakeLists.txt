@@ -22,3 +22,4 @@ fulltilt_module(nn USES core graph)
 fulltilt_module(models USES core formats data nn LINKS nlohmann_json::nlohmann_json)
 fulltilt_module(train USES core graph transforms backend device formats data nn models
                 LINKS ZLIB::ZLIB nlohmann_json::nlohmann_json)
+fulltilt_module(check USES core graph transforms backend backend/reference)

@@ -124,4 +124,14 @@ void Engine::plan_schedule(std::optional<int64_t> last_iteration) {
   std::erase_if(programs_, [](const auto& entry) { return std::get<0>(entry.first) == Task::train; });
 }
 
+void Engine::require_live_schedule() const {
+  const std::optional<Schedule>& schedule = settings_.optimizer.value().schedule;
+  if (!schedule || schedule->decay != Decay::cosine || final_factor(*schedule) > 0) return;
+  if (iterations() - schedule->warmup_steps < schedule->decay_steps) return;
+  fail(
+      "the cosine schedule has ended after {} steps, so the learning rate is 0 and nothing would be learnt; "
+      "give a new schedule or optimizer",
+      iterations());
+}
+
 }  // namespace fulltilt

@@ -46,6 +46,8 @@ class Engine {
   double scheduled_learning_rate() const;
   /// Makes a schedule that has no length of its own end at this iteration.
   void plan_schedule(std::optional<int64_t> last_iteration);
+  /// Throws if the schedule has already fallen to zero for good, so that no step would change anything.
+  void require_live_schedule() const;
 
   /// Over all calls of `fit`, so that each goes on to new orders of the examples.
   int64_t epochs_trained = 0;

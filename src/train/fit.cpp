@@ -56,6 +56,7 @@ class FitLoop final : public Training {
     plan();
     engine.plan_schedule(run_.progress.total_steps ? std::optional(run_.first_iteration + *run_.progress.total_steps)
                                                    : std::nullopt);
+    if (!resumes) engine.require_live_schedule();
     if (resumes) {
       engine.state().set_all(folder_->resume_point().value().device);
       engine.state().lead_model(engine.settings());

@@ -111,6 +111,7 @@ Metric read_score(const Json& entry, const NameTable<Score>& known, std::string_
   read_option(options, "name", metric.name);
   options.take("dtype");
   options.expect("axis", -1);
+  if (takes_class_numbers(metric.score)) options.expect("label_smoothing", 0);
   if (options.take("reduction") != "mean") options.expect("reduction", "sum_over_batch_size");
   for_each_field(metric.score, [&](const char* key, auto& value) { read_option(options, key, value); });
   options.refuse_the_rest();

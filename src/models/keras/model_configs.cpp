@@ -165,7 +165,11 @@ Json write_model_config(const Model& model) {
   for (const auto& input : contents.architecture.inputs)
     config["layers"].push_back(write_input(input.example, input.name));
   for (const auto& [name, layer] : contents.architecture.layers) config["layers"].push_back(write_layer(layer, name));
-  if (contents.is_sequential) return keras_object("keras", "Sequential", config);
+  if (contents.is_sequential) {
+    Json root = keras_object("keras", "Sequential", config);
+    root["build_config"] = {{"input_shape", write_shape(contents.outline.shapes[0])}};
+    return root;
+  }
   write_wiring(contents, config);
   Json root = keras_object("keras.src.models.functional", "Functional", config);
   root["registered_name"] = "Functional";

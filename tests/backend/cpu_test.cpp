@@ -1,0 +1,85 @@
+#include <cmath>
+#include <limits>
+
+#include "backend/cpu/cpu_backend.h"
+#include "backend/cpu/fusion.h"
+#include "backend/reference/reference_backend.h"
+#include "check/agreement.h"
+#include "core/files.h"
+#include "graph/primitives.h"
+#include "testing.h"
+#include "transforms/transforms.h"
+
+namespace fulltilt::test {
+namespace {
+
+Tensor floats(const Shape& shape) { return parameter({DType::float32, shape}); }
+
+TEST(CpuFusion, AProductTakesItsBiasAndActivationAlong) {
+  const std::vector p{floats({32, 20}), floats({20, 64}), floats({64})};
+  EXPECT_EQ(cpu::fuse(simplify({p, {relu(matmul(p[0], p[1]) + p[2])}}), 0).size(), 1);
+}
+
+TEST(CpuFusion, AnUpdateOfSeveralSlotsIsOneLoop) {
+  const std::vector p{floats({999}), floats({999}), floats({999})};
+  const Tensor m = (0.9 * p[1]) + p[2];
+  const std::vector<cpu::Group> groups = cpu::fuse(simplify({p, {p[0] - m, m, sum(square(m))}}), 2);
+  ASSERT_EQ(groups.size(), 1);
+  EXPECT_EQ(groups[0].outputs.size(), 3);
+}
+
+TEST(CpuFunctions, AreRightToAFewUnitsInTheLastPlaceOverTheirWholeRange) {
+  std::vector<float> values;
+  for (int step = -1200; step <= 1200; ++step) {
+    for (const float sign : {1.0F, -1.0F})
+      values.push_back(sign * std::exp2(static_cast<float>(step) / (std::abs(step) < 700 ? 100.0F : 10.0F)));
+  }
+  const Array x({std::ssize(values)}, values);
+  const Tensor p = floats(x.shape());
+  for (const Op op : {Op::Exp, Op::Expm1, Op::Log, Op::Log1p, Op::Tanh, Op::Erf, Op::Logistic, Op::Sqrt, Op::Rsqrt}) {
+    const Program program{{{p}, {apply(op, {p})}}};
+    const Array got = run_once(*cpu::make_backend(1), program, {x})[0];
+    const Array expected = run_once(*reference::make_backend(), program, {x})[0];
+    for (int64_t i = 0; i < x.size(); ++i) {
+      const double a = got.at(i);
+      const double b = expected.at(i);
+      const double allowed = (5e-7 * std::abs(b)) + (2 * std::numeric_limits<float>::min());
+      ASSERT_TRUE(a == b || std::abs(a - b) <= allowed || (std::isnan(a) && std::isnan(b)))
+          << name(op) << "(" << x.at(i) << ") is " << a << ", not " << b;
+    }
+  }
+}
+
+TEST(CpuThreads, DoNotChangeWhatGeneratedKernelsCompute) {
+  const std::vector p{floats({301, 257}), floats({257, 129})};
+  const Tensor y = tanh(matmul(p[0], p[1]));
+  const Program program{{p, {y, sum(y), sum(exp(p[0]), {0})}}};
+  const std::vector arguments{random_floats(p[0].shape(), 1), random_floats(p[1].shape(), 2)};
+  const std::vector<Array> expected = run_once(*cpu::make_backend(1), program, arguments);
+  for (const int threads : {2, 3, 7}) EXPECT_EQ(run_once(*cpu::make_backend(threads), program, arguments), expected);
+}
+
+TEST(CpuDenormals, AreFlushedInsideAndNotOutside) {
+  const Tensor p = floats({});
+  const volatile float tiny = std::numeric_limits<float>::min();
+  EXPECT_EQ(run_once(*cpu::make_backend(2), {{{p}, {p * 0.25}}}, {Array::scalar<float>(tiny)})[0].at(0), 0);
+  EXPECT_GT(tiny * 0.25F, 0);
+}
+
+TEST(CpuCache, SurvivesDamageToItsFiles) {
+  const Tensor p = floats({3});
+  const Program program{{{p}, {p * 41.5}}};
+  const Array x({3}, std::vector<float>{0, 2, 4});
+  run_once(*cpu::make_backend(1), program, {x});
+  int damaged = 0;
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(std::getenv("FULLTILT_CACHE"))) {
+    if (!entry.is_regular_file()) continue;
+    std::filesystem::resize_file(entry.path(), entry.file_size() / 2);
+    ++damaged;
+  }
+  EXPECT_GT(damaged, 0);
+  EXPECT_THAT(values_of(run_once(*cpu::make_backend(1), program, {x})[0]), ElementsAre(0, 83, 166));
+}
+
+}  // namespace
+}  // namespace fulltilt::test

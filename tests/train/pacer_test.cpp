@@ -1,0 +1,30 @@
+#include "train/pacer.h"
+
+#include "testing.h"
+
+namespace fulltilt::test {
+namespace {
+
+/// Where the pacer settles on a device with these costs.
+int64_t settled(Pacer pacer, double launch_seconds, double step_seconds, int64_t capacity = 4096) {
+  for (int i = 0; i < 20; ++i)
+    pacer.observe(pacer.steps(), launch_seconds + (static_cast<double>(pacer.steps()) * step_seconds), capacity);
+  return pacer.steps();
+}
+
+TEST(Pacer, KeepsLaunchesUnderOnePercentAndExecutionsUnderATenthOfASecond) {
+  for (const double step : {2e-5, 1e-4, 3e-3, 2e-2}) {
+    const double seconds = static_cast<double>(settled(Pacer(automatic), 2e-4, step)) * step;
+    EXPECT_LT(seconds, 0.1);
+    EXPECT_LT(2e-4 / seconds, 0.01);
+  }
+}
+
+TEST(Pacer, TakesOneStepOfALargeModel) { EXPECT_EQ(settled(Pacer(automatic), 1e-4, 0.7), 1); }
+
+TEST(Pacer, StaysWithinWhatAProgramHolds) { EXPECT_EQ(settled(Pacer(automatic), 1e-4, 1e-5, 100), 100); }
+
+TEST(Pacer, LeavesAnExplicitSettingAlone) { EXPECT_EQ(settled(Pacer(7), 1e-4, 3), 7); }
+
+}  // namespace
+}  // namespace fulltilt::test

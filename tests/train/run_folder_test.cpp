@@ -1,0 +1,128 @@
+#include <cmath>
+
+#include "core/files.h"
+#include "testing.h"
+
+namespace fulltilt::test {
+namespace {
+
+namespace fs = std::filesystem;
+
+class RunFolders : public OnEachDevice {
+ protected:
+  /// A new model and a new trainer each time, as a new process would have.
+  History fit(const fs::path& folder, ExistingRun existing, const std::function<void(FitOptions&)>& change = {}) const {
+    const Model model = sequential({5}, {Dense{8}, BatchNormalization{}, Dropout{0.2}, Dense{3, Activation::softmax}});
+    FitOptions options{.epochs = 4,
+                       .batch_size = 8,
+                       .validation = Dataset(random_floats({20, 5}, 2), random_labels(20, 3, 2)),
+                       .callbacks = {reduce_lr_on_plateau({.factor = 0.5, .patience = 1, .min_delta = 10}),
+                                     early_stopping({.patience = 9, .restore_best_weights = true})},
+                       .run = RunOptions{folder, existing, 5}};
+    if (change) change(options);
+    return Trainer(
+               model,
+               {.optimizer = adam(0.01), .loss = SparseCategoricalCrossentropy{}, .hardware = {.device = GetParam()}})
+        .fit(data, options);
+  }
+
+  static void expect_same_run(const fs::path& a, const fs::path& b) {
+    for (const char* name : {"history.csv", "steps.csv", "model.keras"})
+      EXPECT_TRUE(read_file(a / name) == read_file(b / name)) << name;
+  }
+
+  static std::function<void(FitOptions&)> crash_at(int64_t step) {
+    return [step](FitOptions& options) {
+      options.callbacks.push_back({.on_step = [](Training& /*training*/) { throw Error("crash"); }, .interval = step});
+    };
+  }
+
+  Dataset data{random_floats({61, 5}, 1), random_labels(61, 3, 1)};
+  fs::path whole = scratch_folder();
+  fs::path broken = scratch_folder();
+};
+FULLTILT_ON_EACH_DEVICE(RunFolders);
+
+TEST_P(RunFolders, ARunThatCrashesResumesToTheSameBits) {
+  fit(whole, ExistingRun::refuse);
+  for (const int64_t step : {3, 7, 9, 17, 24}) {
+    EXPECT_EQ(error_of([&] { fit(broken, ExistingRun::resume, crash_at(step)); }), "crash");
+    EXPECT_THAT(error_of([&] { load_model(broken); }), HasSubstr("did not end"));
+  }
+  const History history = fit(broken, ExistingRun::resume);
+  EXPECT_EQ(std::tuple(history.progress.steps, history.progress.examples, history.step_losses.size()),
+            std::tuple(32, 244, 12));
+  expect_same_run(whole, broken);
+}
+
+TEST_P(RunFolders, ARunThatIsInterruptedAtAnyPointResumesToTheSameBits) {
+  fit(whole, ExistingRun::refuse);
+  int runs = 0;
+  for (int patience = 1;
+       fit(broken, ExistingRun::resume,
+           [&](FitOptions& options) { options.interrupted = [left = patience]() mutable { return left-- <= 0; }; })
+           .interrupted;
+       ++patience) {
+    ++runs;
+  }
+  EXPECT_GT(runs, 3);
+  expect_same_run(whole, broken);
+}
+
+TEST_P(RunFolders, AShortRunCanBeMadeLonger) {
+  fit(whole, ExistingRun::refuse);
+  for (const int64_t steps : {11, 16})
+    fit(broken, ExistingRun::resume, [&](FitOptions& options) { options.steps = steps; });
+  fit(broken, ExistingRun::resume);
+  expect_same_run(whole, broken);
+  EXPECT_THAT(fit(broken, ExistingRun::resume).step_losses, ElementsAre());
+  expect_same_run(whole, broken);
+}
+
+TEST_P(RunFolders, ADamagedCheckpointGivesWayToTheOneBefore) {
+  fit(whole, ExistingRun::refuse);
+  error_of([&] { fit(broken, ExistingRun::resume, crash_at(12)); });
+  const fs::path newest = broken / "checkpoints/step-000000000010.safetensors";
+  std::string bytes = read_file(newest);
+  bytes.back() ^= 1;
+  write_file(newest, bytes);
+  ::testing::internal::CaptureStderr();
+  EXPECT_EQ(fit(broken, ExistingRun::resume).step_losses.size(), 24);
+  EXPECT_THAT(::testing::internal::GetCapturedStderr(), HasSubstr("checksum does not match"));
+  expect_same_run(whole, broken);
+}
+
+TEST_P(RunFolders, AreNeverReplacedByAccident) {
+  fit(whole, ExistingRun::refuse);
+  fs::copy(whole, broken, fs::copy_options::recursive);
+  EXPECT_THAT(error_of([&] { fit(whole, ExistingRun::refuse); }), HasSubstr("already holds a run"));
+  EXPECT_THAT(error_of([&] { fit(whole, ExistingRun::resume, [](FitOptions& options) { options.batch_size = 9; }); }),
+              HasSubstr("batch_size was 8, and is now 9"));
+  data = Dataset(random_floats({61, 5}, 9), random_labels(61, 3, 1));
+  EXPECT_THAT(error_of([&] { fit(whole, ExistingRun::resume); }), HasSubstr("data was float32[61, 5]"));
+  data = Dataset(random_floats({61, 5}, 9), random_floats({61, 2}, 1));
+  EXPECT_THAT(error_of([&] { fit(whole, ExistingRun::overwrite); }), HasSubstr("not one class number"));
+  expect_same_run(whole, broken);
+
+  fs::remove(broken / "run.json");
+  EXPECT_THAT(error_of([&] { fit(broken, ExistingRun::resume); }), HasSubstr("a run would replace"));
+}
+
+TEST_P(RunFolders, ServeOneRunAtATime) {
+  const FolderLock other(whole);
+  EXPECT_THAT(error_of([&] { fit(whole, ExistingRun::overwrite); }), HasSubstr("another run is using"));
+}
+
+TEST_P(RunFolders, KeepTheLastGoodCheckpointWhenTheLossTurnsNaN) {
+  Array x = random_floats({61, 5}, 1);
+  x.mutable_values<float>()[50 * 5] = NAN;
+  data = Dataset(x, random_labels(61, 3, 1));
+  const std::string message =
+      error_of([&] { fit(whole, ExistingRun::refuse, [](FitOptions& options) { options.shuffle = false; }); });
+  EXPECT_THAT(message, HasSubstr("the loss became NaN at step 7: example 50 of the data holds a NaN"));
+  EXPECT_TRUE(fs::exists(whole / "checkpoints/step-000000000005.safetensors"));
+  EXPECT_EQ(std::distance(fs::directory_iterator(whole / "checkpoints"), {}), 1);
+}
+
+}  // namespace
+}  // namespace fulltilt::test
