@@ -70,7 +70,7 @@ def test_idx_variants(clean_loss, dtype):
         ({"x": X.astype(object), "y": Y}, "array 'x': it holds pickled Python objects"),
         ({"x": X.astype("complex64"), "y": Y}, "not real numbers"),
         ({"x": X, "y": Y.astype("int64") << 40}, "element 1 is 1099511627776, which does not fit"),
-        ({"x": np.where(X == X[7, 0, 0], np.nan, X)[7:], "y": Y[7:]}, "example 0 holds a NaN"),
+        ({"x": np.where(X[7, 0, 0] == X, np.nan, X)[7:], "y": Y[7:]}, "example 0 holds a NaN"),
         ({"x": X[:0], "y": Y[:0]}, "has no examples"),
         ({"x": X, "y": Y - 1}, "example 0 has the label -1, which is out of range"),
         (

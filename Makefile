@@ -1,0 +1,61 @@
+# Each target first installs whatever it is missing; see tools/setup.
+FASHION_MNIST := /usr/share/datasets/fashion-mnist
+FULLTILT := build/release/bin/fulltilt
+PYTHON := .venv/bin/python
+JOBS ?= $(shell nproc)
+# For example CMAKE_FLAGS=-DFULLTILT_WARNINGS_AS_ERRORS=ON, or BENCH_FLAGS="--workloads cnn".
+CMAKE_FLAGS ?=
+BENCH_FLAGS ?=
+
+# $(call build,PRESET,WITH_TESTS)
+define build
+	cmake --preset $(1) --log-level=WARNING -DFULLTILT_BUILD_TESTS=$(2) $(CMAKE_FLAGS) >/dev/null
+	cmake --build --preset $(1) --parallel $(JOBS)
+endef
+
+.PHONY: build demo test test-peers test-sanitized bench lint format clean
+.NOTPARALLEL:
+
+build:
+	tools/setup build
+	$(call build,release,OFF)
+
+demo:
+	tools/setup demo
+	$(call build,release,OFF)
+	$(FULLTILT) train convnet --data $(FASHION_MNIST) --epochs 3 --batch-size 128 --out runs/demo --overwrite
+	$(FULLTILT) evaluate runs/demo --data $(FASHION_MNIST) --batch-size 128
+
+test:
+	tools/setup test
+	$(call build,release,ON)
+	ctest --preset release
+	$(PYTHON) -m pytest
+
+# The comparisons with Keras again, with TensorFlow under it.
+test-peers:
+	tools/setup peers
+	$(call build,release,ON)
+	KERAS_BACKEND=tensorflow $(PYTHON) -m pytest tests/cli/test_keras.py
+
+test-sanitized:
+	tools/setup test
+	$(call build,sanitize,ON)
+	ctest --preset sanitize
+
+bench:
+	tools/setup peers
+	$(call build,release,ON)
+	$(PYTHON) bench/side_by_side.py $(BENCH_FLAGS)
+
+lint:
+	tools/setup lint
+	$(call build,release,ON)
+	$(PYTHON) tools/lint.py
+
+format:
+	tools/setup lint
+	$(PYTHON) tools/lint.py --format
+
+clean:
+	rm -rf build
