@@ -22,7 +22,8 @@ Model open_model(const std::string& name) {
 TrainerOptions trainer_options(const Arguments& arguments, const Model& model) {
   TrainerOptions options = arguments.trainer;
   const auto fit_to_model = [&](Score& score) {
-    const bool from_logits = model.output_activation() == Activation::linear;
+    const Activation last = model.output_activation();
+    const bool from_logits = last == Activation::linear || last == Activation::log_softmax;
     if (auto* loss = score.target<SparseCategoricalCrossentropy>()) loss->from_logits = from_logits;
     if (auto* loss = score.target<CategoricalCrossentropy>()) loss->from_logits = from_logits;
     if (auto* loss = score.target<BinaryCrossentropy>()) loss->from_logits = from_logits;

@@ -21,6 +21,19 @@ void stop_gently_on_signals() {
   for (const int number : {SIGINT, SIGTERM}) sigaction(number, &action, nullptr);
 }
 
+/// A run needs the model that it started from in order to be resumed, so it must not replace it.
+void require_other_folder(const Arguments& arguments) {
+  std::error_code ignored;
+  const std::filesystem::path out = arguments.out;
+  if (!out.empty() &&
+      (equivalent(out, arguments.model, ignored) || equivalent(out / "model.keras", arguments.model, ignored))) {
+    throw Error(
+        fmt::format("the run would replace {}, which it starts from; choose another --out, or repeat the first command "
+                    "with --resume and more --epochs",
+                    arguments.model));
+  }
+}
+
 struct TrainingData {
   Dataset train;
   std::optional<Dataset> validation;
@@ -69,8 +82,8 @@ std::vector<Callback> callbacks_for(const Arguments& arguments, const TrainingDa
   if (arguments.reduce_lr)
     callbacks.push_back(reduce_lr_on_plateau({.monitor = monitor, .patience = *arguments.reduce_lr}));
   if (arguments.early_stop) {
-    callbacks.push_back(
-        early_stopping({.monitor = monitor, .patience = *arguments.early_stop, .restore_best_weights = true}));
+    callbacks.push_back(early_stopping(
+        {.monitor = monitor, .patience = *arguments.early_stop, .restore_best_weights = true, .verbose = true}));
   }
   callbacks.push_back({.on_train_begin = [](Training& training) {
     if (const int64_t steps = training.progress().steps; steps > 0) announce("resume", "after step " + grouped(steps));
@@ -140,7 +153,10 @@ Json result_of(const Arguments& arguments, const Trainer& trainer, const History
 
 int train(const Arguments& arguments) {
   std::optional<Model> from_file;
-  if (!is_builtin(arguments.model)) from_file = open_model(arguments.model);
+  if (!is_builtin(arguments.model)) {
+    require_other_folder(arguments);
+    from_file = open_model(arguments.model);
+  }
   const TrainingData data = open_training_data(arguments);
   const Model model =
       from_file ? *from_file

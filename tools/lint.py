@@ -13,8 +13,8 @@ ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build/release"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "fulltilt-lint"
 CLANG_FORMAT = "clang-format-19"
-# The build's flags are GCC's, and Clang does not know them all.
-CLANG_TIDY = ["clang-tidy-19", "--quiet", "--extra-arg=-Wno-unknown-warning-option"]
+# Compiler warnings are left to the build, whose flags and standard library are GCC's.
+CLANG_TIDY = ["clang-tidy-19", "--quiet", "--extra-arg=-w"]
 RUFF = [sys.executable, "-m", "ruff"]
 
 

@@ -72,6 +72,8 @@ struct Callback {
   std::function<void(const Training&)> on_execution_end{};
   std::function<void(Training&)> on_epoch_end{};
   std::function<void(Training&)> on_train_end{};
+  /// If it affects the weights, its name and settings. A run can be resumed only with the same descriptions.
+  std::string description{};
 };
 
 /// On standard error: a live bar on a terminal, and a line for each epoch elsewhere.
@@ -91,6 +93,8 @@ struct EarlyStoppingOptions {
   int64_t patience = 0;
   double min_delta = 0;
   bool restore_best_weights = false;
+  /// Says on standard error when it stops the run, and which epoch's weights it restores.
+  bool verbose = false;
 };
 Callback early_stopping(const EarlyStoppingOptions& options = {});
 

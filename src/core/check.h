@@ -1,4 +1,4 @@
-// Raising a user's error or an internal fault.
+// Raising a user's error or an internal fault, and warning.
 #pragma once
 
 #include <fmt/core.h>
@@ -17,6 +17,11 @@ template <class... Args>
 
 [[noreturn]] inline void fault(std::string_view what) {
   throw InternalError(fmt::format("{} (this is a bug in Fulltilt; please report it)", what));
+}
+
+template <class... Args>
+void warn(fmt::format_string<Args...> format, Args&&... args) {
+  fmt::print(stderr, "warning: {}\n", fmt::format(format, std::forward<Args>(args)...));
 }
 
 /// Checks an invariant that no input should be able to break.

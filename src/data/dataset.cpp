@@ -10,13 +10,13 @@
 namespace fulltilt {
 namespace {
 
-/// The rows of each class, or all in one group where the targets are not classes.
+/// The rows of each class. They are all in one group where the targets are not classes, or hardly ever repeat.
 std::map<int32_t, std::vector<int32_t>> strata(const Examples& examples) {
   const auto classes = examples.targets.empty() ? std::nullopt : classes_of(examples.targets[0]);
   std::map<int32_t, std::vector<int32_t>> rows;
   const int64_t count = examples.count();
   for (int32_t row = 0; row < count; ++row) rows[classes ? (*classes)[row] : 0].push_back(row);
-  return rows;
+  return rows.size() > 1 && 2 * std::ssize(rows) > count ? strata({examples.inputs}) : rows;
 }
 
 Dataset subset(const Dataset& data, std::vector<int32_t> rows, std::string_view part) {
@@ -73,13 +73,15 @@ Splits hold_out(const Dataset& data, double fraction, uint64_t seed) {
     random.shuffle(rows);
     // Rounding the running total, and not each class's share, keeps the whole at the fraction.
     const int64_t total = std::ssize(kept) + std::ssize(held) + std::ssize(rows);
-    const auto split = rows.begin() + (std::llround(fraction * static_cast<double>(total)) - std::ssize(held));
+    const int64_t share = std::llround(fraction * static_cast<double>(total)) - std::ssize(held);
+    // Every class keeps an example to be trained on.
+    const auto split = rows.begin() + std::min(share, std::ssize(rows) - 1);
     held.insert(held.end(), rows.begin(), split);
     kept.insert(kept.end(), split, rows.end());
   }
-  if (kept.empty() || held.empty()) {
-    fail("holding out {} of the {} examples of {} leaves none {}", fraction, data.examples().count(), data.name(),
-         kept.empty() ? "to train on" : "for validation");
+  if (held.empty()) {
+    fail("holding out {} of the {} examples of {} leaves none for validation", fraction, data.examples().count(),
+         data.name());
   }
   return {subset(data, kept, "training"), subset(data, held, "validation")};
 }

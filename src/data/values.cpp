@@ -1,5 +1,7 @@
 #include "data/values.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -61,6 +63,16 @@ std::optional<int64_t> first_non_finite(const Array& array) {
   const auto found = std::ranges::find_if(values, [](float value) { return !std::isfinite(value); });
   if (found == values.end()) return std::nullopt;
   return array.shape().empty() ? 0 : (found - values.begin()) / example_size(array);
+}
+
+std::string describe_non_finite(const Dataset& data) {
+  if (data.is_stream()) return {};
+  for (const Array& array : all_arrays(data.examples())) {
+    if (const std::optional<int64_t> row = first_non_finite(array)) {
+      return fmt::format("example {} of {} holds a NaN or an infinity; fill in or drop such values", *row, data.name());
+    }
+  }
+  return {};
 }
 
 }  // namespace fulltilt

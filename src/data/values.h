@@ -38,5 +38,7 @@ std::optional<std::vector<int32_t>> classes_of(const Array& targets);
 
 /// The first example that holds a NaN or an infinity.
 std::optional<int64_t> first_non_finite(const Array& array);
+/// Names such an example, and says what to do. Empty if there is none, or if the data is a stream.
+std::string describe_non_finite(const Dataset& data);
 
 }  // namespace fulltilt

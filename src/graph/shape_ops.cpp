@@ -22,7 +22,7 @@ Tensor reduce(Op op, const Tensor& x, const Axes& given, bool keepdims) {
   if (given.empty()) return x;
   Axes axes = resolve_axes(given, x.rank());
   std::ranges::sort(axes);
-  const Tensor reduced = apply(op, {x}, axes);
+  Tensor reduced = apply(op, {x}, axes);
   if (!keepdims) return reduced;
   Shape shape = x.shape();
   for (const int64_t axis : axes) shape[axis] = 1;
@@ -33,11 +33,11 @@ Tensor reduce(Op op, const Tensor& x, const Axes& given, bool keepdims) {
 
 Tensor reshape(const Tensor& x, Shape shape) {
   if (const auto open = std::ranges::find(shape, -1); open != shape.end()) {
-    const Shape given = shape;
-    *open = 1;
-    const int64_t known = element_count(shape);
+    Shape others = shape;
+    others[open - shape.begin()] = 1;
+    const int64_t known = element_count(others);
     if (known == 0 || x.size() % known != 0)
-      fail("reshape: {} does not fill {}", to_string(x.type()), to_string(given));
+      fail("reshape: {} does not fill {}", to_string(x.type()), to_string(shape));
     *open = x.size() / known;
   }
   return shape == x.shape() ? x : apply(Op::Reshape, {x}, std::move(shape));

@@ -9,6 +9,9 @@
 namespace fulltilt {
 
 // These names are also those in a checkpoint.
+inline const std::string seed_name = "seed";
+/// How many training steps have been taken. Random numbers are keyed by it.
+inline const std::string step_count_name = "steps";
 inline const std::string weights_prefix = "weights/";
 inline const std::string optimizer_prefix = "optimizer/";
 inline const std::string iterations_name = optimizer_prefix + "iterations";

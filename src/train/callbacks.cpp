@@ -61,20 +61,32 @@ Callback early_stopping(const EarlyStoppingOptions& options) {
   require_patience(options.patience);
   const std::string key = "early_stopping/" + options.monitor.name;
   const Watch watch(options.monitor, options.min_delta);
-  Callback callback;
+  Callback callback{.description = fmt::format("early_stopping({}, patience {}, min_delta {}{})", options.monitor.name,
+                                               options.patience, options.min_delta,
+                                               options.restore_best_weights ? ", restores the best" : "")};
   callback.on_epoch_end = [=](Training& training) {
     CallbackState& state = training.state(key);
     const bool improved = watch.improved(training.logs(), state);
     if (options.restore_best_weights && (improved || state.arrays.empty())) {
+      state.numbers["kept_epoch"] = static_cast<double>(training.progress().epoch + 1);
       const Model model = training.model();
       for (const WeightInfo& weight : model.weights()) state.arrays[weight.name] = model.weight(weight.name);
     }
     double& waited = state.numbers["waited"];
     waited = improved ? 0 : waited + 1;
-    if (!improved && waited >= static_cast<double>(options.patience) && training.progress().epoch > 0) training.stop();
+    if (improved || waited < static_cast<double>(options.patience) || training.progress().epoch == 0) return;
+    state.numbers["stopped"] = 1;
+    training.stop();
   };
   callback.on_train_end = [=](Training& training) {
-    for (const auto& [name, value] : training.state(key).arrays) training.model().set_weight(name, value);
+    const CallbackState& state = training.state(key);
+    for (const auto& [name, value] : state.arrays) training.model().set_weight(name, value);
+    if (options.verbose && state.numbers.contains("stopped")) {
+      fmt::print(stderr, "stopped early after epoch {}, as {} no longer improves\n", training.progress().epoch,
+                 options.monitor.name);
+    }
+    if (options.verbose && !state.arrays.empty())
+      fmt::print(stderr, "keeping the weights of epoch {}\n", state.numbers.at("kept_epoch"));
   };
   return callback;
 }
@@ -84,7 +96,11 @@ Callback reduce_lr_on_plateau(const PlateauOptions& options) {
   if (!(options.factor >= 0 && options.factor < 1))
     fail("the plateau's factor must be from 0 to below 1, not {}", options.factor);
   const Watch watch(options.monitor, options.min_delta);
-  return {.on_epoch_end = [=](Training& training) {
+  Callback callback{.description = fmt::format(
+                        "reduce_lr_on_plateau({}, factor {}, patience {}, min_delta {}, cooldown {}, min_lr {})",
+                        options.monitor.name, options.factor, options.patience, options.min_delta, options.cooldown,
+                        options.min_lr)};
+  callback.on_epoch_end = [=](Training& training) {
     CallbackState& state = training.state("reduce_lr_on_plateau/" + options.monitor.name);
     double& waited = state.numbers["waited"];
     double& cooldown = state.numbers["cooldown"];
@@ -100,7 +116,8 @@ Callback reduce_lr_on_plateau(const PlateauOptions& options) {
       cooldown = static_cast<double>(options.cooldown);
       waited = 0;
     }
-  }};
+  };
+  return callback;
 }
 
 Callback model_checkpoint(const ModelCheckpointOptions& options) {

@@ -14,6 +14,11 @@ BufferPtr& DeviceState::buffer(const std::string& name, const TensorType& type) 
   return buffer;
 }
 
+void DeviceState::set(const std::string& name, const Array& value) {
+  buffers_[name] = backend_.upload(value);
+  on_host_[name] = value;
+}
+
 std::map<std::string, Array> DeviceState::get_all() const {
   std::map<std::string, Array> state;
   for (const auto& entry : buffers_) state.emplace(entry.first, get(entry.first));
@@ -23,6 +28,7 @@ std::map<std::string, Array> DeviceState::get_all() const {
 void DeviceState::set_all(const std::map<std::string, Array>& state) {
   follow_model();
   buffers_.clear();
+  on_host_.clear();
   for (const auto& [name, value] : state) set(name, value);
 }
 
@@ -32,6 +38,13 @@ void DeviceState::follow_model() {
   if (model_version_ == model_.version()) return;
   for (const WeightInfo& weight : model_.weights) set(weights_prefix + weight.name, model_.value(weight.name));
   model_version_ = model_.version();
+  const std::optional<Optimizer>& theirs = model_.settings.optimizer;
+  if (!shared_optimizer_ || !theirs || theirs->rule.index() != shared_optimizer_->rule.index()) return;
+  for (const auto& [name, value] : model_.optimizer_state) set(name, value);
+  // A file has no count of steps. Starting it from the iterations keeps dropout from repeating its masks.
+  if (!model_.optimizer_state.contains(step_count_name)) {
+    set(step_count_name, Array::scalar(static_cast<uint32_t>(get(iterations_name).at(0))));
+  }
 }
 
 void DeviceState::lead_model(const CompileSettings& settings) {
@@ -39,15 +52,9 @@ void DeviceState::lead_model(const CompileSettings& settings) {
   model_.fetch_newer = [this, &settings] { write_to_model(settings); };
 }
 
-void DeviceState::return_to_model() {
-  if (!leads_) return;
-  leads_ = false;
-  model_.fetch_newer = nullptr;
-  model_version_.reset();
-  std::erase_if(buffers_, [](const auto& entry) {
-    return entry.first.starts_with(optimizer_prefix) && entry.first != iterations_name &&
-           entry.first != learning_rate_name;
-  });
+void DeviceState::roll_back() {
+  buffers_.clear();
+  for (const auto& [name, value] : on_host_) buffers_[name] = backend_.upload(value);
 }
 
 void DeviceState::write_to_model(const CompileSettings& settings) {
@@ -55,13 +62,15 @@ void DeviceState::write_to_model(const CompileSettings& settings) {
   model_.settings = settings;
   model_.unsupported = {};
   model_.optimizer_state.clear();
-  for (const auto& [name, value] : get_all()) {
+  on_host_ = get_all();
+  for (const auto& [name, value] : on_host_) {
     if (name.starts_with(weights_prefix)) model_.set_value(name.substr(weights_prefix.size()), value);
-    if (name.starts_with(optimizer_prefix) && name != learning_rate_name) model_.optimizer_state.emplace(name, value);
+    if ((name.starts_with(optimizer_prefix) && name != learning_rate_name) || name == step_count_name)
+      model_.optimizer_state.emplace(name, value);
   }
   model_version_ = model_.version();
   double& rate = model_.settings.optimizer.value().learning_rate;
-  if (const double now = get(learning_rate_name).at(0); static_cast<float>(rate) != now) rate = now;
+  if (const double now = on_host_.at(learning_rate_name).at(0); static_cast<float>(rate) != now) rate = now;
 }
 
 }  // namespace fulltilt

@@ -9,7 +9,9 @@ namespace fulltilt {
 /// Copies go either way only when they are needed: to the model when it is looked at, and here before an execution.
 class DeviceState {
  public:
-  DeviceState(Backend& backend, ModelContents& model) : backend_(backend), model_(model) {}
+  /// With `shared_optimizer`, the model's optimizer state is followed too, for as long as it is for that kind.
+  DeviceState(Backend& backend, ModelContents& model, std::optional<Optimizer> shared_optimizer)
+      : backend_(backend), model_(model), shared_optimizer_(shared_optimizer) {}
   DeviceState(const DeviceState&) = delete;
   DeviceState& operator=(const DeviceState&) = delete;
   ~DeviceState();
@@ -17,7 +19,7 @@ class DeviceState {
   /// Zeros, if it was never set.
   BufferPtr& buffer(const std::string& name, const TensorType& type);
   Array get(const std::string& name) const { return backend_.download(*buffers_.at(name)); }
-  void set(const std::string& name, const Array& value) { buffers_[name] = backend_.upload(value); }
+  void set(const std::string& name, const Array& value);
   std::map<std::string, Array> get_all() const;
   /// Drops everything else, so the weights must be among `state`.
   void set_all(const std::map<std::string, Array>& state);
@@ -26,15 +28,18 @@ class DeviceState {
   void follow_model();
   /// Notes that the state here is now the newest, and was reached with `settings`, which must stay alive.
   void lead_model(const CompileSettings& settings);
-  /// Gives up all that the model has not fetched yet. The optimizer's slots start again from zero.
-  void return_to_model();
+  /// Undoes every step since the state was last set, or fetched by the model.
+  void roll_back();
 
  private:
   void write_to_model(const CompileSettings& settings);
 
   Backend& backend_;
   ModelContents& model_;
+  std::optional<Optimizer> shared_optimizer_;
   std::map<std::string, BufferPtr> buffers_;
+  /// Shares its memory with the model's copy.
+  std::map<std::string, Array> on_host_;
   std::optional<uint64_t> model_version_;
   bool leads_ = false;
 };

@@ -16,7 +16,7 @@ Engine::Engine(Model model, TrainerOptions options)
       settings_(model_.settings()),
       unsupported_(model_.contents().unsupported),
       backend_(open_backend(options_.hardware)),
-      state_(*backend_, model_.contents()) {
+      state_(*backend_, model_.contents(), options_.optimizer ? std::nullopt : settings_.optimizer) {
   const auto replace = [](auto& setting, const auto& given, std::string& unsupported) {
     setting = given;
     unsupported.clear();
@@ -36,14 +36,10 @@ Engine::Engine(Model model, TrainerOptions options)
   optimizer_ = settings_.optimizer;
   if (!optimizer_) return;
   validate(*optimizer_);
-  state_.buffer(iterations_name, {DType::int32, {}});
-  if (!options_.optimizer) {
-    for (const auto& [name, value] : model_.contents().optimizer_state) state_.set(name, value);
-  }
+  state_.set(iterations_name, Array::scalar<int32_t>(0));
   set_learning_rate(optimizer_->learning_rate);
   const std::vector seed{static_cast<uint32_t>(options_.seed), static_cast<uint32_t>(options_.seed >> 32)};
   state_.set(seed_name, Array({2}, seed));
-  state_.set(step_count_name, Array::scalar(static_cast<uint32_t>(iterations())));
 }
 
 void Engine::require_settings(Task task) const {
@@ -53,7 +49,7 @@ void Engine::require_settings(Task task) const {
   };
   if (task == Task::predict) return;
   if (task == Task::train) {
-    require(unsupported_.optimizer, "another optimizer");
+    require(unsupported_.optimizer, "another optimizer or schedule");
     if (!optimizer_) fail("there is no optimizer: the model was not compiled with one, and none was given");
   }
   require(unsupported_.loss, "another loss");
@@ -126,12 +122,17 @@ void Engine::plan_schedule(std::optional<int64_t> last_iteration) {
 
 void Engine::require_live_schedule() const {
   const std::optional<Schedule>& schedule = settings_.optimizer.value().schedule;
-  if (!schedule || schedule->decay != Decay::cosine || final_factor(*schedule) > 0) return;
-  if (iterations() - schedule->warmup_steps < schedule->decay_steps) return;
-  fail(
-      "the cosine schedule has ended after {} steps, so the learning rate is 0 and nothing would be learnt; "
-      "give a new schedule or optimizer",
-      iterations());
+  if (!schedule || schedule->decay == Decay::constant || iterations() - schedule->warmup_steps < schedule->decay_steps)
+    return;
+  const double rate = scheduled_learning_rate();
+  if (schedule->decay == Decay::cosine && final_factor(*schedule) == 0) {
+    fail(
+        "the cosine schedule has ended after {} steps, so the learning rate is 0 and nothing would be learnt; "
+        "give a new schedule or optimizer",
+        iterations());
+  }
+  if (rate < 0.02 * learning_rate())
+    warn("after {} steps, the schedule has brought the learning rate down to {:.2g}", iterations(), rate);
 }
 
 }  // namespace fulltilt

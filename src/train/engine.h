@@ -46,12 +46,19 @@ class Engine {
   double scheduled_learning_rate() const;
   /// Makes a schedule that has no length of its own end at this iteration.
   void plan_schedule(std::optional<int64_t> last_iteration);
-  /// Throws if the schedule has already fallen to zero for good, so that no step would change anything.
+  /// Throws if the schedule has already fallen to zero for good, and warns if it has nearly.
   void require_live_schedule() const;
 
   /// Over all calls of `fit`, so that each goes on to new orders of the examples.
   int64_t epochs_trained = 0;
   bool is_fitting = false;
+  /// How the latest run with a folder began.
+  struct RunStart {
+    std::filesystem::path folder;
+    std::string weights;
+    double learning_rate = 0;
+  };
+  RunStart run_start;
 
  private:
   using ProgramKey = std::tuple<Task, size_t, size_t, std::vector<std::pair<DType, Shape>>, int64_t, int64_t>;

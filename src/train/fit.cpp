@@ -48,6 +48,7 @@ class FitLoop final : public Training {
       validator_.emplace(engine, Task::test, *options.validation,
                          RunnerOptions{has_own_batches ? std::nullopt : options.batch_size});
     }
+    engine.state().follow_model();
     run_.first_iteration = engine.iterations();
     run_.first_epoch = engine.epochs_trained;
     if (options.run) folder_.emplace(*options.run, settings_of_run(engine, data, options));
@@ -69,6 +70,7 @@ class FitLoop final : public Training {
     while (run_.progress.steps_in_epoch > 0 || (!is_over() && run_.progress.epoch < epoch_limit())) {
       if (!train_epoch()) break;
     }
+    require_finite(engine_.state().get_all());
     notify(&Callback::on_train_end);
     if (folder_) begun_folder().finish(engine_.model());
     return {run_.epochs,   std::move(step_losses_),        run_.validation,
@@ -161,11 +163,12 @@ class FitLoop final : public Training {
     for (int64_t step = 0; step < execution.steps; ++step) step_losses_.push_back(execution.logged(step, column));
     const std::span<const float> losses = std::span(step_losses_).last(execution.steps);
     const auto bad = std::ranges::find_if(losses, [](float loss) { return !std::isfinite(loss); });
+    if (folder_) begun_folder().record_steps(progress.steps + 1, {losses.begin(), bad == losses.end() ? bad : bad + 1});
     if (bad != losses.end()) {
       diverge(fmt::format("the loss became {} at step {}", std::isnan(*bad) ? "NaN" : "infinite",
                           progress.steps + (bad - losses.begin()) + 1));
     }
-    if (folder_) begun_folder().record_steps(progress.steps + 1, losses);
+
     run_.epoch_sums.add(execution);
     logs_ = run_.epoch_sums.means();
     progress.steps += execution.steps;
@@ -180,6 +183,10 @@ class FitLoop final : public Training {
     if (validator_) {
       const Evaluation validation = evaluate_pass(*validator_, [this] { return is_interrupted(); });
       if (interrupted_) return false;
+      if (!std::isfinite(validation.logs.at("loss"))) {
+        if (!describe_non_finite(options_.validation.value()).empty()) keep_progress();
+        diverge(fmt::format("the validation loss became NaN or infinite by step {}", run_.progress.steps));
+      }
       for (const auto& [name, value] : validation.logs) logs_["val_" + name] = value;
       run_.validation = validation;
     }
@@ -206,24 +213,37 @@ class FitLoop final : public Training {
     start_clock();
     engine_.state().follow_model();
     const Checkpoint checkpoint{run_, engine_.state().get_all()};
-    for (const auto& [name, array] : checkpoint.device) {
-      if (first_non_finite(array))
-        diverge(fmt::format("'{}' became NaN or infinite by step {}", name, run_.progress.steps));
-    }
+    require_finite(checkpoint.device);
     begun_folder().save(checkpoint);
     read_clock();
   }
 
-  [[noreturn]] void diverge(const std::string& symptom) {
-    engine_.state().return_to_model();
-    const std::string_view kept = folder_ ? " The checkpoints from before it are kept." : "";
-    for (const Array& array : data_.is_stream() ? std::vector<Array>{} : all_arrays(data_.examples())) {
-      if (const std::optional<int64_t> row = first_non_finite(array)) {
-        fail("{}: example {} of {} holds a NaN or an infinity. Fill in or drop such values.{}", symptom, *row,
-             data_.name(), kept);
-      }
+  /// For a failure that is no fault of the weights.
+  void keep_progress() {
+    save_checkpoint();
+    engine_.model().contents().catch_up();
+  }
+
+  void require_finite(const std::map<std::string, Array>& state) {
+    for (const auto& [name, array] : state) {
+      if (first_non_finite(array))
+        diverge(fmt::format("'{}' became NaN or infinite by step {}", name, run_.progress.steps));
     }
-    fail("{}. Lower the learning rate, clip the gradients, or scale the inputs.{}", symptom, kept);
+  }
+
+  /// Goes back to the last checkpoint and makes it the run's model, or failing that to what the model last held.
+  [[noreturn]] void diverge(const std::string& symptom) {
+    std::string cause = describe_non_finite(data_);
+    if (cause.empty() && options_.validation) cause = describe_non_finite(*options_.validation);
+    if (cause.empty()) cause = "lower the learning rate, clip the gradients, or scale the inputs";
+    engine_.state().roll_back();
+    const std::optional<Checkpoint> last_good = folder_ ? begun_folder().newest_checkpoint() : std::nullopt;
+    if (!last_good) fail("{}: {}", symptom, cause);
+    engine_.state().set_all(last_good->device);
+    engine_.state().lead_model(engine_.settings());
+    folder_->finish(engine_.model());
+    fail("{}: {}. {} holds the model of step {}, which a new run can start from.", symptom, cause,
+         options_.run.value().folder.string(), last_good->run.progress.steps);
   }
 
   // The clock counts from `start_clock` to each `read_clock`, less any compilation in between.

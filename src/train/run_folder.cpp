@@ -113,15 +113,20 @@ void RunFolder::find_resume_point() {
   }
   if (files.empty()) return;
   require_same_settings(options_.folder, settings_);
+  resume_point_ = newest_checkpoint();
+}
+
+std::optional<Checkpoint> RunFolder::newest_checkpoint() const {
+  const std::vector<fs::path> files = checkpoints();
   for (const fs::path& file : files | std::views::reverse) {
     try {
-      resume_point_ = read_checkpoint(file);
-      return;
+      return read_checkpoint(file);
     } catch (const Error& error) {
       if (file == files.front()) fail("{}. No checkpoint opens; pass --overwrite to start again.", error.what());
-      fmt::print(stderr, "warning: {}; trying the checkpoint before it\n", error.what());
+      warn("{}; trying the checkpoint before it", error.what());
     }
   }
+  return std::nullopt;
 }
 
 void RunFolder::begin(const RunState& run) {

@@ -22,6 +22,8 @@ class RunFolder {
   void record_steps(int64_t first_step, std::span<const float> losses);
   void record_epochs(const std::vector<Logs>& epochs) const;
   void save(const Checkpoint& checkpoint);
+  /// Passes over damaged ones, with a warning. Throws if all are.
+  std::optional<Checkpoint> newest_checkpoint() const;
   void finish(const Model& model) const;
 
  private:

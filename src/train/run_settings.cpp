@@ -4,6 +4,7 @@
 
 #include "data/values.h"
 #include "formats/json.h"
+#include "models/keras/compile_configs.h"
 #include "models/keras/model_configs.h"
 
 namespace fulltilt {
@@ -30,21 +31,36 @@ std::string list(const Range& items, const Describe& describe_item) {
   return text.empty() ? "none" : text;
 }
 
+/// A trainer that resumes its own run has moved on from where that started, so it remembers.
+const Engine::RunStart& start_of_run(Engine& engine, const RunOptions& run) {
+  if (run.existing != ExistingRun::resume || engine.run_start.folder != run.folder) {
+    std::vector<Array> weights;
+    for (const WeightInfo& weight : engine.model().weights()) weights.push_back(engine.model().weight(weight.name));
+    engine.run_start = {run.folder, "checksum " + checksum(weights), engine.learning_rate()};
+  }
+  return engine.run_start;
+}
+
 }  // namespace
 
-RunSettings settings_of_run(const Engine& engine, const Dataset& data, const FitOptions& options) {
+RunSettings settings_of_run(Engine& engine, const Dataset& data, const FitOptions& options) {
+  const Engine::RunStart& start = start_of_run(engine, options.run.value());
   Optimizer optimizer = engine.optimizer();
-  const double rate = engine.learning_rate();
-  if (static_cast<float>(optimizer.learning_rate) != rate) optimizer.learning_rate = rate;
+  if (static_cast<float>(optimizer.learning_rate) != start.learning_rate) optimizer.learning_rate = start.learning_rate;
   const CompileSettings& settings = engine.settings();
+  std::vector<Callback> described = options.callbacks;
+  std::erase_if(described, [](const Callback& callback) { return callback.description.empty(); });
   return {
       {"model", describe(engine.model())},
+      {"initial_weights", start.weights},
       {"data", describe(data)},
       {"validation", options.validation ? describe(*options.validation) : "none"},
       {"optimizer", to_string(optimizer)},
       {"schedule", optimizer.schedule ? to_string(*optimizer.schedule) : "none"},
-      {"loss", name_of(settings.loss)},
-      {"metrics", list(settings.metrics, [](const Metric& metric) { return metric.name; })},
+      {"loss", keras::describe_score(settings.loss)},
+      {"metrics", list(settings.metrics,
+                       [](const Metric& metric) { return metric.name + ":" + keras::describe_score(metric.score); })},
+      {"callbacks", list(described, [](const Callback& callback) { return callback.description; })},
       {"step", engine.options().train_step ? "custom" : "default"},
       {"class_weight",
        list(options.class_weight, [](const auto& entry) { return fmt::format("{}={}", entry.first, entry.second); })},

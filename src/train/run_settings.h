@@ -6,6 +6,6 @@
 namespace fulltilt {
 
 /// The device, the threads and the run's length are not among them.
-RunSettings settings_of_run(const Engine& engine, const Dataset& data, const FitOptions& options);
+RunSettings settings_of_run(Engine& engine, const Dataset& data, const FitOptions& options);
 
 }  // namespace fulltilt

@@ -6,10 +6,6 @@
 
 namespace fulltilt {
 
-inline const std::string seed_name = "seed";
-/// How many training steps have been taken. Random numbers are keyed by it.
-inline const std::string step_count_name = "steps";
-
 class StepTracer final : public Step, private Environment {
  public:
   /// `settings` has an optimizer if the mode is training.

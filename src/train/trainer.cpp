@@ -1,7 +1,9 @@
+#include <cmath>
 #include <cstring>
 
 #include "core/check.h"
 #include "core/integers.h"
+#include "data/values.h"
 #include "train/fit.h"
 #include "train/runner.h"
 
@@ -61,7 +63,10 @@ History Trainer::fit(const Dataset& data, const FitOptions& options) { return fu
 
 Evaluation Trainer::evaluate(const Dataset& data, const PassOptions& options) {
   Runner runner(*engine_, Task::test, data, {options.batch_size});
-  return evaluate_pass(runner);
+  Evaluation evaluation = evaluate_pass(runner);
+  const std::string cause = std::isfinite(evaluation.logs.at("loss")) ? "" : describe_non_finite(data);
+  if (!cause.empty()) fail("the loss is not a number: {}", cause);
+  return evaluation;
 }
 
 std::vector<Array> Trainer::predict(const Dataset& data, const PassOptions& options) {

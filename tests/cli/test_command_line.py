@@ -81,7 +81,8 @@ def test_flags_reach_the_run():
     assert_array_equal(read_csv("run/history.csv")["learning_rate"], [0.25] * 3)
     settings = json.loads(Path("run/run.json").read_text())["settings"]
     assert (settings["optimizer"], settings["seed"]) == ("sgd,learning_rate=0.25,momentum=0.5", "3")
-    assert result_of("train mlp --data data.npz --epochs 50 --lr 0 --early-stop 2")["steps"] == 21
+    report = run("train mlp --data data.npz --epochs 50 --lr 0 --early-stop 2").stderr
+    assert "stopped early after epoch 3, as val_loss no longer improves\nkeeping the weights of epoch 1" in report
 
 
 def test_a_run_folder_needs_resume_or_overwrite():
@@ -96,6 +97,7 @@ def test_a_run_folder_needs_resume_or_overwrite():
 
 def test_training_on_from_a_finished_decay_is_not_silently_idle():
     run("train mlp --data data.npz --out run")
+    assert "which it starts from" in error_of("train run --data data.npz --out run --overwrite")
     assert "schedule has ended" in error_of("train run --data data.npz --out more")
     assert result_of("train run --data data.npz --out more --schedule cosine")["steps"] == 7
 

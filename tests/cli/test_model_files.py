@@ -97,8 +97,27 @@ def test_unsupported_compile_settings_matter_only_when_used():
     assert result_of(command)["steps"] == 1
 
 
-def test_a_loss_from_the_command_line_takes_logits_when_the_model_gives_them():
-    model = models.dense()
+def test_a_users_function_is_not_taken_for_its_namesake():
+    def mse(y_true, y_pred):
+        return keras.ops.abs(y_true - y_pred)
+
+    model = models.dense(1)
+    model.compile("sgd", mse)
+    model.save("model.keras")
+    assert "the loss mse is Python code" in error_of("train model.keras --data data.npz")
+
+
+def test_an_unknown_schedule_can_be_replaced_alone():
+    model = models.dense(1)
+    model.compile(keras.optimizers.SGD(keras.optimizers.schedules.PolynomialDecay(0.25, 9), momentum=0.5), "mse")
+    model.save("model.keras")
+    assert "PolynomialDecay is unknown" in error_of("train model.keras --data data.npz")
+    assert "sgd,learning_rate=0.25,momentum=0.5" in run("train model.keras --data data.npz --schedule cosine").stderr
+
+
+@pytest.mark.parametrize("activation", [None, "log_softmax"])
+def test_a_loss_from_the_command_line_takes_logits_when_the_model_gives_them(activation):
+    model = models.dense(activation=activation)
     model.save("model.keras")
     flags = "--data data.npz --loss sparse_categorical_crossentropy"
     expected = keras.losses.SparseCategoricalCrossentropy(from_logits=True)(Y, model(X))

@@ -11,8 +11,8 @@ namespace {
 
 TEST(HoldOut, PartitionsTheExamplesAndKeepsEachClassesShare) {
   EXPECT_TRUE(rc::check([] {
-    const int count = *rc::gen::inRange(20, 300);
-    const double fraction = *rc::gen::inRange(10, 90) / 100.0;
+    const int count = *rc::gen::inRange(150, 400);
+    const double fraction = *rc::gen::inRange(10, 80) / 100.0;
     std::vector<int32_t> ids(count);
     std::iota(ids.begin(), ids.end(), 0);
     const Array labels = random_labels(count, *rc::gen::inRange(1, 6), count);
@@ -28,6 +28,14 @@ TEST(HoldOut, PartitionsTheExamplesAndKeepsEachClassesShare) {
                          (fraction * static_cast<double>(std::ranges::count(values_of(labels), label)))) <= 1.001);
     }
   }));
+}
+
+TEST(HoldOut, LeavesEveryClassAnExampleToBeTrainedOn) {
+  const Array labels({10}, std::vector{0, 0, 0, 0, 0, 0, 0, 1, 1, 2});
+  for (const double fraction : {0.25, 0.5, 0.9}) {
+    EXPECT_THAT(values_of(hold_out({labels, labels}, fraction).train.value().examples().targets[0]),
+                ::testing::IsSupersetOf({0, 1, 2}));
+  }
 }
 
 TEST(Datasets, RefuseArraysThatDisagree) {

@@ -50,6 +50,16 @@ TEST(Models, NameTheLayerThatDoesNotFit) {
               HasSubstr("is float32[1]"));
 }
 
+TEST(Models, AreSavedWithAFiniteRateHoweverLongTheWarmUp) {
+  const Model model = sequential({2}, {Dense{2}});
+  const Optimizer optimizer{.learning_rate = 0.25, .schedule = parse_schedule("exponential,warmup_steps=500")};
+  Trainer(model, {.optimizer = optimizer, .loss = MeanSquaredError{}})
+      .fit({random_floats({4, 2}, 1), random_floats({4, 2}, 2)});
+  const std::filesystem::path path = scratch_folder() / "model.keras";
+  model.save(path);
+  EXPECT_EQ(load_model(path).settings().optimizer.value().learning_rate, 0.25);
+}
+
 TEST(BuiltinModels, HaveThePublishedSizes) {
   const Dataset data(Array(TensorType{DType::uint8, {2, 28, 28}}), Array({2}, std::vector{0, 9}));
   EXPECT_EQ(builtin_model("convnet", data).parameter_count(), 421'738);

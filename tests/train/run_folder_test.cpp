@@ -98,6 +98,9 @@ TEST_P(RunFolders, AreNeverReplacedByAccident) {
   EXPECT_THAT(error_of([&] { fit(whole, ExistingRun::refuse); }), HasSubstr("already holds a run"));
   EXPECT_THAT(error_of([&] { fit(whole, ExistingRun::resume, [](FitOptions& options) { options.batch_size = 9; }); }),
               HasSubstr("batch_size was 8, and is now 9"));
+  EXPECT_THAT(
+      error_of([&] { fit(whole, ExistingRun::resume, [](FitOptions& options) { options.callbacks.pop_back(); }); }),
+      HasSubstr("callbacks was reduce_lr_on_plateau"));
   data = Dataset(random_floats({61, 5}, 9), random_labels(61, 3, 1));
   EXPECT_THAT(error_of([&] { fit(whole, ExistingRun::resume); }), HasSubstr("data was float32[61, 5]"));
   data = Dataset(random_floats({61, 5}, 9), random_floats({61, 2}, 1));
@@ -106,6 +109,23 @@ TEST_P(RunFolders, AreNeverReplacedByAccident) {
 
   fs::remove(broken / "run.json");
   EXPECT_THAT(error_of([&] { fit(broken, ExistingRun::resume); }), HasSubstr("a run would replace"));
+}
+
+TEST_P(RunFolders, KnowTheWeightsAndTheLossThatTheyStartedFrom) {
+  const auto trainer = [&](uint64_t seed, bool from_logits) {
+    return Trainer(
+        sequential({5}, {Dense{3}}, {.seed = seed}),
+        {.optimizer = sgd(), .loss = SparseCategoricalCrossentropy{from_logits}, .hardware = {.device = GetParam()}});
+  };
+  FitOptions options{.epochs = 1,
+                     .callbacks = {{.on_epoch_end = [](Training& training) { training.set_learning_rate(0.5); }}},
+                     .run = RunOptions{whole, ExistingRun::resume}};
+  Trainer first = trainer(1, true);
+  first.fit(data, options);
+  options.epochs = 2;
+  EXPECT_THAT(error_of([&] { trainer(2, true).fit(data, options); }), HasSubstr("initial_weights was"));
+  EXPECT_THAT(error_of([&] { trainer(1, false).fit(data, options); }), HasSubstr("from_logits=true, and is now"));
+  EXPECT_EQ(first.fit(data, options).step_losses.size(), 2);
 }
 
 TEST_P(RunFolders, ServeOneRunAtATime) {
@@ -120,6 +140,11 @@ TEST_P(RunFolders, KeepTheLastGoodCheckpointWhenTheLossTurnsNaN) {
   const std::string message =
       error_of([&] { fit(whole, ExistingRun::refuse, [](FitOptions& options) { options.shuffle = false; }); });
   EXPECT_THAT(message, HasSubstr("the loss became NaN at step 7: example 50 of the data holds a NaN"));
+  EXPECT_THAT(message, HasSubstr("holds the model of step 5"));
+  EXPECT_THAT(read_file(whole / "steps.csv"), ::testing::ContainsRegex("\n6,[0-9.]+\n7,-?nan\n$"));
+  fit(broken, ExistingRun::refuse,
+      [](FitOptions& options) { options = {.steps = 5, .batch_size = 8, .shuffle = false, .run = options.run}; });
+  EXPECT_EQ(weights_of(load_model(whole)), weights_of(load_model(broken)));
   EXPECT_TRUE(fs::exists(whole / "checkpoints/step-000000000005.safetensors"));
   EXPECT_EQ(std::distance(fs::directory_iterator(whole / "checkpoints"), {}), 1);
 }

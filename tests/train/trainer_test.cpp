@@ -132,11 +132,49 @@ TEST_P(Fitting, TwoTrainersOfOneModelSeeEachOthersWork) {
   EXPECT_EQ(weights_of(model), weights_of(alone));
 }
 
+TEST_P(Fitting, TrainersShareTheModelsOptimizerAndAFailedRunLeavesNoTraceInIt) {
+  const Dataset data(features, labels);
+  const auto started = [&] {
+    Model model = sequential({4}, {Dropout{0.5}, Dense{3, Activation::softmax}});
+    Trainer(model,
+            {.optimizer = adam(0.1), .loss = SparseCategoricalCrossentropy{}, .hardware = {.device = GetParam()}})
+        .fit(data);
+    return model;
+  };
+  const Model alone = started();
+  Trainer(alone, {.hardware = {.device = GetParam()}}).fit(data, {.epochs = 3, .shuffle = false});
+
+  const Model model = started();
+  Trainer first(model, {.hardware = {.device = GetParam()}});
+  Trainer second(model, {.hardware = {.device = GetParam()}});
+  first.fit(data, {.shuffle = false});
+  second.fit(data, {.shuffle = false});
+  const Dataset poisoned(Array({3, 4}, std::vector(12, NAN)), labels);
+  EXPECT_THAT(error_of([&] { second.fit(poisoned); }), HasSubstr("holds a NaN"));
+  second.fit(data, {.shuffle = false});
+  EXPECT_EQ(weights_of(model), weights_of(alone));
+}
+
+TEST(TrainerErrors, NameANaNThatTheTrainingLossDoesNotShow) {
+  const Dataset poisoned(Examples{{Array({3, 4}, std::vector(12, NAN))}, {labels}}, "the other data");
+  EXPECT_THAT(error_of_fit({features, labels}, {}, {.validation = poisoned}),
+              HasSubstr("example 0 of the other data holds a NaN"));
+  EXPECT_THAT(error_of([&] { Trainer(classifier(), {.loss = SparseCategoricalCrossentropy{}}).evaluate(poisoned); }),
+              HasSubstr("holds a NaN"));
+  const auto ruinous = [](Step& step, const Batch& /*batch*/) {
+    step.apply({full({4, 3}, NAN), full({3}, 0)});
+    step.log("loss", full({}, 1));
+  };
+  EXPECT_THAT(error_of_fit({features, labels}, {.train_step = ruinous}),
+              HasSubstr("'weights/dense/kernel' became NaN"));
+}
+
 TEST_P(Fitting, ARunThatDivergesLeavesNoNaNInTheModel) {
   const Model model = sequential({4}, {Dense{4}});
   Trainer trainer(model, {.optimizer = sgd(1e6), .loss = MeanSquaredError{}, .hardware = {.device = GetParam()}});
   EXPECT_THAT(error_of([&] { trainer.fit({features, features}, {.epochs = 50}); }),
-              HasSubstr("Lower the learning rate"));
+              HasSubstr("lower the learning rate"));
+  EXPECT_EQ(weights_of(model), weights_of(sequential({4}, {Dense{4}})));
   for (const double value : values_of(model.weight("dense/kernel"))) EXPECT_TRUE(std::isfinite(value));
   trainer.set_learning_rate(0.1);
   EXPECT_LT(trainer.fit({features, features}, {.epochs = 200}).epochs.back().at("loss"), 0.01);

@@ -108,7 +108,7 @@ std::optional<ValueId> InstructionList::folded_index(Op op, ValueId a, ValueId b
   return index(*result);
 }
 
-std::optional<ValueId> InstructionList::folded_logic(Op op, const std::vector<ValueId>& operands) {
+std::optional<ValueId> InstructionList::folded_logic(Op op, const std::vector<ValueId>& operands) const {
   const std::optional<bool> first = known_truth(operands[0]);
   if (op == Op::Select && first) return operands[*first ? 1 : 2];
   if (op != Op::And) return std::nullopt;

@@ -34,7 +34,7 @@ class InstructionList {
   std::optional<Range> range_of(const Affine& affine) const;
   Range range_of(const Instruction& instruction) const;
   std::optional<ValueId> folded_index(Op op, ValueId a, ValueId b);
-  std::optional<ValueId> folded_logic(Op op, const std::vector<ValueId>& operands);
+  std::optional<ValueId> folded_logic(Op op, const std::vector<ValueId>& operands) const;
 
   Shape extents_;
   std::vector<Instruction> instructions_;

@@ -14,7 +14,8 @@ namespace {
 template <class Key>
 void add_terms(std::map<Key, int64_t>& total, const std::map<Key, int64_t>& terms) {
   for (const auto& [key, multiple] : terms) {
-    if ((total[key] += multiple) == 0) total.erase(key);
+    total[key] += multiple;
+    if (total[key] == 0) total.erase(key);
   }
 }
 

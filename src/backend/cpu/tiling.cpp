@@ -79,7 +79,7 @@ ProductTiling tile_product(const Kernel& kernel, const Matrices& product, const 
   const int64_t most_rows = std::min<int64_t>((target.registers - tiling.tile_vectors - 1) / tiling.tile_vectors, 12);
   tiling.tile_rows = even_part(product.rows, most_rows);
 
-  constexpr int64_t block_floats = 16 * 1024;
+  constexpr int64_t block_floats = 16384;
   tiling.block_depth = even_part(product.depth, block_floats / tiling.panel_width());
   tiling.blocks = ceil_div(product.depth, tiling.block_depth);
 

@@ -34,6 +34,7 @@ void read_schedule(const Json& entry, Optimizer& optimizer, Problems& problems) 
   const std::string kind = entry.at("class_name");
   if ((kind != "CosineDecay" && kind != "ExponentialDecay") || !is_from_keras(entry, "optimizers")) {
     problems.push_back(fmt::format("the schedule {} is unknown", kind));
+    optimizer.learning_rate = entry.at("config").value("initial_learning_rate", optimizer.learning_rate);
     return;
   }
   Options options(entry.at("config"), "the schedule " + kind, problems);
@@ -58,7 +59,7 @@ void read_schedule(const Json& entry, Optimizer& optimizer, Problems& problems) 
   options.refuse_the_rest();
 }
 
-Optimizer read_optimizer(const Json& entry, Problems& problems) {
+Optimizer read_optimizer(const Json& entry, Problems& problems, Problems& schedule_problems) {
   const std::string kind = entry.at("class_name");
   const std::string_view* name = find_named(optimizer_classes, kind);
   if (name == nullptr || !is_from_keras(entry, "optimizers")) {
@@ -74,7 +75,7 @@ Optimizer read_optimizer(const Json& entry, Problems& problems) {
   if (const Json& rate = options.take("learning_rate"); rate.is_number()) {
     optimizer.learning_rate = rate;
   } else {
-    read_schedule(rate, optimizer, problems);
+    read_schedule(rate, optimizer, schedule_problems);
   }
   options.refuse_the_rest();
   validate(optimizer);
@@ -101,8 +102,13 @@ Metric read_score(const Json& entry, const NameTable<Score>& known, std::string_
   const std::string name = entry.is_string() ? entry : entry.at(is_function ? "config" : "class_name");
   const Score* found = find_named(known, snake_case(name));
   // The class Accuracy tests outputs for equality, which is not what the string means.
-  if (found == nullptr || name == "Accuracy" || (entry.is_object() && !is_function && !is_from_keras(entry, ""))) {
+  if (found == nullptr || name == "Accuracy") {
     problems.push_back(fmt::format("the {} {} is unknown", role, name));
+    return {};
+  }
+  // Older versions of Keras file their own functions under "builtins".
+  if (entry.is_object() && !is_from_keras(entry, "") && member(entry, "module") != "builtins") {
+    problems.push_back(fmt::format("the {} {} is Python code, which a model file never runs", role, name));
     return {};
   }
   Metric metric{name, *found};
@@ -158,6 +164,13 @@ void read_setting(T& setting, std::string& unsupported, const Read& read) {
   unsupported = fmt::format("{}", fmt::join(problems, "; "));
 }
 
+/// Keras's exponential has no warm-up, so it is started where it will follow the schedule after its own.
+double exponential_start(const Optimizer& optimizer) {
+  const Schedule& schedule = optimizer.schedule.value();
+  const double periods = static_cast<double>(schedule.warmup_steps) / static_cast<double>(schedule.decay_steps);
+  return optimizer.learning_rate * std::pow(final_factor(schedule), -periods);
+}
+
 Json write_learning_rate(const Optimizer& optimizer) {
   const double rate = optimizer.learning_rate;
   if (has_rate_variable(optimizer)) return rate;
@@ -166,11 +179,8 @@ Json write_learning_rate(const Optimizer& optimizer) {
   const double last = schedule.decay == Decay::constant ? 1 : final_factor(schedule);
   constexpr std::string_view module = "keras.optimizers.schedules";
   if (schedule.decay == Decay::exponential) {
-    // Keras's has no warm-up, so this is the curve that the schedule follows after its own.
-    const double start =
-        rate * std::pow(last, -static_cast<double>(schedule.warmup_steps) / static_cast<double>(steps));
     return keras_object(module, "ExponentialDecay",
-                        {{"initial_learning_rate", start},
+                        {{"initial_learning_rate", exponential_start(optimizer)},
                          {"decay_steps", steps},
                          {"decay_rate", last},
                          {"staircase", schedule.staircase}});
@@ -211,8 +221,11 @@ Json write_score(std::string_view module, Metric metric) {
 void read_compile_config(const Json& config, ModelContents& model) {
   CompileSettings& settings = model.settings;
   if (const Json& optimizer = member(config, "optimizer"); !optimizer.is_null()) {
+    // The rest of an optimizer whose schedule is unknown is kept, so that only the schedule need be replaced.
+    Problems of_schedule;
     read_setting(settings.optimizer, model.unsupported.optimizer,
-                 [&](Problems& found) { return read_optimizer(optimizer, found); });
+                 [&](Problems& found) { return read_optimizer(optimizer, found, of_schedule); });
+    if (settings.optimizer && !of_schedule.empty()) model.unsupported.optimizer = of_schedule[0];
   }
   read_setting(settings.loss, model.unsupported.loss, [&](Problems& found) { return read_loss(config, found); });
   read_setting(settings.metrics, model.unsupported.metrics,
@@ -230,15 +243,28 @@ Json write_compile_config(const CompileSettings& settings, const Optimizer& opti
   }
   return {{"optimizer", write_optimizer(optimizer)},
           {"loss", write_score("keras.losses", {name_of(settings.loss), settings.loss})},
+          {"loss_weights", nullptr},
           {"metrics", metrics},
+          {"weighted_metrics", nullptr},
           {"steps_per_execution", std::max<int64_t>(settings.steps_per_execution, 1)}};
+}
+
+std::string describe_score(const Score& score) {
+  std::string text = name_of(score);
+  Score copy = score;
+  for_each_field(copy, [&](const char* key, const auto& value) {
+    if (value != 0) text += fmt::format(" {}={}", key, value);
+  });
+  return text;
 }
 
 bool has_rate_variable(const Optimizer& optimizer) {
   if (!optimizer.schedule) return true;
   // A decay that is to last as long as a run has no length until there has been one.
   const Schedule& schedule = *optimizer.schedule;
-  return schedule.decay == Decay::constant ? schedule.warmup_steps == 0 : schedule.decay_steps == automatic;
+  if (schedule.decay == Decay::constant) return schedule.warmup_steps == 0;
+  if (schedule.decay_steps == automatic) return true;
+  return schedule.decay == Decay::exponential && !std::isfinite(static_cast<float>(exponential_start(optimizer)));
 }
 
 }  // namespace fulltilt::keras

@@ -95,7 +95,8 @@ void read_weights(const std::string& bytes, const std::vector<LayerGroup>& group
       }
     });
   }
-  if (model.settings.optimizer) read_optimizer_state(file, groups, *model.settings.optimizer, model);
+  if (model.settings.optimizer && model.unsupported.optimizer.empty())
+    read_optimizer_state(file, groups, *model.settings.optimizer, model);
 }
 
 Model read_archive(const ZipReader& zip) {
@@ -110,6 +111,11 @@ Model read_archive(const ZipReader& zip) {
   return model;
 }
 
+Json without(Json object, std::initializer_list<const char*> keys) {
+  for (const char* key : keys) object.erase(key);
+  return object;
+}
+
 std::string keras_bytes(const Model& model) {
   ModelContents& contents = model.contents();
   const CompileSettings& settings = model.settings();
@@ -122,8 +128,13 @@ std::string keras_bytes(const Model& model) {
     for (size_t i = 0; i < group.weights.size(); ++i)
       arrays[fmt::format("{}/{}", group.path, i)] = model.weight(group.weights[i].name);
   }
-  if (settings.optimizer) {
-    root["compile_config"] = write_compile_config(settings, *settings.optimizer);
+  if (settings.optimizer && contents.unsupported.optimizer.empty()) {
+    // What could not be read goes back as it came.
+    Json known = write_compile_config(settings, *settings.optimizer);
+    if (!contents.unsupported.loss.empty()) known = without(known, {"loss", "loss_weights"});
+    if (!contents.unsupported.metrics.empty()) known = without(known, {"metrics", "weighted_metrics"});
+    if (!root["compile_config"].is_object()) root["compile_config"] = Json::object();
+    root["compile_config"].update(known);
     std::map<std::string, Array> state = contents.optimizer_state;
     state[learning_rate_name] = Array::scalar(static_cast<float>(settings.optimizer->learning_rate));
     int number = 0;

@@ -31,7 +31,7 @@ fs::path cache_root() {
 std::optional<fs::path> private_folder() {
   const fs::path root = cache_root();
   if (root.empty()) return std::nullopt;
-  const fs::path folder = root / "kernels";
+  fs::path folder = root / "kernels";
   std::error_code ignored;
   fs::create_directories(root, ignored);
   mkdir(folder.c_str(), S_IRWXU);
