@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(fulltilt VERSION 0.1.0 DESCRIPTION "Trains neural networks with the device kept busy" LANGUAGES C CXX)
 
 option(FULLTILT_BUILD_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(FULLTILT_CPU_BACKEND "Build the cpu back end, which needs LLVM and oneDNN" ON)
 option(FULLTILT_WARNINGS_AS_ERRORS "Treat compiler warnings as errors" OFF)
 set(FULLTILT_SANITIZERS "" CACHE STRING "What to pass to -fsanitize=, such as address,undefined")
 
@@ -14,7 +15,7 @@ add_subdirectory(src)
 add_subdirectory(cli)
 include(cmake/Install.cmake)
 
-if(FULLTILT_BUILD_TESTS)
+if(FULLTILT_BUILD_TESTS AND FULLTILT_CPU_BACKEND)
   enable_testing()
   add_subdirectory(tests)
   add_subdirectory(examples)

@@ -13,12 +13,17 @@ define build
 	cmake --build --preset $(1) --parallel $(JOBS)
 endef
 
-.PHONY: build demo test test-peers test-sanitized bench lint format clean
+.PHONY: build build-accelerator demo test test-peers test-sanitized bench lint format clean
 .NOTPARALLEL:
 
 build:
 	tools/setup build
 	$(call build,release,OFF)
+
+# Without the cpu back end, and so without LLVM and oneDNN.
+build-accelerator:
+	tools/setup accelerator
+	$(call build,accelerator,OFF)
 
 demo:
 	tools/setup demo
@@ -26,17 +31,18 @@ demo:
 	$(FULLTILT) train convnet --data $(FASHION_MNIST) --epochs 3 --batch-size 128 --out runs/demo --overwrite
 	$(FULLTILT) evaluate runs/demo --data $(FASHION_MNIST) --batch-size 128
 
-test:
+test: build-accelerator
 	tools/setup test
 	$(call build,release,ON)
 	ctest --preset release
 	$(PYTHON) -m pytest
 
-# The comparisons with Keras again, with TensorFlow under it.
+# The comparisons with Keras again, with TensorFlow under it; and compiling for a TPU.
 test-peers:
 	tools/setup peers
 	$(call build,release,ON)
 	KERAS_BACKEND=tensorflow $(PYTHON) -m pytest tests/cli/test_keras.py
+	$(PYTHON) -m pytest -m libtpu tests/cli/test_libtpu.py
 
 test-sanitized:
 	tools/setup test

@@ -71,7 +71,7 @@ CLI::App& add_command(CLI::App& app, Command command, const std::string& name, c
   add_count(sub, "--batch-size", arguments.batch_size,
             fmt::format("Examples in a step (default {})", default_batch_size));
   HardwareOptions& hardware = arguments.trainer.hardware;
-  sub.add_option("--device", hardware.device, "auto (the default), or one that 'fulltilt devices' lists")
+  sub.add_option("--device", hardware.device, "auto (the default), tpu, gpu, cpu, reference, pjrt or pjrt:PATH")
       ->type_name("NAME");
   add_count(sub, "--threads", hardware.threads, "CPU threads (default: one for each core)");
   add(sub, "--steps-per-execution", "N|auto", "Steps in each launch on the device; it never changes the result",
@@ -152,7 +152,13 @@ std::optional<int> parse_arguments(int argc, const char* const* argv, Arguments&
       })
       ->required();
   predict.add_flag("--probabilities", arguments.probabilities, "Write the probability of each class");
-  add_command(app, Command::devices, "devices", "List the devices, and why any cannot be used", arguments);
+  CLI::App& devices =
+      add_command(app, Command::devices, "devices", "List the devices, and why any cannot be used", arguments);
+  CLI::Option* check =
+      devices.add_flag("--check", arguments.check, "Compare each usable device with the reference, and time it");
+  devices.add_option("--device", arguments.trainer.hardware.device, "Check this one alone")
+      ->type_name("NAME")
+      ->needs(check);
 
   try {
     app.parse(argc, argv);

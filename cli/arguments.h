@@ -38,6 +38,7 @@ struct Arguments {
   bool overwrite = false;
 
   bool probabilities = false;
+  bool check = false;
 };
 
 inline constexpr int exit_failure = 1;

@@ -1,11 +1,11 @@
-# Everything here comes from the system's packages; tools/setup installs them.
+# tools/setup installs everything here.
 find_package(fmt REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(HDF5 REQUIRED COMPONENTS C)
-find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(Threads REQUIRED)
+find_path(FULLTILT_PROTOZERO_INCLUDE_DIR protozero/pbf_writer.hpp REQUIRED)
 
 # The CMake packages of these two ask for programs and headers that we do not need: libzip's tools, and OpenCL.
 function(fulltilt_find_library target library header)
@@ -16,6 +16,23 @@ function(fulltilt_find_library target library header)
                                              INTERFACE_INCLUDE_DIRECTORIES ${FULLTILT_${library}_INCLUDE_DIR})
 endfunction()
 fulltilt_find_library(external::zip zip zip.h)
+
+# No package of the system's has PJRT's header, so it comes from the wheel of OpenXLA's CPU plugin.
+file(GLOB wheel_include_dirs ${PROJECT_SOURCE_DIR}/.venv/lib/python3*/site-packages/xla_plugins/xla_cpu_pjrt/include)
+find_path(FULLTILT_PJRT_INCLUDE_DIR pjrt_c_api.h HINTS ${wheel_include_dirs} REQUIRED)
+# Its table of functions names each member after its type, which GCC accepts in C++ only if the type is qualified.
+file(READ ${FULLTILT_PJRT_INCLUDE_DIR}/pjrt_c_api.h pjrt_header)
+string(REPLACE "(fn_type) fn_type* fn_type" "(fn_type) ::fn_type* fn_type" pjrt_header "${pjrt_header}")
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/pjrt/pjrt_c_api.h CONTENT "@pjrt_header@" @ONLY)
+add_library(external::pjrt INTERFACE IMPORTED)
+target_include_directories(external::pjrt INTERFACE ${PROJECT_BINARY_DIR}/pjrt ${FULLTILT_PROTOZERO_INCLUDE_DIR})
+target_link_libraries(external::pjrt INTERFACE ${CMAKE_DL_LIBS} Threads::Threads)
+
+if(NOT FULLTILT_CPU_BACKEND)
+  return()
+endif()
+
+find_package(OpenMP REQUIRED COMPONENTS CXX)
 fulltilt_find_library(external::onednn dnnl oneapi/dnnl/dnnl.hpp)
 
 # LLVM is linked statically and hidden, because a process may hold other copies of it: JAX and PyTorch bring their own.

@@ -13,13 +13,17 @@ fulltilt_module(graph USES core)
 fulltilt_module(transforms USES core graph)
 fulltilt_module(backend USES core graph)
 fulltilt_module(backend/reference USES core graph backend)
-fulltilt_module(backend/cpu USES core graph transforms backend
-                LINKS external::llvm external::onednn OpenMP::OpenMP_CXX Threads::Threads)
-fulltilt_module(device USES core backend backend/cpu backend/reference)
+fulltilt_module(backend/pjrt USES core graph transforms backend LINKS external::pjrt)
+fulltilt_module(device USES core backend backend/cpu backend/pjrt backend/reference)
+if(FULLTILT_CPU_BACKEND)
+  fulltilt_module(backend/cpu USES core graph transforms backend
+                  LINKS external::llvm external::onednn OpenMP::OpenMP_CXX Threads::Threads)
+  target_compile_definitions(fulltilt_device PRIVATE FULLTILT_CPU_BACKEND)
+endif()
 fulltilt_module(formats USES core LINKS external::zip HDF5::HDF5 ZLIB::ZLIB nlohmann_json::nlohmann_json)
 fulltilt_module(data USES core formats)
 fulltilt_module(nn USES core graph)
 fulltilt_module(models USES core formats data nn LINKS nlohmann_json::nlohmann_json)
-fulltilt_module(train USES core graph transforms backend device formats data nn models
+fulltilt_module(train USES core graph transforms backend backend/reference device formats data nn models
                 LINKS ZLIB::ZLIB nlohmann_json::nlohmann_json)
-fulltilt_module(check USES core graph transforms backend backend/reference)
+fulltilt_module(check USES core graph transforms backend backend/reference device)

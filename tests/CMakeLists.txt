@@ -1,11 +1,23 @@
 find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 
+add_library(faulty_plugin MODULE pjrt/faulty_plugin.cpp)
+add_executable(compile_for_tpu pjrt/compile_for_tpu.cpp)
+target_include_directories(compile_for_tpu PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(compile_for_tpu PRIVATE fulltilt fmt::fmt)
+
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "/tests/pjrt/")
 add_executable(fulltilt_tests ${sources})
 target_include_directories(fulltilt_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(fulltilt_tests PRIVATE fulltilt GTest::gmock GTest::gtest rapidcheck fmt::fmt ZLIB::ZLIB
                                              nlohmann_json::nlohmann_json)
+cmake_path(REPLACE_FILENAME FULLTILT_PJRT_INCLUDE_DIR xla_cpu_pjrt.so OUTPUT_VARIABLE real_plugin)
+target_compile_definitions(faulty_plugin PRIVATE FULLTILT_REAL_PLUGIN="${real_plugin}")
+target_link_libraries(faulty_plugin PRIVATE external::pjrt)
+set_source_files_properties(testing.cpp PROPERTIES COMPILE_DEFINITIONS
+  "FULLTILT_REAL_PLUGIN=\"${real_plugin}\";FULLTILT_FAULTY_PLUGIN=\"$<TARGET_FILE:faulty_plugin>\"")
+add_dependencies(fulltilt_tests faulty_plugin)
 # The tests' own code is not worth optimising, and builds in half the time without.
 target_compile_options(fulltilt_tests PRIVATE -O0)
 

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <cstdlib>
+#include <fstream>
 #include <numeric>
 
 #include "backend/reference/interpreter.h"
@@ -18,7 +19,16 @@ std::filesystem::path scratch_root() {
 
 }  // namespace
 
-std::vector<std::string> compiled_devices() { return {"cpu"}; }
+std::filesystem::path real_plugin() { return FULLTILT_REAL_PLUGIN; }
+
+std::filesystem::path install_faulty_plugin(const std::filesystem::path& path, const std::string& fault) {
+  std::filesystem::create_directories(path.parent_path());
+  std::filesystem::copy_file(FULLTILT_FAULTY_PLUGIN, path);
+  std::ofstream(path.string() + ".fault") << fault;
+  return path;
+}
+
+std::vector<std::string> compiled_devices() { return {"cpu", "pjrt:" + real_plugin().string()}; }
 
 std::string device_label(const ::testing::TestParamInfo<std::string>& info) {
   return info.param.substr(0, info.param.find(':'));

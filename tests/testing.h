@@ -13,6 +13,10 @@ namespace fulltilt::test {
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 
+/// OpenXLA's PJRT plugin for CPUs.
+std::filesystem::path real_plugin();
+/// Puts a plugin at `path` that passes calls on to the real one, but has one of the faults of pjrt/faulty_plugin.cpp.
+std::filesystem::path install_faulty_plugin(const std::filesystem::path& path, const std::string& fault);
 /// Every device that a feature must work on, the reference aside.
 std::vector<std::string> compiled_devices();
 /// A test that runs on each of them.

@@ -68,7 +68,8 @@ struct Callback {
   /// Runs after exactly every `interval` steps of the run: an execution ends there, so a long interval is faster.
   std::function<void(Training&)> on_step{};
   int64_t interval = 1;
-  /// Runs whenever an execution happens to end, which may depend on the clock. So it can only look.
+  /// Runs whenever an execution happens to end, which may depend on the clock. So it can only look, and the device does
+  /// not wait for it: the model's weights may be one execution further on than the figures.
   std::function<void(const Training&)> on_execution_end{};
   std::function<void(Training&)> on_epoch_end{};
   std::function<void(Training&)> on_train_end{};

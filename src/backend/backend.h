@@ -4,6 +4,7 @@
 #include <memory>
 #include <span>
 
+#include "core/stopwatch.h"
 #include "fulltilt/device.h"
 #include "graph/graph.h"
 
@@ -47,6 +48,11 @@ class Backend {
   /// Waits for the value.
   virtual Array download(const Buffer& buffer) = 0;
   virtual std::unique_ptr<Executable> compile(const Program& program) = 0;
+
+  /// Whether `Executable::run` may return before the device has finished.
+  virtual bool is_asynchronous() const { return false; }
+  /// If so, waits for the execution that computes `result`, and returns when that ended.
+  virtual std::optional<Clock::time_point> wait_for(const Buffer& /*result*/) { return std::nullopt; }
 };
 
 }  // namespace fulltilt

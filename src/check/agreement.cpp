@@ -5,6 +5,8 @@
 #include <cmath>
 
 #include "backend/reference/reference_backend.h"
+#include "core/integers.h"
+#include "fulltilt/error.h"
 #include "transforms/transforms.h"
 
 namespace fulltilt {
@@ -41,21 +43,41 @@ std::string first_difference(const std::vector<Array>& got, const std::vector<Ar
   return {};
 }
 
-std::string disagreement(Backend& backend, const PrimitiveCase& primitive_case) {
+std::vector<std::string> disagreements(Backend& backend, std::span<const PrimitiveCase> cases) {
   constexpr double tolerance = 1e-5;
-  const std::unique_ptr<Backend> oracle = reference::make_backend();
-  const std::vector<Array> arguments = primitive_case.arguments();
-  const auto compare = [&](const Graph& graph) {
-    return first_difference(run_once(backend, {optimize(graph)}, arguments), run_once(*oracle, {graph}, arguments),
-                            tolerance);
+  Graph all;
+  std::vector<Array> arguments;
+  std::vector<std::pair<std::string, int64_t>> names_and_counts;
+  const auto add = [&](const std::string& name, const Graph& graph, const std::vector<Array>& own_arguments) {
+    all = {join(all.parameters, graph.parameters), join(all.results, graph.results)};
+    arguments = join(arguments, own_arguments);
+    names_and_counts.emplace_back(name, graph.results.size());
   };
-  if (std::string difference = compare(primitive_case.graph()); !difference.empty()) return difference;
-  std::optional<Graph> gradients = primitive_case.gradient_graph();
-  if (!gradients) return {};
-  // The weighted sum itself can cancel to any size, and its terms have just been checked.
-  gradients->results.erase(gradients->results.begin());
-  const std::string difference = compare(*gradients);
-  return difference.empty() ? "" : "in its gradient, " + difference;
+  for (const PrimitiveCase& each : cases) {
+    add(each.name, each.graph(), each.arguments());
+    if (const std::optional<Graph> gradients = each.gradient_graph()) {
+      // The weighted sum itself can cancel to any size, and its terms are checked already.
+      add("the gradient of " + each.name,
+          {gradients->parameters, {gradients->results.begin() + 1, gradients->results.end()}}, each.arguments());
+    }
+  }
+  std::vector<std::string> failures;
+  std::vector<Array> got;
+  try {
+    got = run_once(backend, {optimize(all)}, arguments);
+  } catch (const Error& error) {
+    if (cases.size() == 1) return {cases[0].name + ": " + error.what()};
+    for (const PrimitiveCase& each : cases) failures = join(failures, disagreements(backend, {&each, 1}));
+    return failures.empty() ? std::vector<std::string>{error.what()} : failures;
+  }
+  const std::vector<Array> expected = run_once(*reference::make_backend(), {all}, arguments);
+  int64_t first = 0;
+  for (const auto& [name, count] : names_and_counts) {
+    const Axes own = axis_range(count, std::exchange(first, first + count));
+    const std::string difference = first_difference(pick(got, own), pick(expected, own), tolerance);
+    if (!difference.empty()) failures.push_back(name + ": " + difference);
+  }
+  return failures;
 }
 
 }  // namespace fulltilt

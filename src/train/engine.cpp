@@ -1,21 +1,22 @@
 #include "train/engine.h"
 
+#include "backend/reference/reference_backend.h"
 #include "core/check.h"
 #include "core/stopwatch.h"
 #include "data/values.h"
-#include "device/open_backend.h"
+
 #include "nn/optimizer_rules.h"
 #include "train/pacer.h"
 #include "train/step_tracer.h"
 
 namespace fulltilt {
 
-Engine::Engine(Model model, TrainerOptions options)
+Engine::Engine(Model model, TrainerOptions options, std::unique_ptr<Backend> backend)
     : model_(std::move(model)),
       options_(std::move(options)),
       settings_(model_.settings()),
       unsupported_(model_.contents().unsupported),
-      backend_(open_backend(options_.hardware)),
+      backend_(std::move(backend)),
       state_(*backend_, model_.contents(), options_.optimizer ? std::nullopt : settings_.optimizer) {
   const auto replace = [](auto& setting, const auto& given, std::string& unsupported) {
     setting = given;
@@ -66,9 +67,12 @@ const CompiledLoop& Engine::compiled(Task task, const Chunk& chunk) {
 
   const Stopwatch stopwatch;
   std::vector<std::string> log_names;
+  // Logs are small, so their table has one size, and no compiler sees another program for other steps per execution.
+  const int64_t rows =
+      task == Task::predict ? chunk.most_steps : std::max(Pacer(automatic).most_steps(), steps_per_execution());
   const size_t record_bytes = steps_per_execution() == automatic ? staging_bytes : SIZE_MAX;
   const LoopProgram loop =
-      make_loop_program(chunk, record_bytes, [&](const Batch& batch) { return trace(task, batch, log_names); });
+      make_loop_program(chunk, rows, record_bytes, [&](const Batch& batch) { return trace(task, batch, log_names); });
   CompiledLoop compiled{backend_->compile(loop.program), loop.state, loop.program.donated, loop.capacity, log_names};
   compile_seconds_ += stopwatch.seconds();
   return programs_.emplace(key, std::move(compiled)).first->second;
@@ -105,7 +109,7 @@ double Engine::scheduled_learning_rate() const {
   const std::optional<Schedule>& schedule = settings_.optimizer.value().schedule;
   if (!schedule) return learning_rate();
   const Tensor rate = learning_rate() * schedule_factor(*schedule, constant(state_.get(iterations_name)));
-  const std::unique_ptr<Backend> host = open_backend({.device = "reference"});
+  const std::unique_ptr<Backend> host = reference::make_backend();
   return host->download(*host->compile({{{}, {rate}}})->run({})[0]).at(0);
 }
 

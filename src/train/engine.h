@@ -22,7 +22,7 @@ struct CompiledLoop {
 
 class Engine {
  public:
-  Engine(Model model, TrainerOptions options);
+  Engine(Model model, TrainerOptions options, std::unique_ptr<Backend> backend);
 
   const Model& model() const { return model_; }
   const TrainerOptions& options() const { return options_; }

@@ -93,8 +93,8 @@ class FitLoop final : public Training {
 
  private:
   int64_t epoch_limit() const { return options_.epochs.value_or(options_.steps ? INT64_MAX : 1); }
-  int64_t steps_left() const { return options_.steps.value_or(INT64_MAX) - run_.progress.steps; }
-  bool is_over() const { return run_.stopped || steps_left() <= 0; }
+
+  bool is_over() const { return run_.stopped || run_.progress.steps >= options_.steps.value_or(INT64_MAX); }
   bool is_interrupted() { return interrupted_ = interrupted_ || (options_.interrupted && options_.interrupted()); }
 
   void plan() {
@@ -126,7 +126,9 @@ class FitLoop final : public Training {
     }
     trainer_.start(run_.first_epoch + progress.epoch, progress.steps_in_epoch);
     bool is_whole = false;
-    while (!is_whole && !is_over() && !is_interrupted()) is_whole = !execute();
+    steps_launched_ = progress.steps;
+    while (!is_whole && !is_over() && !is_interrupted()) is_whole = !launch();
+    collect(Runner::Wait::for_all);
     read_clock();
     if (is_whole && progress.steps_in_epoch == 0) {
       fail("{} gave no batches in epoch {}; each pass must start it afresh", data_.name(), progress.epoch + 1);
@@ -139,13 +141,25 @@ class FitLoop final : public Training {
   }
 
   /// False at the end of the epoch's data.
-  bool execute() {
-    Progress& progress = run_.progress;
-    int64_t most_steps = steps_left();
-    for (const int64_t interval : intervals_) most_steps = std::min(most_steps, interval - (progress.steps % interval));
-    const std::optional<Execution> execution = trainer_.execute(most_steps);
-    if (!execution) return false;
-    record(*execution);
+  bool launch() {
+    int64_t until_due = options_.steps.value_or(INT64_MAX) - steps_launched_;
+    for (const int64_t interval : intervals_) until_due = std::min(until_due, interval - (steps_launched_ % interval));
+    const int64_t steps = trainer_.launch(until_due);
+    steps_launched_ += steps;
+    // The device is left to run ahead unless something is due, which must see it stand still.
+    collect(steps == until_due ? Runner::Wait::for_all : Runner::Wait::not_for_the_last);
+    return steps > 0;
+  }
+
+  void collect(Runner::Wait wait) {
+    while (const std::optional<Execution> execution = trainer_.collect(wait)) {
+      record(*execution);
+      run_what_is_due();
+    }
+  }
+
+  void run_what_is_due() {
+    const Progress& progress = run_.progress;
     for (const Callback& callback : options_.callbacks) {
       if (callback.on_step && progress.steps % callback.interval == 0) callback.on_step(*this);
     }
@@ -154,7 +168,6 @@ class FitLoop final : public Training {
       if (callback.on_execution_end) callback.on_execution_end(*this);
     }
     if (options_.run && progress.steps % options_.run->checkpoint_every.value_or(INT64_MAX) == 0) save_checkpoint();
-    return true;
   }
 
   void record(const Execution& execution) {
@@ -264,6 +277,7 @@ class FitLoop final : public Training {
   std::optional<RunFolder> folder_;
   bool has_begun_ = false;
   RunState run_;
+  int64_t steps_launched_ = 0;
   Logs logs_;
   std::vector<float> step_losses_;
   bool interrupted_ = false;

@@ -10,12 +10,15 @@ namespace {
 
 const TensorType count_type{DType::int32, {}};
 
-Batch gather_batch(const Examples& roles, const std::vector<Tensor>& arrays, const Tensor& rows) {
-  Batch batch;
+Batch gather_batch(const Examples& source, const std::vector<Tensor>& arrays, const Tensor& rows) {
   auto array = arrays.begin();
-  while (batch.inputs.size() < roles.inputs.size()) batch.inputs.push_back(take(*array++, rows));
-  while (batch.targets.size() < roles.targets.size()) batch.targets.push_back(take(*array++, rows));
-  if (roles.sample_weights) batch.sample_weight = cast(reshape(take(*array, rows), {-1}), DType::float32);
+  const auto gathered = [&](const Array& like) {
+    return reshape(take(*array++, rows), join(rows.shape(), example_shape(like)));
+  };
+  Batch batch;
+  for (const Array& input : source.inputs) batch.inputs.push_back(gathered(input));
+  for (const Array& target : source.targets) batch.targets.push_back(gathered(target));
+  if (source.sample_weights) batch.sample_weight = cast(reshape(take(*array, rows), {-1}), DType::float32);
   batch.x = batch.inputs[0];
   if (!batch.targets.empty()) batch.y = batch.targets[0];
   return batch;
@@ -31,15 +34,14 @@ std::vector<Tensor> parameters_like(const std::vector<Tensor>& originals) {
 
 }  // namespace
 
-LoopProgram make_loop_program(const Chunk& chunk, size_t most_record_bytes,
+LoopProgram make_loop_program(const Chunk& chunk, int64_t most_steps, size_t most_record_bytes,
                               const std::function<TracedStep(const Batch&)>& trace_step) {
   const OriginScope scope({.layer = "input"});
   std::vector<Tensor> arrays;
-  for (const Array& array : all_arrays(chunk.source)) arrays.push_back(parameter(array.type(), "data"));
-  const Tensor order = parameter(chunk.order.type(), "order");
+  for (const Array& array : chunk_arguments(chunk)) arrays.push_back(parameter(array.type(), "data"));
   const Tensor first = parameter(count_type, "first");
   const Tensor iteration = parameter(count_type, "iteration");
-  const Tensor rows = take(order, first + (iteration * chunk.batch_size) + arange(chunk.batch_size));
+  const Tensor rows = take(arrays.back(), first + (iteration * chunk.batch_size) + arange(chunk.batch_size));
   const Batch batch = gather_batch(chunk.source, arrays, rows);
   const OriginScope of_step({.layer = "step"});
   const TracedStep step = trace_step(batch);
@@ -55,11 +57,11 @@ LoopProgram make_loop_program(const Chunk& chunk, size_t most_record_bytes,
   }
   for (const Tensor& piece : join(carried, fixed))
     loop.state.emplace_back(piece.node().get<ParameterSpec>().name, piece.type());
-  fixed = join(join(fixed, arrays), {order, first, iteration});
+  fixed = join(fixed, arrays);
 
   size_t record_bytes = 0;
   for (const Tensor& record : step.records) record_bytes += byte_size(record.type());
-  loop.capacity = static_cast<int64_t>(std::clamp<size_t>(most_record_bytes / record_bytes, 1, chunk.most_steps));
+  loop.capacity = static_cast<int64_t>(std::clamp<size_t>(most_record_bytes / record_bytes, 1, most_steps));
   std::vector<Tensor> tables;
   std::vector<Tensor> empty_tables;
   for (const Tensor& record : step.records) {
@@ -68,14 +70,28 @@ LoopProgram make_loop_program(const Chunk& chunk, size_t most_record_bytes,
     results.push_back(update_row(tables.back(), iteration, record));
   }
 
-  // Outside the loop, the trip count stands where the body has the iteration's number.
+  const Graph body{join(join(carried, tables), join(fixed, {first, iteration})), results};
+
   const std::vector<Tensor> outer_carried = parameters_like(carried);
   const std::vector<Tensor> outer_fixed = parameters_like(fixed);
-  const Graph body{join(join(carried, tables), fixed), results};
-  const Graph graph{join(outer_carried, outer_fixed),
-                    counted_loop(body, join(join(outer_carried, empty_tables), outer_fixed))};
+  const Tensor range = parameter(range_argument(chunk, 1).type(), "range");
+  const std::vector first_and_steps{reshape(slice(range, {0}, {1}), {}), reshape(slice(range, {1}, {1}), {})};
+  const Graph graph{join(join(outer_carried, outer_fixed), {range}),
+                    counted_loop(body, join(join(outer_carried, empty_tables), join(outer_fixed, first_and_steps)))};
   loop.program = {optimize(graph), carried.size()};
   return loop;
+}
+
+std::vector<Array> chunk_arguments(const Chunk& chunk) {
+  std::vector<Array> arrays = all_arrays(chunk.source);
+  for (Array& array : arrays) {
+    if (array.shape().size() > 2) array = array.reshaped({array.shape()[0], example_size(array)});
+  }
+  return join(arrays, {chunk.order});
+}
+
+Array range_argument(const Chunk& chunk, int64_t steps) {
+  return {{2}, std::vector{static_cast<int32_t>(chunk.first), static_cast<int32_t>(steps)}};
 }
 
 }  // namespace fulltilt

@@ -14,18 +14,22 @@ struct TracedStep {
   std::vector<Tensor> records;
 };
 
-/// Its arguments are `state`, of which the donated part comes first; then the chunk's arrays, its order and its first
-/// position; then the number of steps. Its results are the donated state, and then each record with a row for each
-/// of `capacity` steps.
+/// Its arguments are `state`, of which the donated part comes first; then `chunk_arguments`; then `range_argument`.
+/// Its results are the donated state, and then each record with a row for each of `capacity` steps.
 struct LoopProgram {
   Program program;
   std::vector<std::pair<std::string, TensorType>> state;
   int64_t capacity = 1;
 };
 
-/// Serves every chunk with the types, the batch size and the `most_steps` of this one. The capacity is lower than
-/// that only if the records would take more than `most_record_bytes`.
-LoopProgram make_loop_program(const Chunk& chunk, size_t most_record_bytes,
+/// Serves every chunk with the types and the batch size of this one. The capacity is below `most_steps` only if the
+/// records would take more than `most_record_bytes`.
+LoopProgram make_loop_program(const Chunk& chunk, int64_t most_steps, size_t most_record_bytes,
                               const std::function<TracedStep(const Batch&)>& trace_step);
+
+/// The chunk's arrays, and then its order. Each example is one row, which a TPU stores without padding every image.
+std::vector<Array> chunk_arguments(const Chunk& chunk);
+/// The chunk's first position and the number of steps, as one array, because each transfer to a device has a cost.
+Array range_argument(const Chunk& chunk, int64_t steps);
 
 }  // namespace fulltilt

@@ -1,8 +1,7 @@
 #include "train/runner.h"
 
 #include "core/check.h"
-#include "core/stopwatch.h"
-#include "data/values.h"
+
 #include "train/preparation.h"
 
 namespace fulltilt {
@@ -34,43 +33,73 @@ Runner::Runner(Engine& engine, Task task, const Dataset& data, const RunnerOptio
 
 void Runner::start(int64_t epoch, int64_t steps_done) {
   rest_.reset();
+  launches_.clear();
   feed_->start(epoch, steps_done);
 }
 
-std::optional<Execution> Runner::execute(int64_t most_steps) {
+int64_t Runner::launch(int64_t most_steps) {
   const int64_t wanted = std::min(most_steps, pacer_.steps());
   if (!rest_) rest_ = feed_->next(wanted);
-  if (!rest_) return std::nullopt;
+  if (!rest_) return 0;
   Chunk& chunk = *rest_;
   const CompiledLoop& loop =
       in_context(data_name_, [&]() -> const CompiledLoop& { return engine_.compiled(task_, chunk); });
-  Execution execution{.steps = std::min({chunk.steps, loop.capacity, wanted}),
-                      .batch_size = chunk.batch_size,
-                      .log_names = loop.log_names};
+  const int64_t steps = std::min({chunk.steps, loop.capacity, wanted});
+  const std::vector<BufferPtr> arguments = arguments_for(loop, chunk, steps);
 
+  const Clock::time_point start = Clock::now();
+  const std::vector<BufferPtr> results = loop.executable->run(arguments);
+  launches_.push_back({{.steps = steps, .batch_size = chunk.batch_size, .log_names = loop.log_names},
+                       std::min(loop.capacity, chunk.most_steps),
+                       {results.begin() + static_cast<int64_t>(loop.donated), results.end()},
+                       start,
+                       Clock::now()});
+  DeviceState& state = engine_.state();
+  for (size_t i = 0; i < loop.donated; ++i) state.buffer(loop.state[i].first, loop.state[i].second) = results[i];
+  if (task_ == Task::train) state.lead_model(engine_.settings());
+
+  chunk.first += steps * chunk.batch_size;
+  chunk.steps -= steps;
+  if (chunk.steps == 0) rest_.reset();
+  return steps;
+}
+
+std::optional<Execution> Runner::collect(Wait wait) {
   Backend& backend = engine_.backend();
+  const size_t left_running = wait == Wait::not_for_the_last && backend.is_asynchronous() ? 1 : 0;
+  if (launches_.size() <= left_running) return std::nullopt;
+  Launch launch = std::move(launches_.front());
+  launches_.pop_front();
+  const Clock::time_point end = backend.wait_for(*launch.records[0]).value_or(launch.returned);
+  const Clock::time_point begin = std::min(std::max(launch.start, last_end_), end);
+  last_end_ = end;
+  Execution& execution = launch.execution;
+  execution.seconds = std::chrono::duration<double>(end - begin).count();
+  for (const BufferPtr& record : launch.records) execution.records.push_back(backend.download(*record));
+  pacer_.observe(execution.steps, execution.seconds, launch.capacity);
+  return execution;
+}
+
+void Runner::run_through(const std::function<bool(const Execution&)>& take) {
+  start();
+  for (bool goes_on = true; goes_on;) {
+    goes_on = launch() > 0;
+    while (const std::optional<Execution> execution = collect(goes_on ? Wait::not_for_the_last : Wait::for_all)) {
+      goes_on = take(*execution) && goes_on;
+    }
+  }
+}
+
+std::vector<BufferPtr> Runner::arguments_for(const CompiledLoop& loop, const Chunk& chunk, int64_t steps) {
   DeviceState& state = engine_.state();
   state.follow_model();
   std::vector<BufferPtr> arguments;
+  arguments.reserve(loop.state.size());
   for (const auto& [name, type] : loop.state) arguments.push_back(state.buffer(name, type));
   size_t slot = 0;
-  for (const Array& array : all_arrays(chunk.source)) arguments.push_back(on_device(slot++, array));
-  arguments.push_back(on_device(slot, chunk.order));
-  for (const int64_t number : {chunk.first, execution.steps})
-    arguments.push_back(backend.upload(Array::scalar(static_cast<int32_t>(number))));
-
-  const Stopwatch stopwatch;
-  const std::vector<BufferPtr> results = loop.executable->run(arguments);
-  for (size_t i = 0; i < loop.donated; ++i) state.buffer(loop.state[i].first, loop.state[i].second) = results[i];
-  if (task_ == Task::train) state.lead_model(engine_.settings());
-  for (size_t i = loop.donated; i < results.size(); ++i) execution.records.push_back(backend.download(*results[i]));
-  execution.seconds = stopwatch.seconds();
-  pacer_.observe(execution.steps, execution.seconds, loop.capacity);
-
-  chunk.first += execution.steps * chunk.batch_size;
-  chunk.steps -= execution.steps;
-  if (chunk.steps == 0) rest_.reset();
-  return execution;
+  for (const Array& array : chunk_arguments(chunk)) arguments.push_back(on_device(slot++, array));
+  arguments.push_back(engine_.backend().upload(range_argument(chunk, steps)));
+  return arguments;
 }
 
 BufferPtr Runner::on_device(size_t slot, const Array& array) {
@@ -85,11 +114,10 @@ BufferPtr Runner::on_device(size_t slot, const Array& array) {
 
 Evaluation evaluate_pass(Runner& runner, const std::function<bool()>& interrupted) {
   LogSums sums;
-  runner.start();
-  while (const std::optional<Execution> execution = runner.execute()) {
-    sums.add(*execution);
-    if (interrupted && interrupted()) break;
-  }
+  runner.run_through([&](const Execution& execution) {
+    sums.add(execution);
+    return !(interrupted && interrupted());
+  });
   if (sums.examples == 0) fail("the stream to evaluate gave no batches; each pass must start it afresh");
   return {sums.means(), sums.examples};
 }

@@ -1,6 +1,8 @@
 // Running a data set through one kind of step, an execution at a time.
 #pragma once
 
+#include <deque>
+
 #include "train/engine.h"
 #include "train/pacer.h"
 
@@ -9,6 +11,7 @@ namespace fulltilt {
 struct Execution {
   int64_t steps = 0;
   int64_t batch_size = 0;
+  /// On the device: from its launch, or from the end of the one before, to its own end.
   double seconds = 0;
   /// Each has a row for each step, and perhaps more rows that mean nothing.
   std::vector<Array> records;
@@ -37,6 +40,8 @@ struct RunnerOptions {
   int64_t most_steps = INT64_MAX;
 };
 
+/// On a device that works on by itself, the host stays one execution ahead: it stages and launches the next while
+/// this one runs, and only then reads this one's records.
 class Runner {
  public:
   Runner(Engine& engine, Task task, const Dataset& data, const RunnerOptions& options);
@@ -45,10 +50,26 @@ class Runner {
   int64_t steps_per_execution() const { return pacer_.steps(); }
 
   void start(int64_t epoch = 0, int64_t steps_done = 0);
-  /// Nothing at the end of the epoch.
-  std::optional<Execution> execute(int64_t most_steps = INT64_MAX);
+  /// Returns the new execution's steps; 0 at the end of the epoch.
+  int64_t launch(int64_t most_steps = INT64_MAX);
+
+  enum class Wait : uint8_t { for_all, not_for_the_last };
+  /// The oldest execution that has not been collected yet.
+  std::optional<Execution> collect(Wait wait);
+
+  /// Runs one whole epoch, or until `take` returns false.
+  void run_through(const std::function<bool(const Execution&)>& take);
 
  private:
+  struct Launch {
+    Execution execution;
+    int64_t capacity;
+    std::vector<BufferPtr> records;
+    Clock::time_point start;
+    Clock::time_point returned;
+  };
+
+  std::vector<BufferPtr> arguments_for(const CompiledLoop& loop, const Chunk& chunk, int64_t steps);
   BufferPtr on_device(size_t slot, const Array& array);
 
   Engine& engine_;
@@ -59,6 +80,8 @@ class Runner {
   /// What is left of a chunk that had more steps than its program has room for.
   std::optional<Chunk> rest_;
   std::vector<std::pair<Array, BufferPtr>> uploads_;
+  std::deque<Launch> launches_;
+  Clock::time_point last_end_;
 };
 
 /// One pass of a Runner whose task is to test.

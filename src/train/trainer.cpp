@@ -4,6 +4,7 @@
 #include "core/check.h"
 #include "core/integers.h"
 #include "data/values.h"
+#include "device/open_backend.h"
 #include "train/fit.h"
 #include "train/runner.h"
 
@@ -49,8 +50,10 @@ class OutputRows {
 
 }  // namespace
 
-Trainer::Trainer(Model model, TrainerOptions options)
-    : engine_(std::make_unique<Engine>(std::move(model), std::move(options))) {}
+Trainer::Trainer(Model model, TrainerOptions options) {
+  std::unique_ptr<Backend> backend = open_backend(options.hardware);
+  engine_ = std::make_unique<Engine>(std::move(model), std::move(options), std::move(backend));
+}
 Trainer::Trainer(Trainer&& other) noexcept = default;
 Trainer& Trainer::operator=(Trainer&& other) noexcept = default;
 Trainer::~Trainer() = default;
@@ -72,11 +75,11 @@ Evaluation Trainer::evaluate(const Dataset& data, const PassOptions& options) {
 std::vector<Array> Trainer::predict(const Dataset& data, const PassOptions& options) {
   Runner runner(*engine_, Task::predict, data, {options.batch_size});
   std::vector<OutputRows> outputs;
-  runner.start();
-  while (const std::optional<Execution> execution = runner.execute()) {
-    outputs.resize(execution->records.size(), OutputRows(data.is_stream() ? 0 : data.examples().count()));
-    for (size_t i = 0; i < outputs.size(); ++i) outputs[i].append(execution->records[i], *execution);
-  }
+  runner.run_through([&](const Execution& execution) {
+    outputs.resize(execution.records.size(), OutputRows(data.is_stream() ? 0 : data.examples().count()));
+    for (size_t i = 0; i < outputs.size(); ++i) outputs[i].append(execution.records[i], execution);
+    return true;
+  });
   if (outputs.empty()) fail("{} gave no batches", data.name());
   std::vector<Array> arrays(outputs.size());
   std::ranges::transform(outputs, arrays.begin(), &OutputRows::finish);

@@ -27,7 +27,7 @@ TEST(PrimitiveTable, CoversEveryPrimitive) {
 }
 
 TEST_P(Agreement, EveryPrimitiveAndGradientMatchesTheReference) {
-  for (const PrimitiveCase& each : primitive_cases()) EXPECT_EQ(disagreement(*backend, each), "") << each.name;
+  for (const PrimitiveCase& each : primitive_cases()) EXPECT_THAT(disagreements(*backend, {&each, 1}), ElementsAre());
 }
 
 TEST_P(Agreement, RandomGraphsMatchTheReference) {

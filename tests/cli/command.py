@@ -4,6 +4,7 @@ import json
 import os
 import shlex
 import subprocess
+import sysconfig
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,9 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("FULLTILT_BUILD", ROOT / "build/release")).resolve()
 FULLTILT = BUILD / "bin/fulltilt"
 FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
-DEVICES = ["cpu"]
+# OpenXLA's PJRT plugin for CPUs.
+PLUGIN = Path(sysconfig.get_path("purelib"), "xla_plugins/xla_cpu_pjrt/xla_cpu_pjrt.so")
+DEVICES = ["cpu", f"pjrt:{PLUGIN}"]
 
 
 def run(arguments, status=0):

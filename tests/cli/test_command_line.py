@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from command import FULLTILT, blobs, error_of, read_csv, result_of, run
+from command import DEVICES, FULLTILT, blobs, error_of, read_csv, result_of, run
 from numpy.testing import assert_allclose, assert_array_equal
 from safetensors.numpy import load_file
 
@@ -135,18 +135,14 @@ def test_progress_is_a_live_bar_on_a_terminal_and_lines_elsewhere():
     assert "\repoch 1/2  █░░░░░░░░░  1/7  loss" in shown.decode()
 
 
-def test_devices_lists_what_is_usable_and_why_not():
-    devices = {device["name"]: device for device in result_of("devices")["devices"]}
-    assert devices["cpu"]["usable"]
-    assert not devices["tpu"]["usable"]
-    assert devices["tpu"]["description"] in error_of("train mlp --data data.npz --device tpu")
-
-
 def test_each_stage_can_be_dumped(monkeypatch):
     monkeypatch.setenv("FULLTILT_DUMP", "stages")
-    run("train mlp --data data.npz --steps 1 --validation none")
+    for device in DEVICES:
+        run(f"train mlp --data data.npz --steps 1 --validation none --device {device}")
     names = " ".join(path.name for path in Path("stages").iterdir())
-    assert all(stage in names for stage in ("trace.txt", "simplify.txt", "lowered.txt", "fusion.txt", ".ll"))
+    assert all(
+        stage in names for stage in ("trace.txt", "simplify.txt", "lowered.txt", "fusion.txt", ".ll", "stablehlo.mlir")
+    )
 
 
 @pytest.mark.parametrize(

@@ -10,5 +10,5 @@ def test_mlp_reaches_88_percent_in_10_epochs(device):
 
 
 def test_the_demo_reaches_90_percent():
-    result = result_of(f"train convnet --data {FASHION_MNIST} --epochs 3 --batch-size 128")
+    result = result_of(f"train convnet --data {FASHION_MNIST} --epochs 3 --batch-size 128 --device cpu")
     assert result["validation"]["metrics"]["accuracy"] >= 0.90

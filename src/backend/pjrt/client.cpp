@@ -1,0 +1,115 @@
+#include "backend/pjrt/client.h"
+
+#include <mutex>
+
+#include "core/check.h"
+#include "core/integers.h"
+
+namespace fulltilt::pjrt {
+namespace {
+
+PJRT_Buffer_Type buffer_type(DType dtype) {
+  switch (dtype) {
+    case DType::boolean: return PJRT_Buffer_Type_PRED;
+    case DType::uint8: return PJRT_Buffer_Type_U8;
+    case DType::int32: return PJRT_Buffer_Type_S32;
+    case DType::uint32: return PJRT_Buffer_Type_U32;
+    case DType::float32: return PJRT_Buffer_Type_F32;
+  }
+  fault("unknown element type");
+}
+
+PJRT_NamedValue named_value(const std::string& name, const Setting& setting) {
+  // These go in an array, so they cannot have room to grow.
+  PJRT_NamedValue value{
+      .struct_size = PJRT_NamedValue_STRUCT_SIZE, .name = name.data(), .name_size = name.size(), .value_size = 1};
+  if (const auto* text = std::get_if<std::string>(&setting)) {
+    value.type = PJRT_NamedValue_kString;
+    value.string_value = text->data();
+    value.value_size = text->size();
+  } else if (const auto* truth = std::get_if<bool>(&setting)) {
+    value.type = PJRT_NamedValue_kBool;
+    value.bool_value = *truth;
+  } else {
+    value.type = PJRT_NamedValue_kInt64;
+    value.int64_value = std::get<int64_t>(setting);
+  }
+  return value;
+}
+
+std::shared_ptr<PJRT_Client> create(const Plugin& plugin, const Settings& settings) {
+  std::vector<PJRT_NamedValue> options;
+  for (const auto& [name, setting] : settings) options.push_back(named_value(name, setting));
+  PJRT_Client* client =
+      FULLTILT_PJRT(plugin, Client_Create, .create_options = options.data(), .num_options = options.size()).client;
+  return FULLTILT_PJRT_OWN(plugin, Client, client, client);
+}
+
+}  // namespace
+
+std::shared_ptr<Client> Client::of(const Plugin& plugin, const Settings& settings) {
+  static std::mutex mutex;
+  static std::map<const Plugin*, std::weak_ptr<Client>> clients;
+  const std::scoped_lock lock(mutex);
+  std::shared_ptr<Client> client = clients[&plugin].lock();
+  if (!client) clients[&plugin] = client = std::make_shared<Client>(plugin, settings);
+  return client;
+}
+
+Client::Client(const Plugin& plugin, const Settings& settings) : plugin_(plugin), handle_(create(plugin, settings)) {
+  const auto devices = FULLTILT_PJRT(plugin, Client_AddressableDevices, .client = handle());
+  if (devices.num_addressable_devices == 0) fail("the plugin finds no device");
+  device_ = devices.addressable_devices[0];
+  PJRT_DeviceDescription* about = FULLTILT_PJRT(plugin, Device_GetDescription, .device = device_).device_description;
+  device_id_ = FULLTILT_PJRT(plugin, DeviceDescription_Id, .device_description = about).id;
+  const auto kind = FULLTILT_PJRT(plugin, DeviceDescription_Kind, .device_description = about);
+  const size_t count = devices.num_addressable_devices;
+  description_ = fmt::format("{}{} (PJRT {})", std::string_view(kind.device_kind, kind.device_kind_size),
+                             count > 1 ? fmt::format(", 1 of {} devices", count) : "", plugin.api_version());
+}
+
+std::shared_ptr<PJRT_Buffer> Client::upload(const Array& array) const {
+  const auto transfer = FULLTILT_PJRT(
+      plugin_, Client_BufferFromHostBuffer, .client = handle(), .data = array.bytes().data(),
+      .type = buffer_type(array.dtype()), .dims = array.shape().data(), .num_dims = array.shape().size(),
+      .host_buffer_semantics = PJRT_HostBufferSemantics_kImmutableUntilTransferCompletes, .device = device_);
+  std::shared_ptr<PJRT_Buffer> buffer = own(transfer.buffer);
+  when_done(own(transfer.done_with_host_buffer).get(), [array] {});
+  return buffer;
+}
+
+Array Client::download(PJRT_Buffer* buffer, const TensorType& type) const {
+  // A TPU's own layout is tiled, and may have any axis innermost.
+  Axes minor_to_major = axis_range(std::ssize(type.shape));
+  std::ranges::reverse(minor_to_major);
+  Roomy<PJRT_Buffer_MemoryLayout> row_major;
+  row_major.type = PJRT_Buffer_MemoryLayout_Type_Tiled;
+  row_major.tiled = {.struct_size = PJRT_Buffer_MemoryLayout_Tiled_STRUCT_SIZE,
+                     .minor_to_major = minor_to_major.data(),
+                     .minor_to_major_size = minor_to_major.size()};
+  Array array(type);
+  const std::span<std::byte> bytes = array.mutable_bytes();
+  const auto done = own(FULLTILT_PJRT(plugin_, Buffer_ToHostBuffer, .src = buffer, .host_layout = &row_major,
+                                      .dst = bytes.data(), .dst_size = bytes.size())
+                            .event);
+  FULLTILT_PJRT(plugin_, Event_Await, .event = done.get());
+  return array;
+}
+
+void Client::when_done(PJRT_Event* event, std::function<void()> action) const {
+  struct Pending {
+    const Plugin& plugin;
+    std::function<void()> action;
+  };
+  const auto callback = [](PJRT_Error* error, void* argument) {
+    const std::unique_ptr<Pending> pending(static_cast<Pending*>(argument));
+    // Whatever waits for the value gets the same error.
+    pending->plugin.discard(error);
+    pending->action();
+  };
+  auto pending = std::make_unique<Pending>(Pending{plugin_, std::move(action)});
+  FULLTILT_PJRT(plugin_, Event_OnReady, .event = event, .callback = callback, .user_arg = pending.get());
+  std::ignore = pending.release();
+}
+
+}  // namespace fulltilt::pjrt

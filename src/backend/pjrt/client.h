@@ -1,0 +1,43 @@
+// A plugin's client: its first device, and moving arrays to and from it.
+#pragma once
+
+#include <chrono>
+#include <functional>
+
+#include "backend/pjrt/pjrt_backend.h"
+#include "backend/pjrt/plugin.h"
+
+namespace fulltilt::pjrt {
+
+class Client {
+ public:
+  /// The plugin's one client, which is made if nobody holds it yet.
+  static std::shared_ptr<Client> of(const Plugin& plugin, const Settings& settings);
+  Client(const Plugin& plugin, const Settings& settings);
+
+  const Plugin& plugin() const { return plugin_; }
+  PJRT_Client* handle() const { return handle_.get(); }
+  int device_id() const { return device_id_; }
+  /// "TPU v5 lite, 1 of 8 devices (PJRT 0.81)".
+  const std::string& description() const { return description_; }
+
+  /// Returns at once. The array is kept until the copy is done.
+  std::shared_ptr<PJRT_Buffer> upload(const Array& array) const;
+  Array download(PJRT_Buffer* buffer, const TensorType& type) const;
+
+  std::shared_ptr<PJRT_Buffer> own(PJRT_Buffer* buffer) const {
+    return FULLTILT_PJRT_OWN(plugin_, Buffer, buffer, buffer);
+  }
+  std::shared_ptr<PJRT_Event> own(PJRT_Event* event) const { return FULLTILT_PJRT_OWN(plugin_, Event, event, event); }
+  /// Runs `action` on any thread, once the event has come or failed.
+  void when_done(PJRT_Event* event, std::function<void()> action) const;
+
+ private:
+  const Plugin& plugin_;
+  std::shared_ptr<PJRT_Client> handle_;
+  PJRT_Device* device_;
+  int device_id_;
+  std::string description_;
+};
+
+}  // namespace fulltilt::pjrt

@@ -1,0 +1,27 @@
+// A program and its options, in the forms that a plugin's compiler takes.
+#pragma once
+
+#include "backend/backend.h"
+#include "backend/pjrt/pjrt_backend.h"
+#include "backend/pjrt/plugin.h"
+
+namespace fulltilt::pjrt {
+
+class CompileRequest {
+ public:
+  /// For one replica, on the device with this id.
+  CompileRequest(const Program& program, int device_id, const Settings& xla_flags);
+  CompileRequest(const CompileRequest&) = delete;
+  CompileRequest& operator=(const CompileRequest&) = delete;
+
+  const PJRT_Program* program() const { return &program_; }
+  /// A serialised CompileOptionsProto.
+  const std::string& options() const { return options_; }
+
+ private:
+  std::string code_;
+  Roomy<PJRT_Program> program_;
+  std::string options_;
+};
+
+}  // namespace fulltilt::pjrt

@@ -1,0 +1,84 @@
+#include "backend/pjrt/plugin.h"
+
+#include <dlfcn.h>
+
+#include <cstdlib>
+#include <map>
+#include <mutex>
+
+#include "core/check.h"
+#include "core/files.h"
+
+namespace fulltilt::pjrt {
+namespace {
+
+// From here on, plugins accept structs that are longer than their own.
+constexpr int oldest_minor_version = 40;
+
+const PJRT_Api* open_api(const std::filesystem::path& path) {
+  require_readable_file(path);
+  // XLA's notes and warnings would break into the progress line. Its errors still show.
+  setenv("TF_CPP_MIN_LOG_LEVEL", "2", 0);
+  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) fail("it cannot be loaded: {}", dlerror());
+  const auto get_api = reinterpret_cast<const PJRT_Api* (*)()>(dlsym(library, "GetPjrtApi"));
+  const PJRT_Api* api = get_api == nullptr ? nullptr : get_api();
+  if (api == nullptr) fail("it is not a PJRT plugin, for it has no GetPjrtApi");
+  return api;
+}
+
+}  // namespace
+
+const Plugin& Plugin::load(const std::filesystem::path& path) {
+  static std::mutex mutex;
+  // Never destroyed, because a plugin's threads may call back until the very end of the process.
+  static auto& loaded = *new std::map<std::filesystem::path, Plugin>();
+  const std::scoped_lock lock(mutex);
+  std::error_code ignored;
+  const std::filesystem::path key =
+      std::filesystem::weakly_canonical(std::filesystem::absolute(path, ignored), ignored);
+  const auto known = loaded.find(key);
+  return (known != loaded.end() ? known : loaded.emplace(key, Plugin(key.empty() ? path : key)).first)->second;
+}
+
+Plugin::Plugin(const std::filesystem::path& path) : api_(open_api(path)) {
+  const PJRT_Api_Version& version = api_->pjrt_api_version;
+  if (version.major_version != PJRT_API_MAJOR || version.minor_version < oldest_minor_version) {
+    fail("it has version {} of the PJRT API, and Fulltilt needs {}.{} or a later {}.x; upgrade {}", api_version(),
+         PJRT_API_MAJOR, oldest_minor_version, PJRT_API_MAJOR,
+         version.major_version > PJRT_API_MAJOR ? "Fulltilt" : "the plugin");
+  }
+  FULLTILT_PJRT(*this, Plugin_Initialize, .extension_start = nullptr);
+}
+
+std::string Plugin::api_version() const {
+  return fmt::format("{}.{}", api_->pjrt_api_version.major_version, api_->pjrt_api_version.minor_version);
+}
+
+void Plugin::require(const void* entry, std::string_view name) const {
+  const size_t offset = static_cast<const std::byte*>(entry) - reinterpret_cast<const std::byte*>(api_);
+  if (offset + sizeof(void*) > api_->struct_size || *static_cast<void* const*>(entry) == nullptr) {
+    fail("the plugin, with version {} of the PJRT API, has no {}; upgrade it", api_version(), name);
+  }
+}
+
+void Plugin::discard(PJRT_Error* error) const noexcept {
+  Roomy<PJRT_Error_Destroy_Args> args({.error = error});
+  if (error != nullptr) api_->PJRT_Error_Destroy(&args);
+}
+
+void Plugin::check(PJRT_Error* error) const {
+  if (error == nullptr) return;
+  Roomy<PJRT_Error_Message_Args> text({.error = error});
+  api_->PJRT_Error_Message(&text);
+  const std::string message(text.message, text.message_size);
+  Roomy<PJRT_Error_GetCode_Args> code({.error = error});
+  discard(api_->PJRT_Error_GetCode(&code));
+  discard(error);
+  if (code.code == PJRT_Error_Code_RESOURCE_EXHAUSTED) {
+    fail("the device is out of memory; lower the batch size, or use less data. Its plugin says: {}", message);
+  }
+  fail("the device's plugin says: {}", message);
+}
+
+}  // namespace fulltilt::pjrt

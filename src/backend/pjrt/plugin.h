@@ -1,0 +1,73 @@
+// A loaded PJRT plugin, and calling it safely whatever its version.
+#pragma once
+
+#include <pjrt_c_api.h>
+
+#include <array>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <string_view>
+
+namespace fulltilt::pjrt {
+
+/// A struct of the C API, with zeros after it that count as part of it. PJRT's structs only ever grow at the end, and
+/// zero is the default of each new field. A newer plugin refuses a struct that is shorter than its own, or writes
+/// beyond it; an older one ignores the excess.
+template <class Struct>
+struct Roomy : Struct {
+  explicit Roomy(const Struct& fields = {}) : Struct(fields) { this->struct_size = sizeof(Roomy); }
+
+  std::array<std::byte, 256> room{};
+};
+
+class Plugin {
+ public:
+  /// Loads and initialises each file once. It stays loaded, because plugins cannot be unloaded safely.
+  static const Plugin& load(const std::filesystem::path& path);
+
+  /// "0.81".
+  std::string api_version() const;
+
+  /// Returns the arguments, with their outputs filled in. Use it through FULLTILT_PJRT.
+  template <class Args>
+  Args call(PJRT_Error* (*PJRT_Api::*function)(Args*), std::string_view name, const Args& fields) const {
+    require(&(api_->*function), name);
+    Roomy<Args> args(fields);
+    check((api_->*function)(&args));
+    return args;
+  }
+
+  /// Takes the error, which may be null.
+  void discard(PJRT_Error* error) const noexcept;
+
+  /// Null if `object` is. Destroying it never throws.
+  template <class Object, class Args>
+  auto own(Object* object, PJRT_Error* (*PJRT_Api::*destroy)(Args*), Object* Args::* field) const {
+    return std::shared_ptr<Object>(object, [this, destroy, field](Object* owned) {
+      Roomy<Args> args;
+      args.*field = owned;
+      if (owned != nullptr) discard((api_->*destroy)(&args));
+    });
+  }
+
+ private:
+  explicit Plugin(const std::filesystem::path& path);
+
+  /// Throws unless the plugin's table reaches as far as this entry, and fills it.
+  void require(const void* entry, std::string_view name) const;
+  /// Takes the error, and throws it as ours.
+  void check(PJRT_Error* error) const;
+
+  const PJRT_Api* api_;
+};
+
+}  // namespace fulltilt::pjrt
+
+/// FULLTILT_PJRT(plugin, Client_PlatformName, .client = client).platform_name
+#define FULLTILT_PJRT(plugin, function, ...) \
+  (plugin).call(&PJRT_Api::PJRT_##function, "PJRT_" #function, PJRT_##function##_Args{__VA_ARGS__})
+
+/// FULLTILT_PJRT_OWN(plugin, Buffer, buffer, pointer), where the third is the field of PJRT_Buffer_Destroy_Args.
+#define FULLTILT_PJRT_OWN(plugin, Kind, field, pointer) \
+  (plugin).own(pointer, &PJRT_Api::PJRT_##Kind##_Destroy, &PJRT_##Kind##_Destroy_Args::field)

@@ -1,0 +1,212 @@
+#include "backend/pjrt/stablehlo.h"
+
+#include "backend/pjrt/window_ops.h"
+#include "core/dump.h"
+#include "core/integers.h"
+#include "graph/scalars.h"
+#include "transforms/transforms.h"
+
+namespace fulltilt::pjrt {
+namespace {
+
+const TensorType one_integer{DType::int32, {}};
+
+std::vector<TensorType> types_of(const Values& values) {
+  std::vector<TensorType> types(values.size());
+  std::ranges::transform(values, types.begin(), &Value::type);
+  return types;
+}
+
+Values emit_graph(ModuleBuilder& hlo, const Graph& graph, const Values& arguments);
+
+class NodeEmitter {
+ public:
+  NodeEmitter(ModuleBuilder& hlo, const Node& node, Values operands)
+      : hlo_(hlo), node_(node), type_(node.types[0]), x_(std::move(operands)) {}
+
+  Values emit() const {
+    switch (node_.op) {
+      case Op::Scalar: return {hlo_.filled(type_, node_.get<ScalarSpec>().value)};
+      case Op::Constant: return {hlo_.constant(node_.get<Array>())};
+      case Op::Iota: return plain("iota", "iota_dimension = 0 : i64");
+      case Op::Convert: return plain("convert");
+      case Op::StopGradient: return x_;
+      case Op::Negate: return plain("negate");
+      case Op::Abs: return plain("abs");
+      case Op::Sign: return plain("sign");
+      case Op::Floor: return plain("floor");
+      case Op::Sqrt: return plain("sqrt");
+      case Op::Rsqrt: return plain("rsqrt");
+      case Op::Exp: return plain("exponential");
+      case Op::Expm1: return plain("exponential_minus_one");
+      case Op::Log: return plain("log");
+      case Op::Log1p: return plain("log_plus_one");
+      case Op::Sin: return plain("sine");
+      case Op::Cos: return plain("cosine");
+      case Op::Tanh: return plain("tanh");
+      case Op::Erf: return plain("chlo.erf");
+      case Op::Logistic: return plain("logistic");
+      case Op::Relu: return {hlo_.emit("maximum", {x_[0], hlo_.filled(type_, 0)}, type_)};
+      case Op::Add: return plain("add");
+      case Op::Subtract: return plain("subtract");
+      case Op::Multiply: return plain("multiply");
+      case Op::Divide: return plain("divide");
+      case Op::Maximum: return plain("maximum");
+      case Op::Minimum: return plain("minimum");
+      case Op::Power: return plain("power");
+      case Op::And: return plain("and");
+      case Op::Or: return plain("or");
+      case Op::Xor: return plain("xor");
+      case Op::ShiftLeft: return plain("shift_left");
+      case Op::ShiftRight: return plain("shift_right_logical");
+      case Op::Equal: return {hlo_.compare("EQ", x_[0], x_[1])};
+      case Op::NotEqual: return {hlo_.compare("NE", x_[0], x_[1])};
+      case Op::Less: return {hlo_.compare("LT", x_[0], x_[1])};
+      case Op::LessEqual: return {hlo_.compare("LE", x_[0], x_[1])};
+      case Op::Select: return plain("select");
+      case Op::Broadcast:
+        return plain("broadcast_in_dim", "broadcast_dimensions = " + array_text(node_.get<BroadcastSpec>().axes));
+      case Op::Reshape: return plain("reshape");
+      case Op::Transpose: return {hlo_.transpose(x_[0], node_.get<Axes>())};
+      case Op::Reverse: return {hlo_.reverse(x_[0], node_.get<Axes>())};
+      case Op::Slice: return {hlo_.slice(x_[0], node_.get<SliceSpec>().start, type_.shape)};
+      case Op::Pad: return {pad(node_.get<PadSpec>())};
+      case Op::Concatenate: return plain("concatenate", fmt::format("dimension = {} : i64", node_.get<int64_t>()));
+      case Op::Gather: return gather(node_.get<int64_t>());
+      case Op::ScatterAdd: return {scatter_add(node_.get<int64_t>())};
+      case Op::UpdateRow: return {update_row()};
+      case Op::ReduceSum: return {reduce("add")};
+      case Op::ReduceMax: return {reduce("maximum")};
+      case Op::ReduceMin: return {reduce("minimum")};
+      case Op::Dot: return dot(node_.get<DotSpec>());
+      case Op::Conv:
+      case Op::ConvInputGrad:
+      case Op::ConvKernelGrad:
+      case Op::MaxPool:
+      case Op::MaxPoolGrad:
+      case Op::SumPool:
+      case Op::SumPoolGrad: return {emit_window_op(hlo_, node_, x_)};
+      case Op::Barrier: return hlo_.emit_all("optimization_barrier", x_, node_.types);
+      case Op::Loop: return loop(*node_.get<LoopSpec>().body);
+      case Op::Parameter:
+      case Op::Normalize:
+      case Op::LogSoftmax:
+      case Op::Softmax:
+      case Op::CrossEntropy: break;
+    }
+    fault(fmt::format("{} reached StableHLO unexpanded", name(node_.op)));
+  }
+
+ private:
+  Values plain(std::string_view op, std::string_view attributes = {}) const {
+    return {hlo_.emit(op, x_, type_, attributes)};
+  }
+
+  Value pad(const PadSpec& spec) const {
+    return hlo_.pad(x_[0], spec.value, spec.before, spec.after, Shape(spec.before.size(), 0));
+  }
+
+  /// The axes of a gather's result that come from its operand, and not from its indices.
+  std::string window_axes(int64_t axis) const {
+    const int64_t index_rank = std::ssize(x_[1].type.shape);
+    return to_string(other_axes(std::ssize(x_[0].type.shape) - 1 + index_rank, axis_range(index_rank, axis)));
+  }
+
+  Values gather(int64_t axis) const {
+    Shape sizes = x_[0].type.shape;
+    sizes[axis] = 1;
+    return plain("gather",
+                 fmt::format("dimension_numbers = #stablehlo.gather<offset_dims = {0}, collapsed_slice_dims = [{1}], "
+                             "start_index_map = [{1}], index_vector_dim = {2}>, slice_sizes = {3}",
+                             window_axes(axis), axis, x_[1].type.shape.size(), array_text(sizes)));
+  }
+
+  Value scatter_add(int64_t axis) const {
+    // Unlike a gather, a scatter would drop an index that is out of range.
+    const TensorType& indices = x_[1].type;
+    const Value clamped = hlo_.emit(
+        "clamp", {hlo_.filled(indices, 0), x_[1], hlo_.filled(indices, static_cast<double>(type_.shape[axis] - 1))},
+        indices);
+    return hlo_.emit(
+        "scatter", {x_[0], clamped, x_[2]}, type_,
+        fmt::format("scatter_dimension_numbers = #stablehlo.scatter<update_window_dims = {0}, "
+                    "inserted_window_dims = [{1}], scatter_dims_to_operand_dims = [{1}], index_vector_dim = {2}>",
+                    window_axes(axis), axis, indices.shape.size()),
+        {hlo_.combining("add", type_.dtype)});
+  }
+
+  Value update_row() const {
+    Values operands{x_[0], hlo_.reshape(x_[2], join({1}, x_[2].type.shape)), x_[1]};
+    operands.resize(2 + type_.shape.size(), hlo_.filled(one_integer, 0));
+    return hlo_.emit("dynamic_update_slice", operands, type_);
+  }
+
+  Value reduce(std::string_view op) const {
+    const Value identity = hlo_.filled({type_.dtype, {}}, reduction_identity(node_.op, type_.dtype));
+    return hlo_.emit("reduce", {x_[0], identity}, type_, "dimensions = " + array_text(node_.get<Axes>()),
+                     {hlo_.combining(op, type_.dtype)});
+  }
+
+  Values dot(const DotSpec& spec) const {
+    return plain("dot_general",
+                 fmt::format("dot_dimension_numbers = #stablehlo.dot<lhs_batching_dimensions = {}, "
+                             "rhs_batching_dimensions = {}, lhs_contracting_dimensions = {}, "
+                             "rhs_contracting_dimensions = {}>, {}",
+                             to_string(spec.lhs_batch), to_string(spec.rhs_batch), to_string(spec.lhs_contracting),
+                             to_string(spec.rhs_contracting), full_precision));
+  }
+
+  /// The iteration's number is carried last. The fixed operands and the trip count are used from outside the regions.
+  Values loop(const Graph& body) const {
+    const auto first_fixed = x_.begin() + std::ssize(node_.types);
+    const Values start = join({x_.begin(), first_fixed}, Values{hlo_.filled(one_integer, 0)});
+    const auto goes_on = [&](const Values& carried) { return Values{hlo_.compare("LT", carried.back(), x_.back())}; };
+    const auto step = [&](const Values& carried) {
+      Values arguments = carried;
+      arguments.insert(arguments.end() - 1, first_fixed, x_.end() - 1);
+      const Values next = emit_graph(hlo_, body, arguments);
+      return join(next, {hlo_.emit("add", {carried.back(), hlo_.filled(one_integer, 1)}, one_integer)});
+    };
+    Values results =
+        hlo_.emit_all("while", start, types_of(start), {}, {{types_of(start), goes_on}, {types_of(start), step}});
+    results.pop_back();
+    return results;
+  }
+
+  ModuleBuilder& hlo_;
+  const Node& node_;
+  const TensorType& type_;
+  Values x_;
+};
+
+Values emit_graph(ModuleBuilder& hlo, const Graph& graph, const Values& arguments) {
+  TensorMap<Value> values;
+  const auto values_of = [&](const std::vector<Tensor>& tensors) {
+    Values found(tensors.size());
+    std::ranges::transform(tensors, found.begin(), [&](const Tensor& tensor) { return values.at(tensor); });
+    return found;
+  };
+  for (size_t i = 0; i < arguments.size(); ++i) values.emplace(graph.parameters[i], arguments[i]);
+  for (const Node* node : graph.nodes()) {
+    if (node->op == Op::Parameter) continue;
+    hlo.set_layer(node->origin.layer);
+    const Values results = NodeEmitter(hlo, *node, values_of(node->operands)).emit();
+    for (int i = 0; i < std::ssize(results); ++i) values.emplace(node->result(i), results[i]);
+  }
+  return values_of(graph.results);
+}
+
+}  // namespace
+
+std::string to_stablehlo(const Program& program) {
+  const Graph graph = run_passes(program.graph, {{"expand-composites", expand_composites}, {"lowered", simplify}});
+  std::vector<TensorType> types(graph.parameters.size());
+  std::ranges::transform(graph.parameters, types.begin(), &Tensor::type);
+  ModuleBuilder hlo;
+  std::string text =
+      hlo.module({types, [&](const Values& arguments) { return emit_graph(hlo, graph, arguments); }}, program.donated);
+  dump("stablehlo.mlir", [&] { return text; });
+  return text;
+}
+
+}  // namespace fulltilt::pjrt

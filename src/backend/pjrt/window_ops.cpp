@@ -1,0 +1,142 @@
+#include "backend/pjrt/window_ops.h"
+
+#include "core/check.h"
+#include "graph/scalars.h"
+
+namespace fulltilt::pjrt {
+namespace {
+
+const TensorType one_float{};
+const Shape none(4, 0);
+
+/// One spatial axis of a StableHLO convolution.
+struct Sliding {
+  int64_t stride;
+  int64_t pad_before;
+  int64_t pad_after;
+  int64_t input_dilation;
+  int64_t kernel_dilation;
+};
+
+class WindowEmitter {
+ public:
+  WindowEmitter(ModuleBuilder& hlo, const WindowSpec& spec) : hlo_(hlo), spec_(spec) {}
+
+  Value conv(const Value& images, const Value& kernel, const Shape& result) const {
+    return convolve(images, kernel, result, spec_.groups, 1, [](const WindowAxis& axis, int64_t /*input*/) {
+      return Sliding{axis.stride, axis.pad_before, axis.pad_after, 1, axis.dilation};
+    });
+  }
+
+  /// The gradient, spread out by the stride, under the flipped kernel with its channels and filters exchanged.
+  Value conv_input_grad(const Value& kernel, const Value& gradient) const {
+    const Shape& k = kernel.type.shape;
+    const int64_t filters = k[3] / spec_.groups;
+    const Value by_group = hlo_.reshape(hlo_.reverse(kernel, {0, 1}), {k[0], k[1], k[2], spec_.groups, filters});
+    const Value exchanged =
+        hlo_.reshape(hlo_.transpose(by_group, {0, 1, 4, 3, 2}), {k[0], k[1], filters, spec_.input[3]});
+    return convolve(gradient, exchanged, spec_.input, spec_.groups, 1, [](const WindowAxis& axis, int64_t input) {
+      return Sliding{1, margin_before(axis), margin_after(axis, input), axis.stride, axis.dilation};
+    });
+  }
+
+  /// The images, with channels for examples, under the gradient as a kernel.
+  Value conv_kernel_grad(const Value& images, const Value& gradient, const Shape& k) const {
+    const Value by_channel =
+        convolve(hlo_.transpose(images, {3, 1, 2, 0}), hlo_.transpose(gradient, {1, 2, 0, 3}), {k[2], k[0], k[1], k[3]},
+                 1, spec_.groups, [](const WindowAxis& axis, int64_t input) {
+                   const int64_t covered = axis.span() - 1 + spread_extent(axis, input);
+                   return Sliding{axis.dilation, axis.pad_before, covered - input - axis.pad_before, 1, axis.stride};
+                 });
+    return hlo_.transpose(by_channel, {1, 2, 0, 3});
+  }
+
+  Value pool(const Value& images, Op reduction, const Shape& result) const {
+    return reduce_windows(padded(images, reduction_identity(reduction, DType::float32)), reduction, strides(), result);
+  }
+
+  Value max_pool_grad(const Value& images, const Value& gradient) const {
+    const Value cells = padded(images, lowest_value(DType::float32));
+    const ModuleBuilder::Region keeps_first{{one_float, one_float},
+                                            [&](const Values& x) { return Values{hlo_.compare("GE", x[0], x[1])}; }};
+    const Value spread = hlo_.emit("select_and_scatter", {cells, gradient, hlo_.filled(one_float, 0)}, cells.type,
+                                   window_text(strides()), {keeps_first, hlo_.combining("add", DType::float32)});
+    return hlo_.slice(spread, {0, rows().pad_before, columns().pad_before, 0}, spec_.input);
+  }
+
+  Value sum_pool_grad(const Value& gradient) const {
+    const Value spread = hlo_.pad(gradient, 0, {0, margin_before(rows()), margin_before(columns()), 0},
+                                  {0, margin_after(rows(), spec_.input[1]), margin_after(columns(), spec_.input[2]), 0},
+                                  {0, rows().stride - 1, columns().stride - 1, 0});
+    return reduce_windows(spread, Op::ReduceSum, {1, 1, 1, 1}, spec_.input);
+  }
+
+ private:
+  const WindowAxis& rows() const { return spec_.axes[0]; }
+  const WindowAxis& columns() const { return spec_.axes[1]; }
+  Shape strides() const { return {1, rows().stride, columns().stride, 1}; }
+
+  // The output with the stride's gaps put back, and the margins that give every input position a window of it.
+  static int64_t spread_extent(const WindowAxis& axis, int64_t input) {
+    return ((axis.output_extent(input) - 1) * axis.stride) + 1;
+  }
+  static int64_t margin_before(const WindowAxis& axis) { return axis.span() - 1 - axis.pad_before; }
+  static int64_t margin_after(const WindowAxis& axis, int64_t input) {
+    return input + axis.pad_before - spread_extent(axis, input);
+  }
+
+  /// Always channels-last, with transposes around it where needed: inside a loop, XLA's CPU compiler has fast code for
+  /// no other order, and the others absorb transposes into their layouts.
+  Value convolve(const Value& images, const Value& kernel, const Shape& result, int64_t feature_groups,
+                 int64_t batch_groups, Sliding (*sliding)(const WindowAxis&, int64_t)) const {
+    const Sliding h = sliding(rows(), spec_.input[1]);
+    const Sliding w = sliding(columns(), spec_.input[2]);
+    return hlo_.emit(
+        "convolution", {images, kernel}, {DType::float32, result},
+        fmt::format("window_strides = {}, padding = dense<[[{}, {}], [{}, {}]]> : tensor<2x2xi64>, "
+                    "lhs_dilation = {}, rhs_dilation = {}, "
+                    "dimension_numbers = #stablehlo.conv<[b, 0, 1, f]x[0, 1, i, o]->[b, 0, 1, f]>, "
+                    "feature_group_count = {} : i64, batch_group_count = {} : i64, {}",
+                    array_text({h.stride, w.stride}), h.pad_before, h.pad_after, w.pad_before, w.pad_after,
+                    array_text({h.input_dilation, w.input_dilation}),
+                    array_text({h.kernel_dilation, w.kernel_dilation}), feature_groups, batch_groups, full_precision));
+  }
+
+  Value padded(const Value& images, double value) const {
+    return hlo_.pad(images, value, {0, rows().pad_before, columns().pad_before, 0},
+                    {0, rows().pad_after, columns().pad_after, 0}, none);
+  }
+
+  std::string window_text(const Shape& steps) const {
+    return fmt::format("window_dimensions = {}, window_strides = {}", array_text({1, rows().size, columns().size, 1}),
+                       array_text(steps));
+  }
+
+  Value reduce_windows(const Value& cells, Op reduction, const Shape& steps, const Shape& result) const {
+    return hlo_.emit("reduce_window", {cells, hlo_.filled(one_float, reduction_identity(reduction, DType::float32))},
+                     {DType::float32, result}, window_text(steps),
+                     {hlo_.combining(reduction == Op::ReduceSum ? "add" : "maximum", DType::float32)});
+  }
+
+  ModuleBuilder& hlo_;
+  const WindowSpec& spec_;
+};
+
+}  // namespace
+
+Value emit_window_op(ModuleBuilder& hlo, const Node& node, const Values& operands) {
+  const WindowEmitter emitter(hlo, node.get<WindowSpec>());
+  const Shape& result = node.types[0].shape;
+  switch (node.op) {
+    case Op::Conv: return emitter.conv(operands[0], operands[1], result);
+    case Op::ConvInputGrad: return emitter.conv_input_grad(operands[0], operands[1]);
+    case Op::ConvKernelGrad: return emitter.conv_kernel_grad(operands[0], operands[1], result);
+    case Op::MaxPool: return emitter.pool(operands[0], Op::ReduceMax, result);
+    case Op::SumPool: return emitter.pool(operands[0], Op::ReduceSum, result);
+    case Op::MaxPoolGrad: return emitter.max_pool_grad(operands[0], operands[1]);
+    case Op::SumPoolGrad: return emitter.sum_pool_grad(operands[0]);
+    default: fault("not a window primitive");
+  }
+}
+
+}  // namespace fulltilt::pjrt

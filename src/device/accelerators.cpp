@@ -1,0 +1,104 @@
+#include "device/accelerators.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/integers.h"
+
+namespace fulltilt {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view no_tpu = "there is no TPU on this machine";
+
+/// A variable that is set is the only choice, so that a mistake in it shows.
+std::vector<fs::path> candidates(const Host& host, const std::string& variable, const std::vector<fs::path>& files) {
+  if (const std::string chosen = host.variable(variable); !chosen.empty()) return {chosen};
+  std::vector<fs::path> found;
+  for (const fs::path& file : files) found = join(found, host.installed(file));
+  return found;
+}
+
+std::string missing_plugin(const Accelerator& accelerator, std::string_view variable) {
+  return fmt::format("its plugin is not installed. Run: {} (or set {} to the plugin's file)", accelerator.install,
+                     variable);
+}
+
+pjrt::PluginOptions cuda_options(const std::string& name, const fs::path& path) {
+  // By default the plugin would take three quarters of the card at once, whoever else needs it.
+  pjrt::PluginOptions options{name, path, {{"preallocate", false}}};
+  const fs::path packages = path.parent_path().parent_path().parent_path();
+  const fs::path toolkit = packages / "nvidia" / (path.parent_path().filename() == "xla_cuda12" ? "cuda_nvcc" : "cu13");
+  if (std::error_code ignored; fs::exists(toolkit / "nvvm", ignored))
+    options.xla_flags["xla_gpu_cuda_data_dir"] = toolkit.string();
+  return options;
+}
+
+}  // namespace
+
+Accelerator find_tpu(const Host& host) {
+  Accelerator tpu{.name = "tpu", .is_present = host.has_tpu(), .install = "pip install -U libtpu"};
+  // Without a TPU, libtpu would ask a metadata server for its settings, and hang.
+  if (!tpu.is_present) {
+    tpu.obstacle = names_remote_tpu(host) ? std::string(remote_tpu_advice)
+                                          : fmt::format("{} (on one that has, run: {})", no_tpu, tpu.install);
+    return tpu;
+  }
+  std::vector<fs::path> paths = candidates(host, "TPU_LIBRARY_PATH", {"libtpu/libtpu.so"});
+  if (std::error_code ignored; fs::exists(host.root / "lib/libtpu.so", ignored))
+    paths.push_back(host.root / "lib/libtpu.so");
+  // Only one copy of libtpu can be loaded in a process.
+  if (!paths.empty()) tpu.plugins = {{tpu.name, paths[0]}};
+  tpu.obstacle = missing_plugin(tpu, "TPU_LIBRARY_PATH");
+  return tpu;
+}
+
+Accelerator find_gpu(const Host& host) {
+  Accelerator gpu{.name = "gpu",
+                  .is_present = host.has_nvidia_card(),
+                  .install = "pip install -U 'jax[cuda13]', or 'jax[cuda12]' for a driver older than 580"};
+  const std::string visible = host.variable("CUDA_VISIBLE_DEVICES");
+  if (!gpu.is_present) {
+    gpu.obstacle = fmt::format("there is no NVIDIA GPU on this machine (on one that has, run: {})", gpu.install);
+  } else if (!host.has_nvidia_driver()) {
+    gpu.obstacle = "NVIDIA's driver is not loaded. Install it, or start this container with --gpus all";
+  } else if (host.environment.contains("CUDA_VISIBLE_DEVICES") && (visible.empty() || visible.starts_with('-'))) {
+    gpu.obstacle = "CUDA_VISIBLE_DEVICES hides it. Unset that variable";
+  } else {
+    for (const fs::path& path :
+         candidates(host, "FULLTILT_CUDA_PLUGIN",
+                    {"jax_plugins/xla_cuda13/xla_cuda_plugin.so", "jax_plugins/xla_cuda12/xla_cuda_plugin.so"})) {
+      gpu.plugins.push_back(cuda_options(gpu.name, path));
+    }
+    gpu.obstacle = missing_plugin(gpu, "FULLTILT_CUDA_PLUGIN");
+  }
+  return gpu;
+}
+
+Accelerator find_plugin(const Host& host, const fs::path& path) {
+  Accelerator other{.name = "pjrt", .install = "pip install xla-cpu-pjrt"};
+  const std::vector<fs::path> paths =
+      path.empty() ? candidates(host, "FULLTILT_PJRT_PLUGIN", {"xla_plugins/xla_cpu_pjrt/xla_cpu_pjrt.so"})
+                   : std::vector{path};
+  other.obstacle = missing_plugin(other, "FULLTILT_PJRT_PLUGIN");
+  other.install.clear();
+  if (paths.empty()) return other;
+  std::error_code ignored;
+  const std::string file =
+      paths[0].filename().string() + " " + fs::weakly_canonical(paths[0], ignored).filename().string();
+  if (file.find("libtpu") != std::string::npos && !host.has_tpu()) {
+    other.obstacle = fmt::format("{} is the TPU's plugin, and {}", paths[0].string(), no_tpu);
+  } else {
+    other.plugins = {file.find("xla_cuda") != std::string::npos ? cuda_options(other.name, paths[0])
+                                                                : pjrt::PluginOptions{other.name, paths[0]}};
+  }
+  return other;
+}
+
+bool names_remote_tpu(const Host& host) {
+  return host.variable("TPU_NAME").starts_with("grpc://") || !host.variable("COLAB_TPU_ADDR").empty();
+}
+
+}  // namespace fulltilt

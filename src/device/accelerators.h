@@ -1,0 +1,31 @@
+// What is known about each kind of PJRT device before any plugin is loaded.
+#pragma once
+
+#include "backend/pjrt/pjrt_backend.h"
+#include "device/host.h"
+
+namespace fulltilt {
+
+struct Accelerator {
+  std::string name;
+  /// Whether its hardware is here.
+  bool is_present = false;
+  /// To try in order. If there are none, `obstacle` says why, and what to do.
+  std::vector<pjrt::PluginOptions> plugins{};
+  std::string obstacle{};
+  /// The command that installs or mends its plugin.
+  std::string install{};
+};
+
+Accelerator find_tpu(const Host& host);
+Accelerator find_gpu(const Host& host);
+/// Any other plugin: the one at `path`, or else the one that FULLTILT_PJRT_PLUGIN names, or else OpenXLA's for CPUs.
+Accelerator find_plugin(const Host& host, const std::filesystem::path& path = {});
+
+/// Whether the environment points at one of the retired remote TPU nodes.
+bool names_remote_tpu(const Host& host);
+inline constexpr std::string_view remote_tpu_advice =
+    "remote TPU nodes (grpc://) are retired, and PJRT cannot reach them. Run Fulltilt on a TPU VM, or on a current TPU "
+    "runtime of Colab or Kaggle, with --device tpu";
+
+}  // namespace fulltilt

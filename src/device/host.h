@@ -1,0 +1,30 @@
+// Finding accelerators and their plugins by looking at files alone. Nothing here loads a plugin or opens a connection.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+#include <vector>
+
+namespace fulltilt {
+
+struct Host {
+  static Host current();
+
+  /// Empty if it is not set.
+  std::string variable(const std::string& name) const;
+
+  bool has_tpu() const;
+  bool has_nvidia_card() const;
+  /// Whether this process can reach NVIDIA's driver, which a container must be granted.
+  bool has_nvidia_driver() const;
+
+  /// Where pip may have put `file`, such as "libtpu/libtpu.so". The active Python environment comes first.
+  std::vector<std::filesystem::path> installed(const std::filesystem::path& file) const;
+
+  /// What the system's own folders are under.
+  std::filesystem::path root = "/";
+  std::map<std::string, std::string> environment{};
+};
+
+}  // namespace fulltilt

@@ -1,0 +1,78 @@
+"""Listing and checking devices, and agreement between them."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from command import DEVICES, FULLTILT, PLUGIN, ROOT, blobs, error_of, read_csv, result_of, run
+from numpy.testing import assert_allclose
+from safetensors.numpy import load_file
+
+
+def test_devices_lists_what_is_usable_and_for_the_rest_why_not(monkeypatch):
+    monkeypatch.setenv("VIRTUAL_ENV", sys.prefix)
+    np.savez("data.npz", x=blobs()[0], y=blobs()[1])
+    devices = {device["name"]: device for device in result_of("devices")["devices"]}
+    assert list(devices) == ["tpu", "gpu", "cpu", "pjrt", "reference"]
+    assert devices["cpu"]["usable"]
+    assert "PJRT 0.81" in devices["pjrt"]["description"]
+    for name, device in devices.items():
+        if not device["usable"]:
+            assert device["description"] in error_of(f"train mlp --data data.npz --device {name}")
+    best = next(name for name, device in devices.items() if device["usable"])
+    assert f"device   {best}, " in run("train mlp --data data.npz").stderr
+
+
+def test_a_device_passes_its_check(device):
+    (result,) = result_of(f"devices --check --device {device}")["devices"]
+    check = result["check"]
+    assert (check["passed"], check["failures"]) == (True, [])
+    assert check["cases"] >= 150
+    assert 0 < check["training_difference"] < 1e-5
+    assert check["auto_steps_per_execution"] > 1
+
+
+def test_a_check_that_finds_a_fault_fails(monkeypatch):
+    monkeypatch.setenv("XLA_FLAGS", "--xla_cpu_enable_fast_min_max=true")
+    assert "FAILED infinities and NaN" in run(f"devices --check --device pjrt:{PLUGIN}", status=1).stdout
+
+
+def test_a_file_that_is_no_plugin_is_named():
+    np.savez("data.npz", x=blobs()[0], y=blobs()[1])
+    library = FULLTILT.parent.parent / "lib/libfulltilt.so"
+    assert "libfulltilt.so: it is not a PJRT plugin" in error_of(f"train mlp --data data.npz --device pjrt:{library}")
+    assert "only the cpu device" in error_of(f"train mlp --data data.npz --device pjrt:{PLUGIN} --threads 2")
+
+
+def test_convnet_takes_the_same_20_steps_on_every_device():
+    rng = np.random.default_rng(0)
+    np.savez("data.npz", x=rng.normal(size=(75, 28, 28)), y=np.arange(75) % 10)
+    for number, device in enumerate(DEVICES):
+        run(
+            f"train convnet --data data.npz --epochs 2 --batch-size 8 --optimizer sgd --lr 0.001 --device {device} --out {number}"
+        )
+    assert_allclose(read_csv("0/steps.csv")["loss"], read_csv("1/steps.csv")["loss"], rtol=0, atol=1e-5)
+    first, second = (load_file(f"{number}/checkpoints/step-000000000020.safetensors") for number in range(2))
+    for name, value in first.items():
+        assert_allclose(second[name], value, rtol=0, atol=1e-5, err_msg=name)
+
+
+@pytest.mark.parametrize("order", [DEVICES, DEVICES[::-1]], ids=["to-pjrt", "to-cpu"])
+def test_a_run_resumes_on_another_device(order):
+    np.savez("data.npz", x=blobs()[0], y=blobs()[1])
+    command = "train mlp --data data.npz --schedule constant --resume"
+    run(f"{command} --steps 20 --out whole --device {order[0]}")
+    for steps, device in zip((10, 20), order, strict=True):
+        run(f"{command} --steps {steps} --out moved --device {device}")
+    assert_allclose(read_csv("moved/steps.csv")["loss"], read_csv("whole/steps.csv")["loss"], rtol=0, atol=1e-5)
+
+
+def test_the_build_for_accelerators_has_no_cpu_back_end(monkeypatch):
+    build = ROOT / "build/accelerator"
+    assert (build / "lib/libfulltilt.so").stat().st_size < 8 << 20
+    assert "dnnl" not in subprocess.check_output(["ldd", build / "lib/libfulltilt.so"], text=True)
+    monkeypatch.setattr("command.FULLTILT", build / "bin/fulltilt")
+    np.savez("data.npz", x=blobs()[0], y=blobs()[1])
+    assert "built for accelerators alone" in error_of("train mlp --data data.npz --device cpu")
+    assert result_of(f"train mlp --data data.npz --epochs 3 --device pjrt:{PLUGIN}")["metrics"]["accuracy"] > 0.95

@@ -1,0 +1,150 @@
+// Made-up machines: a folder stands for the root, and stand-ins for the plugins pass their work to the one for CPUs.
+#include <fstream>
+
+#include "device/accelerators.h"
+#include "device/open_backend.h"
+#include "testing.h"
+
+namespace fulltilt::test {
+namespace {
+
+namespace fs = std::filesystem;
+
+const fs::path libtpu = "libtpu/libtpu.so";
+const fs::path cuda12 = "jax_plugins/xla_cuda12/xla_cuda_plugin.so";
+const fs::path cuda13 = "jax_plugins/xla_cuda13/xla_cuda_plugin.so";
+
+class Discovery : public ::testing::Test {
+ protected:
+  fs::path add_file(const fs::path& path, const std::string& text = "") const {
+    fs::create_directories((host.root / path).parent_path());
+    std::ofstream(host.root / path) << text << "\n";
+    return host.root / path;
+  }
+  void add_card(const std::string& vendor, const std::string& device, const std::string& kind) const {
+    const fs::path slot = "sys/bus/pci/devices/" + device;
+    add_file(slot / "vendor", vendor);
+    add_file(slot / "device", device);
+    add_file(slot / "class", kind);
+  }
+  void add_tpu() const { add_card("0x1ae0", "0x0063", "0xff0000"); }
+  void add_gpu() const { add_file("dev/nvidiactl"); }
+  fs::path add_plugin(const fs::path& file, const std::string& fault = "none") const {
+    return install_faulty_plugin(host.root / "usr/local/lib/python3.12/dist-packages" / file, fault);
+  }
+
+  /// The name of the device that is opened, or the error; and then any warnings.
+  std::string outcome(const std::string& device = "auto") const {
+    ::testing::internal::CaptureStderr();
+    std::string name;
+    const std::string error = error_of([&] { name = open_backend({.device = device}, host)->device().name; });
+    return (name.empty() ? "error: " + error : name) + "\n" + ::testing::internal::GetCapturedStderr();
+  }
+
+  Host host{fs::canonical(scratch_folder())};
+};
+
+MATCHER_P2(Opens, start, remark, "") { return arg.starts_with(start) && arg.find(remark) != std::string::npos; }
+
+TEST_F(Discovery, AutoTakesTheBestDevice) {
+  add_plugin(libtpu);
+  add_plugin(cuda12);
+  EXPECT_EQ(outcome(), "cpu\n");
+  add_gpu();
+  EXPECT_EQ(outcome(), "gpu\n");
+  add_tpu();
+  EXPECT_EQ(outcome(), "tpu\n");
+}
+
+TEST_F(Discovery, WithoutATpuLibtpuIsNeverLoaded) {
+  const fs::path plugin = add_plugin(libtpu);
+  host.environment["TPU_LIBRARY_PATH"] = plugin;
+  host.environment["FULLTILT_PJRT_PLUGIN"] = plugin;
+  // Google's network adapter, another maker's processor, and VFIO alone are no TPU.
+  add_card("0x1ae0", "0x0042", "0x020000");
+  add_file("dev/accel/accel0");
+  add_file("dev/vfio/vfio");
+  fs::create_symlink(plugin, host.root / "alias.so");
+  EXPECT_EQ(outcome(), "cpu\n");
+  for (const std::string& device : {std::string("tpu"), std::string("pjrt"), "pjrt:" + plugin.string(),
+                                    "pjrt:" + (host.root / "alias.so").string()}) {
+    EXPECT_THAT(outcome(device), Opens("error", "there is no TPU on this machine"));
+  }
+  EXPECT_FALSE(fs::exists(plugin.string() + ".loaded"));
+  add_file("dev/accel0");
+  EXPECT_EQ(outcome(), "tpu\n");
+  EXPECT_TRUE(fs::exists(plugin.string() + ".loaded"));
+}
+
+TEST_F(Discovery, HardwareWithoutAPluginIsAWarningWithTheRemedy) {
+  add_tpu();
+  EXPECT_THAT(outcome(), Opens("cpu\nwarning: this machine's tpu goes unused", "pip install -U libtpu"));
+  EXPECT_THAT(outcome("cpu"), Opens("cpu\nwarning: this machine's tpu goes unused", "pip install -U libtpu"));
+  EXPECT_THAT(outcome("tpu"), Opens("error", "pip install -U libtpu"));
+  add_card("0x10de", "0x2330", "0x030200");
+  EXPECT_THAT(outcome(), Opens("cpu", "gpu goes unused: NVIDIA's driver is not loaded"));
+  add_gpu();
+  EXPECT_THAT(outcome(), Opens("cpu", "jax[cuda13]"));
+  add_plugin(cuda13);
+  EXPECT_THAT(outcome(), Opens("gpu", "tpu goes unused"));
+  EXPECT_THAT(outcome("pjrt:" + real_plugin().string()), Opens("pjrt", "gpu goes unused"));
+  host.environment["CUDA_VISIBLE_DEVICES"] = "";
+  EXPECT_THAT(outcome(), Opens("cpu", "CUDA_VISIBLE_DEVICES hides it"));
+}
+
+TEST_F(Discovery, APluginThatFailsToLoadGivesItsReason) {
+  add_gpu();
+  add_plugin(cuda13, "broken");
+  EXPECT_THAT(outcome(),
+              Opens("cpu\nwarning", "xla_cuda13/xla_cuda_plugin.so: the device's plugin says: the driver is too old"));
+  EXPECT_THAT(outcome("gpu"), Opens("error", "the driver is too old"));
+  add_plugin(cuda12);
+  EXPECT_EQ(outcome(), "gpu\n");
+  host.environment["FULLTILT_CUDA_PLUGIN"] = add_file("notes.so", "not a library");
+  EXPECT_THAT(outcome("gpu"), Opens("error", "notes.so: it cannot be loaded"));
+  host.environment["FULLTILT_CUDA_PLUGIN"] = host.root / "absent.so";
+  EXPECT_THAT(outcome(), Opens("cpu\nwarning", "No such file"));
+}
+
+TEST_F(Discovery, ADeviceThatIsHeldIsAnErrorEvenForAuto) {
+  add_tpu();
+  add_plugin(libtpu, "held");
+  EXPECT_THAT(outcome(), Opens("error", "in use by process with pid 42. Another process holds the device"));
+}
+
+TEST_F(Discovery, ARemoteTpuNodeIsAnError) {
+  EXPECT_THAT(outcome("grpc://node.invalid:8470"), Opens("error", "retired"));
+  host.environment["TPU_NAME"] = "grpc://node.invalid:8470";
+  for (const char* device : {"auto", "tpu"}) EXPECT_THAT(outcome(device), Opens("error", "Run Fulltilt on a TPU VM"));
+  EXPECT_EQ(outcome("cpu"), "cpu\n");
+}
+
+TEST_F(Discovery, LooksInTheActiveEnvironmentFirst) {
+  add_file("tools/bin/python3");
+  host.environment = {{"PYTHONPATH", "relative:" + (host.root / "extra").string()},
+                      {"VIRTUAL_ENV", host.root / "venv"},
+                      {"CONDA_PREFIX", host.root / "conda"},
+                      {"PATH", (host.root / "tools/bin/").string() + ":" + (host.root / "venv/bin").string()},
+                      {"HOME", host.root / "home"}};
+  std::vector<fs::path> expected;
+  for (const fs::path folder : {"extra", "venv/lib/python3.11/site-packages", "conda/lib/python3.10/site-packages",
+                                "tools/lib/python3.13/site-packages", "home/.local/lib/python3.10/site-packages",
+                                "usr/local/lib/python3.12/dist-packages", "opt/conda/lib/python3.10/site-packages"}) {
+    expected.push_back(add_file(folder / libtpu));
+  }
+  EXPECT_EQ(host.installed(libtpu), expected);
+}
+
+TEST_F(Discovery, AGpuIsSharedAndFindsPipsToolkit) {
+  add_gpu();
+  const fs::path packages = "usr/lib/python3/dist-packages";
+  add_file(packages / cuda12);
+  add_file(packages / "nvidia/cuda_nvcc/nvvm/libdevice");
+  const pjrt::PluginOptions options = find_gpu(host).plugins.at(0);
+  EXPECT_EQ(options.client, (pjrt::Settings{{"preallocate", false}}));
+  EXPECT_EQ(options.xla_flags,
+            (pjrt::Settings{{"xla_gpu_cuda_data_dir", (host.root / packages / "nvidia/cuda_nvcc").string()}}));
+}
+
+}  // namespace
+}  // namespace fulltilt::test

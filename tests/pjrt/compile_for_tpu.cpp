@@ -1,0 +1,86 @@
+// Compiles the built-in models and the table of primitives with libtpu, for a TPU that is not there.
+// Run it only through tests/cli/test_libtpu.py, which cuts it off from the network.
+#include <fmt/core.h>
+
+#include <cstdlib>
+#include <fstream>
+
+#include "backend/pjrt/pjrt_backend.h"
+#include "backend/reference/reference_backend.h"
+#include "check/primitive_cases.h"
+#include "core/integers.h"
+#include "train/engine.h"
+#include "transforms/transforms.h"
+
+namespace fulltilt {
+namespace {
+
+/// Keeps state on the host, and compiles programs without being able to run them.
+class CompileOnly final : public Backend {
+ public:
+  CompileOnly(std::string plugin, std::string topology) : plugin_(std::move(plugin)), topology_(std::move(topology)) {}
+
+  DeviceInfo device() const override { return {topology_}; }
+  BufferPtr upload(const Array& array) override { return host_->upload(array); }
+  Array download(const Buffer& buffer) override { return host_->download(buffer); }
+  std::unique_ptr<Executable> compile(const Program& program) override {
+    fmt::print(" {}\n", pjrt::compile_ahead_of_time(plugin_, topology_, program));
+    return nullptr;
+  }
+
+ private:
+  std::string plugin_;
+  std::string topology_;
+  std::unique_ptr<Backend> host_ = reference::make_backend();
+};
+
+void compile_builtin(const std::string& name, const std::string& plugin, const std::string& topology) {
+  // The shapes of Fashion-MNIST.
+  constexpr int64_t count = 60'000;
+  Array labels(TensorType{DType::int32, {count}});
+  labels.mutable_values<int32_t>()[0] = 9;
+  const Dataset data(Array(TensorType{DType::uint8, {count, 28, 28}}), labels);
+  Engine engine(builtin_model(name, data), {}, std::make_unique<CompileOnly>(plugin, topology));
+  engine.plan_schedule(1000);
+  for (const auto& [task, word] :
+       {std::pair(Task::train, "train"), {Task::test, "evaluate"}, {Task::predict, "predict"}}) {
+    fmt::print("{}-{}", name, word);
+    engine.compiled(task, {.source = data.examples(), .order = labels, .batch_size = 128, .most_steps = count / 128});
+  }
+}
+
+void compile_primitives(CompileOnly backend) {
+  Graph all;
+  for (const PrimitiveCase& each : primitive_cases()) {
+    for (const Graph& graph : {each.graph(), each.gradient_graph().value_or(Graph{})}) {
+      all = {join(all.parameters, graph.parameters), join(all.results, graph.results)};
+    }
+  }
+  fmt::print("primitives");
+  backend.compile({optimize(all)});
+}
+
+/// Linux lists a line of headings, and then each route.
+bool has_no_route() {
+  std::ifstream routes("/proc/net/route");
+  std::string line;
+  return routes.is_open() && !(std::getline(routes, line) && std::getline(routes, line));
+}
+
+}  // namespace
+}  // namespace fulltilt
+
+int main(int argc, char** argv) try {
+  if (argc != 3 || !fulltilt::has_no_route()) {
+    std::fputs("usage: unshare -rn compile_for_tpu LIBTPU TOPOLOGY\n", stderr);
+    return 2;
+  }
+  setenv("TPU_SKIP_MDS_QUERY", "1", 1);
+  setenv("ALLOW_MULTIPLE_LIBTPU_LOAD", "1", 1);
+  for (const std::string& name : fulltilt::builtin_model_names()) fulltilt::compile_builtin(name, argv[1], argv[2]);
+  fulltilt::compile_primitives(fulltilt::CompileOnly(argv[1], argv[2]));
+  return 0;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "error: %s\n", error.what());
+  return 1;
+}

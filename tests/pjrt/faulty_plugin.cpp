@@ -1,0 +1,149 @@
+// A plugin for provoking errors. It passes every call on to the real plugin for CPUs, but for the one fault that is
+// named in the file beside it. It also counts what it hands out, and leaves a mark when it is loaded.
+#include <dlfcn.h>
+#include <pjrt_c_api.h>
+
+#include <atomic>
+#include <cstring>
+#include <fstream>
+#include <string>
+
+namespace {
+
+PJRT_Api real;
+std::atomic<int64_t> live = 0;
+
+// Only one error of our own is ever in flight.
+struct {
+  PJRT_Error_Code code;
+  const char* message;
+} own_error;
+
+PJRT_Error* own_error_handle() { return reinterpret_cast<PJRT_Error*>(&own_error); }
+
+PJRT_Error* raise(PJRT_Error_Code code, const char* message) {
+  own_error = {code, message};
+  ++live;
+  return own_error_handle();
+}
+
+void add_own_errors(PJRT_Api& api) {
+  api.PJRT_Error_Destroy = [](PJRT_Error_Destroy_Args* args) {
+    if (args->error == own_error_handle()) {
+      --live;
+    } else {
+      real.PJRT_Error_Destroy(args);
+    }
+  };
+  api.PJRT_Error_Message = [](PJRT_Error_Message_Args* args) {
+    if (args->error == own_error_handle()) {
+      args->message = own_error.message;
+      args->message_size = std::strlen(own_error.message);
+    } else {
+      real.PJRT_Error_Message(args);
+    }
+  };
+  api.PJRT_Error_GetCode = [](PJRT_Error_GetCode_Args* args) {
+    args->code = own_error.code;
+    return args->error == own_error_handle() ? nullptr : real.PJRT_Error_GetCode(args);
+  };
+}
+
+template <auto function, int change, class Args>
+PJRT_Error* counted(Args* args) {
+  PJRT_Error* error = (real.*function)(args);
+  if (error == nullptr) live += change;
+  return error;
+}
+
+PJRT_Error* counted_execute(PJRT_LoadedExecutable_Execute_Args* args) {
+  PJRT_LoadedExecutable_GetExecutable_Args get{sizeof get, nullptr, args->executable, nullptr};
+  real.PJRT_LoadedExecutable_GetExecutable(&get);
+  PJRT_Executable_NumOutputs_Args outputs{sizeof outputs, nullptr, get.executable, 0};
+  real.PJRT_Executable_NumOutputs(&outputs);
+  PJRT_Executable_Destroy_Args destroy{sizeof destroy, nullptr, get.executable};
+  real.PJRT_Executable_Destroy(&destroy);
+  PJRT_Error* error = real.PJRT_LoadedExecutable_Execute(args);
+  if (error == nullptr) live += static_cast<int64_t>(outputs.num_outputs) + 1;
+  return error;
+}
+
+void add_counting(PJRT_Api& api) {
+  api.PJRT_Client_Create = counted<&PJRT_Api::PJRT_Client_Create, 1>;
+  api.PJRT_Client_Compile = counted<&PJRT_Api::PJRT_Client_Compile, 1>;
+  api.PJRT_Client_BufferFromHostBuffer = counted<&PJRT_Api::PJRT_Client_BufferFromHostBuffer, 2>;
+  api.PJRT_Buffer_ToHostBuffer = counted<&PJRT_Api::PJRT_Buffer_ToHostBuffer, 1>;
+  api.PJRT_LoadedExecutable_Execute = counted_execute;
+  api.PJRT_Client_Destroy = counted<&PJRT_Api::PJRT_Client_Destroy, -1>;
+  api.PJRT_LoadedExecutable_Destroy = counted<&PJRT_Api::PJRT_LoadedExecutable_Destroy, -1>;
+  api.PJRT_Buffer_Destroy = counted<&PJRT_Api::PJRT_Buffer_Destroy, -1>;
+  api.PJRT_Event_Destroy = counted<&PJRT_Api::PJRT_Event_Destroy, -1>;
+}
+
+/// As a later version does, whose struct has grown by a few fields.
+PJRT_Error* execute_with_more_fields(PJRT_LoadedExecutable_Execute_Args* args) {
+  constexpr size_t growth = 32;
+  const std::string added(reinterpret_cast<const char*>(args->options + 1), growth);
+  if (args->struct_size < sizeof *args + growth || args->options->struct_size < sizeof *args->options + growth ||
+      added != std::string(growth, '\0')) {
+    return raise(PJRT_Error_Code_INVALID_ARGUMENT, "Unexpected PJRT_ExecuteOptions size");
+  }
+  std::memset(reinterpret_cast<char*>(args + 1), 1, growth);
+  return counted_execute(args);
+}
+
+void add_fault(PJRT_Api& api, const std::string& fault) {
+  if (fault == "next-major") ++api.pjrt_api_version.major_version;
+  if (fault == "ancient") api.pjrt_api_version.minor_version = 1;
+  if (fault == "no-execute") api.struct_size = offsetof(PJRT_Api, PJRT_LoadedExecutable_Execute);
+  if (fault == "older") {
+    api.pjrt_api_version.minor_version = 40;
+    api.struct_size = offsetof(PJRT_Api, PJRT_TopologyDescription_Create);
+    std::memset(reinterpret_cast<char*>(&api) + api.struct_size, 0xFF, sizeof api - api.struct_size);
+  }
+  if (fault == "newer") {
+    api.pjrt_api_version.minor_version = 999;
+    api.PJRT_LoadedExecutable_Execute = execute_with_more_fields;
+  }
+  if (fault == "broken") {
+    api.PJRT_Client_Create = [](PJRT_Client_Create_Args*) {
+      return raise(PJRT_Error_Code_INTERNAL, "the driver is too old");
+    };
+  }
+  if (fault == "held") {
+    api.PJRT_Plugin_Initialize = [](PJRT_Plugin_Initialize_Args*) {
+      return raise(PJRT_Error_Code_ABORTED, "The TPU is already in use by process with pid 42.");
+    };
+  }
+  if (fault == "full") {
+    api.PJRT_Client_Compile = [](PJRT_Client_Compile_Args*) {
+      return raise(PJRT_Error_Code_RESOURCE_EXHAUSTED, "Used 8.29G of 7.48G hbm");
+    };
+  }
+  if (fault == "halting") {
+    api.PJRT_LoadedExecutable_Execute = [](PJRT_LoadedExecutable_Execute_Args* args) {
+      static int count = 0;
+      return ++count == 3 ? raise(PJRT_Error_Code_INTERNAL, "the core halted") : counted_execute(args);
+    };
+  }
+}
+
+}  // namespace
+
+extern "C" int64_t live_handles() { return live; }
+
+extern "C" const PJRT_Api* GetPjrtApi() {
+  Dl_info self{};
+  dladdr(&real, &self);
+  std::ofstream(std::string(self.dli_fname) + ".loaded") << "yes";
+  std::string fault;
+  std::ifstream(std::string(self.dli_fname) + ".fault") >> fault;
+
+  real = *reinterpret_cast<const PJRT_Api* (*)()>(dlsym(dlopen(FULLTILT_REAL_PLUGIN, RTLD_NOW), "GetPjrtApi"))();
+  static PJRT_Api api;
+  api = real;
+  add_own_errors(api);
+  add_counting(api);
+  add_fault(api, fault);
+  return &api;
+}
