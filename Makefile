@@ -13,7 +13,7 @@ define build
 	cmake --build --preset $(1) --parallel $(JOBS)
 endef
 
-.PHONY: build build-accelerator demo test test-peers test-sanitized bench lint format clean
+.PHONY: build build-accelerator demo test test-peers test-sanitized bench bench-steps lint format clean
 .NOTPARALLEL:
 
 build:
@@ -53,6 +53,11 @@ bench:
 	tools/setup peers
 	$(call build,release,ON)
 	$(PYTHON) bench/side_by_side.py $(BENCH_FLAGS)
+
+bench-steps:
+	tools/setup peers
+	$(call build,release,ON)
+	$(PYTHON) bench/steps_per_execution.py $(BENCH_FLAGS)
 
 lint:
 	tools/setup lint

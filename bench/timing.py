@@ -40,8 +40,8 @@ def time_fulltilt(workload: str, *flags: str) -> dict[str, float]:
     """With the kernel cache off, so that the compile time is a cold one."""
     files = [FILES / f"{workload}.keras", FILES / f"{workload}.npz"]
     batch = f"--batch-size={WORKLOADS[workload].batch}"
-    return last_line_of([BUILD / "bin/time_fulltilt", *files, batch, *flags], FULLTILT_CACHE="")
+    return last_line_of([BUILD / "bin/time_fulltilt", *files, batch, *flags], FULLTILT_CACHE="", VIRTUAL_ENV=sys.prefix)
 
 
-def time_peer(peer: str, workload: str) -> dict[str, float]:
-    return last_line_of([sys.executable, BENCH / "time_peer.py", peer, workload])
+def time_peer(peer: str, workload: str, *flags: str) -> dict[str, float]:
+    return last_line_of([sys.executable, BENCH / "time_peer.py", peer, workload, *flags])

@@ -82,7 +82,8 @@ struct History {
   bool interrupted = false;
 };
 
-/// Keeps a model's state on one device, and the programs that it has compiled. Use it from one thread at a time.
+/// Keeps a model's state and its latest data on one device, and the programs that it has compiled. Use it from one
+/// thread at a time.
 class Trainer {
  public:
   explicit Trainer(Model model, TrainerOptions options = {});

@@ -19,4 +19,11 @@ std::vector<BufferPtr> Executable::run(std::span<const BufferPtr> arguments) {
   return execute(arguments);
 }
 
+std::vector<Array> Backend::download_all(std::span<const BufferPtr> buffers) {
+  std::vector<Array> arrays;
+  arrays.reserve(buffers.size());
+  for (const BufferPtr& buffer : buffers) arrays.push_back(download(*buffer));
+  return arrays;
+}
+
 }  // namespace fulltilt

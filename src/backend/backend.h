@@ -47,6 +47,8 @@ class Backend {
   virtual BufferPtr upload(const Array& array) = 0;
   /// Waits for the value.
   virtual Array download(const Buffer& buffer) = 0;
+  /// The same for several, whose transfers may overlap.
+  virtual std::vector<Array> download_all(std::span<const BufferPtr> buffers);
   virtual std::unique_ptr<Executable> compile(const Program& program) = 0;
 
   /// Whether `Executable::run` may return before the device has finished.

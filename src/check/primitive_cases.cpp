@@ -197,7 +197,7 @@ class Table {
                                  const ConvOptions& options) {
       add("conv " + name, {floats(images), floats(kernel)}, [options](X x) { return conv(x[0], x[1], options); });
     };
-    for (const int64_t channels : {1, 6}) {
+    for (const int64_t channels : {1, 3, 9}) {
       convolution("valid", {2, 7, 6, channels}, {3, 2, channels, 5}, {});
       convolution("same", {2, 5, 7, channels}, {3, 4, channels, 17}, {.padding = Padding::same});
       convolution("strided", {2, 8, 9, channels}, {3, 3, channels, 3}, {.strides = {2, 3}, .padding = Padding::same});

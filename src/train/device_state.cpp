@@ -9,20 +9,25 @@ DeviceState::~DeviceState() {
 }
 
 BufferPtr& DeviceState::buffer(const std::string& name, const TensorType& type) {
+  downloaded_.clear();
   BufferPtr& buffer = buffers_[name];
   if (!buffer) buffer = backend_.upload(Array(type));
   return buffer;
 }
 
 void DeviceState::set(const std::string& name, const Array& value) {
+  downloaded_.clear();
   buffers_[name] = backend_.upload(value);
   on_host_[name] = value;
 }
 
-std::map<std::string, Array> DeviceState::get_all() const {
-  std::map<std::string, Array> state;
-  for (const auto& entry : buffers_) state.emplace(entry.first, get(entry.first));
-  return state;
+const std::map<std::string, Array>& DeviceState::get_all() {
+  if (!downloaded_.empty()) return downloaded_;
+  std::vector<BufferPtr> buffers;
+  for (const auto& entry : buffers_) buffers.push_back(entry.second);
+  auto entry = buffers_.begin();
+  for (const Array& array : backend_.download_all(buffers)) downloaded_.emplace((entry++)->first, array);
+  return downloaded_;
 }
 
 void DeviceState::set_all(const std::map<std::string, Array>& state) {
@@ -53,6 +58,7 @@ void DeviceState::lead_model(const CompileSettings& settings) {
 }
 
 void DeviceState::roll_back() {
+  downloaded_.clear();
   buffers_.clear();
   for (const auto& [name, value] : on_host_) buffers_[name] = backend_.upload(value);
 }

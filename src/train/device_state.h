@@ -20,7 +20,7 @@ class DeviceState {
   BufferPtr& buffer(const std::string& name, const TensorType& type);
   Array get(const std::string& name) const { return backend_.download(*buffers_.at(name)); }
   void set(const std::string& name, const Array& value);
-  std::map<std::string, Array> get_all() const;
+  const std::map<std::string, Array>& get_all();
   /// Drops everything else, so the weights must be among `state`.
   void set_all(const std::map<std::string, Array>& state);
 
@@ -40,6 +40,8 @@ class DeviceState {
   std::map<std::string, BufferPtr> buffers_;
   /// Shares its memory with the model's copy.
   std::map<std::string, Array> on_host_;
+  /// What `get_all` last found, until any buffer may have changed.
+  std::map<std::string, Array> downloaded_;
   std::optional<uint64_t> model_version_;
   bool leads_ = false;
 };

@@ -95,6 +95,17 @@ TracedStep Engine::trace(Task task, const Batch& batch, std::vector<std::string>
   return {step.finish(), {concatenate(values, 0)}};
 }
 
+BufferPtr Engine::on_device(Task task, size_t slot, const Array& array) {
+  // Holding the array keeps its address from being reused, and makes any change to it a copy.
+  auto& [uploaded, buffer] = uploads_[{task, slot}];
+  if (!buffer || uploaded.bytes().data() != array.bytes().data() || uploaded.type() != array.type()) {
+    buffer.reset();
+    buffer = backend_->upload(array);
+    uploaded = array;
+  }
+  return buffer;
+}
+
 int64_t Engine::iterations() const { return state_.get(iterations_name).values<int32_t>()[0]; }
 
 double Engine::learning_rate() const { return state_.get(learning_rate_name).at(0); }

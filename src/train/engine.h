@@ -39,6 +39,10 @@ class Engine {
   void require_settings(Task task) const;
   const CompiledLoop& compiled(Task task, const Chunk& chunk);
 
+  /// Uploads `array` unless it was the last one for this task and slot. So another call on the same data copies
+  /// nothing.
+  BufferPtr on_device(Task task, size_t slot, const Array& array);
+
   int64_t iterations() const;
   double learning_rate() const;
   void set_learning_rate(double rate);
@@ -73,6 +77,7 @@ class Engine {
   std::unique_ptr<Backend> backend_;
   DeviceState state_;
   std::map<ProgramKey, CompiledLoop> programs_;
+  std::map<std::pair<Task, size_t>, std::pair<Array, BufferPtr>> uploads_;
   double compile_seconds_ = 0;
 };
 

@@ -70,7 +70,7 @@ class FitLoop final : public Training {
     while (run_.progress.steps_in_epoch > 0 || (!is_over() && run_.progress.epoch < epoch_limit())) {
       if (!train_epoch()) break;
     }
-    require_finite(engine_.state().get_all());
+    require_finite_state();
     notify(&Callback::on_train_end);
     if (folder_) begun_folder().finish(engine_.model());
     return {run_.epochs,   std::move(step_losses_),        run_.validation,
@@ -225,9 +225,8 @@ class FitLoop final : public Training {
     if (!folder_) return;
     start_clock();
     engine_.state().follow_model();
-    const Checkpoint checkpoint{run_, engine_.state().get_all()};
-    require_finite(checkpoint.device);
-    begun_folder().save(checkpoint);
+    require_finite_state();
+    begun_folder().save({run_, engine_.state().get_all()});
     read_clock();
   }
 
@@ -237,11 +236,12 @@ class FitLoop final : public Training {
     engine_.model().contents().catch_up();
   }
 
-  void require_finite(const std::map<std::string, Array>& state) {
-    for (const auto& [name, array] : state) {
-      if (first_non_finite(array))
-        diverge(fmt::format("'{}' became NaN or infinite by step {}", name, run_.progress.steps));
-    }
+  void require_finite_state() {
+    const auto& state = engine_.state().get_all();
+    const auto bad =
+        std::ranges::find_if(state, [](const auto& entry) { return first_non_finite(entry.second).has_value(); });
+    if (bad != state.end())
+      diverge(fmt::format("'{}' became NaN or infinite by step {}", bad->first, run_.progress.steps));
   }
 
   /// Goes back to the last checkpoint and makes it the run's model, or failing that to what the model last held.

@@ -75,7 +75,7 @@ std::optional<Execution> Runner::collect(Wait wait) {
   last_end_ = end;
   Execution& execution = launch.execution;
   execution.seconds = std::chrono::duration<double>(end - begin).count();
-  for (const BufferPtr& record : launch.records) execution.records.push_back(backend.download(*record));
+  execution.records = backend.download_all(launch.records);
   pacer_.observe(execution.steps, execution.seconds, launch.capacity);
   return execution;
 }
@@ -97,19 +97,9 @@ std::vector<BufferPtr> Runner::arguments_for(const CompiledLoop& loop, const Chu
   arguments.reserve(loop.state.size());
   for (const auto& [name, type] : loop.state) arguments.push_back(state.buffer(name, type));
   size_t slot = 0;
-  for (const Array& array : chunk_arguments(chunk)) arguments.push_back(on_device(slot++, array));
+  for (const Array& array : chunk_arguments(chunk)) arguments.push_back(engine_.on_device(task_, slot++, array));
   arguments.push_back(engine_.backend().upload(range_argument(chunk, steps)));
   return arguments;
-}
-
-BufferPtr Runner::on_device(size_t slot, const Array& array) {
-  if (slot >= uploads_.size()) uploads_.resize(slot + 1);
-  auto& [uploaded, buffer] = uploads_[slot];
-  if (uploaded.bytes().data() != array.bytes().data() || uploaded.type() != array.type()) {
-    buffer = engine_.backend().upload(array);
-    uploaded = array;
-  }
-  return buffer;
 }
 
 Evaluation evaluate_pass(Runner& runner, const std::function<bool()>& interrupted) {

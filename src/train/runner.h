@@ -70,7 +70,6 @@ class Runner {
   };
 
   std::vector<BufferPtr> arguments_for(const CompiledLoop& loop, const Chunk& chunk, int64_t steps);
-  BufferPtr on_device(size_t slot, const Array& array);
 
   Engine& engine_;
   Task task_;
@@ -79,7 +78,6 @@ class Runner {
   std::unique_ptr<Feed> feed_;
   /// What is left of a chunk that had more steps than its program has room for.
   std::optional<Chunk> rest_;
-  std::vector<std::pair<Array, BufferPtr>> uploads_;
   std::deque<Launch> launches_;
   Clock::time_point last_end_;
 };

@@ -21,7 +21,9 @@ def run_offline(*command, **environment):
     assert LIBTPU.exists(), "run: tools/setup peers"
     guards = {"TPU_SKIP_MDS_QUERY": "1", "ALLOW_MULTIPLE_LIBTPU_LOAD": "1", "TPU_LOG_DIR": str(Path.cwd())}
     environment = os.environ | guards | environment
-    return subprocess.run([*OFFLINE, *command], env=environment, capture_output=True, text=True, check=False)
+    return subprocess.run(
+        [*OFFLINE, *command], env=environment, capture_output=True, text=True, check=False, timeout=600
+    )
 
 
 def test_the_builtin_models_and_every_primitive_compile_for_v5e():

@@ -57,6 +57,8 @@ std::shared_ptr<Client> Client::of(const Plugin& plugin, const Settings& setting
 }
 
 Client::Client(const Plugin& plugin, const Settings& settings) : plugin_(plugin), handle_(create(plugin, settings)) {
+  const auto platform = FULLTILT_PJRT(plugin, Client_PlatformName, .client = handle());
+  platform_.assign(platform.platform_name, platform.platform_name_size);
   const auto devices = FULLTILT_PJRT(plugin, Client_AddressableDevices, .client = handle());
   if (devices.num_addressable_devices == 0) fail("the plugin finds no device");
   device_ = devices.addressable_devices[0];
@@ -78,7 +80,7 @@ std::shared_ptr<PJRT_Buffer> Client::upload(const Array& array) const {
   return buffer;
 }
 
-Array Client::download(PJRT_Buffer* buffer, const TensorType& type) const {
+std::function<Array()> Client::download(PJRT_Buffer* buffer, const TensorType& type) const {
   // A TPU's own layout is tiled, and may have any axis innermost.
   Axes minor_to_major = axis_range(std::ssize(type.shape));
   std::ranges::reverse(minor_to_major);
@@ -92,8 +94,12 @@ Array Client::download(PJRT_Buffer* buffer, const TensorType& type) const {
   const auto done = own(FULLTILT_PJRT(plugin_, Buffer_ToHostBuffer, .src = buffer, .host_layout = &row_major,
                                       .dst = bytes.data(), .dst_size = bytes.size())
                             .event);
-  FULLTILT_PJRT(plugin_, Event_Await, .event = done.get());
-  return array;
+  // The copy goes on even if nobody waits for it.
+  when_done(done.get(), [array] {});
+  return [this, done, array] {
+    FULLTILT_PJRT(plugin_, Event_Await, .event = done.get());
+    return array;
+  };
 }
 
 void Client::when_done(PJRT_Event* event, std::function<void()> action) const {

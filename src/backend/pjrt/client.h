@@ -18,12 +18,15 @@ class Client {
   const Plugin& plugin() const { return plugin_; }
   PJRT_Client* handle() const { return handle_.get(); }
   int device_id() const { return device_id_; }
+  /// "tpu", "cuda" or "cpu".
+  const std::string& platform() const { return platform_; }
   /// "TPU v5 lite, 1 of 8 devices (PJRT 0.81)".
   const std::string& description() const { return description_; }
 
   /// Returns at once. The array is kept until the copy is done.
   std::shared_ptr<PJRT_Buffer> upload(const Array& array) const;
-  Array download(PJRT_Buffer* buffer, const TensorType& type) const;
+  /// Returns at once, with the function that waits for the array.
+  std::function<Array()> download(PJRT_Buffer* buffer, const TensorType& type) const;
 
   std::shared_ptr<PJRT_Buffer> own(PJRT_Buffer* buffer) const {
     return FULLTILT_PJRT_OWN(plugin_, Buffer, buffer, buffer);
@@ -37,6 +40,7 @@ class Client {
   std::shared_ptr<PJRT_Client> handle_;
   PJRT_Device* device_;
   int device_id_;
+  std::string platform_;
   std::string description_;
 };
 

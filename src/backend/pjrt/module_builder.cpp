@@ -126,12 +126,22 @@ Value ModuleBuilder::reverse(const Value& x, const Axes& axes) {
   return emit("reverse", {x}, x.type, "dimensions = " + array_text(axes));
 }
 
-Value ModuleBuilder::slice(const Value& x, const Shape& start, const Shape& shape) {
+Value ModuleBuilder::slice(const Value& x, const Shape& start, const Shape& shape, Shape strides) {
+  strides.resize(shape.size(), 1);
   Shape limit = start;
-  for (size_t axis = 0; axis < limit.size(); ++axis) limit[axis] += shape[axis];
+  for (size_t axis = 0; axis < limit.size(); ++axis) limit[axis] += ((shape[axis] - 1) * strides[axis]) + 1;
   return emit("slice", {x}, {x.type.dtype, shape},
               fmt::format("start_indices = {}, limit_indices = {}, strides = {}", array_text(start), array_text(limit),
-                          array_text(Shape(shape.size(), 1))));
+                          array_text(strides)));
+}
+
+Value ModuleBuilder::dot(const Value& lhs, const Value& rhs, const DotSpec& spec, const Shape& result) {
+  return emit(
+      "dot_general", {lhs, rhs}, {DType::float32, result},
+      fmt::format("dot_dimension_numbers = #stablehlo.dot<lhs_batching_dimensions = {}, rhs_batching_dimensions = {}, "
+                  "lhs_contracting_dimensions = {}, rhs_contracting_dimensions = {}>, {}",
+                  to_string(spec.lhs_batch), to_string(spec.rhs_batch), to_string(spec.lhs_contracting),
+                  to_string(spec.rhs_contracting), full_precision));
 }
 
 Value ModuleBuilder::pad(const Value& x, double value, const Shape& before, const Shape& after, const Shape& between) {

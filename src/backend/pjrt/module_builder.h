@@ -6,9 +6,13 @@
 #include <string_view>
 #include <vector>
 
-#include "fulltilt/array.h"
+#include "graph/attributes.h"
 
 namespace fulltilt::pjrt {
+
+/// Left to themselves, a TPU would multiply float32 operands in bfloat16, and a GPU in TF32.
+inline constexpr std::string_view full_precision =
+    "precision_config = [#stablehlo<precision HIGHEST>, #stablehlo<precision HIGHEST>]";
 
 struct Value {
   std::string name;
@@ -48,7 +52,9 @@ class ModuleBuilder {
   Value reshape(const Value& x, const Shape& shape);
   Value transpose(const Value& x, const Axes& permutation);
   Value reverse(const Value& x, const Axes& axes);
-  Value slice(const Value& x, const Shape& start, const Shape& shape);
+  /// `strides` are 1 by default.
+  Value slice(const Value& x, const Shape& start, const Shape& shape, Shape strides = {});
+  Value dot(const Value& lhs, const Value& rhs, const DotSpec& spec, const Shape& result);
   /// `between` cells go between neighbours. A negative margin cuts.
   Value pad(const Value& x, double value, const Shape& before, const Shape& after, const Shape& between);
   Value compare(std::string_view direction, const Value& a, const Value& b);

@@ -4,6 +4,7 @@
 
 #include "backend/pjrt/client.h"
 #include "backend/pjrt/compile_request.h"
+#include "core/integers.h"
 
 namespace fulltilt::pjrt {
 namespace {
@@ -25,6 +26,20 @@ struct PjrtBuffer final : Buffer {
 };
 
 const PjrtBuffer& own_kind(const Buffer& buffer) { return dynamic_cast<const PjrtBuffer&>(buffer); }
+
+/// Whether no operation has enough work to repay handing it to other threads.
+bool is_small(const Graph& graph) {
+  constexpr int64_t most_elements = int64_t{1} << 16;
+  constexpr int64_t most_multiply_adds = int64_t{1} << 20;
+  return std::ranges::all_of(graph.nodes(), [](const Node* node) {
+    if (node->op == Op::Loop) return is_small(*node->get<LoopSpec>().body);
+    if (node->op == Op::Parameter || node->op == Op::UpdateRow) return true;
+    const int64_t elements = node->result().size();
+    const int64_t depth =
+        node->op == Op::Dot ? element_count(pick(node->operands[0].shape(), node->get<DotSpec>().lhs_contracting)) : 1;
+    return !is_convolution(node->op) && elements <= most_elements && elements * depth <= most_multiply_adds;
+  });
+}
 
 class PjrtExecutable final : public Executable {
  public:
@@ -84,11 +99,23 @@ class PjrtBackend final : public Backend {
   BufferPtr upload(const Array& array) override {
     return std::make_shared<PjrtBuffer>(client_, client_->upload(array), array.type());
   }
-  Array download(const Buffer& buffer) override {
-    return client_->download(own_kind(buffer).handle.get(), buffer.type());
+  Array download(const Buffer& buffer) override { return start_download(buffer)(); }
+  std::vector<Array> download_all(std::span<const BufferPtr> buffers) override {
+    std::vector<std::function<Array()>> transfers(buffers.size());
+    std::ranges::transform(buffers, transfers.begin(),
+                           [&](const BufferPtr& buffer) { return start_download(*buffer); });
+    std::vector<Array> arrays(buffers.size());
+    std::ranges::transform(transfers, arrays.begin(), [](const auto& wait) { return wait(); });
+    return arrays;
   }
   std::unique_ptr<Executable> compile(const Program& program) override {
-    return std::make_unique<PjrtExecutable>(program, client_, options_.xla_flags);
+    Settings flags = options_.xla_flags;
+    if (client_->platform() == "cpu") flags.insert({"xla_cpu_prefer_vector_width", 512});
+    // XLA's CPU compiler takes a gather of a few rows for a pass over the whole data set, and spreads it over threads.
+    if (client_->platform() == "cpu" && is_small(program.graph)) {
+      flags.insert({{"xla_disable_hlo_passes", "cpu-parallel-task-assigner"}, {"xla_cpu_multi_thread_eigen", false}});
+    }
+    return std::make_unique<PjrtExecutable>(program, client_, flags);
   }
   bool is_asynchronous() const override { return true; }
   std::optional<Clock::time_point> wait_for(const Buffer& result) override {
@@ -96,6 +123,10 @@ class PjrtBackend final : public Backend {
   }
 
  private:
+  std::function<Array()> start_download(const Buffer& buffer) const {
+    return client_->download(own_kind(buffer).handle.get(), buffer.type());
+  }
+
   PluginOptions options_;
   std::shared_ptr<Client> client_;
 };

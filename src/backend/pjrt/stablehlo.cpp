@@ -78,7 +78,7 @@ class NodeEmitter {
       case Op::ReduceSum: return {reduce("add")};
       case Op::ReduceMax: return {reduce("maximum")};
       case Op::ReduceMin: return {reduce("minimum")};
-      case Op::Dot: return dot(node_.get<DotSpec>());
+      case Op::Dot: return {hlo_.dot(x_[0], x_[1], node_.get<DotSpec>(), type_.shape)};
       case Op::Conv:
       case Op::ConvInputGrad:
       case Op::ConvKernelGrad:
@@ -145,15 +145,6 @@ class NodeEmitter {
     const Value identity = hlo_.filled({type_.dtype, {}}, reduction_identity(node_.op, type_.dtype));
     return hlo_.emit("reduce", {x_[0], identity}, type_, "dimensions = " + array_text(node_.get<Axes>()),
                      {hlo_.combining(op, type_.dtype)});
-  }
-
-  Values dot(const DotSpec& spec) const {
-    return plain("dot_general",
-                 fmt::format("dot_dimension_numbers = #stablehlo.dot<lhs_batching_dimensions = {}, "
-                             "rhs_batching_dimensions = {}, lhs_contracting_dimensions = {}, "
-                             "rhs_contracting_dimensions = {}>, {}",
-                             to_string(spec.lhs_batch), to_string(spec.rhs_batch), to_string(spec.lhs_contracting),
-                             to_string(spec.rhs_contracting), full_precision));
   }
 
   /// The iteration's number is carried last. The fixed operands and the trip count are used from outside the regions.

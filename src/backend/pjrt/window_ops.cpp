@@ -8,6 +8,7 @@ namespace {
 
 const TensorType one_float{};
 const Shape none(4, 0);
+constexpr int64_t most_thin_channels = 7;
 
 /// One spatial axis of a StableHLO convolution.
 struct Sliding {
@@ -42,6 +43,7 @@ class WindowEmitter {
 
   /// The images, with channels for examples, under the gradient as a kernel.
   Value conv_kernel_grad(const Value& images, const Value& gradient, const Shape& k) const {
+    if (spec_.groups == 1 && k[2] <= most_thin_channels) return thin_kernel_grad(images, gradient, k);
     const Value by_channel =
         convolve(hlo_.transpose(images, {3, 1, 2, 0}), hlo_.transpose(gradient, {1, 2, 0, 3}), {k[2], k[0], k[1], k[3]},
                  1, spec_.groups, [](const WindowAxis& axis, int64_t input) {
@@ -100,6 +102,20 @@ class WindowEmitter {
                     array_text({h.stride, w.stride}), h.pad_before, h.pad_after, w.pad_before, w.pad_after,
                     array_text({h.input_dilation, w.input_dilation}),
                     array_text({h.kernel_dilation, w.kernel_dilation}), feature_groups, batch_groups, full_precision));
+  }
+
+  /// One product with the images' patches. As a convolution, the TPU's compiler does not finish it at full precision.
+  Value thin_kernel_grad(const Value& images, const Value& gradient, const Shape& k) const {
+    const Value whole = padded(images, 0);
+    const Shape cell = spec_.output(k[2]);
+    Values cells;
+    for (int64_t i = 0; i < k[0] * k[1]; ++i) {
+      cells.push_back(
+          hlo_.slice(whole, {0, i / k[1] * rows().dilation, i % k[1] * columns().dilation, 0}, cell, strides()));
+    }
+    const int64_t size = k[0] * k[1] * k[2];
+    const Value patches = hlo_.emit("concatenate", cells, {DType::float32, spec_.output(size)}, "dimension = 3 : i64");
+    return hlo_.reshape(hlo_.dot(patches, gradient, {{0, 1, 2}, {0, 1, 2}}, {size, k[3]}), k);
   }
 
   Value padded(const Value& images, double value) const {
