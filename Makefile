@@ -13,7 +13,8 @@ define build
 	cmake --build --preset $(1) --parallel $(JOBS)
 endef
 
-.PHONY: build build-accelerator demo test test-peers test-sanitized bench bench-steps lint format clean
+.PHONY: build build-accelerator build-tests demo test test-peers test-sanitized bench bench-steps lint lint-built \
+	format clean
 .NOTPARALLEL:
 
 build:
@@ -25,22 +26,22 @@ build-accelerator:
 	tools/setup accelerator
 	$(call build,accelerator,OFF)
 
-demo:
+build-tests:
+	tools/setup test
+	$(call build,release,ON)
+
+demo: build
 	tools/setup demo
-	$(call build,release,OFF)
 	$(FULLTILT) train convnet --data $(FASHION_MNIST) --epochs 3 --batch-size 128 --out runs/demo --overwrite
 	$(FULLTILT) evaluate runs/demo --data $(FASHION_MNIST) --batch-size 128
 
-test: build-accelerator
-	tools/setup test
-	$(call build,release,ON)
+test: build-tests build-accelerator
 	ctest --preset release
 	$(PYTHON) -m pytest
 
 # The comparisons with Keras again, with TensorFlow under it; and compiling for a TPU.
-test-peers:
+test-peers: build-tests
 	tools/setup peers
-	$(call build,release,ON)
 	KERAS_BACKEND=tensorflow $(PYTHON) -m pytest tests/cli/test_keras.py
 	$(PYTHON) -m pytest -m libtpu tests/cli/test_libtpu.py
 
@@ -49,19 +50,18 @@ test-sanitized:
 	$(call build,sanitize,ON)
 	ctest --preset sanitize
 
-bench:
+bench: build-tests
 	tools/setup peers
-	$(call build,release,ON)
 	$(PYTHON) bench/side_by_side.py $(BENCH_FLAGS)
 
-bench-steps:
+bench-steps: build-tests
 	tools/setup peers
-	$(call build,release,ON)
 	$(PYTHON) bench/steps_per_execution.py $(BENCH_FLAGS)
 
-lint:
+lint: build-tests lint-built
+
+lint-built:
 	tools/setup lint
-	$(call build,release,ON)
 	$(PYTHON) tools/lint.py
 
 format:

@@ -46,7 +46,7 @@ int list_devices(const Arguments& arguments) {
   for (const DeviceInfo& device : is_one ? std::vector{find_device(only)} : devices()) {
     list.push_back({{"name", device.name}, {"usable", device.usable}, {"description", device.description}});
     if (!arguments.json) print_line(device.name, (device.usable ? "" : "not usable: ") + device.description);
-    has_failed = has_failed || (is_one && !device.usable);
+    has_failed = has_failed || (arguments.check && !device.usable && (is_one || device.present));
     if (!arguments.check || !device.usable || device.name == "reference") continue;
     const DeviceCheck check = check_device(is_one ? only : device.name);
     list.back()["check"] = json_of(check);

@@ -38,7 +38,7 @@ TrainerOptions trainer_options(const Arguments& arguments, const Model& model) {
 Dataset held_out_split(const std::string& path, bool needs_targets) {
   const Splits splits = open_data(path);
   for (const std::optional<Dataset>& split : {splits.test, splits.validation, splits.train}) {
-    if (split && !(needs_targets && split->examples().targets.empty())) return *split;
+    if (split && (!needs_targets || !split->examples().targets.empty())) return *split;
   }
   throw Error(fmt::format("{} has no targets to compare the model's outputs with; name them y or y_test", path));
 }

@@ -21,7 +21,8 @@ add_dependencies(fulltilt_tests faulty_plugin)
 # The tests' own code is not worth optimising, and builds in half the time without.
 target_compile_options(fulltilt_tests PRIVATE -O0)
 
-add_test(NAME unit COMMAND fulltilt_tests --gtest_brief=1)
+add_test(NAME unit COMMAND fulltilt_tests --gtest_brief=1 "--gtest_filter=-*/pjrt")
+add_test(NAME unit-on-pjrt COMMAND fulltilt_tests --gtest_brief=1 "--gtest_filter=*/pjrt")
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   foreach(isa avx2 sse2)
     add_test(NAME kernels-${isa} COMMAND fulltilt_tests --gtest_brief=1 "--gtest_filter=*Agreement*/cpu*:Cpu*")

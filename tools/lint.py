@@ -44,7 +44,8 @@ def inputs_by_source() -> dict[Path, list[Path]]:
 def tidy(source: Path, settings: str, inputs: list[Path]) -> bool:
     """Runs clang-tidy, unless it has passed the same inputs before."""
     digest = hashlib.sha256(settings.replace(str(ROOT), "").encode())
-    for path in inputs:
+    own_checks = [folder / ".clang-tidy" for folder in source.parents if folder.parent.is_relative_to(ROOT)]
+    for path in inputs + [path for path in own_checks if path.exists()]:
         digest.update(path.read_bytes())
     passed = CACHE / digest.hexdigest()
     if passed.exists():

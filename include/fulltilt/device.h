@@ -28,6 +28,8 @@ struct DeviceInfo {
   bool usable = true;
   /// What the device is, or why it cannot be used.
   std::string description;
+  /// Whether its hardware is here, usable or not.
+  bool present = true;
 };
 
 /// Tries each, the best first.

@@ -65,7 +65,8 @@ BatchReader Dataset::open() const {
 }
 
 Splits hold_out(const Dataset& data, double fraction, uint64_t seed) {
-  if (!(fraction > 0 && fraction < 1)) fail("the validation fraction must be between 0 and 1, not {}", fraction);
+  if (std::isnan(fraction) || fraction <= 0 || fraction >= 1)
+    fail("the validation fraction must be between 0 and 1, not {}", fraction);
   Random random(seed, "hold out");
   std::vector<int32_t> kept;
   std::vector<int32_t> held;

@@ -16,9 +16,7 @@ constexpr std::string_view no_tpu = "there is no TPU on this machine";
 /// A variable that is set is the only choice, so that a mistake in it shows.
 std::vector<fs::path> candidates(const Host& host, const std::string& variable, const std::vector<fs::path>& files) {
   if (const std::string chosen = host.variable(variable); !chosen.empty()) return {chosen};
-  std::vector<fs::path> found;
-  for (const fs::path& file : files) found = join(found, host.installed(file));
-  return found;
+  return host.installed(files);
 }
 
 std::string missing_plugin(const Accelerator& accelerator, std::string_view variable) {
@@ -27,10 +25,23 @@ std::string missing_plugin(const Accelerator& accelerator, std::string_view vari
 }
 
 pjrt::PluginOptions cuda_options(const std::string& name, const fs::path& path) {
-  // By default the plugin would take three quarters of the card at once, whoever else needs it.
-  pjrt::PluginOptions options{name, path, {{"preallocate", false}}};
-  const fs::path packages = path.parent_path().parent_path().parent_path();
-  const fs::path toolkit = packages / "nvidia" / (path.parent_path().filename() == "xla_cuda12" ? "cuda_nvcc" : "cu13");
+  // By default the plugin would open every card, take three quarters of each at once, and never use more.
+  pjrt::PluginOptions options{
+      .name = name,
+      .path = path,
+      .client = {{"visible_devices", std::vector<int64_t>{0}}, {"preallocate", false}, {"memory_fraction", 0.95F}},
+      .needs_trial = true,
+      .stays_open = true};
+  const fs::path nvidia = path.parent_path().parent_path().parent_path() / "nvidia";
+  const bool is_12 = path.parent_path().filename() == "xla_cuda12";
+  // cuDNN needs the others, and cannot always find them by itself.
+  for (const auto& [package, library] :
+       {std::pair("cuda_runtime", "cudart"), {"cuda_nvrtc", "nvrtc"}, {"cublas", "cublasLt"}, {"cublas", "cublas"}}) {
+    options.libraries.push_back(nvidia / (is_12 ? package : "cu13") /
+                                fmt::format("lib/lib{}.so.{}", library, is_12 ? 12 : 13));
+  }
+  options.libraries.push_back(nvidia / "cudnn/lib/libcudnn.so.9");
+  const fs::path toolkit = nvidia / (is_12 ? "cuda_nvcc" : "cu13");
   if (std::error_code ignored; fs::exists(toolkit / "nvvm", ignored))
     options.xla_flags["xla_gpu_cuda_data_dir"] = toolkit.string();
   return options;
@@ -50,15 +61,17 @@ Accelerator find_tpu(const Host& host) {
   if (std::error_code ignored; fs::exists(host.root / "lib/libtpu.so", ignored))
     paths.push_back(host.root / "lib/libtpu.so");
   // Only one copy of libtpu can be loaded in a process.
-  if (!paths.empty()) tpu.plugins = {{tpu.name, paths[0]}};
+  if (!paths.empty()) tpu.plugins = {{.name = tpu.name, .path = paths[0], .stays_open = true}};
   tpu.obstacle = missing_plugin(tpu, "TPU_LIBRARY_PATH");
   return tpu;
 }
 
 Accelerator find_gpu(const Host& host) {
-  Accelerator gpu{.name = "gpu",
-                  .is_present = host.has_nvidia_card(),
-                  .install = "pip install -U 'jax[cuda13]', or 'jax[cuda12]' for a driver older than 580"};
+  Accelerator gpu{
+      .name = "gpu",
+      .is_present = host.has_nvidia_card(),
+      .install =
+          "pip install -U 'jax[cuda13]', or 'jax[cuda12]' for a driver older than 580 or a card older than the T4"};
   const std::string visible = host.variable("CUDA_VISIBLE_DEVICES");
   if (!gpu.is_present) {
     gpu.obstacle = fmt::format("there is no NVIDIA GPU on this machine (on one that has, run: {})", gpu.install);

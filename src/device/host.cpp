@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <cstring>
 #include <fstream>
 #include <sstream>
 
@@ -20,14 +21,14 @@ bool is_there(const fs::path& path) {
   return fs::exists(path, ignored);
 }
 
-/// In reverse order of their names, which puts later versions first.
+/// Later versions first.
 Paths entries_of(const fs::path& folder, std::string_view prefix = {}) {
   Paths paths;
   std::error_code ignored;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
     if (entry.path().filename().string().starts_with(prefix)) paths.push_back(entry.path());
   }
-  std::ranges::sort(paths, std::greater());
+  std::ranges::sort(paths, [](const fs::path& a, const fs::path& b) { return strverscmp(a.c_str(), b.c_str()) > 0; });
   return paths;
 }
 
@@ -108,17 +109,19 @@ bool Host::has_nvidia_driver() const {
          (is_there(root / "dev/dxg") && is_there(root / "usr/lib/wsl/lib/nvidia-smi"));
 }
 
-Paths Host::installed(const fs::path& file) const {
+Paths Host::installed(const Paths& files) const {
   Paths folders = search_path(variable("PYTHONPATH"));
   for (const fs::path& prefix : python_prefixes(*this)) {
-    for (const fs::path& python : entries_of(prefix / "lib", "python3"))
+    for (const fs::path& python : join(entries_of(prefix / "lib", "python3"), entries_of(prefix / "lib64", "python3")))
       folders = join(folders, {python / "site-packages", python / "dist-packages"});
   }
   Paths found;
   for (const fs::path& folder : folders) {
-    std::error_code missing;
-    const fs::path path = fs::canonical(folder / file, missing);
-    if (!missing && !contains(found, path)) found.push_back(path);
+    for (const fs::path& file : files) {
+      std::error_code missing;
+      const fs::path path = fs::canonical(folder / file, missing);
+      if (!missing && !contains(found, path)) found.push_back(path);
+    }
   }
   return found;
 }

@@ -19,8 +19,8 @@ struct Host {
   /// Whether this process can reach NVIDIA's driver, which a container must be granted.
   bool has_nvidia_driver() const;
 
-  /// Where pip may have put `file`, such as "libtpu/libtpu.so". The active Python environment comes first.
-  std::vector<std::filesystem::path> installed(const std::filesystem::path& file) const;
+  /// Where pip has put any of `files`, such as "libtpu/libtpu.so". The active Python environment comes first.
+  std::vector<std::filesystem::path> installed(const std::vector<std::filesystem::path>& files) const;
 
   /// What the system's own folders are under.
   std::filesystem::path root = "/";

@@ -20,18 +20,19 @@ struct Attempt {
   std::unique_ptr<Backend> backend{};
   std::string obstacle{};
   bool is_held = false;
+  bool is_present = false;
 };
 
 /// Plugins have no error code for this, so it goes by what libtpu, the kernel and CUDA say.
 bool says_device_is_held(std::string message) {
   std::ranges::transform(message, message.begin(), [](unsigned char c) { return std::tolower(c); });
-  return std::ranges::any_of(std::array{"already in use", "resource busy", "busy or unavailable", "device_unavailable",
-                                        "out of memory", "out_of_memory"},
+  return std::ranges::any_of(std::array{"already in use", "lockfile", "resource busy", "busy or unavailable",
+                                        "device_unavailable", "out of memory", "out_of_memory"},
                              [&](const char* sign) { return message.find(sign) != std::string::npos; });
 }
 
 Attempt attempt(const Accelerator& accelerator) {
-  Attempt result{accelerator.name};
+  Attempt result{.name = accelerator.name, .is_present = accelerator.is_present};
   for (const pjrt::PluginOptions& plugin : accelerator.plugins) {
     try {
       return {accelerator.name, pjrt::make_backend(plugin)};
@@ -118,7 +119,7 @@ std::unique_ptr<Backend> open_backend(const HardwareOptions& options, const Host
 
 DeviceInfo find_device(const std::string& name) {
   const Attempt result = attempt_named(name, automatic, Host::current());
-  return result.backend ? result.backend->device() : DeviceInfo{result.name, false, result.obstacle};
+  return result.backend ? result.backend->device() : DeviceInfo{result.name, false, result.obstacle, result.is_present};
 }
 
 std::vector<DeviceInfo> devices() {

@@ -80,7 +80,7 @@ int64_t class_count(const Array& y) {
   const double bound = std::max(1000.0, 2 * static_cast<double>(y.size()));
   double largest = 1;
   for_each_value(y, [&](int64_t row, double label) {
-    if (!(label >= 0 && label < bound && label == std::floor(label))) {
+    if (label < 0 || label >= bound || label != std::floor(label)) {
       fail("example {} has the label {}, which is out of range for a class; {}", row, label, way_out);
     }
     largest = std::max(largest, label);

@@ -59,6 +59,7 @@ class DepthOrder {
 
 void name_the_rest(Architecture& architecture) {
   std::vector<std::pair<std::string*, std::string>> names_and_stems;
+  names_and_stems.reserve(architecture.inputs.size() + architecture.layers.size());
   for (auto& input : architecture.inputs) names_and_stems.emplace_back(&input.name, "input_layer");
   for (auto& [name, layer] : architecture.layers)
     names_and_stems.emplace_back(&name, snake_case(class_name(layer.config())));

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
+#include <cmath>
 
 #include "core/integers.h"
 #include "graph/primitives.h"
@@ -76,7 +77,8 @@ class LayerCall {
 
   Tensor operator()(const Dropout& dropout) const {
     const Tensor& x = input();
-    if (!(dropout.rate >= 0 && dropout.rate < 1)) fail("the rate must be at least 0 and below 1, not {}", dropout.rate);
+    if (std::isnan(dropout.rate) || dropout.rate < 0 || dropout.rate >= 1)
+      fail("the rate must be at least 0 and below 1, not {}", dropout.rate);
     Shape shape = dropout.noise_shape.value_or(x.shape());
     if (std::ssize(shape) > x.rank()) fail("noise_shape has more axes than the input, {}", to_string(x.shape()));
     for (int64_t back = 1; back <= std::ssize(shape); ++back) {

@@ -1,7 +1,6 @@
 #include "nn/optimizer_rules.h"
 
 #include <cmath>
-#include <limits>
 #include <numbers>
 
 #include "core/check.h"
@@ -13,11 +12,12 @@ namespace {
 using SlotGroups = std::vector<std::vector<std::string>>;
 
 void require_within(std::string_view setting, double value, double low, double high) {
-  if (!(value >= low && value <= high)) fail("{} must be from {} to {}, not {}", setting, low, high, value);
+  if (std::isnan(value) || value < low || value > high)
+    fail("{} must be from {} to {}, not {}", setting, low, high, value);
 }
 
 void require_size(std::string_view setting, double value) {
-  if (!(value >= 0 && value <= std::numeric_limits<float>::max())) fail("{} must be 0 or more, not {}", setting, value);
+  if (value < 0 || !std::isfinite(static_cast<float>(value))) fail("{} must be 0 or more, not {}", setting, value);
 }
 
 void validate(const Sgd& rule) { require_within("momentum", rule.momentum, 0, 1); }
@@ -132,7 +132,7 @@ void validate(const Optimizer& optimizer) {
   if (optimizer.schedule) validate(*optimizer.schedule);
   int bounds = 0;
   for (const auto& bound : {optimizer.clipnorm, optimizer.global_clipnorm, optimizer.clipvalue}) {
-    if (bound && !(*bound > 0 && std::isfinite(*bound)))
+    if (bound && (*bound <= 0 || !std::isfinite(*bound)))
       fail("a bound on the gradients must be above 0, not {}", *bound);
     if (bound && ++bounds > 1) fail("give only one of clipnorm, global_clipnorm and clipvalue");
   }

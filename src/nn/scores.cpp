@@ -1,5 +1,7 @@
 #include "nn/scores.h"
 
+#include <cmath>
+
 #include "core/integers.h"
 #include "graph/primitives.h"
 #include "nn/activations.h"
@@ -63,7 +65,8 @@ Tensor logits_of(const Tensor& outputs, Op activation, bool from_logits) {
 Tensor clipped(const Tensor& probabilities) { return clip(probabilities, epsilon, 1 - epsilon); }
 
 Tensor smoothed(const Tensor& targets, double smoothing, int64_t classes) {
-  if (!(smoothing >= 0 && smoothing <= 1)) fail("label_smoothing must be from 0 to 1, not {}", smoothing);
+  if (std::isnan(smoothing) || smoothing < 0 || smoothing > 1)
+    fail("label_smoothing must be from 0 to 1, not {}", smoothing);
   return (targets * (1 - smoothing)) + (smoothing / static_cast<double>(classes));
 }
 

@@ -93,7 +93,7 @@ Callback early_stopping(const EarlyStoppingOptions& options) {
 
 Callback reduce_lr_on_plateau(const PlateauOptions& options) {
   require_patience(std::min(options.patience, options.cooldown));
-  if (!(options.factor >= 0 && options.factor < 1))
+  if (std::isnan(options.factor) || options.factor < 0 || options.factor >= 1)
     fail("the plateau's factor must be from 0 to below 1, not {}", options.factor);
   const Watch watch(options.monitor, options.min_delta);
   Callback callback{.description = fmt::format(

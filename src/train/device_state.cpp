@@ -1,5 +1,6 @@
 #include "train/device_state.h"
 
+#include "fulltilt/error.h"
 #include "nn/traced_state.h"
 
 namespace fulltilt {
@@ -10,23 +11,30 @@ DeviceState::~DeviceState() {
 
 BufferPtr& DeviceState::buffer(const std::string& name, const TensorType& type) {
   downloaded_.clear();
-  BufferPtr& buffer = buffers_[name];
-  if (!buffer) buffer = backend_.upload(Array(type));
-  return buffer;
+  if (!buffers_.contains(name)) {
+    buffers_.emplace(name, backend_.upload(on_host_.contains(name) ? on_host_.at(name) : Array(type)));
+  }
+  return buffers_.at(name);
+}
+
+Array DeviceState::get(const std::string& name) const {
+  return buffers_.contains(name) ? backend_.download(*buffers_.at(name)) : on_host_.at(name);
 }
 
 void DeviceState::set(const std::string& name, const Array& value) {
   downloaded_.clear();
-  buffers_[name] = backend_.upload(value);
+  buffers_.erase(name);
   on_host_[name] = value;
 }
 
 const std::map<std::string, Array>& DeviceState::get_all() {
   if (!downloaded_.empty()) return downloaded_;
   std::vector<BufferPtr> buffers;
+  buffers.reserve(buffers_.size());
   for (const auto& entry : buffers_) buffers.push_back(entry.second);
   auto entry = buffers_.begin();
   for (const Array& array : backend_.download_all(buffers)) downloaded_.emplace((entry++)->first, array);
+  downloaded_.insert(on_host_.begin(), on_host_.end());
   return downloaded_;
 }
 
@@ -60,15 +68,23 @@ void DeviceState::lead_model(const CompileSettings& settings) {
 void DeviceState::roll_back() {
   downloaded_.clear();
   buffers_.clear();
-  for (const auto& [name, value] : on_host_) buffers_[name] = backend_.upload(value);
+}
+
+void DeviceState::salvage() {
+  try {
+    get_all();
+  } catch (const Error&) {
+    roll_back();
+  }
+  if (leads_) model_.catch_up();
 }
 
 void DeviceState::write_to_model(const CompileSettings& settings) {
   leads_ = false;
+  on_host_ = get_all();
   model_.settings = settings;
   model_.unsupported = {};
   model_.optimizer_state.clear();
-  on_host_ = get_all();
   for (const auto& [name, value] : on_host_) {
     if (name.starts_with(weights_prefix)) model_.set_value(name.substr(weights_prefix.size()), value);
     if ((name.starts_with(optimizer_prefix) && name != learning_rate_name) || name == step_count_name)

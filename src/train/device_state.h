@@ -16,9 +16,9 @@ class DeviceState {
   DeviceState& operator=(const DeviceState&) = delete;
   ~DeviceState();
 
-  /// Zeros, if it was never set.
+  /// Zeros, if it was never set. It is sent to the device when it is first needed.
   BufferPtr& buffer(const std::string& name, const TensorType& type);
-  Array get(const std::string& name) const { return backend_.download(*buffers_.at(name)); }
+  Array get(const std::string& name) const;
   void set(const std::string& name, const Array& value);
   const std::map<std::string, Array>& get_all();
   /// Drops everything else, so the weights must be among `state`.
@@ -30,6 +30,8 @@ class DeviceState {
   void lead_model(const CompileSettings& settings);
   /// Undoes every step since the state was last set, or fetched by the model.
   void roll_back();
+  /// After a failure: brings the model up to date if the device still can, and otherwise rolls back. Throws no Error.
+  void salvage();
 
  private:
   void write_to_model(const CompileSettings& settings);

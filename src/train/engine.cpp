@@ -60,11 +60,12 @@ void Engine::require_settings(Task task) const {
   }
 }
 
-const CompiledLoop& Engine::compiled(Task task, const Chunk& chunk) {
+const CompiledLoop& Engine::compiled(Task task, const Chunk& chunk, const std::function<void()>& before_compiling) {
   ProgramKey key{task, chunk.source.inputs.size(), chunk.source.targets.size(), {}, chunk.batch_size, chunk.most_steps};
   for (const Array& array : all_arrays(chunk.source)) std::get<3>(key).emplace_back(array.dtype(), array.shape());
   if (const auto known = programs_.find(key); known != programs_.end()) return known->second;
 
+  if (before_compiling) before_compiling();
   const Stopwatch stopwatch;
   std::vector<std::string> log_names;
   // Logs are small, so their table has one size, and no compiler sees another program for other steps per execution.

@@ -37,7 +37,7 @@ class Engine {
 
   /// Throws, with the reason, if a setting that the task needs is missing.
   void require_settings(Task task) const;
-  const CompiledLoop& compiled(Task task, const Chunk& chunk);
+  const CompiledLoop& compiled(Task task, const Chunk& chunk, const std::function<void()>& before_compiling = {});
 
   /// Uploads `array` unless it was the last one for this task and slot. So another call on the same data copies
   /// nothing.

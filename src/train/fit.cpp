@@ -116,7 +116,7 @@ class FitLoop final : public Training {
 
   /// False if the run ends with it.
   bool train_epoch() {
-    Progress& progress = run_.progress;
+    const Progress& progress = run_.progress;
     if (is_interrupted()) return false;
     start_clock();
     if (progress.steps_in_epoch == 0) {
@@ -290,19 +290,16 @@ class FitLoop final : public Training {
 History fit(Engine& engine, const Dataset& data, const FitOptions& options) {
   if (std::exchange(engine.is_fitting, true)) fail("a callback cannot call fit on the trainer that is running it");
   // However the run ends, the model must have the weights so far before the trainer can go away.
-  const auto leave = [&] {
-    engine.is_fitting = false;
-    engine.model().contents().catch_up();
-  };
-  History history;
   try {
-    history = FitLoop(engine, data, options).run();
+    History history = FitLoop(engine, data, options).run();
+    engine.model().contents().catch_up();
+    engine.is_fitting = false;
+    return history;
   } catch (...) {
-    leave();
+    engine.is_fitting = false;
+    engine.state().salvage();
     throw;
   }
-  leave();
-  return history;
 }
 
 }  // namespace fulltilt

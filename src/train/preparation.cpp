@@ -11,7 +11,7 @@ namespace fulltilt {
 Preparation::Preparation(const Engine& engine, Task task, std::map<int64_t, double> class_weight)
     : engine_(engine), task_(task), class_weight_(std::move(class_weight)) {
   for (const auto& [label, weight] : class_weight_) {
-    if (label < 0 || !(weight >= 0 && std::isfinite(weight))) {
+    if (label < 0 || weight < 0 || !std::isfinite(weight)) {
       fail("class {} has the weight {}, but both must be numbers from 0", label, weight);
     }
   }

@@ -32,7 +32,8 @@ Description read_description(const fs::path& folder) {
   return in_context((folder / description_file).string(), [&] {
     const Json json = parse_json(text);
     return reading_json([&] {
-      if (json.at("format_version") != format_version) fail("it was written by a newer Fulltilt; upgrade to open it");
+      if (json.at("format_version").get<int>() != format_version)
+        fail("it was written by a newer Fulltilt; upgrade to open it");
       return Description{json.at("settings").get<RunSettings>(), json.at("has_model")};
     });
   });
@@ -47,7 +48,7 @@ void require_same_settings(const fs::path& folder, RunSettings now) {
   fail("the run in {} cannot be resumed with other settings:\n  {}", folder.string(), fmt::join(differences, "\n  "));
 }
 
-const fs::path& created(const fs::path& folder) {
+fs::path created(const fs::path& folder) {
   create_folder(folder);
   return folder;
 }

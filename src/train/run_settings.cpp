@@ -19,7 +19,7 @@ std::string describe(const Dataset& data) {
 }
 
 std::string describe(const Model& model) {
-  std::string structure = json_text(keras::write_model_config(model).at("config").at("layers"));
+  const std::string structure = json_text(keras::write_model_config(model).at("config").at("layers"));
   return fmt::format("{} layers and {} parameters with checksum {}", model.contents().architecture.layers.size(),
                      model.parameter_count(), checksum({}, structure));
 }

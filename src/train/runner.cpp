@@ -42,8 +42,12 @@ int64_t Runner::launch(int64_t most_steps) {
   if (!rest_) rest_ = feed_->next(wanted);
   if (!rest_) return 0;
   Chunk& chunk = *rest_;
+  // The time of a compilation is left out of the run's, so no execution may hide behind it.
+  const auto wait = [this] {
+    if (!launches_.empty()) engine_.backend().wait_for(*launches_.back().records[0]);
+  };
   const CompiledLoop& loop =
-      in_context(data_name_, [&]() -> const CompiledLoop& { return engine_.compiled(task_, chunk); });
+      in_context(data_name_, [&]() -> const CompiledLoop& { return engine_.compiled(task_, chunk, wait); });
   const int64_t steps = std::min({chunk.steps, loop.capacity, wanted});
   const std::vector<BufferPtr> arguments = arguments_for(loop, chunk, steps);
 
@@ -106,7 +110,7 @@ Evaluation evaluate_pass(Runner& runner, const std::function<bool()>& interrupte
   LogSums sums;
   runner.run_through([&](const Execution& execution) {
     sums.add(execution);
-    return !(interrupted && interrupted());
+    return !interrupted || !interrupted();
   });
   if (sums.examples == 0) fail("the stream to evaluate gave no batches; each pass must start it afresh");
   return {sums.means(), sums.examples};

@@ -53,7 +53,8 @@ TEST(Pjrt, TurnsAPluginsErrorsIntoOursAndLeaksNothingOnTheWay) {
       {"broken", "the driver is too old"},
       {"held", "Another process holds the device"},
       {"full", "out of memory; lower the batch size, or use less data. Its plugin says: Used 8.29G"},
-      {"halting", "the core halted"}};
+      {"losing-state", "the core halted"},
+      {"failing-late", "an illegal address was met"}};
   for (const auto& [fault, cause] : causes) {
     const fs::path plugin = faulty(fault);
     EXPECT_THAT(error_of([&] { fit_through(plugin); }), HasSubstr(cause));
@@ -61,6 +62,14 @@ TEST(Pjrt, TurnsAPluginsErrorsIntoOursAndLeaksNothingOnTheWay) {
       EXPECT_EQ(live_handles(plugin), 0) << fault;
     }
   }
+}
+
+TEST(Pjrt, AfterLosingItsStateATrainerStartsAgainFromTheModel) {
+  const Model model = small_model();
+  Trainer trainer = trainer_on("pjrt:" + faulty("losing-state").string(), model);
+  EXPECT_THAT(error_of([&] { trainer.fit(small_data(45), {.batch_size = 8}); }), HasSubstr("the core halted"));
+  EXPECT_EQ(weights_of(model), weights_of(small_model()));
+  EXPECT_EQ(trainer.fit(small_data(45), {.batch_size = 8}).step_losses, fit_through(real_plugin()).step_losses);
 }
 
 TEST(Pjrt, RefusesToCallWhatAnOlderPluginLacks) {

@@ -48,10 +48,9 @@ def test_a_file_that_is_no_plugin_is_named():
 def test_convnet_takes_the_same_20_steps_on_every_device():
     rng = np.random.default_rng(0)
     np.savez("data.npz", x=rng.normal(size=(75, 28, 28)), y=np.arange(75) % 10)
+    optimizer = "--optimizer sgd --lr 0.001"
     for number, device in enumerate(DEVICES):
-        run(
-            f"train convnet --data data.npz --epochs 2 --batch-size 8 --optimizer sgd --lr 0.001 --device {device} --out {number}"
-        )
+        run(f"train convnet --data data.npz --epochs 2 --batch-size 8 {optimizer} --device {device} --out {number}")
     assert_allclose(read_csv("0/steps.csv")["loss"], read_csv("1/steps.csv")["loss"], rtol=0, atol=1e-5)
     first, second = (load_file(f"{number}/checkpoints/step-000000000020.safetensors") for number in range(2))
     for name, value in first.items():

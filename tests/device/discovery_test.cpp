@@ -112,6 +112,20 @@ TEST_F(Discovery, ADeviceThatIsHeldIsAnErrorEvenForAuto) {
   EXPECT_THAT(outcome(), Opens("error", "in use by process with pid 42. Another process holds the device"));
 }
 
+TEST_F(Discovery, ALockfileOfLibtpusMeansThatItIsHeld) {
+  add_tpu();
+  add_plugin(libtpu, "locked");
+  EXPECT_THAT(outcome(), Opens("error", "Another process holds the device"));
+}
+
+TEST_F(Discovery, APluginThatCannotCompileForTheCardGivesWayToTheNext) {
+  add_gpu();
+  add_plugin(cuda13, "cannot-compile");
+  EXPECT_THAT(outcome("gpu"), Opens("error", "sm_60 is not supported"));
+  add_plugin(cuda12);
+  EXPECT_EQ(outcome(), "gpu\n");
+}
+
 TEST_F(Discovery, ARemoteTpuNodeIsAnError) {
   EXPECT_THAT(outcome("grpc://node.invalid:8470"), Opens("error", "retired"));
   host.environment["TPU_NAME"] = "grpc://node.invalid:8470";
@@ -129,10 +143,11 @@ TEST_F(Discovery, LooksInTheActiveEnvironmentFirst) {
   std::vector<fs::path> expected;
   for (const fs::path folder : {"extra", "venv/lib/python3.11/site-packages", "conda/lib/python3.10/site-packages",
                                 "tools/lib/python3.13/site-packages", "home/.local/lib/python3.10/site-packages",
+                                "home/.local/lib/python3.9/site-packages", "home/.local/lib64/python3.9/site-packages",
                                 "usr/local/lib/python3.12/dist-packages", "opt/conda/lib/python3.10/site-packages"}) {
     expected.push_back(add_file(folder / libtpu));
   }
-  EXPECT_EQ(host.installed(libtpu), expected);
+  EXPECT_EQ(host.installed({libtpu}), expected);
 }
 
 TEST_F(Discovery, AGpuIsSharedAndFindsPipsToolkit) {
@@ -141,7 +156,8 @@ TEST_F(Discovery, AGpuIsSharedAndFindsPipsToolkit) {
   add_file(packages / cuda12);
   add_file(packages / "nvidia/cuda_nvcc/nvvm/libdevice");
   const pjrt::PluginOptions options = find_gpu(host).plugins.at(0);
-  EXPECT_EQ(options.client, (pjrt::Settings{{"preallocate", false}}));
+  EXPECT_EQ(options.client.at("preallocate"), pjrt::Setting(false));
+  EXPECT_THAT(options.libraries, ::testing::Contains(host.root / packages / "nvidia/cuda_nvrtc/lib/libnvrtc.so.12"));
   EXPECT_EQ(options.xla_flags,
             (pjrt::Settings{{"xla_gpu_cuda_data_dir", (host.root / packages / "nvidia/cuda_nvcc").string()}}));
 }

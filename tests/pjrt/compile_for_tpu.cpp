@@ -63,8 +63,7 @@ void compile_primitives(CompileOnly backend) {
 /// Linux lists a line of headings, and then each route.
 bool has_no_route() {
   std::ifstream routes("/proc/net/route");
-  std::string line;
-  return routes.is_open() && !(std::getline(routes, line) && std::getline(routes, line));
+  return routes.is_open() && std::count(std::istreambuf_iterator(routes), {}, '\n') <= 1;
 }
 
 }  // namespace

@@ -7,11 +7,13 @@
 #include <cstring>
 #include <fstream>
 #include <string>
+#include <utility>
 
 namespace {
 
 PJRT_Api real;
 std::atomic<int64_t> live = 0;
+PJRT_Event* last_execution = nullptr;
 
 // Only one error of our own is ever in flight.
 struct {
@@ -65,6 +67,7 @@ PJRT_Error* counted_execute(PJRT_LoadedExecutable_Execute_Args* args) {
   real.PJRT_Executable_Destroy(&destroy);
   PJRT_Error* error = real.PJRT_LoadedExecutable_Execute(args);
   if (error == nullptr) live += static_cast<int64_t>(outputs.num_outputs) + 1;
+  last_execution = args->device_complete_events[0];
   return error;
 }
 
@@ -92,6 +95,15 @@ PJRT_Error* execute_with_more_fields(PJRT_LoadedExecutable_Execute_Args* args) {
   return counted_execute(args);
 }
 
+/// It fails once the state has been donated, and so is gone.
+PJRT_Error* execute_and_fail_the_third_time(PJRT_LoadedExecutable_Execute_Args* args) {
+  static int count = 0;
+  if (++count != 3) return counted_execute(args);
+  PJRT_Buffer_Delete_Args erase{sizeof erase, nullptr, args->argument_lists[0][0]};
+  real.PJRT_Buffer_Delete(&erase);
+  return raise(PJRT_Error_Code_INTERNAL, "the core halted");
+}
+
 void add_fault(PJRT_Api& api, const std::string& fault) {
   if (fault == "next-major") ++api.pjrt_api_version.major_version;
   if (fault == "ancient") api.pjrt_api_version.minor_version = 1;
@@ -115,15 +127,29 @@ void add_fault(PJRT_Api& api, const std::string& fault) {
       return raise(PJRT_Error_Code_ABORTED, "The TPU is already in use by process with pid 42.");
     };
   }
+  if (fault == "locked") {
+    api.PJRT_Plugin_Initialize = [](PJRT_Plugin_Initialize_Args*) {
+      return raise(PJRT_Error_Code_ABORTED, "Internal error when accessing libtpu multi-process lockfile.");
+    };
+  }
+  if (fault == "cannot-compile") {
+    api.PJRT_Client_Compile = [](PJRT_Client_Compile_Args*) {
+      return raise(PJRT_Error_Code_UNIMPLEMENTED, "sm_60 is not supported");
+    };
+  }
+  if (fault == "losing-state") api.PJRT_LoadedExecutable_Execute = execute_and_fail_the_third_time;
+  if (fault == "failing-late") {
+    api.PJRT_Event_OnReady = [](PJRT_Event_OnReady_Args* args) -> PJRT_Error* {
+      if (args->event != last_execution) return real.PJRT_Event_OnReady(args);
+      PJRT_Event_Await_Args await{sizeof await, nullptr, std::exchange(last_execution, nullptr)};
+      real.PJRT_Event_Await(&await);
+      args->callback(raise(PJRT_Error_Code_INTERNAL, "an illegal address was met"), args->user_arg);
+      return nullptr;
+    };
+  }
   if (fault == "full") {
     api.PJRT_Client_Compile = [](PJRT_Client_Compile_Args*) {
       return raise(PJRT_Error_Code_RESOURCE_EXHAUSTED, "Used 8.29G of 7.48G hbm");
-    };
-  }
-  if (fault == "halting") {
-    api.PJRT_LoadedExecutable_Execute = [](PJRT_LoadedExecutable_Execute_Args* args) {
-      static int count = 0;
-      return ++count == 3 ? raise(PJRT_Error_Code_INTERNAL, "the core halted") : counted_execute(args);
     };
   }
 }

@@ -1,6 +1,8 @@
 #include "backend/pjrt/client.h"
 
+#include <future>
 #include <mutex>
+#include <thread>
 
 #include "core/check.h"
 #include "core/integers.h"
@@ -30,6 +32,13 @@ PJRT_NamedValue named_value(const std::string& name, const Setting& setting) {
   } else if (const auto* truth = std::get_if<bool>(&setting)) {
     value.type = PJRT_NamedValue_kBool;
     value.bool_value = *truth;
+  } else if (const auto* real = std::get_if<float>(&setting)) {
+    value.type = PJRT_NamedValue_kFloat;
+    value.float_value = *real;
+  } else if (const auto* list = std::get_if<std::vector<int64_t>>(&setting)) {
+    value.type = PJRT_NamedValue_kInt64List;
+    value.int64_array_value = list->data();
+    value.value_size = list->size();
   } else {
     value.type = PJRT_NamedValue_kInt64;
     value.int64_value = std::get<int64_t>(setting);
@@ -40,6 +49,15 @@ PJRT_NamedValue named_value(const std::string& name, const Setting& setting) {
 std::shared_ptr<PJRT_Client> create(const Plugin& plugin, const Settings& settings) {
   std::vector<PJRT_NamedValue> options;
   for (const auto& [name, setting] : settings) options.push_back(named_value(name, setting));
+  // The promise goes first, however this ends, which releases the watcher.
+  std::jthread watcher;
+  std::promise<void> finished;
+  watcher = std::jthread([end = finished.get_future()] {
+    if (end.wait_for(std::chrono::seconds(30)) == std::future_status::ready) return;
+    warn(
+        "the device has not opened after 30 s. One host of a TPU pod slice waits for the others forever, and Fulltilt "
+        "runs on a single host; use a TPU VM of up to 8 chips");
+  });
   PJRT_Client* client =
       FULLTILT_PJRT(plugin, Client_Create, .create_options = options.data(), .num_options = options.size()).client;
   return FULLTILT_PJRT_OWN(plugin, Client, client, client);
@@ -47,12 +65,16 @@ std::shared_ptr<PJRT_Client> create(const Plugin& plugin, const Settings& settin
 
 }  // namespace
 
-std::shared_ptr<Client> Client::of(const Plugin& plugin, const Settings& settings) {
+std::shared_ptr<Client> Client::of(const PluginOptions& options) {
   static std::mutex mutex;
   static std::map<const Plugin*, std::weak_ptr<Client>> clients;
+  static auto& kept_open = *new std::vector<std::shared_ptr<Client>>();
+  const Plugin& plugin = Plugin::load(options.path, options.libraries);
   const std::scoped_lock lock(mutex);
-  std::shared_ptr<Client> client = clients[&plugin].lock();
-  if (!client) clients[&plugin] = client = std::make_shared<Client>(plugin, settings);
+  if (std::shared_ptr<Client> open = clients[&plugin].lock()) return open;
+  auto client = std::make_shared<Client>(plugin, options.client);
+  clients[&plugin] = client;
+  if (options.stays_open) kept_open.push_back(client);
   return client;
 }
 
@@ -76,7 +98,7 @@ std::shared_ptr<PJRT_Buffer> Client::upload(const Array& array) const {
       .type = buffer_type(array.dtype()), .dims = array.shape().data(), .num_dims = array.shape().size(),
       .host_buffer_semantics = PJRT_HostBufferSemantics_kImmutableUntilTransferCompletes, .device = device_);
   std::shared_ptr<PJRT_Buffer> buffer = own(transfer.buffer);
-  when_done(own(transfer.done_with_host_buffer).get(), [array] {});
+  when_done(own(transfer.done_with_host_buffer).get(), [array](const std::exception_ptr& /*error*/) {});
   return buffer;
 }
 
@@ -95,23 +117,27 @@ std::function<Array()> Client::download(PJRT_Buffer* buffer, const TensorType& t
                                       .dst = bytes.data(), .dst_size = bytes.size())
                             .event);
   // The copy goes on even if nobody waits for it.
-  when_done(done.get(), [array] {});
+  when_done(done.get(), [array](const std::exception_ptr& /*error*/) {});
   return [this, done, array] {
     FULLTILT_PJRT(plugin_, Event_Await, .event = done.get());
     return array;
   };
 }
 
-void Client::when_done(PJRT_Event* event, std::function<void()> action) const {
+void Client::when_done(PJRT_Event* event, Action action) const {
   struct Pending {
     const Plugin& plugin;
-    std::function<void()> action;
+    Action action;
   };
   const auto callback = [](PJRT_Error* error, void* argument) {
     const std::unique_ptr<Pending> pending(static_cast<Pending*>(argument));
-    // Whatever waits for the value gets the same error.
-    pending->plugin.discard(error);
-    pending->action();
+    std::exception_ptr failure;
+    try {
+      pending->plugin.check(error);
+    } catch (...) {
+      failure = std::current_exception();
+    }
+    pending->action(failure);
   };
   auto pending = std::make_unique<Pending>(Pending{plugin_, std::move(action)});
   FULLTILT_PJRT(plugin_, Event_OnReady, .event = event, .callback = callback, .user_arg = pending.get());

@@ -1,7 +1,7 @@
 // A plugin's client: its first device, and moving arrays to and from it.
 #pragma once
 
-#include <chrono>
+#include <exception>
 #include <functional>
 
 #include "backend/pjrt/pjrt_backend.h"
@@ -12,7 +12,7 @@ namespace fulltilt::pjrt {
 class Client {
  public:
   /// The plugin's one client, which is made if nobody holds it yet.
-  static std::shared_ptr<Client> of(const Plugin& plugin, const Settings& settings);
+  static std::shared_ptr<Client> of(const PluginOptions& options);
   Client(const Plugin& plugin, const Settings& settings);
 
   const Plugin& plugin() const { return plugin_; }
@@ -32,8 +32,9 @@ class Client {
     return FULLTILT_PJRT_OWN(plugin_, Buffer, buffer, buffer);
   }
   std::shared_ptr<PJRT_Event> own(PJRT_Event* event) const { return FULLTILT_PJRT_OWN(plugin_, Event, event, event); }
-  /// Runs `action` on any thread, once the event has come or failed.
-  void when_done(PJRT_Event* event, std::function<void()> action) const;
+  /// Runs `action` on any thread once the event has come, with its error if it failed.
+  using Action = std::function<void(const std::exception_ptr&)>;
+  void when_done(PJRT_Event* event, Action action) const;
 
  private:
   const Plugin& plugin_;

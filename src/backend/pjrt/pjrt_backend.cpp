@@ -5,6 +5,7 @@
 #include "backend/pjrt/client.h"
 #include "backend/pjrt/compile_request.h"
 #include "core/integers.h"
+#include "graph/primitives.h"
 
 namespace fulltilt::pjrt {
 namespace {
@@ -79,7 +80,9 @@ class PjrtExecutable final : public Executable {
     for (size_t i = 0; i < outputs.size(); ++i) {
       results.push_back(std::make_shared<PjrtBuffer>(client_, client_->own(outputs[i]), result_types_[i], last_end_));
     }
-    client_->when_done(done.get(), [end] { end->set_value(Clock::now()); });
+    client_->when_done(done.get(), [end](const std::exception_ptr& error) {
+      error ? end->set_exception(error) : end->set_value(Clock::now());
+    });
     return results;
   }
 
@@ -92,8 +95,7 @@ class PjrtExecutable final : public Executable {
 
 class PjrtBackend final : public Backend {
  public:
-  explicit PjrtBackend(PluginOptions options)
-      : options_(std::move(options)), client_(Client::of(Plugin::load(options_.path), options_.client)) {}
+  explicit PjrtBackend(PluginOptions options) : options_(std::move(options)), client_(Client::of(options_)) {}
 
   DeviceInfo device() const override { return {options_.name, true, client_->description()}; }
   BufferPtr upload(const Array& array) override {
@@ -133,7 +135,15 @@ class PjrtBackend final : public Backend {
 
 }  // namespace
 
-std::unique_ptr<Backend> make_backend(const PluginOptions& options) { return std::make_unique<PjrtBackend>(options); }
+std::unique_ptr<Backend> make_backend(const PluginOptions& options) {
+  auto backend = std::make_unique<PjrtBackend>(options);
+  if (options.needs_trial) {
+    const Tensor x = parameter({DType::float32, {8, 8}});
+    const BufferPtr zeros = backend->upload(Array(x.type()));
+    backend->download(*backend->compile({{{x}, {exp(matmul(x, x))}}})->run({&zeros, 1})[0]);
+  }
+  return backend;
+}
 
 int64_t compile_ahead_of_time(const std::filesystem::path& plugin, const std::string& topology,
                               const Program& program) {

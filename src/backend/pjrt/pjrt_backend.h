@@ -9,7 +9,7 @@
 
 namespace fulltilt::pjrt {
 
-using Setting = std::variant<bool, int64_t, std::string>;
+using Setting = std::variant<bool, int64_t, float, std::string, std::vector<int64_t>>;
 using Settings = std::map<std::string, Setting>;
 
 struct PluginOptions {
@@ -18,6 +18,12 @@ struct PluginOptions {
   std::filesystem::path path;
   Settings client{};
   Settings xla_flags{};
+  /// Loaded first, as far as they can be, so that the plugin finds these copies.
+  std::vector<std::filesystem::path> libraries{};
+  /// Whether to run a tiny program at once, because this plugin can open a device that it cannot compile for.
+  bool needs_trial = false;
+  /// Whether the client lasts as long as the process, because this device is slow to open.
+  bool stays_open = false;
 };
 
 /// Runs on the plugin's first device. The back ends of one plugin share a client, because a TPU allows only one.

@@ -29,7 +29,7 @@ const PJRT_Api* open_api(const std::filesystem::path& path) {
 
 }  // namespace
 
-const Plugin& Plugin::load(const std::filesystem::path& path) {
+const Plugin& Plugin::load(const std::filesystem::path& path, const std::vector<std::filesystem::path>& libraries) {
   static std::mutex mutex;
   // Never destroyed, because a plugin's threads may call back until the very end of the process.
   static auto& loaded = *new std::map<std::filesystem::path, Plugin>();
@@ -37,6 +37,7 @@ const Plugin& Plugin::load(const std::filesystem::path& path) {
   std::error_code ignored;
   const std::filesystem::path key =
       std::filesystem::weakly_canonical(std::filesystem::absolute(path, ignored), ignored);
+  for (const std::filesystem::path& library : libraries) dlopen(library.c_str(), RTLD_LAZY | RTLD_LOCAL);
   const auto known = loaded.find(key);
   return (known != loaded.end() ? known : loaded.emplace(key, Plugin(key.empty() ? path : key)).first)->second;
 }

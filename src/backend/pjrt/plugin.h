@@ -8,6 +8,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace fulltilt::pjrt {
 
@@ -24,7 +25,8 @@ struct Roomy : Struct {
 class Plugin {
  public:
   /// Loads and initialises each file once. It stays loaded, because plugins cannot be unloaded safely.
-  static const Plugin& load(const std::filesystem::path& path);
+  static const Plugin& load(const std::filesystem::path& path,
+                            const std::vector<std::filesystem::path>& libraries = {});
 
   /// "0.81".
   std::string api_version() const;
@@ -32,14 +34,14 @@ class Plugin {
   /// Returns the arguments, with their outputs filled in. Use it through FULLTILT_PJRT.
   template <class Args>
   Args call(PJRT_Error* (*PJRT_Api::*function)(Args*), std::string_view name, const Args& fields) const {
-    require(&(api_->*function), name);
+    require(static_cast<const void*>(&(api_->*function)), name);
     Roomy<Args> args(fields);
     check((api_->*function)(&args));
     return args;
   }
 
-  /// Takes the error, which may be null.
-  void discard(PJRT_Error* error) const noexcept;
+  /// Takes the error, which may be null, and throws it as ours.
+  void check(PJRT_Error* error) const;
 
   /// Null if `object` is. Destroying it never throws.
   template <class Object, class Args>
@@ -56,8 +58,7 @@ class Plugin {
 
   /// Throws unless the plugin's table reaches as far as this entry, and fills it.
   void require(const void* entry, std::string_view name) const;
-  /// Takes the error, and throws it as ours.
-  void check(PJRT_Error* error) const;
+  void discard(PJRT_Error* error) const noexcept;
 
   const PJRT_Api* api_;
 };

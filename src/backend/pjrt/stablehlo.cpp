@@ -45,7 +45,7 @@ class NodeEmitter {
       case Op::Cos: return plain("cosine");
       case Op::Tanh: return plain("tanh");
       case Op::Erf: return plain("chlo.erf");
-      case Op::Logistic: return plain("logistic");
+      case Op::Logistic: return {logistic()};
       case Op::Relu: return {hlo_.emit("maximum", {x_[0], hlo_.filled(type_, 0)}, type_)};
       case Op::Add: return plain("add");
       case Op::Subtract: return plain("subtract");
@@ -100,6 +100,13 @@ class NodeEmitter {
  private:
   Values plain(std::string_view op, std::string_view attributes = {}) const {
     return {hlo_.emit(op, x_, type_, attributes)};
+  }
+
+  /// A TPU's own logistic is a coarse approximation.
+  Value logistic() const {
+    const Value one = hlo_.filled(type_, 1);
+    const Value odds_against = hlo_.emit("exponential", {hlo_.emit("negate", x_, type_)}, type_);
+    return hlo_.emit("divide", {one, hlo_.emit("add", {one, odds_against}, type_)}, type_);
   }
 
   Value pad(const PadSpec& spec) const {

@@ -117,7 +117,7 @@ Json without(Json object, std::initializer_list<const char*> keys) {
 }
 
 std::string keras_bytes(const Model& model) {
-  ModelContents& contents = model.contents();
+  const ModelContents& contents = model.contents();
   const CompileSettings& settings = model.settings();
   Json root = contents.keras_config.empty() ? write_model_config(model) : parse_json(contents.keras_config);
   const std::vector<LayerGroup> groups = layer_groups(root, model);

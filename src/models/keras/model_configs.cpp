@@ -122,6 +122,7 @@ void write_wiring(const ModelContents& model, Json& config) {
     entry["inbound_nodes"] = Json::array();
   }
   std::vector<Json> histories;
+  histories.reserve(model.outline.shapes.size());
   for (const auto& input : architecture.inputs) histories.push_back({input.name, 0, 0});
   const auto one_or_list = [](const std::vector<size_t>& values, const auto& write) {
     Json list = Json::array();
