@@ -1,11 +1,13 @@
 """Listing and checking devices, and agreement between them."""
 
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
-from command import DEVICES, FULLTILT, PLUGIN, ROOT, blobs, error_of, read_csv, result_of, run
+from command import BUILD, DEVICES, PLUGIN, ROOT, blobs, error_of, read_csv, result_of, run
 from numpy.testing import assert_allclose
 from safetensors.numpy import load_file
 
@@ -33,24 +35,25 @@ def test_a_device_passes_its_check(device):
     assert check["auto_steps_per_execution"] > 1
 
 
-def test_a_check_that_finds_a_fault_fails(monkeypatch):
-    monkeypatch.setenv("XLA_FLAGS", "--xla_cpu_enable_fast_min_max=true")
-    assert "FAILED infinities and NaN" in run(f"devices --check --device pjrt:{PLUGIN}", status=1).stdout
+def test_a_check_that_finds_a_fault_fails():
+    shutil.copy(BUILD / "lib/libfaulty_plugin.so", "plugin.so")
+    Path("plugin.so.fault").write_text("rounding-up")
+    assert "FAILED floor" in run("devices --check --device pjrt:plugin.so", status=1).stdout
 
 
 def test_a_file_that_is_no_plugin_is_named():
     np.savez("data.npz", x=blobs()[0], y=blobs()[1])
-    library = FULLTILT.parent.parent / "lib/libfulltilt.so"
+    library = BUILD / "lib/libfulltilt.so"
     assert "libfulltilt.so: it is not a PJRT plugin" in error_of(f"train mlp --data data.npz --device pjrt:{library}")
     assert "only the cpu device" in error_of(f"train mlp --data data.npz --device pjrt:{PLUGIN} --threads 2")
 
 
 def test_convnet_takes_the_same_20_steps_on_every_device():
+    # The images are small, because among millions of activations some lie within rounding of a ReLU's or a pool's tie.
     rng = np.random.default_rng(0)
-    np.savez("data.npz", x=rng.normal(size=(75, 28, 28)), y=np.arange(75) % 10)
-    optimizer = "--optimizer sgd --lr 0.001"
+    np.savez("data.npz", x=rng.normal(size=(75, 8, 8)), y=np.arange(75) % 10)
     for number, device in enumerate(DEVICES):
-        run(f"train convnet --data data.npz --epochs 2 --batch-size 8 {optimizer} --device {device} --out {number}")
+        run(f"train convnet --data data.npz --epochs 2 --batch-size 8 --device {device} --out {number}")
     assert_allclose(read_csv("0/steps.csv")["loss"], read_csv("1/steps.csv")["loss"], rtol=0, atol=1e-5)
     first, second = (load_file(f"{number}/checkpoints/step-000000000020.safetensors") for number in range(2))
     for name, value in first.items():

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <pjrt_c_api.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cstring>
 #include <fstream>
@@ -135,6 +136,14 @@ void add_fault(PJRT_Api& api, const std::string& fault) {
   if (fault == "cannot-compile") {
     api.PJRT_Client_Compile = [](PJRT_Client_Compile_Args*) {
       return raise(PJRT_Error_Code_UNIMPLEMENTED, "sm_60 is not supported");
+    };
+  }
+  if (fault == "rounding-up") {
+    api.PJRT_Client_Compile = [](PJRT_Client_Compile_Args* args) {
+      const std::string_view code(args->program->code, args->program->code_size);
+      const size_t at = code.find(R"(floor")");
+      if (at != std::string_view::npos) std::ranges::copy(std::string_view(R"(ceil" )"), args->program->code + at);
+      return real.PJRT_Client_Compile(args);
     };
   }
   if (fault == "losing-state") api.PJRT_LoadedExecutable_Execute = execute_and_fail_the_third_time;
