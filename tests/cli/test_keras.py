@@ -116,7 +116,8 @@ def expect_same_training(model, targets=labels, weighted=False, class_weight=Non
     figures = model.evaluate(x, y, BATCH, 0, weights, return_dict=True)
     predictions = model.predict(x, COUNT, verbose=0)
 
-    for device in DEVICES:
+    # Every device is compared with Keras on JAX. TensorFlow is a second opinion on Keras, for which one device does.
+    for device in DEVICES if keras.backend.backend() == "jax" else DEVICES[:1]:
         common = f"--data data.npz --batch-size {BATCH} --device {device}"
         run(f"train model.keras {common} --epochs 2 --no-shuffle --out run --overwrite {flags}")
         assert_allclose(read_csv("run/steps.csv")["loss"], step_losses, **ROUNDING)

@@ -155,7 +155,8 @@ TEST_P(Loop, PredictGivesEveryRowOnceInOrder) {
 
 TEST_P(Loop, PredictionsLargerThanTheStagingAreaStayInOrder) {
   const Array rows = random_floats({50, 1}, 1);
-  const Model model = sequential({1}, {Dense{.units = 200'000, .use_bias = false, .kernel_initializer = Initializer::ones}});
+  const Model model =
+      sequential({1}, {Dense{.units = 200'000, .use_bias = false, .kernel_initializer = Initializer::ones}});
   const Array outputs = Trainer(model, {.hardware = {.device = GetParam()}}).predict(Dataset(rows), {2})[0];
   for (int64_t row = 0; row < 50; ++row) EXPECT_EQ(outputs.at((row * 200'000) + 199'999), rows.at(row));
 }
