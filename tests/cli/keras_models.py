@@ -59,7 +59,7 @@ def with_every_option():
         layers.Softmax(axis=2)(layers.Dense(3)(x)),
         layers.Dropout(0.0, noise_shape=(None, 1, 1, 4), seed=3)(x),
     ]
-    hidden = layers.Dense(7, kernel_initializer="he_normal")(layers.Flatten()(x))
+    hidden = layers.Dense(7, kernel_initializer="he_normal")(layers.Rescaling(0.3)(layers.Flatten()(x)))
     branches += [layers.Activation(name)(hidden) for name in ACTIVATIONS]
     branches += [layer(hidden) for layer in (layers.ReLU(1.5, 0.1, 0.3), layers.LeakyReLU(), layers.ELU(0.7))]
     x = layers.Concatenate()([layers.Flatten()(branch) for branch in branches])
