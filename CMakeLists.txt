@@ -20,4 +20,8 @@ if(FULLTILT_BUILD_TESTS AND FULLTILT_CPU_BACKEND)
   add_subdirectory(tests)
   add_subdirectory(examples)
   add_subdirectory(bench)
+  # Python cannot load a sanitized library unless the sanitizer's runtime is preloaded.
+  if(NOT FULLTILT_SANITIZERS)
+    add_subdirectory(python)
+  endif()
 endif()
