@@ -6,6 +6,13 @@ JOBS ?= $(shell nproc)
 # For example CMAKE_FLAGS=-DFULLTILT_WARNINGS_AS_ERRORS=ON, or BENCH_FLAGS="--workloads cnn".
 CMAKE_FLAGS ?=
 BENCH_FLAGS ?=
+# The Python that the wheel is for.
+WHEEL_PYTHON ?= $(PYTHON)
+
+# With relative paths in its keys, ccache serves one build folder, or one checkout, from what another has compiled.
+export CCACHE_BASEDIR := $(CURDIR)
+# Otherwise pip's builds name the compiler that Python was built with, which ccache takes for another.
+PIP_BUILD := CXX="$${CXX:-c++}" CMAKE_ARGS="$(CMAKE_FLAGS)" CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS)
 
 # $(call build,PRESET,WITH_TESTS)
 define build
@@ -13,8 +20,8 @@ define build
 	cmake --build --preset $(1) --parallel $(JOBS)
 endef
 
-.PHONY: build build-accelerator build-tests demo test test-peers test-sanitized bench bench-steps lint lint-built \
-	format clean
+.PHONY: build build-accelerator build-tests wheel demo test test-peers test-sanitized test-wheel test-pip-install \
+	bench bench-steps lint lint-built format clean
 .NOTPARALLEL:
 
 build:
@@ -29,6 +36,10 @@ build-accelerator:
 build-tests:
 	tools/setup test
 	$(call build,release,ON)
+
+wheel:
+	tools/setup wheel
+	$(PIP_BUILD) $(PYTHON) tools/make_wheel.py --python $(WHEEL_PYTHON)
 
 demo: build
 	tools/setup demo
@@ -49,6 +60,16 @@ test-sanitized:
 	tools/setup test
 	$(call build,sanitize,ON)
 	ctest --preset sanitize
+
+# The wheel in a new environment, alone and in one process with each of JAX, TensorFlow and PyTorch.
+test-wheel: wheel
+	tools/setup peers
+	$(PYTHON) -m pytest -m wheel tests/packaging
+
+# pip's own build of the last commit.
+test-pip-install:
+	tools/setup test
+	$(PIP_BUILD) $(PYTHON) -m pytest -m pip_install tests/packaging
 
 bench: build-tests
 	tools/setup peers

@@ -1,25 +1,65 @@
 # tools/setup installs everything here.
-find_package(fmt REQUIRED)
-find_package(nlohmann_json 3.10 REQUIRED)
-find_package(CLI11 REQUIRED)
-find_package(ZLIB REQUIRED)
-find_package(HDF5 REQUIRED COMPONENTS C)
-find_package(Threads REQUIRED)
-find_path(FULLTILT_PROTOZERO_INCLUDE_DIR protozero/pbf_writer.hpp REQUIRED)
+set(missing_packages "")
 
-# The CMake packages of these two ask for programs and headers that we do not need: libzip's tools, and OpenCL.
-function(fulltilt_find_library target library header)
-  find_library(FULLTILT_${library}_LIBRARY ${library} REQUIRED)
-  find_path(FULLTILT_${library}_INCLUDE_DIR ${header} REQUIRED)
+# Notes the Debian package to ask for if FOUND is false, so that one message can name all that are missing.
+macro(fulltilt_expect found package)
+  if(NOT ${found})
+    list(APPEND missing_packages ${package})
+  endif()
+endmacro()
+
+# The CMake packages of libzip and oneDNN ask for programs and headers that we do not need: libzip's tools, and OpenCL.
+macro(fulltilt_find_library target library header)
+  find_library(FULLTILT_${library}_LIBRARY ${library})
+  find_path(FULLTILT_${library}_INCLUDE_DIR ${header})
+  fulltilt_expect(FULLTILT_${library}_LIBRARY lib${library}-dev)
+  fulltilt_expect(FULLTILT_${library}_INCLUDE_DIR lib${library}-dev)
   add_library(${target} UNKNOWN IMPORTED)
   set_target_properties(${target} PROPERTIES IMPORTED_LOCATION ${FULLTILT_${library}_LIBRARY}
                                              INTERFACE_INCLUDE_DIRECTORIES ${FULLTILT_${library}_INCLUDE_DIR})
-endfunction()
+endmacro()
+
+find_package(Threads REQUIRED)
+find_package(fmt QUIET)
+fulltilt_expect(fmt_FOUND libfmt-dev)
+find_package(nlohmann_json 3.10 QUIET)
+fulltilt_expect(nlohmann_json_FOUND nlohmann-json3-dev)
+find_package(CLI11 QUIET)
+fulltilt_expect(CLI11_FOUND libcli11-dev)
+find_package(ZLIB QUIET)
+fulltilt_expect(ZLIB_FOUND zlib1g-dev)
+if(FULLTILT_PORTABLE)
+  # The shared HDF5 would bring curl, and all that curl needs, into the wheel.
+  set(HDF5_USE_STATIC_LIBRARIES ON)
+endif()
+find_package(HDF5 QUIET COMPONENTS C)
+fulltilt_expect(HDF5_FOUND libhdf5-dev)
+find_path(FULLTILT_PROTOZERO_INCLUDE_DIR protozero/pbf_writer.hpp)
+fulltilt_expect(FULLTILT_PROTOZERO_INCLUDE_DIR libprotozero-dev)
 fulltilt_find_library(external::zip zip zip.h)
 
-# No package of the system's has PJRT's header, so it comes from the wheel of OpenXLA's CPU plugin.
-file(GLOB wheel_include_dirs ${PROJECT_SOURCE_DIR}/.venv/lib/python3*/site-packages/xla_plugins/xla_cpu_pjrt/include)
-find_path(FULLTILT_PJRT_INCLUDE_DIR pjrt_c_api.h HINTS ${wheel_include_dirs} REQUIRED)
+if(FULLTILT_CPU_BACKEND)
+  find_package(OpenMP REQUIRED COMPONENTS CXX)
+  fulltilt_find_library(external::onednn dnnl oneapi/dnnl/dnnl.hpp)
+  find_package(LLVM 19.1 QUIET CONFIG HINTS /usr/lib/llvm-19)
+  fulltilt_expect(LLVM_FOUND llvm-19-dev)
+  fulltilt_expect(zstd_FOUND libzstd-dev)
+endif()
+
+if(missing_packages)
+  list(REMOVE_DUPLICATES missing_packages)
+  list(JOIN missing_packages " " missing_packages)
+  message(FATAL_ERROR "Fulltilt needs libraries that are not installed. On Debian 12 or Ubuntu 24.04, or later, run:\n"
+                      "  sudo apt-get install ${missing_packages}")
+endif()
+
+# No package of the system's has PJRT's header, so it comes from the wheel of OpenXLA's CPU plugin. That is in .venv, or
+# in pip's build environment, whose site-packages is on CMAKE_PREFIX_PATH.
+file(GLOB site_packages ${PROJECT_SOURCE_DIR}/.venv/lib/python3*/site-packages)
+find_path(FULLTILT_PJRT_INCLUDE_DIR pjrt_c_api.h HINTS ${site_packages} PATH_SUFFIXES xla_plugins/xla_cpu_pjrt/include)
+if(NOT FULLTILT_PJRT_INCLUDE_DIR)
+  message(FATAL_ERROR "Fulltilt needs pjrt_c_api.h. In a checkout, run:\n  tools/setup build")
+endif()
 # Its table of functions names each member after its type, which GCC accepts in C++ only if the type is qualified.
 file(READ ${FULLTILT_PJRT_INCLUDE_DIR}/pjrt_c_api.h pjrt_header)
 string(REPLACE "(fn_type) fn_type* fn_type" "(fn_type) ::fn_type* fn_type" pjrt_header "${pjrt_header}")
@@ -28,16 +68,10 @@ add_library(external::pjrt INTERFACE IMPORTED)
 target_include_directories(external::pjrt INTERFACE ${PROJECT_BINARY_DIR}/pjrt ${FULLTILT_PROTOZERO_INCLUDE_DIR})
 target_link_libraries(external::pjrt INTERFACE ${CMAKE_DL_LIBS} Threads::Threads)
 
-if(NOT FULLTILT_CPU_BACKEND)
-  return()
+if(FULLTILT_CPU_BACKEND)
+  # LLVM is linked statically and hidden, because a process may hold other copies: JAX and PyTorch bring their own.
+  llvm_map_components_to_libnames(llvm_libraries orcjit nativecodegen scalaropts instcombine)
+  add_library(external::llvm INTERFACE IMPORTED)
+  target_include_directories(external::llvm INTERFACE ${LLVM_INCLUDE_DIRS})
+  target_link_libraries(external::llvm INTERFACE ${llvm_libraries})
 endif()
-
-find_package(OpenMP REQUIRED COMPONENTS CXX)
-fulltilt_find_library(external::onednn dnnl oneapi/dnnl/dnnl.hpp)
-
-# LLVM is linked statically and hidden, because a process may hold other copies of it: JAX and PyTorch bring their own.
-find_package(LLVM 19.1 REQUIRED CONFIG HINTS /usr/lib/llvm-19)
-llvm_map_components_to_libnames(llvm_libraries orcjit nativecodegen scalaropts instcombine)
-add_library(external::llvm INTERFACE IMPORTED)
-target_include_directories(external::llvm INTERFACE ${LLVM_INCLUDE_DIRS})
-target_link_libraries(external::llvm INTERFACE ${llvm_libraries})

@@ -5,6 +5,12 @@ set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/fulltilt)
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(fulltilt_cli PROPERTIES INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
 
+if(SKBUILD)
+  # A wheel cannot hold links, so each of the library's versioned names would be another copy of it.
+  set_property(TARGET fulltilt PROPERTY VERSION)
+  set_property(TARGET fulltilt PROPERTY SOVERSION)
+endif()
+
 install(TARGETS fulltilt EXPORT fulltilt-targets)
 install(TARGETS fulltilt_cli)
 install(DIRECTORY include/fulltilt TYPE INCLUDE)

@@ -2,13 +2,17 @@
 if(NOT Python_EXECUTABLE AND EXISTS ${PROJECT_SOURCE_DIR}/.venv/bin/python)
   set(Python_EXECUTABLE ${PROJECT_SOURCE_DIR}/.venv/bin/python)
 endif()
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.10 COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
+if(NOT Python_FOUND)
+  message(FATAL_ERROR "Fulltilt needs Python 3.10 or later, with its headers. On Debian or Ubuntu, run:\n"
+                      "  sudo apt-get install python3-dev")
+endif()
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
                 OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS native/*.cpp native/*.h)
-nanobind_add_module(fulltilt_python NB_STATIC NB_SUPPRESS_WARNINGS ${sources})
+nanobind_add_module(fulltilt_python NB_STATIC STABLE_ABI NB_SUPPRESS_WARNINGS ${sources})
 # nanobind's own sources are not held to our warnings, and tools/lint.py checks whatever has a compile command.
 get_target_property(nanobind_library fulltilt_python LINK_LIBRARIES)
 list(FILTER nanobind_library INCLUDE REGEX "^nanobind")
@@ -19,6 +23,12 @@ set(package ${CMAKE_CURRENT_BINARY_DIR}/fulltilt)
 set_target_properties(fulltilt_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package})
 target_compile_definitions(fulltilt_python PRIVATE FULLTILT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(fulltilt_python PRIVATE fulltilt fmt::fmt)
+
+if(SKBUILD)
+  set_target_properties(fulltilt_python PROPERTIES INSTALL_RPATH "$ORIGIN/${CMAKE_INSTALL_LIBDIR}")
+  install(TARGETS fulltilt_python LIBRARY DESTINATION .)
+  return()
+endif()
 
 # Links rather than copies, so that an edit needs no build. The old ones go first, in case their files have.
 file(GLOB_RECURSE old_files ${package}/*.py ${package}/*.pyi ${package}/*.typed)

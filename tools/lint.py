@@ -35,7 +35,8 @@ def inputs_by_source() -> dict[Path, list[Path]]:
     """For each source file, the project's files that went into its object, itself first."""
     inputs = {}
     for record in output_of("ninja", "-C", BUILD, "-t", "deps").strip().split("\n\n"):
-        paths = [Path(line.strip()) for line in record.splitlines()[1:]]
+        # ccache writes them relative to the build folder.
+        paths = [Path(os.path.normpath(BUILD / line.strip())) for line in record.splitlines()[1:]]
         if paths:
             inputs[paths[0]] = [path for path in paths if path.is_relative_to(ROOT)]
     return inputs
