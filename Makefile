@@ -21,7 +21,7 @@ define build
 endef
 
 .PHONY: build build-accelerator build-tests wheel demo test test-peers test-sanitized test-wheel test-pip-install \
-	bench bench-steps lint lint-built format clean
+	test-applications bench bench-steps bench-python lint lint-built format clean
 .NOTPARALLEL:
 
 build:
@@ -50,11 +50,18 @@ test: build-tests build-accelerator
 	ctest --preset release
 	$(PYTHON) -m pytest
 
-# The comparisons with Keras again, with TensorFlow under it; and compiling for a TPU.
+# Comparisons with Keras again, with TensorFlow or PyTorch under it; Keras 2; their data loaders; compiling for a TPU.
 test-peers: build-tests
 	tools/setup peers
-	KERAS_BACKEND=tensorflow $(PYTHON) -m pytest tests/cli/test_keras.py
+	KERAS_BACKEND=tensorflow $(PYTHON) -m pytest tests/cli/test_keras.py tests/python/test_callbacks.py
+	KERAS_BACKEND=torch $(PYTHON) -m pytest tests/python/test_callbacks.py -k "not pjrt"
+	$(PYTHON) -m pytest -m peers
 	$(PYTHON) -m pytest -m libtpu tests/cli/test_libtpu.py
+
+# Keras runs them op by op on PyTorch, which compiles nothing.
+test-applications: build-tests
+	tools/setup peers
+	KERAS_BACKEND=torch $(PYTHON) -m pytest -s -m applications tests/python
 
 test-sanitized:
 	tools/setup test
@@ -78,6 +85,10 @@ bench: build-tests
 bench-steps: build-tests
 	tools/setup peers
 	$(PYTHON) bench/steps_per_execution.py $(BENCH_FLAGS)
+
+bench-python: build-tests
+	tools/setup peers
+	$(PYTHON) bench/from_python.py $(BENCH_FLAGS)
 
 lint: build-tests lint-built
 

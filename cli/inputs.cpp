@@ -27,10 +27,16 @@ TrainerOptions trainer_options(const Arguments& arguments, const Model& model) {
     if (auto* loss = score.target<SparseCategoricalCrossentropy>()) loss->from_logits = from_logits;
     if (auto* loss = score.target<CategoricalCrossentropy>()) loss->from_logits = from_logits;
     if (auto* loss = score.target<BinaryCrossentropy>()) loss->from_logits = from_logits;
+    if (auto* loss = score.target<CategoricalFocalCrossentropy>()) loss->from_logits = from_logits;
+    if (auto* loss = score.target<BinaryFocalCrossentropy>()) loss->from_logits = from_logits;
   };
   fit_to_model(options.loss);
   if (options.metrics) {
-    for (Metric& metric : *options.metrics) fit_to_model(metric.score);
+    for (Metric& metric : *options.metrics) {
+      fit_to_model(metric.score);
+      if (metric.name == "auc")
+        metric.statistic = auc({.from_logits = model.output_activation() == Activation::linear});
+    }
   }
   return options;
 }

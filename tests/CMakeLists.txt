@@ -6,8 +6,12 @@ add_executable(compile_for_tpu pjrt/compile_for_tpu.cpp)
 target_include_directories(compile_for_tpu PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(compile_for_tpu PRIVATE fulltilt fmt::fmt)
 
+add_executable(save_every_layer programs/save_every_layer.cpp)
+target_link_libraries(save_every_layer PRIVATE fulltilt fmt::fmt)
+target_compile_options(save_every_layer PRIVATE -O0)
+
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER sources EXCLUDE REGEX "/tests/pjrt/")
+list(FILTER sources EXCLUDE REGEX "/tests/(pjrt|programs)/")
 add_executable(fulltilt_tests ${sources})
 target_include_directories(fulltilt_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(fulltilt_tests PRIVATE fulltilt GTest::gmock GTest::gtest rapidcheck fmt::fmt ZLIB::ZLIB

@@ -66,6 +66,11 @@ class Array {
     return Array({}, std::vector<T>{value});
   }
 
+  /// Reads `values`, which are row-major and aligned for their type, where they lie. It never writes to them, and they
+  /// must not change during a call that was given the array.
+  static Array borrow(TensorType type, const std::shared_ptr<const void>& values);
+  bool is_borrowed() const { return is_borrowed_; }
+
   const TensorType& type() const { return type_; }
   DType dtype() const { return type_.dtype; }
   const Shape& shape() const { return type_.shape; }
@@ -91,17 +96,22 @@ class Array {
   Array reshaped(Shape shape) const;
   /// The given positions along the first axis, in the given order.
   Array rows(std::span<const int32_t> positions) const;
+  /// `count` positions along the first axis, which share this array's storage.
+  Array row_range(int64_t first, int64_t count) const;
 
   /// Same type and same bits.
   friend bool operator==(const Array& a, const Array& b);
 
  private:
+  Array(TensorType type, std::shared_ptr<std::byte> storage, bool is_borrowed);
+
   void require_dtype(DType dtype) const;
   void require_size(size_t count) const;
 
   TensorType type_;
   int64_t size_;
   std::shared_ptr<std::byte> storage_;
+  bool is_borrowed_ = false;
 };
 
 }  // namespace fulltilt

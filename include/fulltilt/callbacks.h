@@ -75,14 +75,53 @@ struct Callback {
   std::function<void(Training&)> on_train_end{};
   /// If it affects the weights, its name and settings. A run can be resumed only with the same descriptions.
   std::string description{};
+  /// Runs before the first step of each interval.
+  std::function<void(Training&)> before_step{};
+  /// Counts the intervals from each epoch's start, as Keras does. The last of an epoch may then be shorter.
+  bool intervals_by_epoch = false;
 };
 
-/// On standard error: a live bar on a terminal, and a line for each epoch elsewhere.
-Callback progress_bar();
+/// One pass of evaluation or prediction, as callbacks see it.
+class Pass {
+ public:
+  virtual ~Pass() = default;
+
+  virtual int64_t steps() const = 0;
+  /// For a stream, it may not be known.
+  virtual std::optional<int64_t> total_steps() const = 0;
+  virtual int64_t examples() const = 0;
+  /// An evaluation's figures so far.
+  virtual Logs logs() const = 0;
+  /// A prediction's rows so far, from the given one.
+  virtual std::vector<Array> outputs(int64_t first) const = 0;
+  /// No further step is taken.
+  virtual void stop() = 0;
+};
+
+/// Its hooks run as those of a Callback whose intervals go by epoch.
+struct PassCallback {
+  std::function<void(Pass&)> on_begin{};
+  std::function<void(Pass&)> before_step{};
+  std::function<void(Pass&)> on_step{};
+  int64_t interval = 1;
+  std::function<void(const Pass&)> on_execution_end{};
+  std::function<void(Pass&)> on_end{};
+};
+
+/// By default, standard error, which is live if it is a terminal.
+struct ProgressOutput {
+  std::function<void(const std::string&)> write{};
+  /// With `write`: the width of a line that can be drawn over after a carriage return, or 0 if none can.
+  int64_t live_columns = 0;
+};
+
+/// A line for each epoch or pass, and until then a bar if the output is live.
+Callback progress_bar(const ProgressOutput& output = {});
+PassCallback pass_progress_bar(const ProgressOutput& output = {});
 
 enum class Goal : uint8_t { by_name, minimize, maximize };
 
-/// A figure to watch. By name, an accuracy should rise, and a loss or an error should fall.
+/// A figure to watch. By name, an accuracy, an AUC and the like should rise, and a loss or an error should fall.
 struct Monitor {
   std::string name = "val_loss";
   Goal goal = Goal::by_name;

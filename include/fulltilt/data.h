@@ -16,7 +16,8 @@ namespace fulltilt {
 struct Examples {
   std::vector<Array> inputs;
   std::vector<Array> targets{};
-  std::optional<Array> sample_weights{};
+  /// None, one for all the targets, or one for each. Each has a weight for every example, or for every position of one.
+  std::vector<Array> sample_weights{};
 
   /// Throws if the arrays disagree on it.
   int64_t count() const;
@@ -32,8 +33,9 @@ class Dataset {
   Dataset(Array x, Array y) : Dataset(Examples{{std::move(x)}, {std::move(y)}}) {}
   explicit Dataset(Examples examples, std::string name = "the data");
   /// A stream. `open` is called to start each pass. Its batches are used as they come: once each, in order, and at
-  /// their own size.
-  explicit Dataset(std::function<BatchReader()> open, std::string name = "the stream");
+  /// their own size. `batches` is how many a pass is expected to have, for showing progress and planning a schedule.
+  explicit Dataset(std::function<BatchReader()> open, std::string name = "the stream",
+                   std::optional<int64_t> batches = {});
 
   const std::string& name() const { return name_; }
   bool is_stream() const { return static_cast<bool>(open_); }
@@ -41,11 +43,13 @@ class Dataset {
   const Examples& examples() const;
   /// Throws unless this is a stream.
   BatchReader open() const;
+  std::optional<int64_t> expected_batches() const { return batches_; }
 
  private:
   std::string name_;
   Examples examples_;
   std::function<BatchReader()> open_;
+  std::optional<int64_t> batches_;
 };
 
 struct Splits {
@@ -59,6 +63,10 @@ Splits open_data(const std::filesystem::path& path);
 
 /// Holds out a seeded random `fraction` of `data` for validation; of each class, if the targets are classes.
 Splits hold_out(const Dataset& data, double fraction, uint64_t seed = 0);
+
+/// Holds out the last `fraction` of `data`, as Keras's `validation_split` does, and copies nothing. Warns of classes
+/// that this leaves with no example to train on.
+Splits hold_out_tail(const Dataset& data, double fraction);
 
 /// For each class in `data`, the weight that gives it the same share of the loss as any other.
 std::map<int64_t, double> balanced_class_weights(const Dataset& data);

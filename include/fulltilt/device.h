@@ -21,6 +21,8 @@ struct HardwareOptions {
   std::optional<int64_t> steps_per_execution{};
   /// Whether to warn, on standard error, of a TPU or a GPU that goes unused.
   bool warn_of_unused = true;
+  /// Folders of Python packages in which to look for a plugin first.
+  std::vector<std::string> package_folders{};
 };
 
 struct DeviceInfo {

@@ -1,7 +1,9 @@
-// The exceptions that Fulltilt throws.
+// The exceptions that Fulltilt throws, and its warnings.
 #pragma once
 
+#include <functional>
 #include <stdexcept>
+#include <string>
 
 namespace fulltilt {
 
@@ -15,6 +17,18 @@ class Error : public std::runtime_error {
 class InternalError : public std::logic_error {
  public:
   using std::logic_error::logic_error;
+};
+
+/// While it lives, this thread's warnings go to `handler`, and not to standard error.
+class WarningScope {
+ public:
+  explicit WarningScope(std::function<void(const std::string&)> handler);
+  WarningScope(const WarningScope&) = delete;
+  WarningScope& operator=(const WarningScope&) = delete;
+  ~WarningScope();
+
+ private:
+  std::function<void(const std::string&)> outer_;
 };
 
 }  // namespace fulltilt

@@ -1,6 +1,9 @@
 // Layers, and the symbols that wire them into a model. Names, options and defaults are Keras's.
 #pragma once
 
+#include <array>
+#include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -11,7 +14,7 @@
 
 namespace fulltilt {
 
-/// An option of Dense and Conv2D, and a layer by itself.
+/// An option of Dense and the convolutions, and a layer by itself.
 enum class Activation : uint8_t {
   linear,
   relu,
@@ -35,7 +38,16 @@ enum class Activation : uint8_t {
 
 Tensor activate(const Tensor& x, Activation activation);
 
-enum class Initializer : uint8_t { zeros, ones, glorot_uniform, glorot_normal, he_uniform, he_normal, lecun_normal };
+enum class Initializer : uint8_t {
+  zeros,
+  ones,
+  glorot_uniform,
+  glorot_normal,
+  he_uniform,
+  he_normal,
+  lecun_normal,
+  random_uniform
+};
 
 /// In a shape, an extent that is known only once there is data.
 inline constexpr int64_t any_extent = -1;
@@ -47,38 +59,139 @@ struct Dense {
   Initializer kernel_initializer = Initializer::glorot_uniform;
 };
 
-struct Conv2D {
+/// For a layer over sequences, [batch, steps, channels], one number; for one over images, a height and a width.
+template <int rank>
+using Size = std::conditional_t<rank == 1, int64_t, Size2>;
+
+template <int rank>
+struct Conv {
   int64_t filters;
-  Size2 kernel_size;
-  Size2 strides = 1;
+  Size<rank> kernel_size;
+  Size<rank> strides = 1;
   Padding padding = Padding::valid;
-  Size2 dilation_rate = 1;
+  Size<rank> dilation_rate = 1;
   int64_t groups = 1;
   Activation activation = Activation::linear;
   bool use_bias = true;
   Initializer kernel_initializer = Initializer::glorot_uniform;
 };
+using Conv1D = Conv<1>;
+using Conv2D = Conv<2>;
 
-struct MaxPooling2D {
-  Size2 pool_size = 2;
+template <int rank>
+struct DepthwiseConv {
+  Size<rank> kernel_size;
+  Size<rank> strides = 1;
+  Padding padding = Padding::valid;
+  Size<rank> dilation_rate = 1;
+  int64_t depth_multiplier = 1;
+  Activation activation = Activation::linear;
+  bool use_bias = true;
+};
+using DepthwiseConv1D = DepthwiseConv<1>;
+using DepthwiseConv2D = DepthwiseConv<2>;
+
+template <int rank>
+struct SeparableConv {
+  int64_t filters;
+  Size<rank> kernel_size;
+  Size<rank> strides = 1;
+  Padding padding = Padding::valid;
+  Size<rank> dilation_rate = 1;
+  int64_t depth_multiplier = 1;
+  Activation activation = Activation::linear;
+  bool use_bias = true;
+};
+using SeparableConv1D = SeparableConv<1>;
+using SeparableConv2D = SeparableConv<2>;
+
+template <int rank>
+struct ConvTranspose {
+  int64_t filters;
+  Size<rank> kernel_size;
+  Size<rank> strides = 1;
+  Padding padding = Padding::valid;
+  std::optional<Size<rank>> output_padding{};
+  Size<rank> dilation_rate = 1;
+  Activation activation = Activation::linear;
+  bool use_bias = true;
+  Initializer kernel_initializer = Initializer::glorot_uniform;
+};
+using Conv1DTranspose = ConvTranspose<1>;
+using Conv2DTranspose = ConvTranspose<2>;
+
+enum class Pool : uint8_t { max, average };
+
+template <Pool kind, int rank>
+struct Pooling {
+  Size<rank> pool_size = 2;
   /// By default, the pool's size.
-  std::optional<Size2> strides{};
+  std::optional<Size<rank>> strides{};
   Padding padding = Padding::valid;
 };
+using MaxPooling1D = Pooling<Pool::max, 1>;
+using MaxPooling2D = Pooling<Pool::max, 2>;
+using AveragePooling1D = Pooling<Pool::average, 1>;
+using AveragePooling2D = Pooling<Pool::average, 2>;
 
-struct AveragePooling2D {
-  Size2 pool_size = 2;
-  /// By default, the pool's size.
-  std::optional<Size2> strides{};
-  Padding padding = Padding::valid;
-};
-
-struct GlobalMaxPooling2D {
+template <Pool kind, int rank>
+struct GlobalPooling {
   bool keepdims = false;
 };
+using GlobalMaxPooling1D = GlobalPooling<Pool::max, 1>;
+using GlobalMaxPooling2D = GlobalPooling<Pool::max, 2>;
+using GlobalAveragePooling1D = GlobalPooling<Pool::average, 1>;
+using GlobalAveragePooling2D = GlobalPooling<Pool::average, 2>;
 
-struct GlobalAveragePooling2D {
-  bool keepdims = false;
+enum class Interpolation : uint8_t { nearest, bilinear };
+
+struct UpSampling1D {
+  int64_t size = 2;
+};
+
+struct UpSampling2D {
+  Size2 size = 2;
+  Interpolation interpolation = Interpolation::nearest;
+};
+
+/// Cells before and after: {left, right}, or {top, bottom, left, right}.
+template <int rank>
+using Margins = std::array<int64_t, size_t{2} * rank>;
+
+template <int rank>
+struct ZeroPadding {
+  Margins<rank> padding;
+};
+using ZeroPadding1D = ZeroPadding<1>;
+using ZeroPadding2D = ZeroPadding<2>;
+
+template <int rank>
+struct Cropping {
+  Margins<rank> cropping;
+};
+using Cropping1D = Cropping<1>;
+using Cropping2D = Cropping<2>;
+
+struct Embedding {
+  int64_t input_dim;
+  int64_t output_dim;
+  /// Takes the id 0 for padding, which later layers and the loss then leave out.
+  bool mask_zero = false;
+};
+
+/// Its inputs are the query, the value and perhaps the key. It attends over every axis but the first and the last.
+struct MultiHeadAttention {
+  int64_t num_heads;
+  int64_t key_dim;
+  /// By default, `key_dim`.
+  std::optional<int64_t> value_dim{};
+  double dropout = 0;
+  bool use_bias = true;
+  /// By default, the query's last extent.
+  std::optional<Shape> output_shape{};
+  /// If given, it must be all those axes.
+  std::optional<Axes> attention_axes{};
+  std::optional<int64_t> seed{};
 };
 
 struct BatchNormalization {
@@ -89,11 +202,54 @@ struct BatchNormalization {
   bool scale = true;
 };
 
+struct LayerNormalization {
+  Axes axis{-1};
+  double epsilon = 1e-3;
+  bool center = true;
+  bool scale = true;
+};
+
+/// With -1 groups, each channel is one.
+struct GroupNormalization {
+  int64_t groups = 32;
+  /// It must be the last.
+  int64_t axis = -1;
+  double epsilon = 1e-3;
+  bool center = true;
+  bool scale = true;
+};
+
+struct UnitNormalization {
+  Axes axis{-1};
+};
+
+/// Standardises by statistics that training does not change: those given here, or else its weights.
+struct Normalization {
+  Axes axis{-1};
+  std::vector<double> mean{};
+  std::vector<double> variance{};
+  bool invert = false;
+};
+
 struct Dropout {
   double rate;
   /// The mask's shape, the batch axis included: 1 where it is shared, `any_extent` for the input's extent.
   std::optional<Shape> noise_shape{};
   /// Mixed with the trainer's seed.
+  std::optional<int64_t> seed{};
+};
+
+/// Drops whole channels.
+template <int rank>
+struct SpatialDropout {
+  double rate;
+  std::optional<int64_t> seed{};
+};
+using SpatialDropout1D = SpatialDropout<1>;
+using SpatialDropout2D = SpatialDropout<2>;
+
+struct GaussianNoise {
+  double stddev;
   std::optional<int64_t> seed{};
 };
 
@@ -105,6 +261,10 @@ struct ReLU {
 
 struct LeakyReLU {
   double negative_slope = 0.3;
+};
+
+struct PReLU {
+  Axes shared_axes{};
 };
 
 struct ELU {
@@ -128,20 +288,66 @@ struct Reshape {
   Shape target_shape;
 };
 
-struct Add {};
+struct Permute {
+  /// Without the batch axis, so from 1.
+  Axes dims;
+};
+
+struct RepeatVector {
+  int64_t n;
+};
+
+struct Identity {};
+
+enum class Merging : uint8_t { add, subtract, multiply, average, maximum, minimum };
+
+template <Merging kind>
+struct Merge {};
+struct Add : Merge<Merging::add> {};
+struct Subtract : Merge<Merging::subtract> {};
+struct Multiply : Merge<Merging::multiply> {};
+struct Average : Merge<Merging::average> {};
+struct Maximum : Merge<Merging::maximum> {};
+struct Minimum : Merge<Merging::minimum> {};
 
 struct Concatenate {
   int64_t axis = -1;
 };
 
-using LayerConfig = std::variant<Activation, Dense, Conv2D, MaxPooling2D, AveragePooling2D, GlobalMaxPooling2D,
-                                 GlobalAveragePooling2D, BatchNormalization, Dropout, ReLU, LeakyReLU, ELU, Softmax,
-                                 Rescaling, Flatten, Reshape, Add, Concatenate>;
+struct Dot {
+  /// One for both inputs, or one for each.
+  Axes axes;
+  bool normalize = false;
+};
+
+/// Any function of the layer's inputs. A `.keras` file holds no code, so a model that is wired with one cannot be
+/// saved.
+struct Lambda {
+  std::function<Tensor(const std::vector<Tensor>&)> function;
+};
+
+using LayerConfig =
+    std::variant<Activation, Dense, Conv1D, Conv2D, DepthwiseConv1D, DepthwiseConv2D, SeparableConv1D, SeparableConv2D,
+                 Conv1DTranspose, Conv2DTranspose, MaxPooling1D, MaxPooling2D, AveragePooling1D, AveragePooling2D,
+                 GlobalMaxPooling1D, GlobalMaxPooling2D, GlobalAveragePooling1D, GlobalAveragePooling2D, UpSampling1D,
+                 UpSampling2D, ZeroPadding1D, ZeroPadding2D, Cropping1D, Cropping2D, Embedding, MultiHeadAttention,
+                 BatchNormalization, LayerNormalization, GroupNormalization, UnitNormalization, Normalization, Dropout,
+                 SpatialDropout1D, SpatialDropout2D, GaussianNoise, ReLU, LeakyReLU, PReLU, ELU, Softmax, Rescaling,
+                 Flatten, Reshape, Permute, RepeatVector, Identity, Add, Subtract, Multiply, Average, Maximum, Minimum,
+                 Concatenate, Dot, Lambda>;
+
+/// Adds `l1 * sum(abs(x)) + l2 * sum(square(x))` to the loss.
+struct Regularizer {
+  double l1 = 0;
+  double l2 = 0;
+};
 
 struct LayerOptions {
   /// By default the model numbers its layers: dense, dense_1, and so on.
   std::string name{};
   bool trainable = true;
+  /// By what Keras puts before "_regularizer": "kernel", "bias", "gamma", "embeddings", "activity" and so on.
+  std::map<std::string, Regularizer> regularizers{};
 };
 
 struct SymbolDefinition;
@@ -161,6 +367,18 @@ class Symbol {
 /// `example` is the shape without the batch axis. Data of another element type is converted to `dtype`.
 Symbol input(Shape example, DType dtype = DType::float32, std::string name = {});
 
+/// For one use of a layer.
+struct CallOptions {
+  /// Holds the layer in one mode, whatever the step's.
+  std::optional<bool> training{};
+  /// "mask", which takes the place of the first input's own; for attention also "value_mask", "key_mask" and
+  /// "attention_mask". Each is true where a position counts.
+  std::map<std::string, Symbol> masks{};
+  /// For attention. With `attention_scores`, they are the result.
+  bool use_causal_mask = false;
+  bool attention_scores = false;
+};
+
 /// Copies of a layer are the same layer: wherever a model uses it, it has the same weights.
 class Layer {
  public:
@@ -170,7 +388,7 @@ class Layer {
       : definition_(std::make_shared<const Definition>(Definition{std::move(config), std::move(options)})) {}
 
   Symbol operator()(const Symbol& x) const { return (*this)(std::vector{x}); }
-  Symbol operator()(std::vector<Symbol> inputs) const;
+  Symbol operator()(std::vector<Symbol> inputs, CallOptions options = {}) const;
 
   const LayerConfig& config() const { return definition_->config; }
   const LayerOptions& options() const { return definition_->options; }

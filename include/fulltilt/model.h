@@ -10,13 +10,13 @@
 
 #include "fulltilt/data.h"
 #include "fulltilt/layers.h"
-#include "fulltilt/losses.h"
+#include "fulltilt/metrics.h"
 #include "fulltilt/optimizers.h"
 
 namespace fulltilt {
 
 struct WeightInfo {
-  /// The layer's name and the weight's, such as "dense_1/kernel".
+  /// The layer's name and the weight's, such as "dense_1/kernel", after those of any models that it is nested in.
   std::string name;
   Shape shape;
   bool trainable = true;
@@ -25,9 +25,11 @@ struct WeightInfo {
 /// What Keras's `compile` sets. A trainer takes from here whatever it is not given.
 struct CompileSettings {
   std::optional<Optimizer> optimizer{};
+  /// For every output, unless there are `loss_terms`.
   Score loss{};
   std::vector<Metric> metrics{};
   int64_t steps_per_execution = automatic;
+  std::vector<LossTerm> loss_terms{};
 };
 
 struct ModelOptions {
@@ -42,6 +44,9 @@ class ModelContents;
 class Model {
  public:
   Model(const std::vector<Symbol>& inputs, const std::vector<Symbol>& outputs, const ModelOptions& options = {});
+
+  /// Private to the library.
+  explicit Model(std::shared_ptr<ModelContents> contents) : contents_(std::move(contents)) {}
 
   const std::string& name() const;
   /// In the order of Keras's `model.weights`.
@@ -72,7 +77,7 @@ class Model {
 /// `example` is the input's shape without the batch axis.
 Model sequential(const Shape& example, const std::vector<Layer>& layers, const ModelOptions& options = {});
 
-/// Reads a `.keras` file, or the trained model of a run folder.
+/// Reads a `.keras` file, a Keras 2 HDF5 file, or the trained model of a run folder.
 Model load_model(const std::filesystem::path& path);
 
 struct PredictionFileOptions {

@@ -1,6 +1,7 @@
 // Operations on tensors, and their gradients. Names and broadcasting follow NumPy and keras.ops.
 #pragma once
 
+#include <optional>
 #include <type_traits>
 #include <vector>
 
@@ -112,7 +113,8 @@ struct Size2 {
   int64_t width;
 };
 
-enum class Padding : uint8_t { valid, same };
+/// `causal` pads only before the first position, so that no output sees a later input.
+enum class Padding : uint8_t { valid, same, causal };
 
 struct ConvOptions {
   Size2 strides = 1;
@@ -123,6 +125,10 @@ struct ConvOptions {
 
 /// `kernel` is [height, width, input channels / groups, output channels].
 Tensor conv(const Tensor& images, const Tensor& kernel, const ConvOptions& options = {});
+/// The transpose of a convolution, whose `kernel` is [height, width, output channels, input channels]. It has no
+/// groups.
+Tensor conv_transpose(const Tensor& images, const Tensor& kernel, const ConvOptions& options = {},
+                      std::optional<Size2> output_padding = {});
 Tensor max_pool(const Tensor& images, Size2 size, Size2 strides, Padding padding = Padding::valid);
 /// Padding is left out of the count.
 Tensor average_pool(const Tensor& images, Size2 size, Size2 strides, Padding padding = Padding::valid);

@@ -1,28 +1,52 @@
 // Optimizers and learning-rate schedules. Their arithmetic and their defaults are Keras's.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <variant>
+#include <vector>
 
 #include "fulltilt/device.h"
+#include "fulltilt/tensor.h"
 
 namespace fulltilt {
 
-enum class Decay : uint8_t { constant, cosine, exponential };
+enum class Decay : uint8_t {
+  constant,
+  cosine,
+  exponential,
+  polynomial,
+  inverse_time,
+  cosine_restarts,
+  piecewise,
+  custom
+};
 
 /// A factor on the learning rate: a straight rise to 1 over the warm-up, and then the decay.
 struct Schedule {
   Decay decay = Decay::constant;
   /// Counted from the end of the warm-up. By default, until the end of the run.
   int64_t decay_steps = automatic;
-  /// The factor after `decay_steps`. A cosine stays there, and an exponential goes on. By default 0 and 0.01.
+  /// The factor after `decay_steps`. A cosine and a polynomial stay there, by default at 0. An exponential and an
+  /// inverse time go on, by default from 0.01.
   std::optional<double> decay_to{};
-  /// Makes an exponential fall only once every `decay_steps`.
+  /// Makes an exponential or an inverse time fall only once every `decay_steps`.
   bool staircase = false;
   int64_t warmup_steps = 0;
   double warmup_from = 0;
+  /// For a polynomial. With `cycle`, it rises again at the end, to fall over one more period.
+  double power = 1;
+  bool cycle = false;
+  /// Each restart of a cosine is `t_mul` times as long as the one before, and `m_mul` times as high.
+  double t_mul = 2;
+  double m_mul = 1;
+  /// For a piecewise one: the factor up to and including each boundary, and one more for the steps after the last.
+  std::vector<int64_t> boundaries{};
+  std::vector<double> factors{};
+  /// For a custom one: the factor, from the int32 number of updates so far.
+  std::function<Tensor(const Tensor&)> function{};
 };
 
 struct Sgd {
@@ -55,6 +79,8 @@ struct Optimizer {
   std::optional<double> clipnorm{};
   std::optional<double> global_clipnorm{};
   std::optional<double> clipvalue{};
+  /// The names of weights that do not decay.
+  std::vector<std::string> exclude_from_weight_decay{};
 };
 
 inline Optimizer sgd(double learning_rate = 0.01, Sgd rule = {}) { return {rule, learning_rate}; }

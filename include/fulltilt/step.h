@@ -13,10 +13,11 @@ struct Batch {
   /// The first input and the first target. `y` is undefined if the data has no targets.
   Tensor x;
   Tensor y;
-  /// One float32 for each example, class weights included. Undefined if there are neither.
+  /// The first of `sample_weights`, which are float32 and include any class weights. Undefined if there are neither.
   Tensor sample_weight;
   std::vector<Tensor> inputs;
   std::vector<Tensor> targets;
+  std::vector<Tensor> sample_weights{};
 };
 
 enum class Mode : uint8_t { training, inference };
@@ -32,8 +33,10 @@ class Step {
   Tensor forward(const Tensor& x, Mode mode);
   virtual Mode mode() const = 0;
 
-  /// The trainer's loss, weighted by the batch's sample weights and averaged.
-  virtual Tensor loss(const Batch& batch, const Tensor& outputs) const = 0;
+  /// The trainer's loss, weighted by the batch's sample weights and averaged. It includes what the regularizers add for
+  /// the weights, and for the activity of the latest `forward`.
+  virtual Tensor loss(const Batch& batch, const std::vector<Tensor>& outputs) const = 0;
+  Tensor loss(const Batch& batch, const Tensor& outputs) const { return loss(batch, std::vector{outputs}); }
 
   /// The trainable weights as they are now, in the order of `Model::weights`.
   virtual std::vector<Tensor> parameters() const = 0;
@@ -43,8 +46,9 @@ class Step {
   /// Reports the mean of `value`. An epoch's figure is the mean over its batches, weighted by their size. Every step
   /// must log "loss".
   virtual void log(const std::string& name, const Tensor& value) = 0;
-  /// Logs each of the trainer's metrics.
-  virtual void log_metrics(const Batch& batch, const Tensor& outputs) = 0;
+  /// Logs each of the trainer's metrics, and each output's loss if several have one.
+  virtual void log_metrics(const Batch& batch, const std::vector<Tensor>& outputs) = 0;
+  void log_metrics(const Batch& batch, const Tensor& outputs) { log_metrics(batch, std::vector{outputs}); }
 
   /// Values in [0, 1) that depend only on the seed, the step's number and how many draws this step made before.
   virtual Tensor random_uniform(const Shape& shape) = 0;

@@ -29,6 +29,10 @@ struct TrainerOptions {
   /// For shuffling and dropout.
   uint64_t seed = 0;
   HardwareOptions hardware{};
+  /// In place of `loss`, for outputs that each have their own.
+  std::vector<LossTerm> loss_terms{};
+  /// Cuts executions short of a fixed number of steps to last about this long, so that an interruption is prompt.
+  std::optional<double> longest_execution_seconds{};
 };
 
 /// What to do with a folder that already holds a run.
@@ -40,6 +44,13 @@ struct RunOptions {
   /// In steps. There is always a checkpoint at the end of each epoch and of the run.
   std::optional<int64_t> checkpoint_every{};
   int64_t checkpoints_kept = 3;
+};
+
+struct PassOptions {
+  std::optional<int64_t> batch_size{};
+  /// Ends the pass after this many batches. For arrays without a batch size, it divides them into so many.
+  std::optional<int64_t> steps{};
+  std::vector<PassCallback> callbacks{};
 };
 
 struct FitOptions {
@@ -57,10 +68,14 @@ struct FitOptions {
   std::optional<RunOptions> run{};
   /// Asked between executions. Once it says yes, `fit` writes a checkpoint if it has a folder, and returns.
   std::function<bool()> interrupted{};
-};
-
-struct PassOptions {
-  std::optional<int64_t> batch_size{};
+  /// An epoch ends after this many batches, or with the data. The next goes on from there, or starts the data again.
+  std::optional<int64_t> steps_per_epoch{};
+  /// The number of the first epoch, from 0. `epochs` counts those before it too.
+  int64_t initial_epoch = 0;
+  /// For arrays, the batch size is by default that of training.
+  PassOptions validation_options{};
+  /// Whether to validate after an epoch, by its number from 0. By default, after each.
+  std::function<bool(int64_t)> validates_after{};
 };
 
 struct Evaluation {

@@ -1,6 +1,11 @@
-"""Trains neural networks with the device kept busy."""
+"""Trains Keras models with the device kept busy: `fulltilt.fit(model, x, y)` in place of `model.fit(x, y)`."""
 
-from fulltilt._native import train_builtin, version  # type: ignore[import-not-found]
+from fulltilt import _native, ops
+from fulltilt._fit import Run, fit
+from fulltilt._native import Error
+from fulltilt._passes import evaluate, predict
+from fulltilt._step import Batch, Step
+from fulltilt._tensor import Tensor, grad
 
-__version__: str = version
-__all__ = ["train_builtin"]
+__version__: str = _native.version
+__all__ = ["Batch", "Error", "Run", "Step", "Tensor", "evaluate", "fit", "grad", "ops", "predict"]

@@ -92,6 +92,8 @@ class Table {
     add("long rows", {floats({3, 1031}), floats({1031})}, [](X x) { return tanh((x[0] * x[1]) + 1); });
     add("select", {truths({5, 17}), floats({5, 17}), floats({17})}, [](X x) { return where(x[0], x[1], x[2]); });
     add("constant", {floats({2, 3})}, [](X x) { return x[0] * constant(Array({3}, std::vector{1.5F, -2.0F, 0.25F})); });
+    add("constant of mixed signs", {floats({3})},
+        [](X x) { return where(less(constant(Array({3}, std::vector{3, -2, 0})), 0), x[0], 0); });
     add("infinities and NaN", {ints({40}, -1, 1), ints({40}, -1, 1)}, [](X x) {
       const Tensor a = cast(x[0], DType::float32) / cast(x[1], DType::float32);
       return Tensors{a,

@@ -43,14 +43,28 @@ std::string to_string(const TensorType& type) { return to_string(type.dtype) + t
 Array::Array(TensorType type)
     : type_(std::move(type)), size_(element_count(type_.shape)), storage_(allocate_zeroed(byte_size(type_))) {}
 
+Array::Array(TensorType type, std::shared_ptr<std::byte> storage, bool is_borrowed)
+    : type_(std::move(type)),
+      size_(element_count(type_.shape)),
+      storage_(std::move(storage)),
+      is_borrowed_(is_borrowed) {}
+
+Array Array::borrow(TensorType type, const std::shared_ptr<const void>& values) {
+  if (reinterpret_cast<uintptr_t>(values.get()) % byte_size(type.dtype) != 0) {
+    fail("the values of {} are not aligned for their type", to_string(type));
+  }
+  return {std::move(type), {values, static_cast<std::byte*>(const_cast<void*>(values.get()))}, true};
+}
+
 std::span<const std::byte> Array::bytes() const { return {storage_.get(), size_ * byte_size(dtype())}; }
 
 std::span<std::byte> Array::mutable_bytes() {
   const size_t count = bytes().size();
-  if (storage_.use_count() > 1) {
+  if (is_borrowed_ || storage_.use_count() > 1) {
     auto copy = allocate_zeroed(count);
     std::memcpy(copy.get(), storage_.get(), count);
     storage_ = std::move(copy);
+    is_borrowed_ = false;
   }
   return {storage_.get(), count};
 }
@@ -88,6 +102,15 @@ Array Array::rows(std::span<const int32_t> positions) const {
     out += row_bytes;
   }
   return result;
+}
+
+Array Array::row_range(int64_t first, int64_t count) const {
+  if (shape().empty() || first < 0 || count < 1 || count > shape()[0] - first) {
+    fail("{} has no {} rows from row {}", to_string(type_), count, first);
+  }
+  TensorType type = type_;
+  type.shape[0] = count;
+  return {type, {storage_, storage_.get() + (first * (bytes().size() / shape()[0]))}, is_borrowed_};
 }
 
 bool operator==(const Array& a, const Array& b) {

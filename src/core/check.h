@@ -19,9 +19,11 @@ template <class... Args>
   throw InternalError(fmt::format("{} (this is a bug in Fulltilt; please report it)", what));
 }
 
+void report_warning(const std::string& message);
+
 template <class... Args>
 void warn(fmt::format_string<Args...> format, Args&&... args) {
-  fmt::print(stderr, "warning: {}\n", fmt::format(format, std::forward<Args>(args)...));
+  report_warning(fmt::format(format, std::forward<Args>(args)...));
 }
 
 /// Checks an invariant that no input should be able to break.

@@ -37,7 +37,7 @@ Splits assemble(const fs::path& path, const std::set<std::string>& names, std::s
     const Array array = read(name);
     if (place.role == Role::input) examples.inputs.push_back(array);
     if (place.role == Role::target) examples.targets.push_back(array);
-    if (place.role == Role::sample_weight) examples.sample_weights = array;
+    if (place.role == Role::sample_weight) examples.sample_weights.push_back(array);
   }
   if (parts.empty()) {
     fail("{}: found no inputs{}{}; {}", path.string(), names.empty() ? "" : " among: ", fmt::join(names, ", "), hint);

@@ -1,7 +1,10 @@
 // Data sets, and dividing or weighing one by its classes.
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <set>
 
 #include "core/check.h"
 #include "core/random.h"
@@ -26,6 +29,28 @@ Dataset subset(const Dataset& data, std::vector<int32_t> rows, std::string_view 
   return Dataset(with_arrays(data.examples(), std::move(arrays)), fmt::format("the {} part of {}", part, data.name()));
 }
 
+void require_fraction(double fraction) {
+  if (std::isnan(fraction) || fraction <= 0 || fraction >= 1)
+    fail("the validation fraction must be between 0 and 1, not {}", fraction);
+}
+
+void warn_of_untrained_classes(const Array& targets, int64_t trained) {
+  const auto classes = classes_of(targets);
+  if (!classes) return;
+  std::set<int32_t> untrained(classes->begin() + trained, classes->end());
+  const std::set<int32_t> seen(classes->begin(), classes->begin() + trained);
+  std::erase_if(untrained, [&](int32_t label) { return seen.contains(label); });
+  // Whole numbers that hardly ever repeat are a quantity, and not classes.
+  if (untrained.empty() || 2 * (seen.size() + untrained.size()) > classes->size()) return;
+  constexpr size_t most_named = 10;
+  const std::vector named(untrained.begin(),
+                          std::next(untrained.begin(), static_cast<int64_t>(std::min(untrained.size(), most_named))));
+  warn(
+      "validation_split takes the last examples, which leaves none to train on for class{} {}{}; shuffle the data "
+      "first",
+      named.size() > 1 ? "es" : "", fmt::join(named, ", "), untrained.size() > most_named ? " and others" : "");
+}
+
 }  // namespace
 
 int64_t Examples::count() const {
@@ -38,8 +63,8 @@ int64_t Examples::count() const {
     }
     if (example_size(array) == 0) fail("the examples of {} are empty", to_string(array.type()));
   }
-  if (sample_weights && example_size(*sample_weights) != 1) {
-    fail("the sample weights are {}, but there must be one for each example", to_string(sample_weights->type()));
+  if (sample_weights.size() > 1 && sample_weights.size() != targets.size()) {
+    fail("there are {} arrays of sample weights, for {} of targets", sample_weights.size(), targets.size());
   }
   return inputs[0].shape()[0];
 }
@@ -50,7 +75,10 @@ Dataset::Dataset(Examples examples, std::string name) : name_(std::move(name)), 
   if (count > INT32_MAX) fail("{} has {} examples, and the limit is 2^31 - 1", name_, count);
 }
 
-Dataset::Dataset(std::function<BatchReader()> open, std::string name) : name_(std::move(name)), open_(std::move(open)) {
+Dataset::Dataset(std::function<BatchReader()> open, std::string name, std::optional<int64_t> batches)
+    : name_(std::move(name)), open_(std::move(open)), batches_(batches) {
+  if (batches && (*batches < 1 || *batches > INT32_MAX))
+    fail("{} has {} batches, and must have from 1 to 2^31 - 1", name_, *batches);
   if (!open_) fail("{} was given no function to open it", name_);
 }
 
@@ -65,8 +93,7 @@ BatchReader Dataset::open() const {
 }
 
 Splits hold_out(const Dataset& data, double fraction, uint64_t seed) {
-  if (std::isnan(fraction) || fraction <= 0 || fraction >= 1)
-    fail("the validation fraction must be between 0 and 1, not {}", fraction);
+  require_fraction(fraction);
   Random random(seed, "hold out");
   std::vector<int32_t> kept;
   std::vector<int32_t> held;
@@ -85,6 +112,24 @@ Splits hold_out(const Dataset& data, double fraction, uint64_t seed) {
          data.name());
   }
   return {subset(data, kept, "training"), subset(data, held, "validation")};
+}
+
+Splits hold_out_tail(const Dataset& data, double fraction) {
+  require_fraction(fraction);
+  const Examples& examples = data.examples();
+  const int64_t count = examples.count();
+  const auto kept = static_cast<int64_t>(static_cast<double>(count) * (1 - fraction));
+  if (kept == 0 || kept == count) {
+    fail("holding out {} of the {} examples of {} leaves none for {}", fraction, count, data.name(),
+         kept == 0 ? "training" : "validation");
+  }
+  for (const Array& targets : examples.targets) warn_of_untrained_classes(targets, kept);
+  const auto part = [&](int64_t first, int64_t rows, std::string_view use) {
+    std::vector<Array> arrays = all_arrays(examples);
+    for (Array& array : arrays) array = array.row_range(first, rows);
+    return Dataset(with_arrays(examples, arrays), fmt::format("the {} part of {}", use, data.name()));
+  };
+  return {part(0, kept, "training"), part(kept, count - kept, "validation")};
 }
 
 std::map<int64_t, double> balanced_class_weights(const Dataset& data) {

@@ -6,6 +6,7 @@
 #include "core/check.h"
 #include "core/integers.h"
 #include "core/random.h"
+#include "core/stopwatch.h"
 #include "data/values.h"
 #include "fulltilt/trainer.h"
 
@@ -19,31 +20,51 @@ Array in_order(int64_t count) {
   return order;
 }
 
+void warn_of_short_epoch(const std::string& name, int64_t steps, int64_t wanted, bool& has_warned) {
+  if (!std::exchange(has_warned, true))
+    warn("{} ran out after {} of the {} steps that were asked for", name, steps, wanted);
+}
+
 /// The arrays go to the device once, and each epoch sends only a new order.
 class ArrayFeed final : public Feed {
  public:
   ArrayFeed(const Dataset& data, FeedOptions options)
       : options_(std::move(options)),
         examples_(data.examples()),
+        name_(data.name()),
         count_(examples_.count()),
-        batch_size_(std::min(options_.batch_size.value_or(default_batch_size), count_)),
+        batch_size_(
+            std::min(options_.batch_size.value_or(options_.steps_per_epoch ? ceil_div(count_, *options_.steps_per_epoch)
+                                                                           : default_batch_size),
+                     count_)),
         order_(in_order(count_)) {
     if (batch_size_ < 1) fail("the batch size must be at least 1, not {}", batch_size_);
     in_context(data.name(), [&] { options_.prepare(examples_); });
   }
 
-  std::optional<int64_t> steps_per_epoch() const override { return ceil_div(count_, batch_size_); }
+  std::optional<int64_t> steps_per_epoch() const override {
+    return std::min(ceil_div(count_, batch_size_), options_.steps_per_epoch.value_or(INT64_MAX));
+  }
 
-  void start(int64_t epoch, int64_t steps_done) override {
-    position_ = std::min(steps_done * batch_size_, count_);
+  void start(const EpochStart& start) override {
+    const int64_t per_epoch = steps_per_epoch().value() * batch_size_;
+    const int64_t earlier_in_pass = start.epochs_done % ceil_div(count_, per_epoch);
+    const int64_t first = earlier_in_pass * per_epoch;
+    end_ = std::min(first + per_epoch, count_);
+    position_ = std::min(first + (start.steps_done * batch_size_), end_);
+    if (const int64_t steps = ceil_div(end_ - first, batch_size_); steps < options_.steps_per_epoch) {
+      warn_of_short_epoch(name_, steps, *options_.steps_per_epoch, has_warned_);
+    }
     if (!options_.shuffle_seed) return;
     order_ = in_order(count_);
     std::span<int32_t> rows = order_.mutable_values<int32_t>();
-    Random(*options_.shuffle_seed, "shuffle", epoch).shuffle(rows);
+    Random(*options_.shuffle_seed, "shuffle", start.epoch - earlier_in_pass).shuffle(rows);
   }
 
+  bool has_next() override { return position_ < end_; }
+
   std::optional<Chunk> next(int64_t most_steps) override {
-    const int64_t left = count_ - position_;
+    const int64_t left = end_ - position_;
     if (left == 0) return std::nullopt;
     Chunk chunk{examples_, order_, position_, left, 1, 1};
     if (left >= batch_size_) {
@@ -58,10 +79,13 @@ class ArrayFeed final : public Feed {
  private:
   FeedOptions options_;
   Examples examples_;
+  std::string name_;
   int64_t count_;
   int64_t batch_size_;
   Array order_;
   int64_t position_ = 0;
+  int64_t end_ = 0;
+  bool has_warned_ = false;
 };
 
 /// Copies runs of like batches into two buffers by turns. It reads a batch only when a step will use it.
@@ -71,22 +95,39 @@ class StreamFeed final : public Feed {
     if (options_.batch_size) fail("{} brings its own batches, so a batch size cannot be set", data_.name());
   }
 
-  std::optional<int64_t> steps_per_epoch() const override { return steps_per_epoch_; }
-
-  void start(int64_t /*epoch*/, int64_t steps_done) override {
-    reader_ = data_.open();
-    batches_read_ = 0;
-    held_.reset();
-    for (int64_t step = 0; step < steps_done && hold_a_batch(); ++step) held_.reset();
+  std::optional<int64_t> steps_per_epoch() const override {
+    return options_.steps_per_epoch ? options_.steps_per_epoch : steps_per_pass_;
   }
 
+  void start(const EpochStart& start) override {
+    // Where epochs share a pass, a resumed run finds its place by reading through the earlier ones.
+    if (!options_.steps_per_epoch || start.epochs_done < epochs_begun_) {
+      reader_ = nullptr;
+      epochs_begun_ = options_.steps_per_epoch ? 0 : start.epochs_done;
+    }
+    while (epochs_begun_ <= start.epochs_done) {
+      read_in_epoch_ = 0;
+      held_.reset();
+      has_ended_ = false;
+      const int64_t skipped = epochs_begun_++ < start.epochs_done ? INT64_MAX : start.steps_done;
+      for (int64_t step = 0; step < skipped && hold_a_batch(); ++step) held_.reset();
+    }
+  }
+
+  bool has_next() override { return hold_a_batch(); }
+
   std::optional<Chunk> next(int64_t most_steps) override {
+    const Stopwatch stopwatch;
     if (!hold_a_batch()) return std::nullopt;
     const Examples first = *held_;
     const int64_t batch_size = first.count();
     const int64_t capacity = prepare_buffers(first);
     int64_t steps = 0;
-    for (; steps < std::min(most_steps, capacity) && hold_a_batch() && layout(*held_) == layout(first); ++steps) {
+    const auto has_room = [&] {
+      return steps < std::min(most_steps, capacity) &&
+             (steps == 0 || stopwatch.seconds() < options_.most_staging_seconds);
+    };
+    for (; has_room() && hold_a_batch() && layout(*held_) == layout(first); ++steps) {
       const std::vector<Array> arrays = all_arrays(*std::exchange(held_, std::nullopt));
       for (size_t i = 0; i < arrays.size(); ++i) {
         std::ranges::copy(arrays[i].bytes(),
@@ -104,20 +145,29 @@ class StreamFeed final : public Feed {
   }
 
   bool hold_a_batch() {
-    while (!held_ && reader_) {
-      held_ = reader_();
-      if (!held_) {
-        reader_ = nullptr;
-        steps_per_epoch_ = batches_read_;
-        break;
-      }
-      in_context(fmt::format("{}, batch {}", data_.name(), batches_read_), [&] {
-        if (held_->count() == 0) fail("it has no examples");
-        options_.prepare(*held_);
-      });
-      ++batches_read_;
+    if (held_ || has_ended_ || read_in_epoch_ == options_.steps_per_epoch) return held_.has_value();
+    if (reader_) held_ = reader_();
+    if (!held_ && read_in_epoch_ == 0) {
+      reader_ = nullptr;
+      reader_ = data_.open();
+      read_in_pass_ = 0;
+      if (reader_) held_ = reader_();
     }
-    return held_.has_value();
+    if (!held_) {
+      reader_ = nullptr;
+      has_ended_ = true;
+      steps_per_pass_ = read_in_pass_;
+      if (options_.steps_per_epoch && read_in_epoch_ > 0)
+        warn_of_short_epoch(data_.name(), read_in_epoch_, *options_.steps_per_epoch, has_warned_);
+      return false;
+    }
+    in_context(fmt::format("{}, batch {}", data_.name(), read_in_pass_), [&] {
+      if (held_->count() == 0) fail("it has no examples");
+      options_.prepare(*held_);
+    });
+    ++read_in_pass_;
+    ++read_in_epoch_;
+    return true;
   }
 
   /// Returns how many batches they hold.
@@ -141,8 +191,12 @@ class StreamFeed final : public Feed {
   Dataset data_;
   FeedOptions options_;
   BatchReader reader_;
-  int64_t batches_read_ = 0;
-  std::optional<int64_t> steps_per_epoch_;
+  int64_t epochs_begun_ = 0;
+  int64_t read_in_pass_ = 0;
+  int64_t read_in_epoch_ = 0;
+  bool has_ended_ = false;
+  bool has_warned_ = false;
+  std::optional<int64_t> steps_per_pass_ = data_.expected_batches();
   std::optional<Examples> held_;
   std::array<std::vector<Array>, 2> buffers_;
   Array order_;
@@ -151,6 +205,9 @@ class StreamFeed final : public Feed {
 }  // namespace
 
 std::unique_ptr<Feed> make_feed(const Dataset& data, FeedOptions options) {
+  if (const std::optional<int64_t> steps = options.steps_per_epoch; steps && (*steps < 1 || *steps > INT32_MAX)) {
+    fail("the number of steps must be from 1 to 2^31 - 1, not {}", *steps);
+  }
   if (data.is_stream()) return std::make_unique<StreamFeed>(data, std::move(options));
   return std::make_unique<ArrayFeed>(data, std::move(options));
 }

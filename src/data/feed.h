@@ -1,6 +1,7 @@
 // Handing a data set to executions, several batches at a time.
 #pragma once
 
+#include <cmath>
 #include <memory>
 
 #include "fulltilt/data.h"
@@ -29,6 +30,18 @@ struct FeedOptions {
   size_t most_staged_bytes = SIZE_MAX;
   /// Checks or changes examples before they are used: all the arrays at once, or each batch of a stream.
   std::function<void(Examples&)> prepare{};
+  /// An epoch ends after this many batches, or with the data; the next goes on from there, or starts the data again.
+  /// For arrays without a batch size, that becomes the one at which they last so long.
+  std::optional<int64_t> steps_per_epoch{};
+  /// A slow stream's chunk is cut short once it has taken this long to read.
+  double most_staging_seconds = INFINITY;
+};
+
+struct EpochStart {
+  int64_t epoch = 0;
+  /// How many epochs of this run came before it, and how many of its own steps.
+  int64_t epochs_done = 0;
+  int64_t steps_done = 0;
 };
 
 class Feed {
@@ -37,7 +50,8 @@ class Feed {
 
   /// A stream knows it once a pass has ended.
   virtual std::optional<int64_t> steps_per_epoch() const = 0;
-  virtual void start(int64_t epoch, int64_t steps_done) = 0;
+  virtual void start(const EpochStart& start) = 0;
+  virtual bool has_next() = 0;
   /// Nothing at the end of the epoch.
   virtual std::optional<Chunk> next(int64_t most_steps) = 0;
 };

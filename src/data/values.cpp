@@ -40,16 +40,13 @@ Shape example_shape(const Array& array) { return {array.shape().begin() + 1, arr
 int64_t example_size(const Array& array) { return element_count(example_shape(array)); }
 
 std::vector<Array> all_arrays(const Examples& examples) {
-  std::vector<Array> arrays = join(examples.inputs, examples.targets);
-  if (examples.sample_weights) arrays.push_back(*examples.sample_weights);
-  return arrays;
+  return join(join(examples.inputs, examples.targets), examples.sample_weights);
 }
 
 Examples with_arrays(const Examples& like, std::vector<Array> arrays) {
   const auto targets = arrays.begin() + std::ssize(like.inputs);
-  Examples examples{{arrays.begin(), targets}, {targets, targets + std::ssize(like.targets)}};
-  if (like.sample_weights) examples.sample_weights = arrays.back();
-  return examples;
+  const auto weights = targets + std::ssize(like.targets);
+  return {{arrays.begin(), targets}, {targets, weights}, {weights, arrays.end()}};
 }
 
 std::optional<std::vector<int32_t>> classes_of(const Array& targets) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <ranges>
 
 #include "backend/cpu/cpu_backend.h"
 #include "backend/reference/reference_backend.h"
@@ -103,9 +104,12 @@ void warn_of_passed_over(const Backend& backend, const std::string& chosen, cons
 
 }  // namespace
 
-std::unique_ptr<Backend> open_backend(const HardwareOptions& options, const Host& host) {
+std::unique_ptr<Backend> open_backend(const HardwareOptions& options, Host host) {
   if (options.threads < 0 || options.threads > max_threads) {
     fail("the number of threads must be from 1 to {}, not {}", max_threads, options.threads);
+  }
+  for (const std::string& folder : options.package_folders | std::views::reverse) {
+    host.environment["PYTHONPATH"] = folder + ":" + host.variable("PYTHONPATH");
   }
   Attempt result =
       options.device == "auto" ? attempt_best(options, host) : attempt_named(options.device, options.threads, host);

@@ -7,6 +7,6 @@
 namespace fulltilt {
 
 /// Throws, with the reason, if the device that was asked for cannot be used. Warns of an accelerator that goes unused.
-std::unique_ptr<Backend> open_backend(const HardwareOptions& options, const Host& host = Host::current());
+std::unique_ptr<Backend> open_backend(const HardwareOptions& options, Host host = Host::current());
 
 }  // namespace fulltilt

@@ -3,6 +3,7 @@
 #include <hdf5.h>
 
 #include <atomic>
+#include <cstring>
 #include <mutex>
 
 #include "core/check.h"
@@ -91,8 +92,9 @@ Shape shape_of(hid_t dataset) {
 }  // namespace
 
 struct Hdf5Reader::File {
-  explicit File(const std::string& bytes) : handle(open_in_memory(&bytes)) {}
+  explicit File(const std::string& image) : bytes(image.size()), handle(open_in_memory(&image)) {}
 
+  size_t bytes;
   Session session;
   Handle handle;
 };
@@ -119,6 +121,33 @@ size_t Hdf5Reader::count(const std::string& group) const {
   H5G_info_t info;
   checked(H5Gget_info_by_name(file_->handle, group.c_str(), &info, H5P_DEFAULT));
   return info.nlinks;
+}
+
+std::vector<std::string> Hdf5Reader::texts(const std::string& group, const std::string& attribute) const {
+  if (group != "/" && !contains(group)) return {};
+  if (checked(H5Aexists_by_name(file_->handle, group.c_str(), attribute.c_str(), H5P_DEFAULT)) == 0) return {};
+  const Handle handle(H5Aopen_by_name(file_->handle, group.c_str(), attribute.c_str(), H5P_DEFAULT, H5P_DEFAULT));
+  const Handle type(H5Aget_type(handle));
+  const Handle space(H5Aget_space(handle));
+  const auto count = static_cast<size_t>(checked(H5Sget_simple_extent_npoints(space)));
+  if (count == 0) return {};
+  if (H5Tget_class(type) != H5T_STRING) fail("the attribute '{}' does not hold text", attribute);
+  const size_t width = H5Tget_size(type);
+  if (width == 0 || count > file_->bytes / width) fail("the attribute '{}' claims more than the file holds", attribute);
+  std::vector<std::string> texts(count);
+  if (checked(H5Tis_variable_str(type)) == 0) {
+    std::string all(count * width, '\0');
+    checked(H5Aread(handle, type, all.data()));
+    for (size_t i = 0; i < count; ++i) texts[i].assign(&all[i * width], strnlen(&all[i * width], width));
+    return texts;
+  }
+  std::vector<char*> pointers(count);
+  checked(H5Aread(handle, type, static_cast<void*>(pointers.data())));
+  for (size_t i = 0; i < count; ++i) {
+    if (pointers[i] != nullptr) texts[i] = pointers[i];
+    H5free_memory(pointers[i]);
+  }
+  return texts;
 }
 
 Array Hdf5Reader::read(const std::string& path, const TensorType& type) const {

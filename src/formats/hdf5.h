@@ -22,6 +22,9 @@ class Hdf5Reader {
   bool contains(const std::string& path) const;
   /// The number of members of a group; 0 if there is no such group.
   size_t count(const std::string& group) const;
+  /// The one string or the list of strings in an attribute of a group, which is "/" for the file. Empty if there is
+  /// none.
+  std::vector<std::string> texts(const std::string& group, const std::string& attribute) const;
   /// Converts to `type`, which is float32 or int32. The shape is checked before any memory is taken.
   Array read(const std::string& path, const TensorType& type) const;
 

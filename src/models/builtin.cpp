@@ -6,31 +6,11 @@
 #include "core/integers.h"
 #include "core/names.h"
 #include "data/values.h"
+#include "models/builtin_bodies.h"
 #include "models/model_contents.h"
 
 namespace fulltilt {
 namespace {
-
-using Layers = std::vector<Layer>;
-
-Layers mlp(const Shape& /*example*/) { return {Flatten{}, Dense{256, Activation::relu}, Dense{128, Activation::relu}}; }
-
-Layers convnet(const Shape& example) {
-  if ((example.size() != 2 && example.size() != 3) || example[0] < 4 || example[1] < 4) {
-    fail(
-        "convnet takes images of at least 4 by 4, as [height, width] or [height, width, channels], but each example is "
-        "{}; reshape the data, or use mlp",
-        to_string(example));
-  }
-  Layers layers;
-  for (const int64_t filters : {32, 64}) {
-    layers = join(layers, {Conv2D{.filters = filters, .kernel_size = 3, .padding = Padding::same, .use_bias = false},
-                           BatchNormalization{.momentum = 0.9}, ReLU{}, MaxPooling2D{}});
-  }
-  return join(layers, {Flatten{}, Dense{128, Activation::relu}});
-}
-
-const NameTable<Layers (*)(const Shape&)> bodies{{"mlp", mlp}, {"convnet", convnet}};
 
 /// Bytes are taken for pixels. Other numbers are standardised: each column of a table, each channel of an image.
 Rescaling scaling_for(const Array& x) {
@@ -101,6 +81,13 @@ Dense head_for(const Score& loss, const Array& y) {
     return {example_size(y), ending(dense, Activation::softmax)};
   if (const auto* binary = loss.target<BinaryCrossentropy>())
     return {example_size(y), ending(binary, Activation::sigmoid)};
+  if (const auto* focal = loss.target<CategoricalFocalCrossentropy>())
+    return {example_size(y), ending(focal, Activation::softmax)};
+  if (const auto* focal = loss.target<BinaryFocalCrossentropy>())
+    return {example_size(y), ending(focal, Activation::sigmoid)};
+  if (name_of(loss) == "kl_divergence") return {example_size(y), Activation::softmax};
+  if (name_of(loss) == "dice") return {example_size(y), Activation::sigmoid};
+  if (name_of(loss) == "poisson") return {example_size(y), Activation::softplus};
   return {example_size(y)};
 }
 
@@ -108,6 +95,7 @@ std::vector<Metric> metrics_for(const Score& loss) {
   if (const auto* binary = loss.target<BinaryCrossentropy>()) {
     return {{"accuracy", BinaryAccuracy{binary->from_logits ? 0 : 0.5}}};
   }
+  if (loss.target<BinaryFocalCrossentropy>() != nullptr) return {{"accuracy", BinaryAccuracy{}}};
   return {metric_named(name_of(loss).ends_with("crossentropy") ? "accuracy" : "mae")};
 }
 
@@ -115,12 +103,12 @@ std::vector<Metric> metrics_for(const Score& loss) {
 
 std::vector<std::string> builtin_model_names() {
   std::vector<std::string> names;
-  for (const auto& body : bodies) names.emplace_back(body.first);
+  for (const auto& body : builtin_bodies()) names.emplace_back(body.first);
   return names;
 }
 
 Model builtin_model(std::string_view name, const Dataset& data, const BuiltinOptions& options) {
-  const auto body = named(bodies, name, "built-in model");
+  const Body& body = named(builtin_bodies(), name, "built-in model");
   const Examples& examples = data.examples();
   return in_context(data.name(), [&] {
     if (examples.inputs.size() != 1 || examples.targets.size() != 1) {
@@ -129,10 +117,20 @@ Model builtin_model(std::string_view name, const Dataset& data, const BuiltinOpt
     }
     const Score loss = options.loss ? options.loss : loss_for(examples.targets[0]);
     Shape example = example_shape(examples.inputs[0]);
-    const Layers layers =
-        join(join({scaling_for(examples.inputs[0])}, body(example)), {head_for(loss, examples.targets[0])});
-    if (example.empty() || (example.size() == 2 && body != mlp)) example.push_back(1);
-    Model model = sequential(example, layers, {std::string(name), options.seed});
+    if (body.takes_images && ((example.size() != 2 && example.size() != 3) || example[0] < 4 || example[1] < 4)) {
+      fail(
+          "{} takes images of at least 4 by 4, as [height, width] or [height, width, channels], but each example is "
+          "{}; "
+          "reshape the data, or use mlp",
+          name, to_string(example));
+    }
+    if (example.empty() || (example.size() == 2 && body.takes_images)) example.push_back(1);
+    const Symbol x = input(example);
+    const Layer scaling = scaling_for(examples.inputs[0]);
+    const Layer head = head_for(loss, examples.targets[0]);
+    Model model({x}, {head(body.wire(scaling(x)))}, {std::string(name), options.seed});
+    const auto has_one_input = [](const Architecture::Call& call) { return call.inputs.size() == 1; };
+    model.contents().is_sequential = std::ranges::all_of(model.contents().architecture.calls, has_one_input);
     model.contents().settings = {Optimizer{.schedule = Schedule{Decay::cosine}}, loss, metrics_for(loss)};
     return model;
   });

@@ -17,6 +17,13 @@ std::vector<WeightInfo> weights_in(const Outline& outline) {
 
 }  // namespace
 
+std::vector<LossTerm> loss_terms(const CompileSettings& settings, size_t outputs) {
+  if (!settings.loss_terms.empty() || !settings.loss) return settings.loss_terms;
+  std::vector<LossTerm> terms(outputs, {settings.loss});
+  for (size_t i = 0; i < outputs; ++i) terms[i].output = i;
+  return terms;
+}
+
 ModelContents::ModelContents(Architecture wiring, ModelOptions model_options)
     : architecture(std::move(wiring)),
       options(std::move(model_options)),
@@ -46,7 +53,14 @@ void ModelContents::set_value(std::string_view name, Array value) {
   if (const TensorType type{DType::float32, weights[i].shape}; value.type() != type) {
     fail("the weight '{}' is {}, and cannot be set to {}", name, to_string(type), to_string(value.type()));
   }
+  if (values_[i] == value) return;
   values_[i] = std::move(value);
+  ++version_;
+}
+
+void ModelContents::set_optimizer_state(std::map<std::string, Array> state) {
+  catch_up();
+  optimizer_state = std::move(state);
   ++version_;
 }
 
@@ -55,7 +69,11 @@ void ModelContents::catch_up() {
 }
 
 Model::Model(const std::vector<Symbol>& inputs, const std::vector<Symbol>& outputs, const ModelOptions& options)
-    : contents_(std::make_shared<ModelContents>(connect(inputs, outputs), options)) {}
+    : contents_(std::make_shared<ModelContents>(connect(inputs, outputs), options)) {
+  for (const auto& [name, layer] : contents_->architecture.layers) {
+    if (name.find('/') != std::string::npos) fail("a layer's name cannot hold a '/', as '{}' does", name);
+  }
+}
 
 const std::string& Model::name() const { return contents_->options.name; }
 

@@ -15,6 +15,9 @@ struct UnsupportedSettings {
   std::string metrics;
 };
 
+/// One for each output that has a loss.
+std::vector<LossTerm> loss_terms(const CompileSettings& settings, size_t outputs);
+
 class ModelContents {
  public:
   ModelContents(Architecture wiring, ModelOptions model_options);
@@ -27,6 +30,8 @@ class ModelContents {
   bool is_sequential = false;
   /// The configuration that the model was read from, which is written back as it was.
   std::string keras_config;
+  /// The version of Keras whose rules that configuration follows.
+  std::string keras_version = "3.16.0";
 
   CompileSettings settings;
   UnsupportedSettings unsupported;
@@ -36,7 +41,8 @@ class ModelContents {
   /// A weight is given its first value only when that is asked for.
   const Array& value(std::string_view name);
   void set_value(std::string_view name, Array value);
-  /// Rises whenever a weight is set.
+  void set_optimizer_state(std::map<std::string, Array> state);
+  /// Rises whenever a weight changes, or the optimizer's state is set.
   uint64_t version() const { return version_; }
 
   /// While a trainer holds newer state than this, the function that brings it here.

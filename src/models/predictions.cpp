@@ -8,6 +8,7 @@
 #include "core/files.h"
 #include "data/values.h"
 #include "models/model_contents.h"
+#include "nn/layers/kinds.h"
 #include "nn/scores.h"
 
 namespace fulltilt {
@@ -31,6 +32,10 @@ Reading reading_of(const Model& model) {
     return {Meaning::one_class, dense->from_logits && !is_squashed};
   if (const auto* binary = loss.target<BinaryCrossentropy>())
     return {Meaning::each_class, binary->from_logits && !is_squashed};
+  if (const auto* focal = loss.target<CategoricalFocalCrossentropy>())
+    return {Meaning::one_class, focal->from_logits && !is_squashed};
+  if (const auto* focal = loss.target<BinaryFocalCrossentropy>())
+    return {Meaning::each_class, focal->from_logits && !is_squashed};
   if (last == Activation::softmax || last == Activation::log_softmax)
     return {Meaning::one_class, last != Activation::softmax};
   return {last == Activation::sigmoid && !loss ? Meaning::each_class : Meaning::values, false};
@@ -88,11 +93,16 @@ Activation Model::output_activation() const {
     const Architecture::Call& call = architecture.calls[value - architecture.inputs.size()];
     const LayerConfig& layer = architecture.layers[call.layer].layer.config();
     if (std::holds_alternative<Softmax>(layer)) return Activation::softmax;
-    Activation activation = Activation::linear;
-    if (const auto* own = std::get_if<Activation>(&layer)) activation = *own;
-    if (const auto* dense = std::get_if<Dense>(&layer)) return dense->activation;
-    if (const auto* convolution = std::get_if<Conv2D>(&layer)) return convolution->activation;
-    if (activation != Activation::linear || std::holds_alternative<BatchNormalization>(layer)) return activation;
+    if (const auto* own = std::get_if<Activation>(&layer); own != nullptr && *own != Activation::linear) return *own;
+    const auto own_activation = [](const auto& config) -> std::optional<Activation> {
+      if constexpr (requires { config.activation; }) return config.activation;
+      return std::nullopt;
+    };
+    if (const std::optional<Activation> activation = std::visit(own_activation, layer)) return *activation;
+    // An operation may be a softmax or a sigmoid, which the losses find by themselves.
+    const bool has_weights =
+        std::ranges::count(contents_->outline.weights, architecture.layers[call.layer].name, &WeightRequest::layer) > 0;
+    if (has_weights || is_merge(layer) || std::holds_alternative<Lambda>(layer)) break;
     value = call.inputs[0];
   }
   return Activation::linear;

@@ -36,6 +36,12 @@ const NameTable<Activation>& activation_names() {
   return names;
 }
 
+Tensor rectify(const Tensor& x, const ReLU& options) {
+  Tensor y = options.threshold == 0 ? relu(x) : where(less_equal(x, options.threshold), 0, x);
+  if (options.max_value) y = where(greater_equal(y, *options.max_value), *options.max_value, y);
+  return options.negative_slope == 0 ? y : y - (options.negative_slope * relu(options.threshold - x));
+}
+
 Tensor leaky_relu(const Tensor& x, double negative_slope) { return where(less(x, 0), x * negative_slope, x); }
 
 Tensor elu(const Tensor& x, double alpha) {
@@ -45,6 +51,16 @@ Tensor elu(const Tensor& x, double alpha) {
 }
 
 Tensor softplus(const Tensor& x) { return maximum(x, 0) + log1p(exp(-abs(x))); }
+
+Tensor masked_softmax(const Tensor& x, const Tensor& mask, int64_t axis) {
+  if (!mask.defined()) return softmax(x, axis);
+  const Tensor counts = broadcast_to(mask, x.shape());
+  return where(counts, softmax(where(counts, x, -1e9), axis), 0);
+}
+
+Tensor unit_length(const Tensor& x, const Axes& axes, double epsilon) {
+  return x * rsqrt(maximum(sum(square(x), axes, true), epsilon * epsilon));
+}
 
 Tensor activate(const Tensor& x, Activation activation) {
   constexpr double selu_alpha = 1.6732632423543772;

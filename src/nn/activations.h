@@ -8,8 +8,13 @@ namespace fulltilt {
 
 const NameTable<Activation>& activation_names();
 
+Tensor rectify(const Tensor& x, const ReLU& options);
 Tensor leaky_relu(const Tensor& x, double negative_slope);
 Tensor elu(const Tensor& x, double alpha);
 Tensor softplus(const Tensor& x);
+/// Zero wherever `mask`, which may be undefined and broadcasts to `x`, is false.
+Tensor masked_softmax(const Tensor& x, const Tensor& mask, int64_t axis);
+/// Scaled to a Euclidean length of 1 over `axes`.
+Tensor unit_length(const Tensor& x, const Axes& axes, double epsilon = 1e-7);
 
 }  // namespace fulltilt

@@ -8,6 +8,7 @@
 #include "core/check.h"
 #include "core/integers.h"
 #include "graph/primitives.h"
+#include "nn/layers/kinds.h"
 
 namespace fulltilt {
 namespace {
@@ -65,7 +66,6 @@ void name_the_rest(Architecture& architecture) {
     names_and_stems.emplace_back(&name, snake_case(class_name(layer.config())));
   std::set<std::string> taken{""};
   for (const auto& [name, stem] : names_and_stems) {
-    if (name->find('/') != std::string::npos) fail("a layer's name cannot hold a '/', as '{}' does", *name);
     if (!name->empty() && !taken.insert(*name).second) fail("two layers have the name '{}'", *name);
   }
   std::map<std::string, int> counts;
@@ -100,7 +100,7 @@ class OutlineEnvironment final : public Environment {
  public:
   Tensor weight(const WeightRequest& request) override {
     const auto [known, is_new] = shapes_.try_emplace(request.name, request.shape);
-    if (is_new) requests[OriginScope::current().layer].push_back(request);
+    if (is_new) requests[request.layer].push_back(request);
     if (known->second != request.shape) {
       fail("it is shared, but its inputs need a weight of {} in one place and of {} in another",
            to_string(known->second), to_string(request.shape));
@@ -109,6 +109,8 @@ class OutlineEnvironment final : public Environment {
   }
   void update(const std::string& /*weight*/, const Tensor& /*value*/) override {}
   Tensor uniform(const std::string& /*path*/, const Shape& shape) override { return full(shape, 0); }
+
+  void penalize(const Tensor& /*penalty*/) override {}
 
   /// By the layer's name.
   std::map<std::string, std::vector<WeightRequest>> requests;
@@ -136,12 +138,24 @@ Symbol input(Shape example, DType dtype, std::string name) {
       SymbolDefinition{.example = {dtype, std::move(example)}, .name = std::move(name)}));
 }
 
-Symbol Layer::operator()(std::vector<Symbol> inputs) const {
-  if (inputs.empty()) fail("a {} layer was given no input", class_name(config()));
-  return Symbol(std::make_shared<SymbolDefinition>(SymbolDefinition{*this, std::move(inputs)}));
+Symbol Layer::operator()(std::vector<Symbol> inputs, CallOptions options) const {
+  const std::string_view kind = class_name(config());
+  if (inputs.empty()) fail("a {} layer was given no input", kind);
+  for (const auto& [role, regularizer] : this->options().regularizers) {
+    if (!contains(regularizer_roles(config()), role)) fail("a {} layer has no {} regularizer", kind, role);
+  }
+  const bool attends = std::holds_alternative<MultiHeadAttention>(config());
+  if (!attends && (options.use_causal_mask || options.attention_scores)) fail("a {} layer has no attention", kind);
+  for (const auto& [name, mask] : options.masks) {
+    const bool is_of_attention = name == "value_mask" || name == "key_mask" || name == "attention_mask";
+    if (is_of_attention ? !attends : name != "mask") fail("a {} layer takes no '{}'", kind, name);
+    inputs.push_back(mask);
+  }
+  return Symbol(std::make_shared<SymbolDefinition>(SymbolDefinition{*this, std::move(inputs), std::move(options)}));
 }
 
-Architecture connect(const std::vector<Symbol>& inputs, const std::vector<Symbol>& outputs) {
+Architecture connect(const std::vector<Symbol>& inputs, const std::vector<Symbol>& outputs,
+                     const std::vector<Symbol>& unused) {
   if (inputs.empty() || outputs.empty()) fail("a model needs at least one input and one output");
   Architecture architecture;
   std::map<Definition, size_t> values;
@@ -160,31 +174,55 @@ Architecture connect(const std::vector<Symbol>& inputs, const std::vector<Symbol
     }
     return numbers;
   };
-  const DepthOrder order(outputs);
+  const DepthOrder order(join(outputs, unused));
   std::map<const LayerConfig*, size_t> layer_numbers;
   for (const Layer& layer : order.layers) {
     layer_numbers.emplace(identity(layer), architecture.layers.size());
     architecture.layers.push_back({layer.options().name, layer});
   }
   for (const Definition call : order.calls) {
-    architecture.calls.push_back({layer_numbers.at(identity(*call->layer)), numbers_of(call->inputs)});
+    architecture.calls.push_back({layer_numbers.at(identity(*call->layer)), numbers_of(call->inputs), call->options});
     values.emplace(call, values.size());
   }
   architecture.outputs = numbers_of(outputs);
   name_the_rest(architecture);
+  for (const size_t value : architecture.outputs) {
+    architecture.output_names.push_back(
+        value < inputs.size() ? architecture.inputs[value].name
+                              : architecture.layers[architecture.calls[value - inputs.size()].layer].name);
+  }
   return architecture;
 }
 
-std::vector<Tensor> trace_values(const Architecture& architecture, const std::vector<Tensor>& inputs, Mode mode,
+void reorder_layers(Architecture& architecture, const std::vector<Layer>& order) {
+  std::map<const LayerConfig*, size_t> ranks;
+  for (const Layer& layer : order) ranks.try_emplace(identity(layer), ranks.size());
+  std::vector<size_t> old_numbers(architecture.layers.size());
+  std::iota(old_numbers.begin(), old_numbers.end(), 0);
+  std::ranges::sort(old_numbers, {},
+                    [&](size_t number) { return ranks.at(identity(architecture.layers[number].layer)); });
+  architecture.layers = pick(architecture.layers, old_numbers);
+  const Axes new_numbers = inverse_permutation({old_numbers.begin(), old_numbers.end()});
+  for (Architecture::Call& call : architecture.calls) call.layer = new_numbers[call.layer];
+}
+
+std::vector<Masked> trace_values(const Architecture& architecture, const std::vector<Tensor>& inputs, Mode mode,
                                  Environment& environment) {
   if (inputs.size() != architecture.inputs.size()) {
     fail("the model has {} input(s), but was given {}", architecture.inputs.size(), inputs.size());
   }
-  std::vector<Tensor> values(inputs.size());
+  std::vector<Masked> values(inputs.size());
   std::ranges::transform(inputs, architecture.inputs, values.begin(), as_input);
   for (const Architecture::Call& call : architecture.calls) {
     const auto& [name, layer] = architecture.layers[call.layer];
-    values.push_back(call_layer(layer, name, pick(values, call.inputs), mode, environment));
+    LayerCall use{name, layer.options(), call.options, pick(values, call.inputs), {}, mode, environment};
+    if (call.options.training) use.mode = *call.options.training ? Mode::training : Mode::inference;
+    for (const auto& entry : call.options.masks | std::views::reverse) {
+      (entry.first == "mask" ? use.inputs[0].mask : use.named_masks[entry.first]) =
+          cast(use.inputs.back().tensor, DType::boolean);
+      use.inputs.pop_back();
+    }
+    values.push_back(call_layer(layer.config(), use));
   }
   return values;
 }
@@ -194,8 +232,8 @@ Outline outline(const Architecture& architecture, const std::vector<TensorType>&
   std::ranges::transform(inputs, batch.begin(), [](const TensorType& type) { return parameter(type); });
   OutlineEnvironment environment;
   Outline result;
-  for (const Tensor& value : trace_values(architecture, batch, Mode::inference, environment)) {
-    result.shapes.push_back(value.shape());
+  for (const Masked& value : trace_values(architecture, batch, Mode::inference, environment)) {
+    result.shapes.push_back(value.tensor.shape());
   }
   for (const auto& layer : architecture.layers) {
     for (const WeightRequest& request : environment.requests[layer.name]) result.weights.push_back(request);
@@ -206,14 +244,15 @@ Outline outline(const Architecture& architecture, const std::vector<TensorType>&
 Outline outline(const Architecture& architecture) {
   // Two traces show what varies. Their extents have many divisors, so that poolings and reshapes go through.
   constexpr int64_t open_extent = 3840;
-  Outline result = outline_at(architecture, 1, open_extent);
-  const Outline other = outline_at(architecture, 2, 2 * open_extent);
+  Outline result = outline_at(architecture, 2, open_extent);
+  const Outline other = outline_at(architecture, 3, 2 * open_extent);
   for (size_t i = 0; i < result.weights.size(); ++i) {
     if (result.weights[i].shape != other.weights[i].shape) {
       fail("the size of '{}' depends on an extent that the model's input leaves open", result.weights[i].name);
     }
   }
   for (size_t i = 0; i < result.shapes.size(); ++i) {
+    if (result.shapes[i].size() != other.shapes[i].size()) fail("the number of a value's axes depends on the batch");
     std::ranges::transform(result.shapes[i], other.shapes[i], result.shapes[i].begin(),
                            [](int64_t a, int64_t b) { return a == b ? a : any_extent; });
   }

@@ -1,14 +1,16 @@
 // The wiring of a model's layers, in the order that Keras would give it.
 #pragma once
 
-#include "nn/layer_calls.h"
+#include "nn/layers/layer_call.h"
 
 namespace fulltilt {
 
 struct SymbolDefinition {
   /// Absent for an input, which has the type of one example and perhaps a name.
   std::optional<Layer> layer{};
+  /// Those of the options' masks come last.
   std::vector<Symbol> inputs{};
+  CallOptions options{};
   TensorType example{};
   std::string name{};
 };
@@ -25,7 +27,9 @@ struct Architecture {
   };
   struct Call {
     size_t layer;
+    /// Those of the options' masks come last.
     std::vector<size_t> inputs;
+    CallOptions options;
   };
 
   std::vector<Input> inputs;
@@ -33,12 +37,18 @@ struct Architecture {
   std::vector<NamedLayer> layers;
   std::vector<Call> calls;
   std::vector<size_t> outputs;
+  /// What the outputs' losses and metrics are logged under.
+  std::vector<std::string> output_names;
 };
 
-Architecture connect(const std::vector<Symbol>& inputs, const std::vector<Symbol>& outputs);
+/// The layers behind `unused` belong to the model too, though no output depends on them.
+Architecture connect(const std::vector<Symbol>& inputs, const std::vector<Symbol>& outputs,
+                     const std::vector<Symbol>& unused = {});
+/// Puts the layers in the order that they have in `order`, which must have them all.
+void reorder_layers(Architecture& architecture, const std::vector<Layer>& order);
 
 /// Every value of the model for one batch. Throws if the batch does not suit the inputs.
-std::vector<Tensor> trace_values(const Architecture& architecture, const std::vector<Tensor>& inputs, Mode mode,
+std::vector<Masked> trace_values(const Architecture& architecture, const std::vector<Tensor>& inputs, Mode mode,
                                  Environment& environment);
 
 /// What a trace shows without any weights or data.

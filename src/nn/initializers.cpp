@@ -26,6 +26,7 @@ double draw(Initializer initializer, double fan_in, double fan_out, Random& rand
     case Initializer::he_uniform: return uniform_with(2 / fan_in, random);
     case Initializer::he_normal: return normal_with(2 / fan_in, random);
     case Initializer::lecun_normal: return normal_with(1 / fan_in, random);
+    case Initializer::random_uniform: return 0.05 * ((2 * random.uniform()) - 1);
   }
   fault("unknown initializer");
 }

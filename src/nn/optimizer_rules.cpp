@@ -1,10 +1,11 @@
 #include "nn/optimizer_rules.h"
 
 #include <cmath>
-#include <numbers>
 
 #include "core/check.h"
+#include "core/integers.h"
 #include "graph/primitives.h"
+#include "nn/schedules.h"
 
 namespace fulltilt {
 namespace {
@@ -33,17 +34,6 @@ void validate(const RmsProp& rule) {
   require_within("rho", rule.rho, 0, 1);
   require_within("momentum", rule.momentum, 0, 1);
   require_size("epsilon", rule.epsilon);
-}
-
-void validate(const Schedule& schedule) {
-  require_size("decay_steps", static_cast<double>(schedule.decay_steps));
-  require_size("warmup_steps", static_cast<double>(schedule.warmup_steps));
-  require_size("warmup_from", schedule.warmup_from);
-  require_size("decay_to", final_factor(schedule));
-  if (schedule.decay == Decay::constant && (schedule.decay_steps != automatic || schedule.decay_to)) {
-    fail("a constant schedule has no decay_steps or decay_to");
-  }
-  if (schedule.staircase && schedule.decay != Decay::exponential) fail("only an exponential schedule has a staircase");
 }
 
 SlotGroups slots_of(const Sgd& rule) { return rule.momentum == 0 ? SlotGroups{} : SlotGroups{{"momentum"}}; }
@@ -142,23 +132,6 @@ SlotGroups slot_groups(const Optimizer& optimizer) {
   return std::visit([](const auto& rule) { return slots_of(rule); }, optimizer.rule);
 }
 
-double final_factor(const Schedule& schedule) {
-  return schedule.decay_to.value_or(schedule.decay == Decay::exponential ? 0.01 : 0);
-}
-
-Tensor schedule_factor(const Schedule& schedule, const Tensor& iterations) {
-  const Tensor step = cast(iterations, DType::float32);
-  const double last = final_factor(schedule);
-  const Tensor done = (step - schedule.warmup_steps) / std::max<int64_t>(schedule.decay_steps, 1);
-  Tensor factor = scalar(1);
-  if (schedule.decay == Decay::cosine)
-    factor = ((1 - last) * 0.5 * (1 + cos(std::numbers::pi * minimum(done, 1)))) + last;
-  if (schedule.decay == Decay::exponential) factor = power(last, schedule.staircase ? floor(done) : done);
-  if (schedule.warmup_steps == 0) return factor;
-  const Tensor rising = schedule.warmup_from + ((1 - schedule.warmup_from) * (step / schedule.warmup_steps));
-  return where(less(step, schedule.warmup_steps), rising, factor);
-}
-
 void apply_gradients(const Optimizer& optimizer, const std::vector<WeightInfo>& weights, std::vector<Tensor> gradients,
                      TracedState& state) {
   const OriginScope scope({.layer = "optimizer", .phase = Phase::update, .keep_float32 = true});
@@ -170,7 +143,8 @@ void apply_gradients(const Optimizer& optimizer, const std::vector<WeightInfo>& 
     const std::string& name = weights[i].name;
     const OriginScope of_layer({name.substr(0, name.rfind('/')), Phase::update, true});
     Tensor value = state.read(weights_prefix + name, gradients[i].type());
-    if (optimizer.weight_decay != 0) value = value - (value * optimizer.weight_decay * rate);
+    if (optimizer.weight_decay != 0 && !contains(optimizer.exclude_from_weight_decay, name))
+      value = value - (value * optimizer.weight_decay * rate);
     state.write(weights_prefix + name,
                 value - std::visit(Descent(name, gradients[i], rate, iterations, state), optimizer.rule));
   }

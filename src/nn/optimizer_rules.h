@@ -1,4 +1,4 @@
-// An optimizer's update, and its schedule, as part of a step's graph.
+// An optimizer's update, as part of a step's graph.
 #pragma once
 
 #include "fulltilt/model.h"
@@ -12,10 +12,6 @@ void validate_learning_rate(double rate);
 
 /// The slots that each weight has, in the groups that Keras stores: a group's slots alternate, weight by weight.
 std::vector<std::vector<std::string>> slot_groups(const Optimizer& optimizer);
-
-double final_factor(const Schedule& schedule);
-/// `iterations` is the number of updates so far. `decay_steps` must have been decided.
-Tensor schedule_factor(const Schedule& schedule, const Tensor& iterations);
 
 void apply_gradients(const Optimizer& optimizer, const std::vector<WeightInfo>& weights, std::vector<Tensor> gradients,
                      TracedState& state);

@@ -1,5 +1,7 @@
 #include "nn/optimizer_settings.h"
 
+#include <fmt/format.h>
+
 #include <charconv>
 
 #include "core/integers.h"
@@ -10,8 +12,9 @@ namespace {
 
 using Settings = NameTable<Setting>;
 
-const NameTable<Decay> decay_names{
-    {"constant", Decay::constant}, {"cosine", Decay::cosine}, {"exponential", Decay::exponential}};
+const NameTable<Decay> decay_names{{"constant", Decay::constant},         {"cosine", Decay::cosine},
+                                   {"exponential", Decay::exponential},   {"polynomial", Decay::polynomial},
+                                   {"inverse_time", Decay::inverse_time}, {"cosine_restarts", Decay::cosine_restarts}};
 
 Settings settings_of(Sgd& rule) { return {{"momentum", &rule.momentum}, {"nesterov", &rule.nesterov}}; }
 
@@ -28,7 +31,11 @@ Settings settings_of(Schedule& schedule) {
           {"decay_to", &schedule.decay_to},
           {"staircase", &schedule.staircase},
           {"warmup_steps", &schedule.warmup_steps},
-          {"warmup_from", &schedule.warmup_from}};
+          {"warmup_from", &schedule.warmup_from},
+          {"power", &schedule.power},
+          {"cycle", &schedule.cycle},
+          {"t_mul", &schedule.t_mul},
+          {"m_mul", &schedule.m_mul}};
 }
 
 Settings with_learning_rate(Optimizer& optimizer) {
@@ -128,7 +135,12 @@ std::string to_string(const Optimizer& optimizer) {
 std::string to_string(const Schedule& schedule) {
   Schedule own = schedule;
   Schedule defaults;
-  return text_of_changes(name_in(decay_names, schedule.decay), settings_of(own), settings_of(defaults));
+  const std::string name =
+      schedule.decay == Decay::piecewise
+          ? fmt::format("piecewise({} after {})", fmt::join(schedule.factors, " "), fmt::join(schedule.boundaries, " "))
+      : schedule.decay == Decay::custom ? "custom"
+                                        : std::string(name_in(decay_names, schedule.decay));
+  return text_of_changes(name, settings_of(own), settings_of(defaults));
 }
 
 }  // namespace fulltilt

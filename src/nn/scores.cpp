@@ -1,6 +1,7 @@
 #include "nn/scores.h"
 
 #include <cmath>
+#include <numbers>
 
 #include "core/integers.h"
 #include "graph/primitives.h"
@@ -17,16 +18,6 @@ std::string example_shape(const Tensor& batch) {
 
 bool is_reshape_by_last_axis(const Shape& a, const Shape& b) {
   return a == b || join(a, {1}) == b || a == join(b, {1});
-}
-
-/// Keras would broadcast targets of another shape, which is almost always a mistake.
-Tensor like_outputs(const Tensor& targets, const Tensor& outputs) {
-  if (!is_reshape_by_last_axis(targets.shape(), outputs.shape())) {
-    fail("each target has the shape {}, but each of the model's outputs has {}{}", example_shape(targets),
-         example_shape(outputs),
-         targets.size() < outputs.size() ? "; for class numbers, use sparse_categorical_crossentropy" : "");
-  }
-  return cast(reshape(targets, outputs.shape()), DType::float32);
 }
 
 Shape without_last_axis(const Tensor& x) { return {x.shape().begin(), x.shape().end() - 1}; }
@@ -70,12 +61,40 @@ Tensor smoothed(const Tensor& targets, double smoothing, int64_t classes) {
   return (targets * (1 - smoothing)) + (smoothing / static_cast<double>(classes));
 }
 
+Tensor hinge(const Tensor& targets, const Tensor& outputs) {
+  const Tensor given = like_outputs(targets, outputs);
+  const Tensor others = sum(not_equal(given, 0) & not_equal(given, 1));
+  return maximum(1 - (where(equal(others, 0), (2 * given) - 1, given) * outputs), 0);
+}
+
 }  // namespace
+
+/// Keras would broadcast targets of another shape, which is almost always a mistake.
+Tensor like_outputs(const Tensor& targets, const Tensor& outputs) {
+  if (!is_reshape_by_last_axis(targets.shape(), outputs.shape())) {
+    fail("each target has the shape {}, but each of the model's outputs has {}{}", example_shape(targets),
+         example_shape(outputs),
+         targets.size() < outputs.size() ? "; for class numbers, use sparse_categorical_crossentropy" : "");
+  }
+  return cast(reshape(targets, outputs.shape()), DType::float32);
+}
+
+Tensor binary_crossentropy(const Tensor& targets, const Tensor& outputs, bool from_logits) {
+  const Tensor wanted = like_outputs(targets, outputs);
+  const Tensor logits = logits_of(outputs, Op::Logistic, from_logits);
+  if (logits.defined()) return maximum(logits, 0) - (logits * wanted) + softplus(-abs(logits));
+  const Tensor p = clipped(outputs);
+  return -((wanted * log(p)) + ((1 - wanted) * log(1 - p)));
+}
 
 Tensor SparseCategoricalCrossentropy::operator()(const Tensor& targets, const Tensor& outputs) const {
   const Tensor classes = class_numbers(targets, outputs);
   const Tensor logits = logits_of(outputs, Op::Softmax, from_logits);
-  return softmax_cross_entropy(logits.defined() ? logits : log(clipped(outputs)), one_hot(classes, outputs.extent(-1)));
+  const Tensor wanted = smoothed(one_hot(classes, outputs.extent(-1)), label_smoothing, outputs.extent(-1));
+  Tensor values = softmax_cross_entropy(logits.defined() ? logits : log(clipped(outputs)), wanted);
+  if (!ignore_class) return values;
+  const Tensor counts = not_equal(classes, *ignore_class);
+  return where(counts, values * (values.size() / maximum(sum(cast(counts, DType::float32)), 1)), 0);
 }
 
 Tensor CategoricalCrossentropy::operator()(const Tensor& targets, const Tensor& outputs) const {
@@ -88,10 +107,22 @@ Tensor CategoricalCrossentropy::operator()(const Tensor& targets, const Tensor& 
 
 Tensor BinaryCrossentropy::operator()(const Tensor& targets, const Tensor& outputs) const {
   const Tensor wanted = smoothed(like_outputs(targets, outputs), label_smoothing, 2);
-  const Tensor logits = logits_of(outputs, Op::Logistic, from_logits);
-  if (logits.defined()) return mean_of_last_axis(maximum(logits, 0) - (logits * wanted) + softplus(-abs(logits)));
-  const Tensor p = clipped(outputs);
-  return -mean_of_last_axis((wanted * log(p)) + ((1 - wanted) * log(1 - p)));
+  return mean_of_last_axis(binary_crossentropy(wanted, outputs, from_logits));
+}
+
+Tensor CategoricalFocalCrossentropy::operator()(const Tensor& targets, const Tensor& outputs) const {
+  require_classes(outputs);
+  const Tensor wanted = smoothed(like_outputs(targets, outputs), label_smoothing, outputs.extent(-1));
+  const Tensor p = clipped(from_logits ? softmax(outputs) : outputs / sum(outputs, {-1}, true));
+  return -sum(alpha * power(1 - p, gamma) * wanted * log(p), {-1});
+}
+
+Tensor BinaryFocalCrossentropy::operator()(const Tensor& targets, const Tensor& outputs) const {
+  const Tensor wanted = smoothed(like_outputs(targets, outputs), label_smoothing, 2);
+  const Tensor p = from_logits ? sigmoid(outputs) : outputs;
+  const Tensor values =
+      power(1 - ((wanted * p) + ((1 - wanted) * (1 - p))), gamma) * binary_crossentropy(wanted, p, false);
+  return mean_of_last_axis(apply_class_balancing ? values * ((wanted * alpha) + ((1 - wanted) * (1 - alpha))) : values);
 }
 
 Tensor MeanSquaredError::operator()(const Tensor& targets, const Tensor& outputs) const {
@@ -100,6 +131,63 @@ Tensor MeanSquaredError::operator()(const Tensor& targets, const Tensor& outputs
 
 Tensor MeanAbsoluteError::operator()(const Tensor& targets, const Tensor& outputs) const {
   return mean_of_last_axis(abs(outputs - like_outputs(targets, outputs)));
+}
+
+Tensor MeanAbsolutePercentageError::operator()(const Tensor& targets, const Tensor& outputs) const {
+  const Tensor wanted = like_outputs(targets, outputs);
+  return 100 * mean_of_last_axis(abs((wanted - outputs) / maximum(abs(wanted), epsilon)));
+}
+
+Tensor MeanSquaredLogarithmicError::operator()(const Tensor& targets, const Tensor& outputs) const {
+  const auto logarithm = [](const Tensor& x) { return log(maximum(x, epsilon) + 1); };
+  return mean_of_last_axis(square(logarithm(outputs) - logarithm(like_outputs(targets, outputs))));
+}
+
+Tensor Huber::operator()(const Tensor& targets, const Tensor& outputs) const {
+  const Tensor error = abs(outputs - like_outputs(targets, outputs));
+  return mean_of_last_axis(
+      where(less_equal(error, delta), 0.5 * square(error), (delta * error) - (0.5 * delta * delta)));
+}
+
+Tensor LogCosh::operator()(const Tensor& targets, const Tensor& outputs) const {
+  const Tensor error = outputs - like_outputs(targets, outputs);
+  return mean_of_last_axis(error + softplus(-2 * error) - std::numbers::ln2);
+}
+
+Tensor Hinge::operator()(const Tensor& targets, const Tensor& outputs) const {
+  return mean_of_last_axis(hinge(targets, outputs));
+}
+
+Tensor SquaredHinge::operator()(const Tensor& targets, const Tensor& outputs) const {
+  return mean_of_last_axis(square(hinge(targets, outputs)));
+}
+
+Tensor CategoricalHinge::operator()(const Tensor& targets, const Tensor& outputs) const {
+  require_classes(outputs);
+  const Tensor wanted = like_outputs(targets, outputs);
+  return maximum(max((1 - wanted) * outputs, {-1}) - sum(wanted * outputs, {-1}) + 1, 0);
+}
+
+Tensor KlDivergence::operator()(const Tensor& targets, const Tensor& outputs) const {
+  const Tensor wanted = clip(like_outputs(targets, outputs), epsilon, 1);
+  return sum(wanted * log(wanted / clip(outputs, epsilon, 1)), {-1});
+}
+
+Tensor Poisson::operator()(const Tensor& targets, const Tensor& outputs) const {
+  return mean_of_last_axis(outputs - (like_outputs(targets, outputs) * log(outputs + epsilon)));
+}
+
+Tensor Dice::operator()(const Tensor& targets, const Tensor& outputs) const {
+  const Tensor wanted = like_outputs(targets, outputs);
+  return 1 - (2 * sum(wanted * outputs) / (sum(wanted) + sum(outputs) + epsilon));
+}
+
+Tensor CosineSimilarity::operator()(const Tensor& targets, const Tensor& outputs) const {
+  return sum(unit_length(like_outputs(targets, outputs), {-1}) * unit_length(outputs, {-1}), {-1});
+}
+
+Tensor NegativeCosineSimilarity::operator()(const Tensor& targets, const Tensor& outputs) const {
+  return -CosineSimilarity{}(targets, outputs);
 }
 
 Tensor SparseCategoricalAccuracy::operator()(const Tensor& targets, const Tensor& outputs) const {
@@ -114,53 +202,20 @@ Tensor BinaryAccuracy::operator()(const Tensor& targets, const Tensor& outputs) 
   return mean_of_last_axis(equal(like_outputs(targets, outputs), cast(greater(outputs, threshold), DType::float32)));
 }
 
+Tensor SparseTopKCategoricalAccuracy::operator()(const Tensor& targets, const Tensor& outputs) const {
+  const Tensor is_wanted = equal(expand_dims(class_numbers(targets, outputs), -1), arange(outputs.extent(-1)));
+  const Tensor own = sum(where(is_wanted, outputs, 0), {-1}, true);
+  return cast(less(sum(greater(outputs, own), {-1}), k), DType::float32);
+}
+
+Tensor TopKCategoricalAccuracy::operator()(const Tensor& targets, const Tensor& outputs) const {
+  return SparseTopKCategoricalAccuracy{k}(argmax(like_outputs(targets, outputs)), outputs);
+}
+
 Tensor Accuracy::operator()(const Tensor& targets, const Tensor& outputs) const {
   if (outputs.rank() < 2 || outputs.extent(-1) == 1) return BinaryAccuracy{}(targets, outputs);
   if (targets.rank() < outputs.rank() || targets.extent(-1) == 1) return SparseCategoricalAccuracy{}(targets, outputs);
   return CategoricalAccuracy{}(targets, outputs);
-}
-
-const NameTable<Score>& loss_names() {
-  static const NameTable<Score> names{
-      {"sparse_categorical_crossentropy", SparseCategoricalCrossentropy{}},
-      {"categorical_crossentropy", CategoricalCrossentropy{}},
-      {"binary_crossentropy", BinaryCrossentropy{}},
-      {"mean_squared_error", MeanSquaredError{}},
-      {"mean_absolute_error", MeanAbsoluteError{}},
-      {"bce", BinaryCrossentropy{}},
-      {"mse", MeanSquaredError{}},
-      {"mae", MeanAbsoluteError{}},
-  };
-  return names;
-}
-
-const NameTable<Score>& accuracy_names() {
-  static const NameTable<Score> names{
-      {"accuracy", Accuracy{}},
-      {"sparse_categorical_accuracy", SparseCategoricalAccuracy{}},
-      {"categorical_accuracy", CategoricalAccuracy{}},
-      {"binary_accuracy", BinaryAccuracy{}},
-      {"acc", Accuracy{}},
-  };
-  return names;
-}
-
-bool takes_class_numbers(const Score& score) {
-  return score.target<SparseCategoricalCrossentropy>() != nullptr ||
-         score.target<SparseCategoricalAccuracy>() != nullptr;
-}
-
-Score loss_named(std::string_view name) { return named(loss_names(), name, "loss"); }
-
-Metric metric_named(std::string_view name) {
-  return {std::string(name), named(join(accuracy_names(), loss_names()), name, "metric")};
-}
-
-std::string name_of(const Score& score) {
-  for (const auto& [name, known] : join(loss_names(), accuracy_names())) {
-    if (known.target_type() == score.target_type()) return std::string(name);
-  }
-  return "custom";
 }
 
 }  // namespace fulltilt

@@ -12,6 +12,8 @@ namespace fulltilt {
 inline const std::string seed_name = "seed";
 /// How many training steps have been taken. Random numbers are keyed by it.
 inline const std::string step_count_name = "steps";
+/// The same for the steps outside training that drew any.
+inline const std::string inference_count_name = "inference_steps";
 inline const std::string weights_prefix = "weights/";
 inline const std::string optimizer_prefix = "optimizer/";
 inline const std::string iterations_name = optimizer_prefix + "iterations";

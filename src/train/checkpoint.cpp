@@ -50,6 +50,7 @@ Json write_run(const RunState& run, std::map<std::string, Array>& arrays) {
   Json json{
       {"epoch_sums", write_numbers(run.epoch_sums.totals)}, {"epochs", Json::array()}, {"callbacks", Json::object()}};
   for_each_plain_field(run, [&](const char* key, const auto& value) { json[key] = value; });
+  json["epoch_tallies"] = run.epoch_sums.tallies;
   for (const Logs& epoch : run.epochs) json["epochs"].push_back(write_numbers(epoch));
   if (run.validation)
     json["validation"] = {{"logs", write_numbers(run.validation->logs)}, {"examples", run.validation->examples}};
@@ -66,6 +67,9 @@ RunState read_run(const Json& json, std::map<std::string, Array>& arrays) {
   RunState run;
   for_each_plain_field(run, [&](const char* key, auto& value) { json.at(key).get_to(value); });
   run.epoch_sums.totals = read_numbers(json.at("epoch_sums"));
+  for (const auto& [name, tally] : json.at("epoch_tallies").items()) {
+    for (const Json& count : tally) run.epoch_sums.tallies[name].push_back(count.is_null() ? NAN : count.get<double>());
+  }
   for (const Json& epoch : json.at("epochs")) run.epochs.push_back(read_numbers(epoch));
   if (json.contains("validation"))
     run.validation = {read_numbers(json["validation"].at("logs")), json["validation"].at("examples")};

@@ -84,12 +84,13 @@ void DeviceState::write_to_model(const CompileSettings& settings) {
   on_host_ = get_all();
   model_.settings = settings;
   model_.unsupported = {};
-  model_.optimizer_state.clear();
+  std::map<std::string, Array> optimizer_state;
   for (const auto& [name, value] : on_host_) {
     if (name.starts_with(weights_prefix)) model_.set_value(name.substr(weights_prefix.size()), value);
     if ((name.starts_with(optimizer_prefix) && name != learning_rate_name) || name == step_count_name)
-      model_.optimizer_state.emplace(name, value);
+      optimizer_state.emplace(name, value);
   }
+  model_.set_optimizer_state(std::move(optimizer_state));
   model_version_ = model_.version();
   double& rate = model_.settings.optimizer.value().learning_rate;
   if (const double now = on_host_.at(learning_rate_name).at(0); static_cast<float>(rate) != now) rate = now;

@@ -4,9 +4,10 @@
 #include "core/check.h"
 #include "core/stopwatch.h"
 #include "data/values.h"
-
 #include "nn/optimizer_rules.h"
+#include "nn/schedules.h"
 #include "train/pacer.h"
+#include "train/scoring.h"
 #include "train/step_tracer.h"
 
 namespace fulltilt {
@@ -23,39 +24,57 @@ Engine::Engine(Model model, TrainerOptions options, std::unique_ptr<Backend> bac
     unsupported.clear();
   };
   if (options_.optimizer) replace(settings_.optimizer, options_.optimizer, unsupported_.optimizer);
-  if (options_.loss) replace(settings_.loss, options_.loss, unsupported_.loss);
+  if (options_.loss || !options_.loss_terms.empty()) {
+    replace(settings_.loss, options_.loss, unsupported_.loss);
+    settings_.loss_terms = options_.loss_terms;
+  }
+  if (options_.loss && !options_.loss_terms.empty()) fail("give either one loss or loss_terms, not both");
+  const std::vector<std::string>& outputs = model_.contents().architecture.output_names;
+  for (const LossTerm& term : settings_.loss_terms) {
+    if (!term.score || term.output >= outputs.size() ||
+        std::ranges::count(settings_.loss_terms, term.output, &LossTerm::output) > 1) {
+      fail("each loss term needs a function, and an output of its own among the model's {}", outputs.size());
+    }
+  }
   if (options_.metrics) replace(settings_.metrics, *options_.metrics, unsupported_.metrics);
   settings_.steps_per_execution = options_.hardware.steps_per_execution.value_or(settings_.steps_per_execution);
   if (steps_per_execution() < 0 || steps_per_execution() > most_steps_per_execution) {
     fail("steps per execution must be from 1 to {}, or automatic, not {}", most_steps_per_execution,
          steps_per_execution());
   }
-  for (const Metric& metric : settings_.metrics) {
-    if (!metric.score) fail("the metric '{}' has no function", metric.name);
+  const std::vector<std::string> names = metric_log_names(settings_.metrics, outputs);
+  for (size_t i = 0; i < names.size(); ++i) {
+    const std::optional<Statistic>& statistic = settings_.metrics[i].statistic;
+    if (statistic ? !statistic->count || !statistic->result : !settings_.metrics[i].score)
+      fail("the metric '{}' has no function", names[i]);
+    if (statistic) statistics_.emplace(names[i], *statistic);
   }
+  const std::vector seed{static_cast<uint32_t>(options_.seed), static_cast<uint32_t>(options_.seed >> 32)};
+  state_.set(seed_name, Array({2}, seed));
 
   optimizer_ = settings_.optimizer;
   if (!optimizer_) return;
   validate(*optimizer_);
   state_.set(iterations_name, Array::scalar<int32_t>(0));
   set_learning_rate(optimizer_->learning_rate);
-  const std::vector seed{static_cast<uint32_t>(options_.seed), static_cast<uint32_t>(options_.seed >> 32)};
-  state_.set(seed_name, Array({2}, seed));
+  // A name that is no weight's is an error.
+  for (const std::string& name : optimizer_->exclude_from_weight_decay) model_.weight(name);
 }
 
 void Engine::require_settings(Task task) const {
-  const auto require = [](const std::string& problem, std::string_view remedy) {
-    if (!problem.empty())
-      fail("the model was compiled with what Fulltilt does not support: {}. Choose {}.", problem, remedy);
-  };
   if (task == Task::predict) return;
-  if (task == Task::train) {
-    require(unsupported_.optimizer, "another optimizer or schedule");
-    if (!optimizer_) fail("there is no optimizer: the model was not compiled with one, and none was given");
-  }
+  std::string problems;
+  const auto require = [&](const std::string& problem, std::string_view remedy) {
+    if (!problem.empty()) problems += fmt::format("\n  {}; choose {}", problem, remedy);
+  };
+  if (task == Task::train) require(unsupported_.optimizer, "another optimizer or schedule");
   require(unsupported_.loss, "another loss");
   require(unsupported_.metrics, "other metrics");
-  if (!settings_.loss && !(task == Task::train ? options_.train_step : options_.test_step)) {
+  if (!problems.empty()) fail("the model was compiled with what Fulltilt does not support:{}", problems);
+  if (task == Task::train && !optimizer_)
+    fail("there is no optimizer: the model was not compiled with one, and none was given");
+  if (!settings_.loss && settings_.loss_terms.empty() &&
+      !(task == Task::train ? options_.train_step : options_.test_step)) {
     fail("there is no loss: the model was not compiled with one, and none was given");
   }
 }
@@ -67,31 +86,39 @@ const CompiledLoop& Engine::compiled(Task task, const Chunk& chunk, const std::f
 
   if (before_compiling) before_compiling();
   const Stopwatch stopwatch;
-  std::vector<std::string> log_names;
+  std::vector<LogColumn> logs;
   // Logs are small, so their table has one size, and no compiler sees another program for other steps per execution.
   const int64_t rows =
       task == Task::predict ? chunk.most_steps : std::max(Pacer(automatic).most_steps(), steps_per_execution());
-  const size_t record_bytes = steps_per_execution() == automatic ? staging_bytes : SIZE_MAX;
-  const LoopProgram loop =
-      make_loop_program(chunk, rows, record_bytes, [&](const Batch& batch) { return trace(task, batch, log_names); });
-  CompiledLoop compiled{backend_->compile(loop.program), loop.state, loop.program.donated, loop.capacity, log_names};
+  const size_t record_bytes = task == Task::predict ? staging_bytes : log_table_bytes;
+  const LoopProgram loop = make_loop_program(chunk, {std::min(steps_per_execution(), rows), rows, record_bytes},
+                                             [&](const Batch& batch) { return trace(task, batch, logs); });
+  CompiledLoop compiled{backend_->compile(loop.program), loop.state, loop.program.donated, loop.capacity, logs};
   compile_seconds_ += stopwatch.seconds();
   return programs_.emplace(key, std::move(compiled)).first->second;
 }
 
-TracedStep Engine::trace(Task task, const Batch& batch, std::vector<std::string>& log_names) const {
+TracedStep Engine::trace(Task task, const Batch& batch, std::vector<LogColumn>& logs) const {
   StepTracer step(model_.contents(), settings_, task == Task::train ? Mode::training : Mode::inference);
   if (task == Task::predict) {
     const std::vector<Tensor> outputs = step.forward(batch.inputs, Mode::inference);
+    for (const Tensor& output : outputs) {
+      if (output.rank() == 0 || output.extent(0) != batch.x.extent(0)) {
+        fail("for {} examples the model gives {}, which is not a row for each", batch.x.extent(0),
+             to_string(output.type()));
+      }
+    }
     return {step.finish(), outputs};
   }
   const StepFunction& own = task == Task::train ? options_.train_step : options_.test_step;
   (own ? own : task == Task::train ? default_train_step : default_test_step)(step, batch);
   if (!step.logs().contains("loss")) fail("a step must log its loss, with step.log(\"loss\", ...)");
   std::vector<Tensor> values;
+  int64_t width = 0;
   for (const auto& [name, value] : step.logs()) {
-    log_names.push_back(name);
-    values.push_back(reshape(value, {1}));
+    logs.push_back({name, std::exchange(width, width + value.size()),
+                    value.rank() == 0 ? std::nullopt : std::optional(value.size())});
+    values.push_back(reshape(value, {-1}));
   }
   return {step.finish(), {concatenate(values, 0)}};
 }
@@ -105,6 +132,11 @@ BufferPtr Engine::on_device(Task task, size_t slot, const Array& array) {
     uploaded = array;
   }
   return buffer;
+}
+
+void Engine::forget_borrowed(Task task) {
+  std::erase_if(uploads_,
+                [&](const auto& entry) { return entry.first.first == task && entry.second.first.is_borrowed(); });
 }
 
 int64_t Engine::iterations() const { return state_.get(iterations_name).values<int32_t>()[0]; }
@@ -127,7 +159,7 @@ double Engine::scheduled_learning_rate() const {
 
 void Engine::plan_schedule(std::optional<int64_t> last_iteration) {
   const std::optional<Schedule>& asked = optimizer().schedule;
-  if (!asked || asked->decay == Decay::constant || asked->decay_steps != automatic) return;
+  if (!asked || !has_length(*asked) || asked->decay_steps != automatic) return;
   if (!last_iteration)
     fail("the schedule should last as long as the run, but a stream's length is unknown; set steps, or decay_steps");
   int64_t& steps = settings_.optimizer.value().schedule.value().decay_steps;
@@ -138,12 +170,13 @@ void Engine::plan_schedule(std::optional<int64_t> last_iteration) {
 
 void Engine::require_live_schedule() const {
   const std::optional<Schedule>& schedule = settings_.optimizer.value().schedule;
-  if (!schedule || schedule->decay == Decay::constant || iterations() - schedule->warmup_steps < schedule->decay_steps)
+  if (!schedule || !has_length(*schedule) || schedule->cycle || schedule->decay == Decay::cosine_restarts ||
+      iterations() - schedule->warmup_steps < schedule->decay_steps)
     return;
   const double rate = scheduled_learning_rate();
-  if (schedule->decay == Decay::cosine && final_factor(*schedule) == 0) {
+  if (final_factor(*schedule) == 0) {
     fail(
-        "the cosine schedule has ended after {} steps, so the learning rate is 0 and nothing would be learnt; "
+        "the schedule has ended after {} steps, so the learning rate is 0 and nothing would be learnt; "
         "give a new schedule or optimizer",
         iterations());
   }

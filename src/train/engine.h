@@ -11,13 +11,20 @@ namespace fulltilt {
 
 enum class Task : uint8_t { train, test, predict };
 
+/// A stretch of a training or test step's one record.
+struct LogColumn {
+  std::string name;
+  int64_t first;
+  /// Nothing for a batch's mean.
+  std::optional<int64_t> tally_size;
+};
+
 struct CompiledLoop {
   std::unique_ptr<Executable> executable;
   std::vector<std::pair<std::string, TensorType>> state;
   size_t donated = 0;
   int64_t capacity = 1;
-  /// The columns of a training or test step's one record.
-  std::vector<std::string> log_names;
+  std::vector<LogColumn> logs;
 };
 
 class Engine {
@@ -43,6 +50,12 @@ class Engine {
   /// nothing.
   BufferPtr on_device(Task task, size_t slot, const Array& array);
 
+  /// The owner of borrowed arrays may change them between calls, or free them.
+  void forget_borrowed(Task task);
+
+  /// By the names that they are logged under.
+  const std::map<std::string, Statistic>& statistics() const { return statistics_; }
+
   int64_t iterations() const;
   double learning_rate() const;
   void set_learning_rate(double rate);
@@ -67,13 +80,14 @@ class Engine {
  private:
   using ProgramKey = std::tuple<Task, size_t, size_t, std::vector<std::pair<DType, Shape>>, int64_t, int64_t>;
 
-  TracedStep trace(Task task, const Batch& batch, std::vector<std::string>& log_names) const;
+  TracedStep trace(Task task, const Batch& batch, std::vector<LogColumn>& logs) const;
 
   Model model_;
   TrainerOptions options_;
   CompileSettings settings_;
   UnsupportedSettings unsupported_;
   std::optional<Optimizer> optimizer_;
+  std::map<std::string, Statistic> statistics_;
   std::unique_ptr<Backend> backend_;
   DeviceState state_;
   std::map<ProgramKey, CompiledLoop> programs_;

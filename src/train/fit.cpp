@@ -6,6 +6,8 @@
 #include "core/integers.h"
 #include "core/stopwatch.h"
 #include "data/values.h"
+#include "models/keras/model_writer.h"
+#include "train/pass.h"
 #include "train/run_settings.h"
 
 namespace fulltilt {
@@ -17,18 +19,25 @@ void require_at_least_one(std::string_view option, std::optional<int64_t> value)
   if (value && (*value < 1 || *value > INT32_MAX)) fail("{} must be from 1 to 2^31 - 1, not {}", option, *value);
 }
 
-/// Checks the options, and returns the step counts at whose multiples something is due.
-std::vector<int64_t> checked_intervals(const FitOptions& options) {
+/// Something is due at each multiple of `steps`, counted over the run or within each epoch.
+struct Interval {
+  int64_t steps;
+  bool by_epoch = false;
+};
+
+/// Checks the options, and returns when something is due.
+std::vector<Interval> checked_intervals(const FitOptions& options) {
   require_at_least_one("epochs", options.epochs);
   require_at_least_one("steps", options.steps);
-  std::vector<int64_t> intervals;
+  if (options.initial_epoch != 0) require_at_least_one("initial_epoch, unless it is 0,", options.initial_epoch);
+  std::vector<Interval> intervals;
   for (const Callback& callback : options.callbacks) {
-    if (callback.on_step) intervals.push_back(callback.interval);
+    if (callback.on_step || callback.before_step) intervals.push_back({callback.interval, callback.intervals_by_epoch});
   }
   if (options.run) require_at_least_one("the number of checkpoints to keep", options.run->checkpoints_kept);
-  if (options.run && options.run->checkpoint_every) intervals.push_back(*options.run->checkpoint_every);
-  for (const int64_t interval : intervals)
-    require_at_least_one("the interval of a callback or of checkpoints", interval);
+  if (options.run && options.run->checkpoint_every) intervals.push_back({*options.run->checkpoint_every});
+  for (const Interval& interval : intervals)
+    require_at_least_one("the interval of a callback or of checkpoints", interval.steps);
   return intervals;
 }
 
@@ -40,17 +49,20 @@ class FitLoop final : public Training {
         options_(options),
         intervals_(checked_intervals(options)),
         compile_seconds_before_(engine.compile_seconds()),
-        trainer_(engine, Task::train, data,
-                 {options.batch_size, options.shuffle, options.class_weight,
-                  std::ranges::min(join(intervals_, {INT64_MAX}))}) {
+        trainer_(
+            engine, Task::train, data,
+            {options.batch_size, options.shuffle, options.class_weight,
+             std::ranges::min(join(intervals_, {{INT64_MAX}}), {}, &Interval::steps).steps, options.steps_per_epoch}) {
     if (options.validation) {
-      const bool has_own_batches = options.validation->is_stream();
-      validator_.emplace(engine, Task::test, *options.validation,
-                         RunnerOptions{has_own_batches ? std::nullopt : options.batch_size});
+      RunnerOptions own = runner_options(options.validation_options);
+      if (!own.batch_size && !options.validation->is_stream()) own.batch_size = options.batch_size;
+      validator_.emplace(engine, Task::test, *options.validation, own);
     }
+    if (options.run) keras::require_savable(engine.model());
     engine.state().follow_model();
     run_.first_iteration = engine.iterations();
-    run_.first_epoch = engine.epochs_trained;
+    run_.first_epoch = std::max<int64_t>(engine.epochs_trained - options.initial_epoch, 0);
+    run_.progress.epoch = options.initial_epoch;
     if (options.run) folder_.emplace(*options.run, settings_of_run(engine, data, options));
     const bool resumes = folder_ && folder_->resume_point();
     if (resumes) run_ = folder_->resume_point().value().run;
@@ -62,7 +74,8 @@ class FitLoop final : public Training {
       engine.state().set_all(folder_->resume_point().value().device);
       engine.state().lead_model(engine.settings());
     }
-    logs_ = run_.progress.steps_in_epoch > 0 || run_.epochs.empty() ? run_.epoch_sums.means() : run_.epochs.back();
+    logs_ =
+        run_.progress.steps_in_epoch > 0 || run_.epochs.empty() ? run_.epoch_sums.figures(engine_) : run_.epochs.back();
   }
 
   History run() {
@@ -103,9 +116,11 @@ class FitLoop final : public Training {
     progress.total_steps = options_.steps;
     progress.epochs = options_.steps ? options_.epochs : epoch_limit();
     if (!progress.steps_per_epoch) return;
-    progress.epochs =
-        std::min(epoch_limit(), options_.steps ? ceil_div(*options_.steps, *progress.steps_per_epoch) : INT64_MAX);
-    progress.total_steps = std::min(*progress.epochs * *progress.steps_per_epoch, options_.steps.value_or(INT64_MAX));
+    const int64_t first = options_.initial_epoch;
+    progress.epochs = std::min(
+        epoch_limit(), options_.steps ? first + ceil_div(*options_.steps, *progress.steps_per_epoch) : INT64_MAX);
+    progress.total_steps = std::min(std::max<int64_t>(*progress.epochs - first, 0) * *progress.steps_per_epoch,
+                                    options_.steps.value_or(INT64_MAX));
   }
 
   void notify(Hook hook) {
@@ -124,11 +139,17 @@ class FitLoop final : public Training {
       notify(&Callback::on_epoch_begin);
       if (run_.stopped) return false;
     }
-    trainer_.start(run_.first_epoch + progress.epoch, progress.steps_in_epoch);
+    trainer_.start(
+        {run_.first_epoch + progress.epoch, progress.epoch - options_.initial_epoch, progress.steps_in_epoch});
     bool is_whole = false;
     steps_launched_ = progress.steps;
     while (!is_whole && !is_over() && !is_interrupted()) is_whole = !launch();
     collect(Runner::Wait::for_all);
+    for (const Callback& callback : options_.callbacks) {
+      if (is_whole && callback.on_step && callback.intervals_by_epoch &&
+          progress.steps_in_epoch % callback.interval != 0)
+        callback.on_step(*this);
+    }
     read_clock();
     if (is_whole && progress.steps_in_epoch == 0) {
       fail("{} gave no batches in epoch {}; each pass must start it afresh", data_.name(), progress.epoch + 1);
@@ -140,10 +161,26 @@ class FitLoop final : public Training {
     return is_whole && !interrupted_;
   }
 
+  /// How far into an interval the run is after so many steps, which must be of this epoch.
+  int64_t steps_into(const Interval& interval, int64_t steps) const {
+    return (steps - (interval.by_epoch ? run_.progress.steps - run_.progress.steps_in_epoch : 0)) % interval.steps;
+  }
+
+  void notify_if_due(Hook hook, int64_t steps) {
+    for (const Callback& callback : options_.callbacks) {
+      if (callback.*hook && steps_into({callback.interval, callback.intervals_by_epoch}, steps) == 0)
+        (callback.*hook)(*this);
+    }
+  }
+
   /// False at the end of the epoch's data.
   bool launch() {
+    if (!trainer_.has_next()) return false;
+    notify_if_due(&Callback::before_step, steps_launched_);
+    if (run_.stopped) return true;
     int64_t until_due = options_.steps.value_or(INT64_MAX) - steps_launched_;
-    for (const int64_t interval : intervals_) until_due = std::min(until_due, interval - (steps_launched_ % interval));
+    for (const Interval& interval : intervals_)
+      until_due = std::min(until_due, interval.steps - steps_into(interval, steps_launched_));
     const int64_t steps = trainer_.launch(until_due);
     steps_launched_ += steps;
     // The device is left to run ahead unless something is due, which must see it stand still.
@@ -160,9 +197,7 @@ class FitLoop final : public Training {
 
   void run_what_is_due() {
     const Progress& progress = run_.progress;
-    for (const Callback& callback : options_.callbacks) {
-      if (callback.on_step && progress.steps % callback.interval == 0) callback.on_step(*this);
-    }
+    notify_if_due(&Callback::on_step, progress.steps);
     read_clock();
     for (const Callback& callback : options_.callbacks) {
       if (callback.on_execution_end) callback.on_execution_end(*this);
@@ -172,7 +207,7 @@ class FitLoop final : public Training {
 
   void record(const Execution& execution) {
     Progress& progress = run_.progress;
-    const size_t column = std::ranges::find(execution.log_names, "loss") - execution.log_names.begin();
+    const int64_t column = std::ranges::find(execution.logs, "loss", &LogColumn::name)->first;
     for (int64_t step = 0; step < execution.steps; ++step) step_losses_.push_back(execution.logged(step, column));
     const std::span<const float> losses = std::span(step_losses_).last(execution.steps);
     const auto bad = std::ranges::find_if(losses, [](float loss) { return !std::isfinite(loss); });
@@ -183,7 +218,7 @@ class FitLoop final : public Training {
     }
 
     run_.epoch_sums.add(execution);
-    logs_ = run_.epoch_sums.means();
+    logs_ = run_.epoch_sums.figures(engine_);
     progress.steps += execution.steps;
     progress.steps_in_epoch += execution.steps;
     progress.examples += execution.steps * execution.batch_size;
@@ -193,8 +228,9 @@ class FitLoop final : public Training {
 
   /// False if its validation was interrupted, which leaves the epoch open.
   bool end_epoch() {
-    if (validator_) {
-      const Evaluation validation = evaluate_pass(*validator_, [this] { return is_interrupted(); });
+    if (validator_ && (!options_.validates_after || options_.validates_after(run_.progress.epoch))) {
+      const Evaluation validation =
+          evaluate_pass(*validator_, options_.validation_options.callbacks, [this] { return is_interrupted(); });
       if (interrupted_) return false;
       if (!std::isfinite(validation.logs.at("loss"))) {
         if (!describe_non_finite(options_.validation.value()).empty()) keep_progress();
@@ -270,7 +306,7 @@ class FitLoop final : public Training {
   Engine& engine_;
   const Dataset& data_;
   const FitOptions& options_;
-  std::vector<int64_t> intervals_;
+  std::vector<Interval> intervals_;
   double compile_seconds_before_;
   Runner trainer_;
   std::optional<Runner> validator_;

@@ -18,7 +18,11 @@ Batch gather_batch(const Examples& source, const std::vector<Tensor>& arrays, co
   Batch batch;
   for (const Array& input : source.inputs) batch.inputs.push_back(gathered(input));
   for (const Array& target : source.targets) batch.targets.push_back(gathered(target));
-  if (source.sample_weights) batch.sample_weight = cast(reshape(take(*array, rows), {-1}), DType::float32);
+  for (const Array& like : source.sample_weights) {
+    const Tensor weights = cast(gathered(like), DType::float32);
+    batch.sample_weights.push_back(example_size(like) == 1 ? reshape(weights, {-1}) : weights);
+  }
+  if (!batch.sample_weights.empty()) batch.sample_weight = batch.sample_weights[0];
   batch.x = batch.inputs[0];
   if (!batch.targets.empty()) batch.y = batch.targets[0];
   return batch;
@@ -34,7 +38,7 @@ std::vector<Tensor> parameters_like(const std::vector<Tensor>& originals) {
 
 }  // namespace
 
-LoopProgram make_loop_program(const Chunk& chunk, int64_t most_steps, size_t most_record_bytes,
+LoopProgram make_loop_program(const Chunk& chunk, const CapacityBounds& bounds,
                               const std::function<TracedStep(const Batch&)>& trace_step) {
   const OriginScope scope({.layer = "input"});
   std::vector<Tensor> arrays;
@@ -61,7 +65,8 @@ LoopProgram make_loop_program(const Chunk& chunk, int64_t most_steps, size_t mos
 
   size_t record_bytes = 0;
   for (const Tensor& record : step.records) record_bytes += byte_size(record.type());
-  loop.capacity = static_cast<int64_t>(std::clamp<size_t>(most_record_bytes / record_bytes, 1, most_steps));
+  loop.capacity = static_cast<int64_t>(
+      std::clamp<size_t>(bounds.bytes / record_bytes, std::max<int64_t>(bounds.fewest, 1), bounds.most));
   std::vector<Tensor> tables;
   std::vector<Tensor> empty_tables;
   for (const Tensor& record : step.records) {

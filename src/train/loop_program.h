@@ -22,9 +22,15 @@ struct LoopProgram {
   int64_t capacity = 1;
 };
 
-/// Serves every chunk with the types and the batch size of this one. The capacity is below `most_steps` only if the
-/// records would take more than `most_record_bytes`.
-LoopProgram make_loop_program(const Chunk& chunk, int64_t most_steps, size_t most_record_bytes,
+/// As many steps within these bounds as have records of at most `bytes`.
+struct CapacityBounds {
+  int64_t fewest;
+  int64_t most;
+  size_t bytes;
+};
+
+/// Serves every chunk with the types and the batch size of this one.
+LoopProgram make_loop_program(const Chunk& chunk, const CapacityBounds& bounds,
                               const std::function<TracedStep(const Batch&)>& trace_step);
 
 /// The chunk's arrays, and then its order. Each example is one row, which a TPU stores without padding every image.

@@ -12,31 +12,39 @@ inline constexpr int64_t most_steps_per_execution = int64_t{1} << 20;
 /// What an automatic choice may spend on one execution's streamed input, and again on its results.
 inline constexpr size_t staging_bytes = size_t{16} << 20;
 
+/// The same for its logs, which only tallies make large.
+inline constexpr size_t log_table_bytes = size_t{1} << 20;
+
 class Pacer {
  public:
-  /// `setting` may be `automatic`.
-  explicit Pacer(int64_t setting) : setting_(setting), steps_(std::max<int64_t>(setting, 1)) {}
+  /// `setting` may be `automatic`. With `longest_seconds`, any other is only an upper bound.
+  explicit Pacer(int64_t setting, std::optional<double> longest_seconds = {})
+      : setting_(setting),
+        wanted_seconds_(setting == automatic ? std::min(automatic_seconds, longest_seconds.value_or(automatic_seconds))
+                                             : longest_seconds),
+        steps_(wanted_seconds_ ? 1 : setting) {}
 
   int64_t steps() const { return steps_; }
   int64_t most_steps() const { return setting_ == automatic ? most_automatic : setting_; }
 
   /// `capacity` is the most steps that this execution's program could have taken.
   void observe(int64_t steps, double seconds, int64_t capacity) {
-    if (setting_ != automatic) return;
+    if (!wanted_seconds_) return;
     // An execution that something else cut short overstates the cost of a step.
-    if (steps < steps_ && seconds < wanted_seconds) return;
-    const double fitting = wanted_seconds * static_cast<double>(steps) / std::max(seconds, 1e-9);
-    const auto limit = static_cast<double>(std::min(growth * steps_, std::max(capacity, steps_)));
+    if (steps < steps_ && seconds < *wanted_seconds_) return;
+    const double fitting = *wanted_seconds_ * static_cast<double>(steps) / std::max(seconds, 1e-9);
+    const auto limit = static_cast<double>(std::min({growth * steps_, std::max(capacity, steps_), most_steps()}));
     steps_ = static_cast<int64_t>(std::clamp(fitting, 1.0, limit));
   }
 
  private:
   // Long enough that a launch of half a millisecond costs 1%, and short enough that progress and Ctrl-C feel prompt.
-  static constexpr double wanted_seconds = 0.05;
+  static constexpr double automatic_seconds = 0.05;
   static constexpr int64_t most_automatic = 4096;
   static constexpr int64_t growth = 8;
 
   int64_t setting_;
+  std::optional<double> wanted_seconds_;
   int64_t steps_;
 };
 

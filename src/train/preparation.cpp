@@ -3,10 +3,41 @@
 #include <cmath>
 
 #include "core/check.h"
+#include "core/integers.h"
 #include "data/values.h"
 #include "nn/scores.h"
+#include "train/scoring.h"
 
 namespace fulltilt {
+namespace {
+
+/// Where the shapes do not suit the loss, tracing it will say so.
+void check_labels(const Array& labels, const Score& loss, const Shape& outputs) {
+  const int64_t classes = outputs.empty() ? 1 : outputs.back();
+  const int64_t per_example = example_size(labels);
+  const std::string name = name_of(loss);
+  if (takes_class_numbers(loss) && classes > 1 && labels.size() * classes == element_count(outputs)) {
+    const auto* sparse = loss.target<SparseCategoricalCrossentropy>();
+    const double ignored = sparse != nullptr && sparse->ignore_class ? static_cast<double>(*sparse->ignore_class) : 0;
+    for_each_value(labels, [&](int64_t position, double label) {
+      if ((label >= 0 && label < static_cast<double>(classes) && label == static_cast<int32_t>(label)) ||
+          label == ignored)
+        return;
+      fail(
+          "example {} has the label {}, which is out of range: the model has {} classes, so a label is a whole number "
+          "from 0 to {}",
+          position / per_example, label, classes, classes - 1);
+    });
+  } else if (name.ends_with("crossentropy") && !takes_class_numbers(loss) && labels.size() == element_count(outputs)) {
+    for_each_value(labels, [&](int64_t position, double label) {
+      if (label >= 0 && label <= 1) return;
+      fail("example {} has the label {}, which is out of range: {} takes labels from 0 to 1", position / per_example,
+           label, name);
+    });
+  }
+}
+
+}  // namespace
 
 Preparation::Preparation(const Engine& engine, Task task, std::map<int64_t, double> class_weight)
     : engine_(engine), task_(task), class_weight_(std::move(class_weight)) {
@@ -18,66 +49,70 @@ Preparation::Preparation(const Engine& engine, Task task, std::map<int64_t, doub
 }
 
 void Preparation::operator()(Examples& examples) {
-  if (task_ == Task::predict) {
-    examples = {examples.inputs};
-    return;
-  }
+  if (task_ == Task::predict) examples = {examples.inputs};
   // A step of the user's own may do anything with its inputs and targets.
-  const bool is_default = !(task_ == Task::train ? engine_.options().train_step : engine_.options().test_step);
-  if (is_default && examples.targets.size() == 1) check_labels(examples);
+  const TrainerOptions& options = engine_.options();
+  if (task_ == Task::predict || !(task_ == Task::train ? options.train_step : options.test_step)) {
+    check_ids(examples.inputs);
+    if (task_ != Task::predict) check_targets(examples);
+  }
   if (!class_weight_.empty()) weigh_classes(examples);
 }
 
-const Shape& Preparation::output_shape(const std::vector<Array>& inputs) {
+const std::vector<Shape>& Preparation::output_shapes(const std::vector<Array>& inputs) {
   std::vector<TensorType> types;
   types.reserve(inputs.size());
   for (const Array& input : inputs) types.push_back(input.type());
   if (types != input_types_) {
     const Architecture& architecture = engine_.model().contents().architecture;
-    output_shape_ = outline(architecture, types).shapes[architecture.outputs[0]];
+    output_shapes_ = pick(outline(architecture, types).shapes, architecture.outputs);
     input_types_ = types;
   }
-  return output_shape_;
+  return output_shapes_;
 }
 
-void Preparation::check_labels(const Examples& examples) {
-  const Array& labels = examples.targets[0];
-  const Shape& outputs = output_shape(examples.inputs);
-  const Score& loss = engine_.settings().loss;
-  const int64_t classes = outputs.back();
-  const int64_t per_example = example_size(labels);
-  // Where the shapes do not suit the loss, tracing it will say so.
-  if (takes_class_numbers(loss) && classes > 1 && labels.size() * classes == element_count(outputs)) {
-    for_each_value(labels, [&](int64_t position, double label) {
-      if (label >= 0 && label < static_cast<double>(classes) && label == static_cast<int32_t>(label)) return;
-      fail(
-          "example {} has the label {}, which is out of range: the model has {} classes, so a label is a whole number "
-          "from 0 to {}",
-          position / per_example, label, classes, classes - 1);
+void Preparation::check_ids(const std::vector<Array>& inputs) const {
+  const Architecture& architecture = engine_.model().contents().architecture;
+  if (inputs.size() != architecture.inputs.size()) return;
+  for (const Architecture::Call& call : architecture.calls) {
+    const Architecture::NamedLayer& named = architecture.layers[call.layer];
+    const auto* embedding = std::get_if<Embedding>(&named.layer.config());
+    if (embedding == nullptr || call.inputs[0] >= inputs.size()) continue;
+    const Array& ids = inputs[call.inputs[0]];
+    for_each_value(ids, [&](int64_t position, double id) {
+      if (id >= 0 && id < static_cast<double>(embedding->input_dim)) return;
+      fail("example {} has the id {}, but the embedding '{}' has those from 0 to {}", position / example_size(ids), id,
+           named.name, embedding->input_dim - 1);
     });
-  } else if (name_of(loss).ends_with("crossentropy") && !takes_class_numbers(loss) &&
-             labels.size() == element_count(outputs)) {
-    for_each_value(labels, [&](int64_t position, double label) {
-      if (label >= 0 && label <= 1) return;
-      fail("example {} has the label {}, which is out of range: {} takes labels from 0 to 1", position / per_example,
-           label, name_of(loss));
-    });
+  }
+}
+
+void Preparation::check_targets(const Examples& examples) {
+  const std::vector<Shape>& outputs = output_shapes(examples.inputs);
+  const std::vector<LossTerm> terms = loss_terms(engine_.settings(), outputs.size());
+  for (const LossTerm& term : terms) {
+    check_labels(examples.targets[target_for(term.output, outputs.size(), examples.targets.size(), terms)], term.score,
+                 outputs[term.output]);
   }
 }
 
 void Preparation::weigh_classes(Examples& examples) {
   const auto classes = examples.targets.size() == 1 ? classes_of(examples.targets[0]) : std::nullopt;
-  if (!classes) fail("class weights need targets that are class numbers or one-hot rows");
+  if (!classes) fail("class weights need targets that are class numbers or one-hot rows, for one output");
+  if (!examples.sample_weights.empty() && example_size(examples.sample_weights[0]) != 1) {
+    fail("beside class weights, there must be one sample weight for each example");
+  }
   if (const int64_t last = class_weight_.rbegin()->first;
-      !engine_.options().train_step && last >= std::max<int64_t>(output_shape(examples.inputs).back(), 2)) {
+      !engine_.options().train_step &&
+      last >= std::max<int64_t>(join({1}, output_shapes(examples.inputs)[0]).back(), 2)) {
     fail("there is a weight for class {}, but the model has no such class", last);
   }
   std::vector<float> weights;
   for (const int32_t label : *classes) {
-    const double own = examples.sample_weights ? examples.sample_weights->at(std::ssize(weights)) : 1;
+    const double own = examples.sample_weights.empty() ? 1 : examples.sample_weights[0].at(std::ssize(weights));
     weights.push_back(static_cast<float>(class_weight_.contains(label) ? own * class_weight_.at(label) : own));
   }
-  examples.sample_weights = Array({std::ssize(weights)}, weights);
+  examples.sample_weights = {Array({std::ssize(weights)}, weights)};
 }
 
 }  // namespace fulltilt

@@ -4,8 +4,8 @@
 
 #include "data/values.h"
 #include "formats/json.h"
-#include "models/keras/compile_configs.h"
-#include "models/keras/model_configs.h"
+#include "models/keras/model_writer.h"
+#include "models/keras/score_configs.h"
 
 namespace fulltilt {
 namespace {
@@ -29,6 +29,21 @@ std::string list(const Range& items, const Describe& describe_item) {
   std::string text;
   for (const auto& item : items) text.append(text.empty() ? "" : ",").append(describe_item(item));
   return text.empty() ? "none" : text;
+}
+
+std::string describe(const LossTerm& term) {
+  const bool is_plain = term.output == 0 && term.weight == 1 && term.reduction == Reduction::mean;
+  return keras::describe_score(term.score) + (is_plain ? ""
+                                                       : fmt::format(" output={} weight={} reduction={}", term.output,
+                                                                     term.weight, static_cast<int>(term.reduction)));
+}
+
+std::string describe(const Metric& metric) {
+  return fmt::format("{}:{}{}{}", metric.name,
+                     metric.statistic ? metric.statistic->keras_class + " " + metric.statistic->keras_options
+                                      : keras::describe_score(metric.score),
+                     metric.output == 0 ? "" : fmt::format(" output={}", metric.output),
+                     metric.weighted ? " weighted" : "");
 }
 
 /// A trainer that resumes its own run has moved on from where that started, so it remembers.
@@ -57,9 +72,10 @@ RunSettings settings_of_run(Engine& engine, const Dataset& data, const FitOption
       {"validation", options.validation ? describe(*options.validation) : "none"},
       {"optimizer", to_string(optimizer)},
       {"schedule", optimizer.schedule ? to_string(*optimizer.schedule) : "none"},
-      {"loss", keras::describe_score(settings.loss)},
-      {"metrics", list(settings.metrics,
-                       [](const Metric& metric) { return metric.name + ":" + keras::describe_score(metric.score); })},
+      {"undecayed", list(optimizer.exclude_from_weight_decay, std::identity())},
+      {"loss", list(loss_terms(settings, engine.model().contents().architecture.outputs.size()),
+                    [](const LossTerm& term) { return describe(term); })},
+      {"metrics", list(settings.metrics, [](const Metric& metric) { return describe(metric); })},
       {"callbacks", list(described, [](const Callback& callback) { return callback.description; })},
       {"step", engine.options().train_step ? "custom" : "default"},
       {"class_weight",
@@ -67,6 +83,8 @@ RunSettings settings_of_run(Engine& engine, const Dataset& data, const FitOption
       {"batch_size",
        data.is_stream() ? "the stream's" : std::to_string(options.batch_size.value_or(default_batch_size))},
       {"shuffle", fmt::format("{}", options.shuffle && !data.is_stream())},
+      {"steps_per_epoch", options.steps_per_epoch ? std::to_string(*options.steps_per_epoch) : "all"},
+      {"initial_epoch", std::to_string(options.initial_epoch)},
       {"seed", std::to_string(engine.options().seed)},
   };
 }

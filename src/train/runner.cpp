@@ -1,40 +1,59 @@
 #include "train/runner.h"
 
 #include "core/check.h"
-
 #include "train/preparation.h"
 
 namespace fulltilt {
 
 void LogSums::add(const Execution& execution) {
-  for (size_t column = 0; column < execution.log_names.size(); ++column) {
-    double& total = totals[execution.log_names[column]];
-    for (int64_t step = 0; step < execution.steps; ++step) {
-      total += static_cast<double>(execution.batch_size) * execution.logged(step, column);
+  const auto add_to = [&](double& total, int64_t position, int64_t weight) {
+    for (int64_t step = 0; step < execution.steps; ++step)
+      total += static_cast<double>(weight) * execution.logged(step, position);
+  };
+  for (const auto& [name, first, tally_size] : execution.logs) {
+    if (!tally_size) {
+      add_to(totals[name], first, execution.batch_size);
+      continue;
     }
+    std::vector<double>& tally = tallies.try_emplace(name, *tally_size).first->second;
+    if (std::ssize(tally) != *tally_size)
+      fail("the metric '{}' counts {} things in one batch and {} in another", name, tally.size(), *tally_size);
+    for (int64_t i = 0; i < *tally_size; ++i) add_to(tally[i], first + i, 1);
   }
   examples += execution.steps * execution.batch_size;
 }
 
-Logs LogSums::means() const {
+Logs LogSums::figures(const Engine& engine) const {
   Logs logs = totals;
   for (auto& entry : logs) entry.second /= static_cast<double>(examples);
+  for (const auto& [name, tally] : tallies) {
+    const auto statistic = engine.statistics().find(name);
+    logs[name] = statistic != engine.statistics().end() ? statistic->second.result(tally)
+                 : tally.at(1) == 0                     ? 0
+                                                        : tally[0] / tally[1];
+  }
   return logs;
 }
 
 Runner::Runner(Engine& engine, Task task, const Dataset& data, const RunnerOptions& options)
-    : engine_(engine), task_(task), data_name_(data.name()), pacer_(engine.steps_per_execution()) {
+    : engine_(engine),
+      task_(task),
+      data_name_(data.name()),
+      pacer_(engine.steps_per_execution(), engine.options().longest_execution_seconds) {
   engine.require_settings(task);
   feed_ = make_feed(data, {options.batch_size, options.shuffle ? std::optional(engine.options().seed) : std::nullopt,
                            std::min(pacer_.most_steps(), options.most_steps),
                            engine.steps_per_execution() == automatic ? staging_bytes : SIZE_MAX,
-                           Preparation(engine, task, options.class_weight)});
+                           Preparation(engine, task, options.class_weight), options.steps_per_epoch,
+                           engine.steps_per_execution() == automatic
+                               ? 0.2
+                               : engine.options().longest_execution_seconds.value_or(INFINITY)});
 }
 
-void Runner::start(int64_t epoch, int64_t steps_done) {
+void Runner::start(const EpochStart& start) {
   rest_.reset();
   launches_.clear();
-  feed_->start(epoch, steps_done);
+  feed_->start(start);
 }
 
 int64_t Runner::launch(int64_t most_steps) {
@@ -53,7 +72,7 @@ int64_t Runner::launch(int64_t most_steps) {
 
   const Clock::time_point start = Clock::now();
   const std::vector<BufferPtr> results = loop.executable->run(arguments);
-  launches_.push_back({{.steps = steps, .batch_size = chunk.batch_size, .log_names = loop.log_names},
+  launches_.push_back({{.steps = steps, .batch_size = chunk.batch_size, .logs = loop.logs},
                        std::min(loop.capacity, chunk.most_steps),
                        {results.begin() + static_cast<int64_t>(loop.donated), results.end()},
                        start,
@@ -84,16 +103,6 @@ std::optional<Execution> Runner::collect(Wait wait) {
   return execution;
 }
 
-void Runner::run_through(const std::function<bool(const Execution&)>& take) {
-  start();
-  for (bool goes_on = true; goes_on;) {
-    goes_on = launch() > 0;
-    while (const std::optional<Execution> execution = collect(goes_on ? Wait::not_for_the_last : Wait::for_all)) {
-      goes_on = take(*execution) && goes_on;
-    }
-  }
-}
-
 std::vector<BufferPtr> Runner::arguments_for(const CompiledLoop& loop, const Chunk& chunk, int64_t steps) {
   DeviceState& state = engine_.state();
   state.follow_model();
@@ -104,16 +113,6 @@ std::vector<BufferPtr> Runner::arguments_for(const CompiledLoop& loop, const Chu
   for (const Array& array : chunk_arguments(chunk)) arguments.push_back(engine_.on_device(task_, slot++, array));
   arguments.push_back(engine_.backend().upload(range_argument(chunk, steps)));
   return arguments;
-}
-
-Evaluation evaluate_pass(Runner& runner, const std::function<bool()>& interrupted) {
-  LogSums sums;
-  runner.run_through([&](const Execution& execution) {
-    sums.add(execution);
-    return !interrupted || !interrupted();
-  });
-  if (sums.examples == 0) fail("the stream to evaluate gave no batches; each pass must start it afresh");
-  return {sums.means(), sums.examples};
 }
 
 }  // namespace fulltilt

@@ -15,21 +15,23 @@ struct Execution {
   double seconds = 0;
   /// Each has a row for each step, and perhaps more rows that mean nothing.
   std::vector<Array> records;
-  std::span<const std::string> log_names;
+  std::span<const LogColumn> logs;
 
-  /// One step's value of the log in `column`.
-  float logged(int64_t step, size_t column) const {
-    return records[0].values<float>()[(step * log_names.size()) + column];
+  /// One step's value at a position of its logs.
+  float logged(int64_t step, int64_t position) const {
+    return records[0].values<float>()[(step * records[0].shape()[1]) + position];
   }
 };
 
-/// Means over examples, summed step by step so that they do not depend on where executions end.
+/// Summed step by step, so that they do not depend on where executions end.
 struct LogSums {
   Logs totals;
+  std::map<std::string, std::vector<double>> tallies;
   int64_t examples = 0;
 
   void add(const Execution& execution);
-  Logs means() const;
+  /// The means over the examples, and what the tallies come to.
+  Logs figures(const Engine& engine) const;
 };
 
 struct RunnerOptions {
@@ -38,6 +40,7 @@ struct RunnerOptions {
   std::map<int64_t, double> class_weight{};
   /// No execution will be asked for with more steps.
   int64_t most_steps = INT64_MAX;
+  std::optional<int64_t> steps_per_epoch{};
 };
 
 /// On a device that works on by itself, the host stays one execution ahead: it stages and launches the next while
@@ -45,20 +48,25 @@ struct RunnerOptions {
 class Runner {
  public:
   Runner(Engine& engine, Task task, const Dataset& data, const RunnerOptions& options);
+  Runner(const Runner&) = delete;
+  Runner& operator=(const Runner&) = delete;
+  ~Runner() { engine_.forget_borrowed(task_); }
+
+  const Engine& engine() const { return engine_; }
+  Task task() const { return task_; }
+  const std::string& data_name() const { return data_name_; }
 
   std::optional<int64_t> steps_per_epoch() const { return feed_->steps_per_epoch(); }
   int64_t steps_per_execution() const { return pacer_.steps(); }
 
-  void start(int64_t epoch = 0, int64_t steps_done = 0);
+  void start(const EpochStart& start = {});
+  bool has_next() { return rest_ || feed_->has_next(); }
   /// Returns the new execution's steps; 0 at the end of the epoch.
   int64_t launch(int64_t most_steps = INT64_MAX);
 
   enum class Wait : uint8_t { for_all, not_for_the_last };
   /// The oldest execution that has not been collected yet.
   std::optional<Execution> collect(Wait wait);
-
-  /// Runs one whole epoch, or until `take` returns false.
-  void run_through(const std::function<bool(const Execution&)>& take);
 
  private:
   struct Launch {
@@ -81,8 +89,5 @@ class Runner {
   std::deque<Launch> launches_;
   Clock::time_point last_end_;
 };
-
-/// One pass of a Runner whose task is to test.
-Evaluation evaluate_pass(Runner& runner, const std::function<bool()>& interrupted = {});
 
 }  // namespace fulltilt

@@ -5,26 +5,21 @@
 #include "graph/primitives.h"
 #include "graph/random.h"
 #include "nn/optimizer_rules.h"
+#include "train/scoring.h"
 
 namespace fulltilt {
 namespace {
 
 const TensorType step_count_type{DType::uint32, {}};
 
-const Tensor& only_target(const Batch& batch) {
-  if (batch.targets.size() > 1)
-    fail("the data has {} targets; for several, write a step of your own", batch.targets.size());
-  if (!batch.y.defined()) fail("the data has no targets to compare the model's outputs with");
-  return batch.y;
-}
-
 Tensor only_output(const std::vector<Tensor>& outputs) {
-  if (outputs.size() != 1) fail("the model has {} outputs; for several, write a step of your own", outputs.size());
+  if (outputs.size() != 1)
+    fail("the model has {} outputs; pass `forward` a list of inputs to get them all", outputs.size());
   return outputs[0];
 }
 
 Tensor forward_and_log(Step& step, const Batch& batch) {
-  const Tensor outputs = only_output(step.forward(batch.inputs, step.mode()));
+  const std::vector<Tensor> outputs = step.forward(batch.inputs, step.mode());
   Tensor loss = step.loss(batch, outputs);
   step.log("loss", loss);
   step.log_metrics(batch, outputs);
@@ -36,25 +31,56 @@ Tensor forward_and_log(Step& step, const Batch& batch) {
 Tensor Step::forward(const Tensor& x, Mode mode) { return only_output(forward(std::vector{x}, mode)); }
 
 StepTracer::StepTracer(const ModelContents& model, const CompileSettings& settings, Mode mode)
-    : model_(model), settings_(settings), mode_(mode), trainable_(model.weights) {
+    : model_(model),
+      settings_(settings),
+      mode_(mode),
+      trainable_(model.weights),
+      terms_(loss_terms(settings, model.architecture.outputs.size())) {
   std::erase_if(trainable_, [](const WeightInfo& weight) { return !weight.trainable; });
 }
 
 std::vector<Tensor> StepTracer::forward(const std::vector<Tensor>& inputs, Mode mode) {
   if (mode == Mode::training) require_training("run the model in training mode");
-  return pick(trace_values(model_.architecture, inputs, mode, *this), model_.architecture.outputs);
+  activity_penalties_.clear();
+  std::vector<Tensor> outputs;
+  for (const Masked& output :
+       pick(trace_values(model_.architecture, inputs, mode, *this), model_.architecture.outputs)) {
+    outputs.push_back(output.tensor);
+    if (output.mask.defined()) masks_[output.tensor] = output.mask;
+  }
+  return outputs;
 }
 
-Tensor StepTracer::loss(const Batch& batch, const Tensor& outputs) const {
-  if (!settings_.loss) fail("there is no loss: the model was saved without one, and none was given");
-  const OriginScope scope({.layer = "loss", .keep_float32 = true});
-  const Tensor values = settings_.loss(only_target(batch), outputs);
-  if (!batch.sample_weight.defined()) return mean(values);
-  if (values.rank() == 0 || values.extent(0) != batch.sample_weight.size()) {
-    fail("with sample or class weights the loss must give a value for each example, but gives {}",
-         to_string(values.type()));
+std::vector<Masked> StepTracer::with_masks(const std::vector<Tensor>& outputs) const {
+  if (outputs.size() != model_.architecture.outputs.size()) {
+    fail("the model has {} output(s), but the step passed on {}", model_.architecture.outputs.size(), outputs.size());
   }
-  return mean(values * broadcast_in(batch.sample_weight, values.shape(), {0}));
+  std::vector<Masked> masked(outputs.begin(), outputs.end());
+  for (Masked& output : masked) {
+    if (masks_.contains(output.tensor)) output.mask = masks_.at(output.tensor);
+  }
+  return masked;
+}
+
+Tensor StepTracer::loss(const Batch& batch, const std::vector<Tensor>& outputs) const {
+  if (terms_.empty()) fail("there is no loss: the model was not compiled with one, and none was given");
+  const OriginScope scope({.layer = "loss", .keep_float32 = true});
+  Tensor total;
+  const auto add = [&](const Tensor& part) { total = total.defined() ? total + part : part; };
+  for (const LossTerm& term : terms_) {
+    const Comparison comparison = compare(batch, term.output, with_masks(outputs), terms_);
+    const std::string owner = outputs.size() > 1
+                                  ? fmt::format("the loss of '{}'", model_.architecture.output_names[term.output])
+                                  : "the loss";
+    const Tensor value = in_context(owner, [&] { return loss_of(term, comparison); });
+    add(term.weight == 1 ? value : value * term.weight);
+  }
+  std::ranges::for_each(activity_penalties_, add);
+  for (const WeightRequest& weight : model_.outline.weights) {
+    if (weight.trainable && weight.regularizer)
+      add(penalty(*weight.regularizer, state_.read(weights_prefix + weight.name, {DType::float32, weight.shape})));
+  }
+  return total;
 }
 
 std::vector<Tensor> StepTracer::parameters() const {
@@ -78,22 +104,42 @@ void StepTracer::apply(const std::vector<Tensor>& gradients) {
   apply_gradients(settings_.optimizer.value(), trainable_, gradients, state_);
 }
 
-void StepTracer::log(const std::string& name, const Tensor& value) {
+void StepTracer::log(const std::string& name, const Tensor& value) { record(name, mean(value)); }
+
+void StepTracer::record(const std::string& name, const Tensor& value) {
   if (name.empty() || name == "epoch" || name == "learning_rate" || name.starts_with("val_")) {
     fail("a step cannot log '{}': the name is empty, or is one that the trainer uses", name);
   }
-  if (!logs_.emplace(name, mean(value)).second) fail("the step logs '{}' twice", name);
+  if (!logs_.emplace(name, value).second) fail("the step logs '{}' twice", name);
 }
 
-void StepTracer::log_metrics(const Batch& batch, const Tensor& outputs) {
+void StepTracer::log_metrics(const Batch& batch, const std::vector<Tensor>& outputs) {
   const OriginScope scope({.layer = "metrics", .keep_float32 = true});
-  for (const Metric& metric : settings_.metrics) {
-    log(metric.name, in_context("metric " + metric.name, [&] { return metric.score(only_target(batch), outputs); }));
+  const std::vector<std::string>& output_names = model_.architecture.output_names;
+  const std::vector<std::string> names = metric_log_names(settings_.metrics, output_names);
+  for (size_t i = 0; i < names.size(); ++i) {
+    const Metric& metric = settings_.metrics[i];
+    const auto [value, is_tally] = in_context("metric " + names[i], [&] {
+      return measure(metric, compare(batch, metric.output, with_masks(outputs), terms_));
+    });
+    record(names[i], is_tally ? value : mean(value));
   }
+  if (terms_.size() < 2) return;
+  // Where the outputs of one nested model share its name, Keras reports the last.
+  std::map<std::string, Tensor> losses;
+  for (const LossTerm& term : terms_) {
+    const Comparison comparison = compare(batch, term.output, with_masks(outputs), terms_);
+    losses[output_names[term.output] + "_loss"] = loss_of(term, comparison);
+  }
+  for (const auto& [name, value] : losses) record(name, value);
+}
+
+const std::string& StepTracer::counter() const {
+  return mode_ == Mode::training ? step_count_name : inference_count_name;
 }
 
 const TracedState& StepTracer::finish() {
-  if (mode_ == Mode::training) state_.write(step_count_name, state_.read(step_count_name, step_count_type) + 1);
+  if (mode_ == Mode::training || !draws_.empty()) state_.write(counter(), state_.read(counter(), step_count_type) + 1);
   return state_;
 }
 
@@ -106,15 +152,13 @@ Tensor StepTracer::weight(const WeightRequest& request) {
 }
 
 void StepTracer::update(const std::string& weight, const Tensor& value) {
-  state_.write(weights_prefix + weight, value);
+  if (mode_ == Mode::training) state_.write(weights_prefix + weight, value);
 }
 
 Tensor StepTracer::uniform(const std::string& path, const Shape& shape) {
-  // Only training counts its steps, so elsewhere every batch would get the same numbers.
-  require_training("draw random numbers");
   const Tensor seed = state_.read(seed_name, {DType::uint32, {2}});
   const auto word = [&](int64_t i) { return reshape(slice(seed, {i}, {1}), {}); };
-  const Tensor step = state_.read(step_count_name, step_count_type);
+  const Tensor step = state_.read(counter(), step_count_type);
   return fulltilt::random_uniform(derive_key({word(0), word(1)}, step, fmt::format("{}/{}", path, draws_[path]++)),
                                   shape);
 }

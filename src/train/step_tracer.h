@@ -1,6 +1,7 @@
 // The Step that a step function is handed. It records what the function does, as a graph.
 #pragma once
 
+#include "graph/graph.h"
 #include "models/model_contents.h"
 #include "nn/traced_state.h"
 
@@ -12,29 +13,41 @@ class StepTracer final : public Step, private Environment {
   StepTracer(const ModelContents& model, const CompileSettings& settings, Mode mode);
 
   using Step::forward;
+  using Step::log_metrics;
+  using Step::loss;
   std::vector<Tensor> forward(const std::vector<Tensor>& inputs, Mode mode) override;
   Mode mode() const override { return mode_; }
-  Tensor loss(const Batch& batch, const Tensor& outputs) const override;
+  Tensor loss(const Batch& batch, const std::vector<Tensor>& outputs) const override;
   std::vector<Tensor> parameters() const override;
   void apply(const std::vector<Tensor>& gradients) override;
   void log(const std::string& name, const Tensor& value) override;
-  void log_metrics(const Batch& batch, const Tensor& outputs) override;
+  void log_metrics(const Batch& batch, const std::vector<Tensor>& outputs) override;
   Tensor random_uniform(const Shape& shape) override { return uniform("/step", shape); }
 
   /// Ends the step, and returns the state that it reads and writes.
   const TracedState& finish();
+  /// Each is a scalar, or a tally with one axis.
   const std::map<std::string, Tensor>& logs() const { return logs_; }
 
  private:
   Tensor weight(const WeightRequest& request) override;
   void update(const std::string& weight, const Tensor& value) override;
   Tensor uniform(const std::string& path, const Shape& shape) override;
+  void penalize(const Tensor& penalty) override { activity_penalties_.push_back(penalty); }
   void require_training(std::string_view action) const;
+  /// The name of the count of steps that random numbers are keyed by.
+  const std::string& counter() const;
+  void record(const std::string& name, const Tensor& value);
+  std::vector<Masked> with_masks(const std::vector<Tensor>& outputs) const;
 
   const ModelContents& model_;
   const CompileSettings& settings_;
   Mode mode_;
   std::vector<WeightInfo> trainable_;
+  std::vector<LossTerm> terms_;
+  std::vector<Tensor> activity_penalties_;
+  /// By the output that each came with.
+  TensorMap<Tensor> masks_;
   // Reading a name for the first time declares it, which no caller can tell.
   mutable TracedState state_;
   std::map<std::string, int> draws_;

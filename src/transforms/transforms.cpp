@@ -6,8 +6,8 @@
 
 namespace fulltilt {
 
-Graph run_passes(Graph graph, std::initializer_list<Pass> passes) {
-  for (const Pass& pass : passes) {
+Graph run_passes(Graph graph, std::initializer_list<TransformPass> passes) {
+  for (const TransformPass& pass : passes) {
     graph = pass.transform(graph);
     verify(graph);
     dump(std::string(pass.name) + ".txt", [&] { return to_string(graph); });

@@ -18,13 +18,13 @@ Graph expand_composites(const Graph& graph);
 /// Replaces pooling and its gradients by gathers and reductions, which fuse with their neighbours.
 Graph expand_pooling(const Graph& graph);
 
-struct Pass {
+struct TransformPass {
   std::string_view name;
   Graph (*transform)(const Graph&);
 };
 
 /// Verifies and dumps the graph after each pass.
-Graph run_passes(Graph graph, std::initializer_list<Pass> passes);
+Graph run_passes(Graph graph, std::initializer_list<TransformPass> passes);
 
 /// What is done to a traced graph before any back end sees it.
 Graph optimize(const Graph& graph);

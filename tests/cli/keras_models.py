@@ -1,4 +1,4 @@
-"""Small Keras models that between them use every layer and option that Fulltilt takes."""
+"""Small Keras models, and their data."""
 
 import keras
 import numpy as np
@@ -72,6 +72,14 @@ def with_two_inputs():
     return keras.Model([first, second], layers.Dense(CLASSES, "softmax")(x))
 
 
+def with_nesting():
+    first, second = keras.Input((6,)), keras.Input((3,))
+    x = keras.Sequential([layers.Reshape((3, 2)), layers.Conv1DTranspose(2, 2, 2), layers.Cropping1D()])(first)
+    inner = keras.Input((4, 2))
+    x = keras.Model(inner, layers.MultiHeadAttention(1, 2)(inner, inner))(x)
+    return keras.Model([first, second], keras.ops.concatenate([x[:, -1] * 2, second], axis=1))
+
+
 def dense(outputs=CLASSES, activation=None):
     return keras.Sequential([keras.Input((6,)), layers.Dense(8, "tanh"), layers.Dense(outputs, activation)])
 
@@ -82,3 +90,19 @@ def inputs_for(model, count, rng):
 
 def save_data(path, inputs, y, **others):
     np.savez(path, **{f"x_{i}": x for i, x in enumerate(inputs)}, y=y, **others)
+
+
+def damaged(config, rng):
+    """With one value, anywhere in it, replaced."""
+    junk = [None, -1, 0, 2**62, 1e300, "", "dense", [], {}, [[]], True, [None, -5], ["dense", 0, 0]]
+
+    def places(node):
+        for key, child in node.items() if isinstance(node, dict) else enumerate(node):
+            yield node, key
+            if isinstance(child, dict | list):
+                yield from places(child)
+
+    choices = list(places(config))
+    node, key = choices[rng.integers(len(choices))]
+    node[key] = junk[rng.integers(len(junk))]
+    return config

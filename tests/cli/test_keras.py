@@ -223,6 +223,30 @@ def test_keras_reads_a_builtin_model(name, shape):
     assert figures == pytest.approx({"loss": result["loss"], **result["metrics"]}, abs=1e-5)
 
 
+@pytest.mark.filterwarnings("ignore:.*mask attached")
+def test_keras_reads_every_kind_of_layer_and_setting_made_in_cpp():
+    logs = dict(
+        line.split() for line in subprocess.check_output([BUILD / "bin/save_every_layer"], text=True).splitlines()
+    )
+    model = load("model.keras")
+    x = [np.load("images.npy"), np.load("ids.npy")]
+    for number, output in enumerate(model(x)):
+        assert_allclose(output, np.load(f"output_{number}.npy"), **ROUNDING)
+    figures = model.evaluate(x, [np.load("targets.npy")] * 2, verbose=0, return_dict=True)
+    assert figures == pytest.approx({name: float(value) for name, value in logs.items()}, abs=1e-5)
+
+
+def test_the_built_in_resnets_have_the_published_sizes():
+    np.savez("data.npz", x=np.zeros((2, 32, 32, 3), "uint8"), y=[0, 999])
+    # As He et al. count them for ImageNet, and torchvision and timm.
+    for name, parameters in {"resnet18": "11,689,512", "resnet50": "25,557,032"}.items():
+        assert f"{parameters} parameters" in run(f"train {name} --data data.npz --optimizer sgd --out {name}").stderr
+    x = np.random.default_rng(0).integers(0, 256, (2, 32, 32, 3), "uint8")
+    np.save("x.npy", x)
+    run("predict ./resnet18 --data x.npy --out outputs.npy")
+    assert_allclose(np.load("outputs.npy"), load("resnet18/model.keras").predict(x, verbose=0), atol=1e-4)
+
+
 def test_keras_reads_a_branching_model_made_in_cpp():
     subprocess.run([BUILD / "bin/example_branching_model"], check=True)
     model = load("siamese.keras")

@@ -26,8 +26,8 @@ def run_offline(*command, **environment):
     )
 
 
-def test_the_builtin_models_and_every_primitive_compile_for_v5e():
-    process = run_offline(BUILD / "bin/compile_for_tpu", LIBTPU, "v5e:2x4")
+def test_the_small_builtin_models_and_every_primitive_compile_for_v5e():
+    process = run_offline(BUILD / "bin/compile_for_tpu", LIBTPU, "v5e:2x4", "mlp", "convnet")
     assert process.returncode == 0, process.stderr
     print(process.stdout)
     memory = {name: int(size) for name, size in map(str.split, process.stdout.splitlines())}

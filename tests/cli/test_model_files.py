@@ -83,14 +83,14 @@ def test_everything_unsupported_is_listed_at_once():
 
 def test_unsupported_compile_settings_matter_only_when_used():
     model = models.dense()
-    model.compile(keras.optimizers.Lion(), "hinge", metrics=["cosine_similarity"])
+    model.compile(keras.optimizers.Lion(), "tversky", metrics=["pearson_correlation"])
     model.save("model.keras")
     run("predict model.keras --data data.npz --out outputs.npy")
     command = "train model.keras --data data.npz"
     for cause, flags in {
         "Lion": "--optimizer adam",
-        "hinge": "--loss sparse_categorical_crossentropy",
-        "cosine_similarity": "--metrics none",
+        "tversky": "--loss sparse_categorical_crossentropy",
+        "pearson_correlation": "--metrics none",
     }.items():
         assert f"{cause} is unknown" in error_of(command)
         command += f" {flags}"
@@ -107,11 +107,15 @@ def test_a_users_function_is_not_taken_for_its_namesake():
     assert "the loss mse is Python code" in error_of("train model.keras --data data.npz")
 
 
+class Homemade(keras.optimizers.schedules.ExponentialDecay):
+    pass
+
+
 def test_an_unknown_schedule_can_be_replaced_alone():
     model = models.dense(1)
-    model.compile(keras.optimizers.SGD(keras.optimizers.schedules.PolynomialDecay(0.25, 9), momentum=0.5), "mse")
+    model.compile(keras.optimizers.SGD(Homemade(0.25, 9, 0.5), momentum=0.5), "mse")
     model.save("model.keras")
-    assert "PolynomialDecay is unknown" in error_of("train model.keras --data data.npz")
+    assert "Homemade is unknown" in error_of("train model.keras --data data.npz")
     assert "sgd,learning_rate=0.25,momentum=0.5" in run("train model.keras --data data.npz --schedule cosine").stderr
 
 
@@ -155,7 +159,7 @@ def test_files_of_other_kinds_are_named():
     models.dense().save("old.h5")
     for contents, cause in (
         (Path("whole.keras").read_bytes()[:5000], "cut short"),
-        (Path("old.h5").read_bytes(), "plain HDF5 file"),
+        (Path("old.h5").read_bytes()[:5000], "cut short"),
         (Path("data.npz").read_bytes(), "config.json: it is missing"),
         (b"", "empty"),
     ):
@@ -185,30 +189,16 @@ def test_a_model_never_makes_us_read_another_file():
         assert "another file" in refusal()
 
 
-def test_no_change_to_the_configuration_does_worse_than_an_error():
-    model = models.with_two_inputs()
+@pytest.mark.parametrize("make", [models.with_two_inputs, models.with_nesting])
+def test_no_change_to_the_configuration_does_worse_than_an_error(make):
+    model = make()
     model.compile(keras.optimizers.Adam(keras.optimizers.schedules.CosineDecay(0.1, 5)), "mse", metrics=["mae"])
     model.save("whole.keras")
     np.savez("data.npz", x_0=X, x_1=X[:, :3], y=X[:, : models.CLASSES])
     rng = np.random.default_rng(0)
-    junk = [None, -1, 0, 2**62, 1e300, "", "dense", [], {}, [[]], True, [None, -5], ["dense", 0, 0]]
-
-    def places(node):
-        for key, child in node.items() if isinstance(node, dict) else enumerate(node):
-            yield node, key
-            if isinstance(child, dict | list):
-                yield from places(child)
-
-    def change(contents):
-        config = json.loads(contents)
-        choices = list(places(config))
-        node, key = choices[rng.integers(len(choices))]
-        node[key] = junk[rng.integers(len(junk))]
-        return json.dumps(config)
-
     for _ in range(150):
         Path("model.keras").write_bytes(Path("whole.keras").read_bytes())
-        rewrite("config.json", change)
+        rewrite("config.json", lambda contents: json.dumps(models.damaged(json.loads(contents), rng)))
         process = run("train model.keras --data data.npz --device reference --out run --overwrite", status=None)
         assert process.returncode in (0, 1)
         assert "bug in Fulltilt" not in process.stderr

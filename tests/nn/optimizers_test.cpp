@@ -1,7 +1,7 @@
 #include <cmath>
 
 #include "graph/primitives.h"
-#include "nn/optimizer_rules.h"
+#include "nn/schedules.h"
 #include "testing.h"
 
 namespace fulltilt::test {

@@ -12,11 +12,27 @@ KERNEL = np.ones((3, 3, 16, 16), "float32")
 
 
 def train():
+    import keras
+
     import fulltilt
 
     assert Path(fulltilt.__file__).is_relative_to(sys.prefix)
-    losses = fulltilt.train_builtin("convnet", "model.keras")
+    y = np.arange(512) % 3
+    x = np.random.default_rng(0).normal(y[:, None, None, None], size=(512, 16, 16, 8))
+    keras.utils.set_random_seed(0)
+    layers = [
+        keras.layers.Conv2D(16, 3, activation="tanh"),
+        keras.layers.GlobalAveragePooling2D(),
+        keras.layers.Dense(3, "softmax"),
+    ]
+    model = keras.Sequential([keras.Input(x.shape[1:]), *layers])
+    model.compile(keras.optimizers.Adam(0.02), "sparse_categorical_crossentropy")
+    history = fulltilt.fit(
+        model, x, y, 64, 3, verbose=0, threads=2, callbacks=[keras.callbacks.ModelCheckpoint("model.keras")]
+    )
+    losses = history.run.step_losses.tolist()
     assert losses[-1] < losses[0] / 2
+    np.testing.assert_allclose(fulltilt.predict(model, x, verbose=0), model.predict(x, verbose=0), atol=1e-5)
     return losses
 
 

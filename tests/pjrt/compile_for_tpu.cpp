@@ -70,13 +70,13 @@ bool has_no_route() {
 }  // namespace fulltilt
 
 int main(int argc, char** argv) try {
-  if (argc != 3 || !fulltilt::has_no_route()) {
-    std::fputs("usage: unshare -rn compile_for_tpu LIBTPU TOPOLOGY\n", stderr);
+  if (argc < 3 || !fulltilt::has_no_route()) {
+    std::fputs("usage: unshare -rn compile_for_tpu LIBTPU TOPOLOGY [MODEL...]\n", stderr);
     return 2;
   }
   setenv("TPU_SKIP_MDS_QUERY", "1", 1);
   setenv("ALLOW_MULTIPLE_LIBTPU_LOAD", "1", 1);
-  for (const std::string& name : fulltilt::builtin_model_names()) fulltilt::compile_builtin(name, argv[1], argv[2]);
+  for (int i = 3; i < argc; ++i) fulltilt::compile_builtin(argv[i], argv[1], argv[2]);
   fulltilt::compile_primitives(fulltilt::CompileOnly(argv[1], argv[2]));
   return 0;
 } catch (const std::exception& error) {

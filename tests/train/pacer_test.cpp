@@ -24,6 +24,11 @@ TEST(Pacer, TakesOneStepOfALargeModel) { EXPECT_EQ(settled(Pacer(automatic), 1e-
 
 TEST(Pacer, StaysWithinWhatAProgramHolds) { EXPECT_EQ(settled(Pacer(automatic), 1e-4, 1e-5, 100), 100); }
 
+TEST(Pacer, CutsAnExplicitSettingShortOnlyToKeepWithinATime) {
+  EXPECT_EQ(settled(Pacer(700, 0.3), 0, 1e-5), 700);
+  EXPECT_EQ(settled(Pacer(700, 0.3), 0, 0.07), 4);
+}
+
 TEST(Pacer, LeavesAnExplicitSettingAlone) { EXPECT_EQ(settled(Pacer(7), 1e-4, 3), 7); }
 
 }  // namespace

@@ -27,7 +27,7 @@ class NodeEmitter {
   Values emit() const {
     switch (node_.op) {
       case Op::Scalar: return {hlo_.filled(type_, node_.get<ScalarSpec>().value)};
-      case Op::Constant: return {hlo_.constant(node_.get<Array>())};
+      case Op::Constant: return constant_of(node_.get<Array>());
       case Op::Iota: return plain("iota", "iota_dimension = 0 : i64");
       case Op::Convert: return plain("convert");
       case Op::StopGradient: return x_;
@@ -98,6 +98,13 @@ class NodeEmitter {
   }
 
  private:
+  Values constant_of(const Array& array) const {
+    const Value value = hlo_.constant(array);
+    // XLA can take a constant of mixed signs for one with no negative element, and then folds `x < 0` to false.
+    const bool has_negatives = array.dtype() == DType::int32 && std::ranges::min(array.values<int32_t>()) < 0;
+    return has_negatives ? hlo_.emit_all("optimization_barrier", {value}, node_.types) : Values{value};
+  }
+
   Values plain(std::string_view op, std::string_view attributes = {}) const {
     return {hlo_.emit(op, x_, type_, attributes)};
   }

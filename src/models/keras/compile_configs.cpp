@@ -2,151 +2,68 @@
 
 #include <fmt/format.h>
 
-#include <cmath>
-
 #include "core/integers.h"
-#include "models/keras/options.h"
-#include "nn/optimizer_rules.h"
-#include "nn/optimizer_settings.h"
-#include "nn/scores.h"
+#include "models/keras/optimizer_configs.h"
+#include "models/keras/score_configs.h"
 
 namespace fulltilt::keras {
 namespace {
 
-const NameTable<std::string_view> optimizer_classes{
-    {"SGD", "sgd"}, {"Adam", "adam"}, {"AdamW", "adamw"}, {"RMSprop", "rmsprop"}};
+using Names = std::vector<std::string>;
 
-template <class T>
-void read_option(Options& options, const std::string& key, T& value) {
-  if (const Json& json = options.take(key); !json.is_null()) json.get_to(value);
-}
-void read_option(Options& options, const std::string& key, std::optional<double>& value) {
-  if (const Json& json = options.take(key); !json.is_null()) value = json.get<double>();
-}
+bool is_leaf(const Json& json) { return !json.is_structured() || json.contains("class_name"); }
 
-template <class T>
-Json json_of(const T& value) {
-  return value;
-}
-Json json_of(const std::optional<double>& value) { return value ? Json(*value) : Json(); }
-
-void read_schedule(const Json& entry, Optimizer& optimizer, Problems& problems) {
-  const std::string kind = entry.at("class_name");
-  if ((kind != "CosineDecay" && kind != "ExponentialDecay") || !is_from_keras(entry, "optimizers")) {
-    problems.push_back(fmt::format("the schedule {} is unknown", kind));
-    optimizer.learning_rate = entry.at("config").value("initial_learning_rate", optimizer.learning_rate);
-    return;
-  }
-  Options options(entry.at("config"), "the schedule " + kind, problems);
-  options.take("name");
-  Schedule& schedule = optimizer.schedule.emplace(Schedule{kind == "CosineDecay" ? Decay::cosine : Decay::exponential});
-  const auto read_steps = [&](const std::string& key, double fewest) -> int64_t {
-    const double steps = options.take(key);
-    if (steps >= fewest && steps <= INT32_MAX && steps == std::floor(steps)) return std::llround(steps);
-    options.refuse(key);
-    return 1;
-  };
-  read_option(options, "initial_learning_rate", optimizer.learning_rate);
-  read_option(options, kind == "CosineDecay" ? "alpha" : "decay_rate", schedule.decay_to);
-  read_option(options, "staircase", schedule.staircase);
-  schedule.decay_steps = read_steps("decay_steps", 1);
-  options.take("warmup_steps");
-  if (const Json& target = options.take("warmup_target"); !target.is_null()) {
-    schedule.warmup_steps = read_steps("warmup_steps", 0);
-    schedule.warmup_from = optimizer.learning_rate / target.get<double>();
-    optimizer.learning_rate = target;
-  }
-  options.refuse_the_rest();
+std::vector<Json> leaves_of(const Json& json) {
+  if (is_leaf(json)) return json.is_null() ? std::vector<Json>() : std::vector<Json>(1, json);
+  std::vector<Json> leaves;
+  for (const Json& part : json) leaves = join(leaves, leaves_of(part));
+  return leaves;
 }
 
-Optimizer read_optimizer(const Json& entry, Problems& problems, Problems& schedule_problems) {
-  const std::string kind = entry.at("class_name");
-  const std::string_view* name = find_named(optimizer_classes, kind);
-  if (name == nullptr || !is_from_keras(entry, "optimizers")) {
-    problems.push_back(fmt::format("the optimizer {} is unknown", kind));
-    return {};
-  }
-  Optimizer optimizer = named(optimizer_names(), *name, "optimizer");
-  Options options(entry.at("config"), "the optimizer " + kind, problems);
-  for (const char* key : {"name", "ema_momentum", "ema_overwrite_frequency"}) options.take(key);
-  for (const auto& [key, setting] : settings_of(optimizer)) {
-    std::visit([&, text = std::string(key)](auto* value) { read_option(options, text, *value); }, setting);
-  }
-  if (const Json& rate = options.take("learning_rate"); rate.is_number()) {
-    optimizer.learning_rate = rate;
+/// The entries for each output, from one for them all, a list, or a dictionary by their names.
+std::vector<std::vector<Json>> by_output(const Json& json, const Names& outputs, std::string_view what) {
+  std::vector<std::vector<Json>> entries(outputs.size());
+  if (is_leaf(json) || json.empty() || outputs.size() == 1) {
+    std::ranges::fill(entries, leaves_of(json));
+  } else if (json.is_array()) {
+    if (json.size() != outputs.size()) fail("{} is a list of {}, for {} outputs", what, json.size(), outputs.size());
+    std::ranges::transform(json, entries.begin(), leaves_of);
   } else {
-    read_schedule(rate, optimizer, schedule_problems);
+    for (const auto& [name, part] : json.items()) {
+      if (!contains(outputs, name))
+        fail("{} is for '{}', but the outputs are {}", what, name, fmt::join(outputs, ", "));
+      entries[std::ranges::find(outputs, name) - outputs.begin()] = leaves_of(part);
+    }
   }
-  options.refuse_the_rest();
-  validate(optimizer);
-  return optimizer;
+  return entries;
 }
 
-/// Calls `field(key, value)` for each option of a score.
-template <class Field>
-void for_each_field(Score& score, const Field& field) {
-  const auto of_crossentropy = [&](auto* loss) {
-    if (loss == nullptr) return;
-    field("from_logits", loss->from_logits);
-    if constexpr (requires { loss->label_smoothing; }) field("label_smoothing", loss->label_smoothing);
-  };
-  of_crossentropy(score.target<SparseCategoricalCrossentropy>());
-  of_crossentropy(score.target<CategoricalCrossentropy>());
-  of_crossentropy(score.target<BinaryCrossentropy>());
-  if (auto* accuracy = score.target<BinaryAccuracy>()) field("threshold", accuracy->threshold);
-}
-
-/// From a name, one of Keras's functions, or an object.
-Metric read_score(const Json& entry, const NameTable<Score>& known, std::string_view role, Problems& problems) {
-  const bool is_function = member(entry, "class_name") == "function";
-  const std::string name = entry.is_string() ? entry : entry.at(is_function ? "config" : "class_name");
-  const Score* found = find_named(known, snake_case(name));
-  // The class Accuracy tests outputs for equality, which is not what the string means.
-  if (found == nullptr || name == "Accuracy") {
-    problems.push_back(fmt::format("the {} {} is unknown", role, name));
-    return {};
+std::vector<LossTerm> read_losses(const Json& config, const Names& outputs, const KerasCode& code, Problems& problems) {
+  const auto losses = by_output(member(config, "loss"), outputs, "the loss");
+  const auto weights = by_output(member(config, "loss_weights"), outputs, "loss_weights");
+  std::vector<LossTerm> terms;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (losses[i].size() > 1)
+      problems.push_back(fmt::format("the output '{}' has several losses; add them up in one function", outputs[i]));
+    if (losses[i].empty()) continue;
+    LossTerm& term = terms.emplace_back(read_loss(losses[i][0], code, problems));
+    term.output = i;
+    if (!weights[i].empty()) term.weight = weights[i][0];
   }
-  // Older versions of Keras file their own functions under "builtins".
-  if (entry.is_object() && !is_from_keras(entry, "") && member(entry, "module") != "builtins") {
-    problems.push_back(fmt::format("the {} {} is Python code, which a model file never runs", role, name));
-    return {};
-  }
-  Metric metric{name, *found};
-  if (entry.is_string() || is_function) return metric;
-  Options options(entry.at("config"), fmt::format("the {} {}", role, name), problems);
-  read_option(options, "name", metric.name);
-  options.take("dtype");
-  options.expect("axis", -1);
-  if (takes_class_numbers(metric.score)) options.expect("label_smoothing", 0);
-  if (options.take("reduction") != "mean") options.expect("reduction", "sum_over_batch_size");
-  for_each_field(metric.score, [&](const char* key, auto& value) { read_option(options, key, value); });
-  options.refuse_the_rest();
-  return metric;
+  return terms;
 }
 
-/// With one output, Keras takes a list or a dictionary of one as the thing itself.
-const Json& for_only_output(const Json& json) {
-  const bool is_wrapped = json.is_structured() && json.size() == 1 && !json.contains("class_name");
-  return is_wrapped ? json.front() : json;
-}
-
-Score read_loss(const Json& config, Problems& problems) {
-  if (const Json& weights = for_only_output(member(config, "loss_weights")); !weights.is_null() && weights != 1) {
-    problems.emplace_back("loss_weights are not supported");
-  }
-  const Json& loss = for_only_output(member(config, "loss"));
-  if (loss.is_null()) return {};
-  if (loss.is_string() || loss.contains("class_name")) return read_score(loss, loss_names(), "loss", problems).score;
-  problems.emplace_back("a loss for each of several outputs is not supported");
-  return {};
-}
-
-std::vector<Metric> read_metrics(const Json& config, Problems& problems) {
-  if (!member(config, "weighted_metrics").empty()) problems.emplace_back("weighted_metrics are not supported");
-  const Json& given = for_only_output(member(config, "metrics"));
+std::vector<Metric> read_metrics(const Json& config, const Names& outputs, const KerasCode& code, Problems& problems) {
   std::vector<Metric> metrics;
-  for (const Json& entry : given.is_array() || given.is_null() ? given : Json::array({given})) {
-    metrics.push_back(read_score(entry, join(accuracy_names(), loss_names()), "metric", problems));
+  for (const std::string key : {"metrics", "weighted_metrics"}) {
+    const auto entries = by_output(member(config, key), outputs, key);
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      for (const Json& entry : entries[i]) {
+        Metric& metric = metrics.emplace_back(read_metric(entry, code, problems));
+        metric.output = i;
+        metric.weighted = key != "metrics";
+      }
+    }
   }
   return metrics;
 }
@@ -164,107 +81,57 @@ void read_setting(T& setting, std::string& unsupported, const Read& read) {
   unsupported = fmt::format("{}", fmt::join(problems, "; "));
 }
 
-/// Keras's exponential has no warm-up, so it is started where it will follow the schedule after its own.
-double exponential_start(const Optimizer& optimizer) {
-  const Schedule& schedule = optimizer.schedule.value();
-  const double periods = static_cast<double>(schedule.warmup_steps) / static_cast<double>(schedule.decay_steps);
-  return optimizer.learning_rate * std::pow(final_factor(schedule), -periods);
-}
-
-Json write_learning_rate(const Optimizer& optimizer) {
-  const double rate = optimizer.learning_rate;
-  if (has_rate_variable(optimizer)) return rate;
-  const Schedule& schedule = optimizer.schedule.value();
-  const int64_t steps = std::max<int64_t>(schedule.decay_steps, 1);
-  const double last = schedule.decay == Decay::constant ? 1 : final_factor(schedule);
-  constexpr std::string_view module = "keras.optimizers.schedules";
-  if (schedule.decay == Decay::exponential) {
-    return keras_object(module, "ExponentialDecay",
-                        {{"initial_learning_rate", exponential_start(optimizer)},
-                         {"decay_steps", steps},
-                         {"decay_rate", last},
-                         {"staircase", schedule.staircase}});
-  }
-  const bool warms = schedule.warmup_steps > 0;
-  return keras_object(module, "CosineDecay",
-                      {{"initial_learning_rate", warms ? rate * schedule.warmup_from : rate},
-                       {"decay_steps", steps},
-                       {"alpha", last},
-                       {"warmup_target", warms ? Json(rate) : Json()},
-                       {"warmup_steps", schedule.warmup_steps}});
-}
-
-Json write_optimizer(Optimizer optimizer) {
-  Json config{{"learning_rate", write_learning_rate(optimizer)}};
-  for (const auto& [key, setting] : settings_of(optimizer)) {
-    config[std::string(key)] = std::visit([](auto* value) { return json_of(*value); }, setting);
-  }
-  if (optimizer.weight_decay == 0) config["weight_decay"] = nullptr;
-  return keras_object("keras.optimizers", name_in(optimizer_classes, name_of(optimizer)), config);
-}
-
-Json write_score(std::string_view module, Metric metric) {
-  const std::string name = name_of(metric.score);
-  if (name == "custom") return nullptr;
-  if (name == "accuracy") return metric.name == "acc" ? metric.name : name;
-  std::string kind;
-  for (size_t i = 0; i < name.size(); ++i) {
-    if (name[i] != '_') kind += i == 0 || name[i - 1] == '_' ? static_cast<char>(name[i] - 'a' + 'A') : name[i];
-  }
-  Json config{{"name", metric.name}};
-  for_each_field(metric.score, [&](const char* key, const auto& value) { config[key] = value; });
-  return keras_object(module, kind, config);
+/// A list with an item for each output, or the item itself if there is one output, or null if all are empty.
+Json for_outputs(const std::vector<Json>& items) {
+  if (std::ranges::all_of(items, &Json::is_null)) return nullptr;
+  return items.size() == 1 ? items[0] : Json(items);
 }
 
 }  // namespace
 
-void read_compile_config(const Json& config, ModelContents& model) {
-  CompileSettings& settings = model.settings;
+CompileConfig read_compile_config(const Json& config, const Names& output_names, const KerasCode& code) {
+  CompileSettings settings;
+  UnsupportedSettings unsupported;
   if (const Json& optimizer = member(config, "optimizer"); !optimizer.is_null()) {
-    // The rest of an optimizer whose schedule is unknown is kept, so that only the schedule need be replaced.
     Problems of_schedule;
-    read_setting(settings.optimizer, model.unsupported.optimizer,
-                 [&](Problems& found) { return read_optimizer(optimizer, found, of_schedule); });
-    if (settings.optimizer && !of_schedule.empty()) model.unsupported.optimizer = of_schedule[0];
+    read_setting(settings.optimizer, unsupported.optimizer,
+                 [&](Problems& found) { return read_optimizer(optimizer, code, found, of_schedule); });
+    for (const std::string& problem : of_schedule)
+      unsupported.optimizer += (unsupported.optimizer.empty() ? "" : "; ") + problem;
   }
-  read_setting(settings.loss, model.unsupported.loss, [&](Problems& found) { return read_loss(config, found); });
-  read_setting(settings.metrics, model.unsupported.metrics,
-               [&](Problems& found) { return read_metrics(config, found); });
+  std::vector<LossTerm>& terms = settings.loss_terms;
+  read_setting(terms, unsupported.loss,
+               [&](Problems& found) { return read_losses(config, output_names, code, found); });
+  if (!terms.empty() && terms[0].output == 0) settings.loss = terms[0].score;
+  if (output_names.size() == 1 && settings.loss && terms[0].weight == 1 && terms[0].reduction == Reduction::mean)
+    terms.clear();
+  read_setting(settings.metrics, unsupported.metrics,
+               [&](Problems& found) { return read_metrics(config, output_names, code, found); });
   // Keras's default of 1 is no choice of the user's.
-  if (const Json& steps = member(config, "steps_per_execution"); steps.is_number_integer() && steps > 1) {
+  if (const Json& steps = member(config, "steps_per_execution"); steps.is_number_integer() && steps > 1)
     settings.steps_per_execution = steps;
-  }
+  return {settings, unsupported};
 }
 
-Json write_compile_config(const CompileSettings& settings, const Optimizer& optimizer) {
-  Json metrics;
+Json write_compile_config(const CompileSettings& settings, size_t outputs) {
+  std::vector<Json> losses(outputs);
+  std::vector<Json> weights(outputs, 1.0);
+  for (const LossTerm& term : loss_terms(settings, outputs)) {
+    losses.at(term.output) = write_loss(term);
+    weights.at(term.output) = term.weight;
+  }
+  std::map<bool, std::vector<Json>> metrics{{false, std::vector<Json>(outputs)}, {true, std::vector<Json>(outputs)}};
   for (const Metric& metric : settings.metrics) {
-    if (const Json entry = write_score("keras.metrics", metric); !entry.is_null()) metrics.push_back(entry);
+    if (const Json entry = write_metric(metric); !entry.is_null())
+      metrics[metric.weighted].at(metric.output).push_back(entry);
   }
-  return {{"optimizer", write_optimizer(optimizer)},
-          {"loss", write_score("keras.losses", {name_of(settings.loss), settings.loss})},
-          {"loss_weights", nullptr},
-          {"metrics", metrics},
-          {"weighted_metrics", nullptr},
-          {"steps_per_execution", std::max<int64_t>(settings.steps_per_execution, 1)}};
-}
-
-std::string describe_score(const Score& score) {
-  std::string text = name_of(score);
-  Score copy = score;
-  for_each_field(copy, [&](const char* key, const auto& value) {
-    if (value != 0) text += fmt::format(" {}={}", key, value);
-  });
-  return text;
-}
-
-bool has_rate_variable(const Optimizer& optimizer) {
-  if (!optimizer.schedule) return true;
-  // A decay that is to last as long as a run has no length until there has been one.
-  const Schedule& schedule = *optimizer.schedule;
-  if (schedule.decay == Decay::constant) return schedule.warmup_steps == 0;
-  if (schedule.decay_steps == automatic) return true;
-  return schedule.decay == Decay::exponential && !std::isfinite(static_cast<float>(exponential_start(optimizer)));
+  return {
+      {"optimizer", write_optimizer(settings.optimizer.value())},
+      {"loss", for_outputs(losses)},
+      {"loss_weights", std::ranges::count(weights, Json(1.0)) == std::ssize(weights) ? Json() : for_outputs(weights)},
+      {"metrics", for_outputs(metrics[false])},
+      {"weighted_metrics", for_outputs(metrics[true])},
+      {"steps_per_execution", std::max<int64_t>(settings.steps_per_execution, 1)}};
 }
 
 }  // namespace fulltilt::keras

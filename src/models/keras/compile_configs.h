@@ -1,20 +1,20 @@
-// Optimizers, schedules, losses and metrics, to and from the `compile_config` of a Keras model.
+// The `compile_config` of a Keras model: its optimizer, and which losses and metrics go with which outputs.
 #pragma once
 
 #include "formats/json.h"
+#include "fulltilt/keras.h"
 #include "models/model_contents.h"
 
 namespace fulltilt::keras {
 
-/// Fills in the model's `settings`, and its `unsupported` for those that cannot be honoured.
-void read_compile_config(const Json& config, ModelContents& model);
+struct CompileConfig {
+  CompileSettings settings;
+  UnsupportedSettings unsupported;
+};
+
+CompileConfig read_compile_config(const Json& config, const std::vector<std::string>& output_names,
+                                  const KerasCode& code);
 /// Leaves out a loss or a metric that is a function of the user's.
-Json write_compile_config(const CompileSettings& settings, const Optimizer& optimizer);
-
-/// Its name, and those of its options that are set.
-std::string describe_score(const Score& score);
-
-/// Whether Keras would hold the learning rate in a variable, as it does unless there is a schedule that it can follow.
-bool has_rate_variable(const Optimizer& optimizer);
+Json write_compile_config(const CompileSettings& settings, size_t outputs);
 
 }  // namespace fulltilt::keras

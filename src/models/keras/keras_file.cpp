@@ -1,17 +1,22 @@
 #include "models/keras/keras_file.h"
 
 #include "core/files.h"
+#include "core/integers.h"
 #include "formats/hdf5.h"
 #include "formats/zip.h"
 #include "models/keras/compile_configs.h"
-#include "models/keras/model_configs.h"
-#include "models/keras/options.h"
-#include "nn/optimizer_rules.h"
+#include "models/keras/keras2_file.h"
+#include "models/keras/model_parts.h"
+#include "models/keras/model_reader.h"
+#include "models/keras/model_writer.h"
+#include "models/keras/optimizer_configs.h"
+#include "nn/traced_state.h"
 
 namespace fulltilt::keras {
 namespace {
 
 const std::string config_entry = "config.json";
+const std::string metadata_entry = "metadata.json";
 const std::string weights_entry = "model.weights.h5";
 const std::string optimizer_group = "optimizer/vars";
 constexpr uint64_t largest_config = uint64_t{64} << 20;
@@ -22,26 +27,31 @@ struct LayerGroup {
   std::vector<WeightInfo> weights;
 };
 
-/// A layer's group is named for its class, and numbered in the order of the configuration.
 std::vector<LayerGroup> layer_groups(const Json& root, const Model& model) {
   std::map<std::string, std::vector<WeightInfo>> by_layer;
-  for (const WeightInfo& weight : model.weights())
-    by_layer[weight.name.substr(0, weight.name.rfind('/'))].push_back(weight);
+  for (size_t i = 0; i < model.weights().size(); ++i)
+    by_layer[model.contents().outline.weights[i].layer].push_back(model.weights()[i]);
+  const Json plain = with_plain_tuples(root);
+  Problems none;
   std::vector<LayerGroup> groups;
-  std::set<std::string> seen;
-  std::map<std::string, int> counts;
-  for (const Json& entry : root.at("config").at("layers")) {
-    const std::string name = entry.at("config").at("name");
-    const std::string key = snake_case(entry.at("class_name").get<std::string>());
-    if (!seen.insert(name).second || (key == "input_layer" && root.at("class_name") == "Sequential")) continue;
-    const int number = counts[key]++;
-    groups.push_back(
-        {fmt::format("layers/{}{}/vars", key, number == 0 ? "" : fmt::format("_{}", number)), name, by_layer[name]});
+  for (const LayerPlace& place : layer_places(*read_parts(plain, none))) {
+    const std::string& name = place.layer.options().name;
+    if (!place.is_first) continue;
+    if (!std::holds_alternative<MultiHeadAttention>(place.layer.config())) {
+      groups.push_back({place.group + "vars", name, by_layer[name]});
+      continue;
+    }
+    // Its projections are layers of their own, which go by their attributes.
+    groups.push_back({place.group + "vars", name, {}});
+    for (const auto& [own, attribute] :
+         {std::pair("query", "query"), {"key", "key"}, {"value", "value"}, {"attention_output", "output"}}) {
+      groups.push_back({fmt::format("{}{}_dense/vars", place.group, attribute), name, by_layer[name]});
+      const std::string prefix = fmt::format("{}/{}/", name, own);
+      std::erase_if(groups.back().weights, [&](const WeightInfo& weight) { return !weight.name.starts_with(prefix); });
+    }
   }
   return groups;
 }
-
-using Variables = std::vector<std::pair<std::string, TensorType>>;
 
 Variables counters_of(const Optimizer& optimizer) {
   Variables variables{{iterations_name, {DType::int32, {}}}};
@@ -49,26 +59,13 @@ Variables counters_of(const Optimizer& optimizer) {
   return variables;
 }
 
-/// In the order of the file.
-Variables variables_of(const Optimizer& optimizer, const std::vector<LayerGroup>& groups) {
-  Variables variables = counters_of(optimizer);
-  for (const std::vector<std::string>& slots : slot_groups(optimizer)) {
-    for (const LayerGroup& group : groups) {
-      for (const WeightInfo& weight : group.weights) {
-        if (!weight.trainable) continue;
-        for (const std::string& slot : slots) {
-          variables.emplace_back(slot_name(slot, weight.name), TensorType{DType::float32, weight.shape});
-        }
-      }
-    }
-  }
-  return variables;
+Variables variables_of(const Optimizer& optimizer, const ModelContents& model) {
+  return join(counters_of(optimizer), slot_variables(optimizer, model.weights));
 }
 
-void read_optimizer_state(const Hdf5Reader& file, const std::vector<LayerGroup>& groups, Optimizer& optimizer,
-                          ModelContents& model) {
+void read_optimizer_state(const Hdf5Reader& file, Optimizer& optimizer, ModelContents& model) {
   const size_t count = file.count(optimizer_group);
-  const Variables variables = variables_of(optimizer, groups);
+  const Variables variables = variables_of(optimizer, model);
   // If layers were frozen after training, the slots no longer match the weights. Keras starts afresh then too.
   if (count != variables.size() && count != counters_of(optimizer).size()) return;
   for (size_t i = 0; i < count; ++i) {
@@ -96,15 +93,18 @@ void read_weights(const std::string& bytes, const std::vector<LayerGroup>& group
     });
   }
   if (model.settings.optimizer && model.unsupported.optimizer.empty())
-    read_optimizer_state(file, groups, *model.settings.optimizer, model);
+    read_optimizer_state(file, *model.settings.optimizer, model);
 }
 
 Model read_archive(const ZipReader& zip) {
   const std::string text = zip.read(config_entry, largest_config);
   const Json root = in_context(config_entry, [&] { return parse_json(text); });
-  Model model = read_model_config(root);
-  model.contents().keras_config = text;
-  read_compile_config(member(root, "compile_config"), model.contents());
+  Json version = "3.0.0";
+  if (contains(zip.names(), metadata_entry)) {
+    const std::string metadata = zip.read(metadata_entry, largest_config);
+    version = member(in_context(metadata_entry, [&] { return parse_json(metadata); }), "keras_version");
+  }
+  Model model = read_model_config(root, version.is_string() ? version.get<std::string>() : "3.0.0");
   const std::string weights = zip.read(weights_entry);
   const std::vector<LayerGroup> groups = reading_json([&] { return layer_groups(root, model); });
   in_context(weights_entry, [&] { read_weights(weights, groups, model.contents()); });
@@ -130,7 +130,7 @@ std::string keras_bytes(const Model& model) {
   }
   if (settings.optimizer && contents.unsupported.optimizer.empty()) {
     // What could not be read goes back as it came.
-    Json known = write_compile_config(settings, *settings.optimizer);
+    Json known = write_compile_config(settings, contents.architecture.outputs.size());
     if (!contents.unsupported.loss.empty()) known = without(known, {"loss", "loss_weights"});
     if (!contents.unsupported.metrics.empty()) known = without(known, {"metrics", "weighted_metrics"});
     if (!root["compile_config"].is_object()) root["compile_config"] = Json::object();
@@ -138,12 +138,12 @@ std::string keras_bytes(const Model& model) {
     std::map<std::string, Array> state = contents.optimizer_state;
     state[learning_rate_name] = Array::scalar(static_cast<float>(settings.optimizer->learning_rate));
     int number = 0;
-    for (const auto& [name, type] : variables_of(*settings.optimizer, groups)) {
+    for (const auto& [name, type] : variables_of(*settings.optimizer, contents)) {
       arrays[fmt::format("{}/{}", optimizer_group, number++)] = state.try_emplace(name, type).first->second;
     }
   }
-  const Json metadata{{"keras_version", "3.0.0"}, {"saved_by", "Fulltilt " FULLTILT_VERSION}};
-  return zip_bytes({{"metadata.json", json_text(metadata)},
+  const Json metadata{{"keras_version", contents.keras_version}, {"saved_by", "Fulltilt " FULLTILT_VERSION}};
+  return zip_bytes({{metadata_entry, json_text(metadata)},
                     {config_entry, json_text(root)},
                     {weights_entry, hdf5_bytes(arrays, paths)}});
 }
@@ -153,11 +153,7 @@ std::string keras_bytes(const Model& model) {
 Model read_keras_file(const std::filesystem::path& path) {
   const std::string start = read_file(path, hdf5_magic.size());
   return in_context(path.string(), [&] {
-    if (start == hdf5_magic) {
-      fail(
-          "it is a plain HDF5 file, as Keras 2 saved them. Rename it to end in .h5, load it in Keras 3, and save it as "
-          ".keras");
-    }
+    if (start == hdf5_magic) return read_keras2_file(read_file(path));
     if (!start.starts_with(zip_magic))
       fail("it is {}, not a model saved by Keras", start.empty() ? "empty" : "another kind of file");
     return read_archive(ZipReader(path));
@@ -168,5 +164,6 @@ Model read_keras_file(const std::filesystem::path& path) {
 
 void fulltilt::Model::save(const std::filesystem::path& path) const {
   if (path.extension() != ".keras") fail("cannot save the model as {}: the name must end in .keras", path.string());
+  keras::require_savable(*this);
   write_file(path, keras::keras_bytes(*this));
 }

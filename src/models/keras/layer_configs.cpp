@@ -1,13 +1,17 @@
 #include "models/keras/layer_configs.h"
 
 #include "core/integers.h"
+#include "models/keras/layer_fields.h"
 #include "nn/activations.h"
-#include "nn/layer_calls.h"
+#include "nn/layers/kinds.h"
 
 namespace fulltilt::keras {
 namespace {
 
-const NameTable<Padding> padding_names{{"valid", Padding::valid}, {"same", Padding::same}};
+const NameTable<Padding> padding_names{{"valid", Padding::valid}, {"same", Padding::same}, {"causal", Padding::causal}};
+
+const NameTable<Interpolation> interpolation_names{{"nearest", Interpolation::nearest},
+                                                   {"bilinear", Interpolation::bilinear}};
 
 const NameTable<Initializer> initializer_names{{"zeros", Initializer::zeros},
                                                {"ones", Initializer::ones},
@@ -15,66 +19,12 @@ const NameTable<Initializer> initializer_names{{"zeros", Initializer::zeros},
                                                {"glorot_normal", Initializer::glorot_normal},
                                                {"he_uniform", Initializer::he_uniform},
                                                {"he_normal", Initializer::he_normal},
-                                               {"lecun_normal", Initializer::lecun_normal}};
+                                               {"lecun_normal", Initializer::lecun_normal},
+                                               {"random_uniform", Initializer::random_uniform}};
 
 const NameTable<DType> input_types{{"float32", DType::float32}, {"float64", DType::float32}, {"int32", DType::int32},
                                    {"int64", DType::int32},     {"int16", DType::int32},     {"uint8", DType::uint8},
                                    {"uint32", DType::uint32},   {"bool", DType::boolean}};
-
-const std::vector<LayerConfig> prototypes{Activation::linear,
-                                          Dense{1},
-                                          Conv2D{1, 1},
-                                          MaxPooling2D{},
-                                          AveragePooling2D{},
-                                          GlobalMaxPooling2D{},
-                                          GlobalAveragePooling2D{},
-                                          BatchNormalization{},
-                                          Dropout{0},
-                                          ReLU{},
-                                          LeakyReLU{},
-                                          ELU{},
-                                          Softmax{},
-                                          Rescaling{{1}},
-                                          Flatten{},
-                                          Reshape{},
-                                          Add{},
-                                          Concatenate{}};
-
-/// Calls `field(key, value)` for each option of a layer. Reading and writing both go through this one list.
-template <class Config, class Field>
-void for_each_field(Config& layer, const Field& field) {
-  if constexpr (std::is_same_v<Config, Activation>) field("activation", layer);
-// The members have Keras's names, so one list serves all the layers.
-#define FULLTILT_FIELD(name) \
-  if constexpr (requires { layer.name; }) field(#name, layer.name)
-  FULLTILT_FIELD(activation);
-  FULLTILT_FIELD(alpha);
-  FULLTILT_FIELD(axis);
-  FULLTILT_FIELD(center);
-  FULLTILT_FIELD(dilation_rate);
-  FULLTILT_FIELD(epsilon);
-  FULLTILT_FIELD(filters);
-  FULLTILT_FIELD(groups);
-  FULLTILT_FIELD(keepdims);
-  FULLTILT_FIELD(kernel_initializer);
-  FULLTILT_FIELD(kernel_size);
-  FULLTILT_FIELD(max_value);
-  FULLTILT_FIELD(momentum);
-  FULLTILT_FIELD(negative_slope);
-  FULLTILT_FIELD(noise_shape);
-  FULLTILT_FIELD(offset);
-  FULLTILT_FIELD(padding);
-  FULLTILT_FIELD(pool_size);
-  FULLTILT_FIELD(rate);
-  FULLTILT_FIELD(scale);
-  FULLTILT_FIELD(seed);
-  FULLTILT_FIELD(strides);
-  FULLTILT_FIELD(target_shape);
-  FULLTILT_FIELD(threshold);
-  FULLTILT_FIELD(units);
-  FULLTILT_FIELD(use_bias);
-#undef FULLTILT_FIELD
-}
 
 // Each `read` throws if it cannot take the value.
 template <class T>
@@ -90,16 +40,42 @@ void read(const Json& json, Activation& value) {
   value = named(activation_names(), json.get<std::string>(), "activation");
 }
 void read(const Json& json, Padding& value) { value = named(padding_names, json.get<std::string>(), "padding"); }
+void read(const Json& json, Interpolation& value) {
+  value = named(interpolation_names, json.get<std::string>(), "interpolation");
+}
 // The file's weights stand in for whatever first made them.
 void read(const Json& /*json*/, Initializer& /*value*/) {}
-void read(const Json& json, Shape& value) { value = read_shape(json); }
+void read(const Json& json, Shape& value) { value = read_shape(json.is_array() ? json : Json::array({json})); }
 void read(const Json& json, Size2& value) {
   if (json.size() > 2) fail("not a height and a width");
   read(json.is_array() ? json.at(0) : json, value.height);
   read(json.is_array() ? json.at(1) : json, value.width);
 }
+void flatten(const Json& json, std::vector<double>& values) {
+  if (json.is_object()) {
+    flatten(json.at("config").at("value"), values);
+  } else if (json.is_array()) {
+    for (const Json& part : json) flatten(part, values);
+  } else {
+    values.push_back(json);
+  }
+}
 void read(const Json& json, std::vector<double>& values) {
-  (json.is_array() ? json : Json::array({json})).get_to(values);
+  values.clear();
+  flatten(json, values);
+}
+void read(const Json& json, Margins<1>& value) {
+  Size2 sides = 0;
+  read(json, sides);
+  value = {sides.height, sides.width};
+}
+void read(const Json& json, Margins<2>& value) {
+  if (json.size() > 2) fail("not two pairs");
+  Margins<1> rows{};
+  Margins<1> columns{};
+  read(json.is_array() ? json.at(0) : json, rows);
+  read(json.is_array() ? json.at(1) : json, columns);
+  value = {rows[0], rows[1], columns[0], columns[1]};
 }
 template <class T>
 void read(const Json& json, std::optional<T>& value) {
@@ -114,19 +90,37 @@ Json write(Activation value) { return name_in(activation_names(), value); }
 Json write(Padding value) { return name_in(padding_names, value); }
 Json write(Initializer value) { return name_in(initializer_names, value); }
 Json write(Size2 value) { return {value.height, value.width}; }
-Json write(const std::vector<double>& values) { return values.size() == 1 ? Json(values[0]) : Json(values); }
+Json write(Interpolation value) { return name_in(interpolation_names, value); }
+Json write(const Margins<2>& value) { return Json::array({{value[0], value[1]}, {value[2], value[3]}}); }
+Json write(const std::vector<double>& values) {
+  return values.empty() ? Json() : values.size() == 1 ? Json(values[0]) : Json(values);
+}
 template <class T>
 Json write(const std::optional<T>& value) {
   return value ? write(*value) : Json();
 }
-Json write(const std::optional<Shape>& noise_shape) { return noise_shape ? write_shape(*noise_shape) : Json(); }
+Json write(const std::optional<Shape>& shape) { return shape ? write_shape(*shape) : Json(); }
 
-void check_common_options(Options& options) {
+std::map<std::string, Regularizer> read_regularizers(const LayerConfig& layer, Options& options) {
+  std::map<std::string, Regularizer> regularizers;
+  for (const std::string& role : regularizer_roles(layer)) {
+    const Json& entry = options.take(role + "_regularizer");
+    if (entry.is_null()) continue;
+    if (contains(std::array{"L1", "L2", "L1L2"}, member(entry, "class_name")) && is_from_keras(entry, "regularizers")) {
+      regularizers[role] = {entry.at("config").value("l1", 0.0), entry.at("config").value("l2", 0.0)};
+    } else {
+      options.refuse(role + "_regularizer");
+    }
+  }
+  return regularizers;
+}
+
+void check_common_options(const Json& config, Options& options) {
   // None of these changes what is computed. Batch statistics are always those of the whole batch.
-  for (const char* key :
-       {"name", "trainable", "bias_initializer", "beta_initializer", "gamma_initializer", "moving_mean_initializer",
-        "moving_variance_initializer", "renorm_momentum", "synchronized", "batch_input_shape", "input_shape"}) {
+  for (const char* key : {"name", "trainable", "renorm_momentum", "synchronized", "batch_input_shape", "input_shape"})
     options.take(key);
+  for (const auto& [key, value] : config.items()) {
+    if (key.ends_with("_initializer")) options.take(key);
   }
   options.expect("data_format", "channels_last");
   const Json& policy = options.take("dtype");
@@ -137,17 +131,15 @@ void check_common_options(Options& options) {
 
 }  // namespace
 
-std::optional<Layer> read_layer(const Json& entry, Problems& problems) {
+std::optional<Layer> read_layer(const Json& entry, const std::string& name, Problems& problems) {
   const Json& config = entry.at("config");
   const std::string kind = entry.at("class_name");
-  const std::string name = config.value("name", "");
   const std::string owner = fmt::format("layer '{}' ({})", name, kind);
-  const auto prototype = std::ranges::find(prototypes, kind, class_name);
-  if (prototype == prototypes.end() || !is_from_keras(entry, "layers")) {
-    const bool is_custom = !is_from_keras(entry, "") && member(entry, "module") != "keras";
-    problems.push_back(owner + (is_from_keras(entry, "ops")     ? " is an operation, not a layer"
-                                : is_custom || kind == "Lambda" ? " is Python code, which a model file never runs"
-                                                                : " is an unknown kind of layer"));
+  const bool is_code = (!is_from_keras(entry, "") && member(entry, "module") != "keras") || kind == "Lambda";
+  const LayerConfig* prototype = find_named(layer_kinds(), kind);
+  if (is_code || prototype == nullptr) {
+    problems.push_back(owner + (is_code ? " is Python code; build it from Keras's own layers and keras.ops"
+                                        : " is an unknown kind of layer"));
     return std::nullopt;
   }
   Options options(config, owner, problems);
@@ -160,8 +152,9 @@ std::optional<Layer> read_layer(const Json& entry, Problems& problems) {
   };
   LayerConfig layer = *prototype;
   std::visit([&](auto& own) { for_each_field(own, read_field); }, layer);
-  check_common_options(options);
-  return Layer(layer, {name, config.value("trainable", true)});
+  const LayerOptions own{name, config.value("trainable", true), read_regularizers(layer, options)};
+  check_common_options(config, options);
+  return Layer(layer, own);
 }
 
 Symbol read_input(const Json& entry, Problems& problems) {
@@ -183,6 +176,11 @@ Json write_layer(const Layer& layer, const std::string& name) {
   std::visit(
       [&](auto& own) { for_each_field(own, [&](const char* key, const auto& value) { config[key] = write(value); }); },
       copy);
+  if (member(config, "axes").size() == 1) config["axes"] = Json(config["axes"][0]);
+  for (const auto& [role, regularizer] : layer.options().regularizers) {
+    config[role + "_regularizer"] =
+        keras_object("keras.regularizers", "L1L2", {{"l1", regularizer.l1}, {"l2", regularizer.l2}});
+  }
   return keras_object("keras.layers", class_name(copy), config);
 }
 

@@ -7,7 +7,7 @@
 namespace fulltilt::keras {
 
 /// Nothing if the class is unknown. That, and each option that cannot be honoured, is added to `problems`.
-std::optional<Layer> read_layer(const Json& entry, Problems& problems);
+std::optional<Layer> read_layer(const Json& entry, const std::string& name, Problems& problems);
 Symbol read_input(const Json& entry, Problems& problems);
 
 Json write_layer(const Layer& layer, const std::string& name);

@@ -7,6 +7,16 @@ const Json& member(const Json& object, const std::string& key) {
   return object.contains(key) ? object[key] : null;
 }
 
+Json with_plain_tuples(Json json) {
+  if (member(json, "class_name") == "__tuple__") {
+    return with_plain_tuples(json.contains("items") ? json["items"] : json.at("config").at("value"));
+  }
+  if (json.is_structured()) {
+    for (Json& part : json) part = with_plain_tuples(std::move(part));
+  }
+  return json;
+}
+
 bool is_from_keras(const Json& entry, std::string_view family) {
   const Json& module = member(entry, "module");
   if (!module.is_string()) return false;

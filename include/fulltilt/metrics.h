@@ -1,0 +1,64 @@
+// Metrics: the mean of a score, or a figure that is worked out from counts over a whole epoch.
+#pragma once
+
+#include <span>
+
+#include "fulltilt/losses.h"
+
+namespace fulltilt {
+
+struct Statistic {
+  /// One batch's counts, as float32 of a shape that does not depend on the batch. `weights` has the outputs' first
+  /// axes.
+  std::function<Tensor(const Tensor& targets, const Tensor& outputs, const Tensor& weights)> count;
+  /// The figure, from the sums of those counts.
+  std::function<double(std::span<const double>)> result;
+  /// The Keras class, and the members of its configuration as JSON. Without them, a `.keras` file leaves it out.
+  std::string keras_class{};
+  std::string keras_options{};
+};
+
+struct Metric {
+  /// With several outputs, it is logged after the output's name.
+  std::string name;
+  /// One of these two.
+  Score score{};
+  std::optional<Statistic> statistic{};
+  size_t output = 0;
+  /// Whether sample weights count.
+  bool weighted = false;
+};
+
+/// "accuracy", any loss, or Keras's name for one of the others, such as "auc", "precision" or "r2_score".
+Metric metric_named(std::string_view name);
+
+struct AucOptions {
+  int64_t num_thresholds = 200;
+  /// The curve of precision against recall, and not the ROC curve.
+  bool precision_recall = false;
+  bool from_logits = false;
+};
+/// As Keras estimates it, from evenly spaced thresholds.
+Statistic auc(const AucOptions& options = {});
+
+enum class Confusion : uint8_t { precision, recall, true_positives, false_positives, true_negatives, false_negatives };
+/// An output above the threshold is a positive. With `class_id`, only that position of the last axis counts.
+Statistic confusion(Confusion figure, double threshold = 0.5, std::optional<int64_t> class_id = {});
+
+enum class Averaging : uint8_t { micro, macro, weighted };
+/// The targets are one-hot rows. Without a threshold, the largest output is the positive.
+Statistic f1_score(Averaging average = Averaging::macro, std::optional<double> threshold = {});
+
+struct IouOptions {
+  int64_t num_classes;
+  std::optional<int64_t> ignore_class{};
+  /// Whether each holds class numbers, and not a score for each class.
+  bool sparse_y_true = true;
+  bool sparse_y_pred = true;
+};
+Statistic mean_iou(const IouOptions& options);
+
+Statistic root_mean_squared_error();
+Statistic r2_score();
+
+}  // namespace fulltilt

@@ -1,0 +1,125 @@
+"""What is kept of a Keras model between calls, so that a second call compiles nothing."""
+
+import sys
+import threading
+import weakref
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from fulltilt import _native
+from fulltilt._arguments import count, warn
+from fulltilt._description import Description, Task
+from fulltilt._native import Error
+from fulltilt._step import StepFunction, native_step
+from fulltilt._variables import Variables
+
+# Each trainer holds a copy of the weights on its device.
+_MOST_TRAINERS = 2
+_KEEP_OFF = (
+    "Restart, and before importing Keras set os.environ['JAX_PLATFORMS'] = 'cpu' or, on TensorFlow, call "
+    "tf.config.set_visible_devices([], '{kind}'): Keras then only holds the model, and Fulltilt has the {kind}"
+)
+_SHARE_GPU = (
+    "The framework under Keras may have taken most of the GPU's memory. To share it, restart, and before importing "
+    "Keras set XLA_PYTHON_CLIENT_PREALLOCATE=false for JAX, or TF_FORCE_GPU_ALLOW_GROWTH=true for TensorFlow"
+)
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: str
+    threads: int
+    # 0 for auto.
+    steps_per_execution: int
+    seed: int
+
+    @staticmethod
+    def of(
+        model: Any, device: str, threads: int | None, steps_per_execution: int | Literal["auto"] | None, seed: int
+    ) -> "Hardware":
+        if steps_per_execution is None:
+            # Keras's default of 1 is no choice of the user's.
+            compiled = getattr(model, "steps_per_execution", 1)
+            steps_per_execution = "auto" if compiled == 1 else compiled
+        if not isinstance(device, str):
+            raise TypeError(f"device must be a name such as 'auto', 'cpu', 'gpu' or 'tpu', not {device!r}")
+        steps = 0 if steps_per_execution == "auto" else count("steps_per_execution", steps_per_execution)
+        return Hardware(
+            device, 0 if threads is None else count("threads", threads), steps, count("seed", seed, 0, 2**64 - 1)
+        )
+
+
+class Bridge:
+    def __init__(self, model: Any, description: Description) -> None:
+        self.identity = description.identity
+        self.inputs, self.outputs = description.inputs, description.outputs
+        self.native = description.native_model()
+        description.require_support(self.native)
+        self.variables = Variables(model, self.native)
+        self._trainers: dict[Any, _native.Trainer] = {}
+
+    def trainer(
+        self, hardware: Hardware, train_step: StepFunction | None = None, test_step: StepFunction | None = None
+    ) -> _native.Trainer:
+        key = (hardware, train_step, test_step)
+        trainer = self._trainers.pop(key, None)
+        if trainer is None:
+            if len(self._trainers) == _MOST_TRAINERS:
+                del self._trainers[next(iter(self._trainers))]
+            trainer = self._open(hardware, train_step, test_step)
+        self._trainers[key] = trainer
+        return trainer
+
+    def _open(
+        self, hardware: Hardware, train_step: StepFunction | None, test_step: StepFunction | None
+    ) -> _native.Trainer:
+        # A TPU takes one client, and asking for a second may end the process.
+        if hardware.device in ("auto", "tpu") and self.variables.platform() == "tpu":
+            raise Error(
+                f"the framework under Keras holds the TPU, which cannot be shared. {_KEEP_OFF.format(kind='TPU')}"
+            )
+        options = _native.HardwareOptions()
+        options.device = hardware.device
+        options.threads = hardware.threads
+        options.steps_per_execution = hardware.steps_per_execution
+        # The first may be the working folder, from which no plugin should be loaded.
+        options.package_folders = [folder for folder in sys.path[1:] if isinstance(folder, str)]
+        train, test = (
+            None if step is None else native_step(step, self.inputs, self.outputs) for step in (train_step, test_step)
+        )
+        return _native.Trainer.open(self.native, options, hardware.seed, train, test, warn)
+
+
+_bridges: "weakref.WeakKeyDictionary[Any, Bridge]" = weakref.WeakKeyDictionary()
+_locks: "weakref.WeakKeyDictionary[Any, threading.RLock]" = weakref.WeakKeyDictionary()
+
+
+@contextmanager
+def bridge_to(model: Any, task: Task, steps: Mapping[str, StepFunction | None]) -> Iterator[Bridge]:
+    """Refuses what cannot be run, and hands the engine the model's weights. Other threads wait for their turn."""
+    for name, step in steps.items():
+        if step is not None and not callable(step):
+            raise TypeError(f"{name}_step must be a function of a step and a batch, not {step!r}")
+    with _locks.setdefault(model, threading.RLock()):
+        description = Description(model, task, {name: step is not None for name, step in steps.items()})
+        bridge = _bridges.get(model)
+        if bridge is None or bridge.identity != description.identity or not bridge.variables.are_of(model):
+            # The old one lets go of its device's memory first.
+            bridge = None
+            _bridges.pop(model, None)
+            bridge = _bridges[model] = Bridge(model, description)
+        description.require_support(bridge.native)
+        try:
+            bridge.variables.read_weights()
+            yield bridge
+        except Error as error:
+            is_memory = any(
+                sign in str(error).lower() for sign in ("out of memory", "out_of_memory", "resource_exhausted")
+            )
+            if is_memory and bridge.variables.platform() == "gpu":
+                raise Error(f"{error}\n{_SHARE_GPU}. Or: {_KEEP_OFF.format(kind='GPU')}") from None
+            raise
+        finally:
+            _native.return_borrowed()

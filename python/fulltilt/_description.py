@@ -1,0 +1,248 @@
+"""Describing a Keras model to the engine: its configuration, its code, and what of it cannot be run."""
+
+import json
+import re
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, Literal
+
+from fulltilt import _native
+from fulltilt._structure import Structure
+from fulltilt._traced import traced_schedule, traced_score
+
+Task = Literal["train", "test", "predict"]
+
+_HOW_TO_PORT = """\
+the model overrides {task}_step, which Fulltilt cannot trace. Port it, and pass it as {task}_step={task}_step:
+
+    def {task}_step(step, batch):               # was {task}_step(self, data)
+        outputs = step.forward(batch.x)         # was self(x, training={is_training})
+        loss = step.loss(batch, outputs)        # was self.compute_loss; or compute one with fulltilt.ops
+{update}        step.log_metrics(batch, outputs)        # was self.compute_metrics
+        return {{"loss": loss}}
+"""
+_UPDATE = "        step.apply(fulltilt.grad(loss, step.parameters()))  # was the tape and optimizer.apply\n"
+
+
+def keras_of(model: Any) -> Any:
+    """The Keras that made `model`, which has therefore been imported already."""
+    keras = sys.modules.get("keras")
+    if keras is None or not isinstance(model, keras.Model) or not keras.__version__.startswith("3."):
+        kind = type(model)
+        is_old = any("keras" in base.__module__ and base.__name__ == "Model" for base in kind.__mro__)
+        advice = "; save it as .h5, and load that in Keras 3" if is_old else ""
+        raise TypeError(f"the model must be a Keras 3 model, not a {kind.__module__}.{kind.__name__}{advice}")
+    return keras
+
+
+def is_built_in(thing: Any) -> bool:
+    """For a class, a function or an object."""
+    return (getattr(thing, "__module__", None) or "").startswith("keras.src.")
+
+
+def overrides(thing: Any, method: str) -> bool:
+    owner = next((base for base in type(thing).__mro__ if method in vars(base)), None)
+    return method in vars(thing) or (owner is not None and not is_built_in(owner))
+
+
+def _layers_within(model: Any) -> Iterator[Any]:
+    for layer in model.layers:
+        yield layer
+        if is_built_in(layer) and hasattr(layer, "layers"):
+            yield from _layers_within(layer)
+
+
+@contextmanager
+def _named_only(things: list[Any]) -> Iterator[None]:
+    """Keeps Keras from asking the user's layers and schedules for a configuration, which they may not have."""
+    for thing in things:
+        vars(thing)["get_config"] = partial(dict, name=getattr(thing, "name", ""))
+    try:
+        yield
+    finally:
+        for thing in things:
+            vars(thing).pop("get_config", None)
+
+
+def _mark_identities(model: Any, config: dict[str, Any]) -> None:
+    """Tells a layer that several nested models share from two that are alike."""
+    layers = {layer.name: layer for layer in model.layers}
+    for entry in config["layers"]:
+        entry.pop("compile_config", None)
+        layer = layers.get(entry["config"].get("name"))
+        if layer is not None and entry["class_name"] != "InputLayer":
+            entry["shared_object_id"] = id(layer)
+            if is_built_in(layer) and hasattr(layer, "layers") and "layers" in entry["config"]:
+                _mark_identities(layer, entry["config"])
+
+
+def _plain(value: Any) -> Any:
+    """NumPy's numbers find their way into layers' options."""
+    return value.tolist() if hasattr(value, "tolist") else {"class_name": type(value).__name__}
+
+
+class Description:
+    def __init__(self, model: Any, task: Task, has_step: Mapping[str, bool]) -> None:
+        self._keras = keras_of(model)
+        # Those that matter to this task.
+        self._problems: list[str] = []
+        self._task = task
+        self._scores: list[Callable[[_native.Value, _native.Value], _native.Value]] = []
+        self._schedule: Callable[[_native.Value], _native.Value] | None = None
+        self._undecayed: list[int] = []
+        self._check_methods(model, has_step)
+        root = self._architecture(model)
+        layers = root["config"]["layers"]
+        if root["class_name"] == "Sequential":
+            self.inputs, self.outputs = (Structure([layers[i]["config"]["name"], 0, 0]) for i in (0, -1))
+        else:
+            self.inputs, self.outputs = (Structure(root["config"][key]) for key in ("input_layers", "output_layers"))
+        if model.compiled:
+            root["compile_config"] = self._compile_config(model)
+        self._config = json.dumps(root, default=_plain)
+        # As in Keras, the user's code is traced again once the model has been compiled again.
+        compilation = model._compile_config if self._scores or self._schedule else None
+        self.identity = (self._config, tuple(self._undecayed), compilation)
+
+    def native_model(self) -> _native.Model:
+        try:
+            return _native.Model.from_keras(
+                self._config, self._keras.__version__, self._scores, self._schedule, self._undecayed
+            )
+        except _native.Error as error:
+            raise _native.Error("\n  ".join([str(error), *self._problems])) from None
+
+    def require_support(self, model: _native.Model) -> None:
+        problems = [] if self._task == "predict" else model.unsupported_settings(self._task == "train")
+        if problems or self._problems:
+            raise self._refusal(problems)
+
+    def _refusal(self, problems: list[str]) -> _native.Error:
+        return _native.Error(
+            "\n  ".join(["the model: it uses what Fulltilt does not support:", *problems, *self._problems])
+        )
+
+    def _check_methods(self, model: Any, has_step: Mapping[str, bool]) -> None:
+        for task in (task for task, is_given in has_step.items() if not is_given):
+            if overrides(model, f"{task}_step"):
+                is_training = task == "train"
+                self._problems.append(
+                    _HOW_TO_PORT.format(task=task, is_training=is_training, update=_UPDATE * is_training)
+                )
+            self._problems += [
+                f"the model overrides {method}; pass a {task}_step that does its work"
+                for method in ("compute_loss", "compute_metrics")
+                if overrides(model, method)
+            ]
+        if self._task == "predict" and overrides(model, "predict_step"):
+            self._problems.append("the model overrides predict_step; apply its changes to the inputs or the results")
+
+    def _architecture(self, model: Any) -> dict[str, Any]:
+        keras = self._keras
+        is_sequential = isinstance(model, keras.Sequential)
+        if overrides(model, "call") or not (is_sequential or isinstance(model, keras.Function)):
+            name = type(model).__name__
+            raise self._refusal(
+                [f"the class {name} wires its layers in Python; rebuild it as Sequential or Functional"]
+            )
+        if not is_sequential and not is_built_in(model):
+            model = keras.Model(model.input, model.output, name=model.name)
+        layers = _layers_within(model)
+        with _named_only(
+            [layer for layer in layers if not is_built_in(layer) or isinstance(layer, keras.layers.Lambda)]
+        ):
+            config = model.get_config()
+        _mark_identities(model, config)
+        return {"class_name": "Sequential" if is_sequential else "Functional", "config": config}
+
+    def _compile_config(self, model: Any) -> dict[str, Any]:
+        # Keras has no public record of what `compile` was given, but for one that would serialise the user's code.
+        given = model._compile_config.config
+        config = {key: self._entries(given.get(key), key != "loss") for key in ("loss", "metrics", "weighted_metrics")}
+        config["loss_weights"] = given.get("loss_weights")
+        if model.optimizer is not None:
+            config["optimizer"] = self._optimizer(model)
+        return config
+
+    def _entries(self, given: Any, is_metric: bool) -> Any:
+        if given is None or isinstance(given, str):
+            return given
+        if isinstance(given, Mapping):
+            return {key: self._entries(part, is_metric) for key, part in given.items()}
+        if isinstance(given, list | tuple):
+            return [self._entries(part, is_metric) for part in given]
+        return self._metric(given) if is_metric else self._loss(given)
+
+    def _loss(self, loss: Any) -> Any:
+        if is_built_in(loss) and is_built_in(getattr(loss, "fn", loss)):
+            return self._keras.saving.serialize_keras_object(loss)
+        if not isinstance(loss, self._keras.losses.Loss):
+            return self._traced(loss, "loss", _name_of(loss), as_floats=True, of_one_rank=True)
+        is_wrapper = not overrides(loss, "call") and hasattr(loss, "fn")
+        function = partial(loss.fn, **loss._fn_kwargs) if is_wrapper else loss.call
+        entry = self._traced(function, "loss", loss.name, as_floats=True, of_one_rank=is_wrapper)
+        entry["config"]["reduction"] = loss.reduction
+        return entry
+
+    def _metric(self, metric: Any) -> Any:
+        keras = self._keras
+        if isinstance(metric, keras.losses.Loss):
+            return self._loss(metric)
+        if is_built_in(metric) and is_built_in(getattr(metric, "_fn", None) or metric):
+            return keras.saving.serialize_keras_object(metric)
+        if not isinstance(metric, keras.metrics.Metric):
+            return self._traced(metric, "metric", _name_of(metric))
+        if isinstance(metric, keras.metrics.MeanMetricWrapper) and not (
+            overrides(metric, "update_state") or overrides(metric, "result")
+        ):
+            return self._traced(partial(metric._fn, **metric._fn_kwargs), "metric", metric.name)
+        if self._task != "predict":
+            self._problems.append(
+                f"the metric {type(metric).__name__} keeps its own state; write it as a function of y_true and y_pred"
+            )
+        return None
+
+    def _traced(
+        self, function: Any, role: str, name: str, as_floats: bool = False, of_one_rank: bool = False
+    ) -> dict[str, Any]:
+        self._scores.append(traced_score(function, f"the {role} {name}", as_floats, of_one_rank))
+        return {"class_name": "__traced__", "config": {"index": len(self._scores) - 1, "name": name}}
+
+    def _optimizer(self, model: Any) -> dict[str, Any]:
+        optimizer = model.optimizer
+        entry = {"module": type(optimizer).__module__, "class_name": type(optimizer).__name__, "config": {}}
+        if not is_built_in(optimizer) or hasattr(optimizer, "inner_optimizer") or hasattr(optimizer, "optimizers"):
+            return entry
+        rate = optimizer._learning_rate
+        is_code = not isinstance(rate, self._keras.Variable) and not is_built_in(rate)
+        with _named_only([rate] if is_code and hasattr(rate, "get_config") else []):
+            config = optimizer.get_config()
+        if isinstance(rate, self._keras.Variable):
+            # Its value is no part of the description, so a change to it compiles nothing.
+            config["learning_rate"] = 0.0
+        if is_code:
+            self._schedule = traced_schedule(rate)
+            config["learning_rate"] = {"class_name": "__traced__"}
+        if (
+            is_code
+            and not isinstance(rate, self._keras.optimizers.schedules.LearningRateSchedule)
+            and self._task == "train"
+        ):
+            self._problems.append("the learning rate is a function; make it a LearningRateSchedule")
+        if optimizer.weight_decay and (optimizer.built or self._task == "train"):
+            if not optimizer.built:
+                optimizer.build(model.trainable_variables)
+            trained = {id(variable) for variable in optimizer._trainable_variables}
+            self._undecayed = [
+                i
+                for i, weight in enumerate(model.weights)
+                if id(weight) in trained and not optimizer._use_weight_decay(weight)
+            ]
+        return entry | {"config": config}
+
+
+def _name_of(function: Any) -> str:
+    name = getattr(function, "name", None) or getattr(function, "__name__", type(function).__name__)
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=.)(?=[A-Z][a-z])", "_", re.sub(r"\W", "", name)).lower()

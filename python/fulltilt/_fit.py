@@ -1,0 +1,182 @@
+"""Training a Keras model."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from fulltilt import _native
+from fulltilt._arguments import Verbose, count, live_columns, optional_count, verbosity, warn, write
+from fulltilt._arrays import Array
+from fulltilt._bridge import Hardware, bridge_to
+from fulltilt._callbacks import Callbacks
+from fulltilt._data import Source, is_stream, unpack
+from fulltilt._fit_hooks import FitHooks
+from fulltilt._native import Error
+from fulltilt._step import StepFunction
+
+
+@dataclass(frozen=True)
+class Run:
+    """What one call of `fit` did. It is the `run` of the History that the call returns."""
+
+    device: str
+    steps: int
+    executions: int
+    examples: int
+    step_losses: Array
+    compile_seconds: float
+    # Of the training loop, without compilation and validation.
+    seconds_per_step: float
+    idle_fraction: float
+
+
+def _summary(trainer: _native.Trainer, history: _native.History) -> Run:
+    done = history.progress
+    idle = max(0.0, 1 - done.busy_seconds / done.seconds) if done.steps else 0.0
+    counts = done.steps, done.executions, done.examples
+    return Run(
+        trainer.device()[0],
+        *counts,
+        history.step_losses(),
+        history.compile_seconds,
+        done.seconds / max(done.steps, 1),
+        idle,
+    )
+
+
+def _validation_rule(frequency: int | Collection[int]) -> Callable[[int], bool]:
+    if isinstance(frequency, Collection):
+        epochs = {count("validation_freq", epoch) for epoch in frequency}
+        return lambda epoch: epoch + 1 in epochs
+    period = count("validation_freq", frequency)
+    return lambda epoch: (epoch + 1) % period == 0
+
+
+def _class_weights(given: Mapping[Any, float] | None) -> dict[int, float]:
+    if given is not None and not hasattr(given, "items"):
+        raise TypeError(
+            f"class_weight must be a dictionary from class numbers to weights, not a {type(given).__name__}"
+        )
+    pairs = () if given is None else given.items()
+    return {
+        count("a class in class_weight", int(key) if isinstance(key, str) else key, 0): float(weight)
+        for key, weight in pairs
+    }
+
+
+def fit(
+    model: Any,
+    x: Any = None,
+    y: Any = None,
+    batch_size: int | None = None,
+    epochs: int = 1,
+    verbose: Verbose = "auto",
+    callbacks: Any = None,
+    validation_split: float = 0.0,
+    validation_data: Any = None,
+    shuffle: bool = True,
+    class_weight: Mapping[Any, float] | None = None,
+    sample_weight: Any = None,
+    initial_epoch: int = 0,
+    steps_per_epoch: int | None = None,
+    validation_steps: int | None = None,
+    validation_batch_size: int | None = None,
+    validation_freq: int | Collection[int] = 1,
+    *,
+    train_step: StepFunction | None = None,
+    test_step: StepFunction | None = None,
+    device: str = "auto",
+    threads: int | None = None,
+    steps_per_execution: int | Literal["auto"] | None = None,
+    seed: int = 0,
+) -> Any:
+    """Trains a compiled Keras model as `model.fit` would, and returns a Keras History.
+
+    The weights and the optimizer's state are written back into the model, also if the run fails or is interrupted.
+    The arguments up to `validation_freq` are Keras's.
+
+    Args:
+        train_step: Replaces the default step. It is given a `Step` and a `Batch`, and is traced.
+        test_step: The same for validation.
+        device: "auto" for a TPU, else a GPU, else the CPU; or "tpu", "gpu", "cpu", "reference" or "pjrt:PATH".
+        threads: For the CPU. By default, one for each core.
+        steps_per_execution: By default the model's, of which 1 means "auto". It never changes the weights.
+        seed: For shuffling and dropout.
+    """
+    source = Source(model, x, y, sample_weight, "the data")
+    held_out = None
+    if validation_data is not None:
+        parts = (
+            (validation_data, None, None) if is_stream(validation_data) else unpack(validation_data, "validation_data")
+        )
+        held_out = Source(model, parts[0], parts[1], parts[2], "the validation data")
+    elif validation_split and source.is_stream:
+        raise Error("validation_split needs arrays; for a stream of batches, pass validation_data")
+    if not model.compiled or model.optimizer is None:
+        raise Error("the model must be compiled with an optimizer before it is trained")
+    hardware = Hardware.of(model, device, threads, steps_per_execution, seed)
+    loudness, epochs, first_epoch = (
+        verbosity(verbose),
+        count("epochs", epochs, 0),
+        count("initial_epoch", initial_epoch, 0),
+    )
+    batch_size = optional_count("batch_size", batch_size)
+    validation_batch_size = optional_count("validation_batch_size", validation_batch_size)
+    if held_out is not None and not held_out.is_stream:
+        validation_batch_size = validation_batch_size or batch_size
+    is_used = source.is_stream and held_out is not None and not held_out.is_stream
+
+    options = _native.FitOptions()
+    options.batch_size = None if is_used else source.batch_size(batch_size, "batch_size")
+    options.steps_per_epoch = optional_count("steps_per_epoch", steps_per_epoch)
+    options.shuffle = bool(shuffle)
+    options.class_weight = _class_weights(class_weight)
+    options.validates_after = _validation_rule(validation_freq)
+    validation_steps = optional_count("validation_steps", validation_steps)
+    steps = {"train": train_step} | ({"test": test_step} if held_out or validation_split else {})
+    if shuffle:
+        source.shuffle(hardware.seed + first_epoch)
+    source.build(model)
+
+    with bridge_to(model, "train", steps) as bridge:
+        data = source.dataset(bridge)
+        if held_out is not None:
+            options.validation = held_out.dataset(bridge)
+            validation_batch_size = held_out.batch_size(validation_batch_size, "validation_batch_size")
+        elif validation_split:
+            data, options.validation = data.hold_out_tail(float(validation_split), warn)
+            source.examples = int(source.examples * (1 - validation_split))
+        trainer = bridge.trainer(hardware, train_step, test_step)
+        variables = bridge.variables
+        variables.take_optimizer(model)
+        planned = source.steps(options.steps_per_epoch, options.batch_size)
+        given = Callbacks(
+            model, callbacks, "train", hardware.steps_per_execution, verbose=loudness, epochs=epochs, steps=planned
+        )
+        model.stop_training = False
+        given.all.on_train_begin()
+        # BackupAndRestore leaves its epoch here.
+        first_epoch = getattr(model, "_initial_epoch", None) or first_epoch
+        options.epochs, options.initial_epoch = max(epochs, 1), first_epoch if epochs else 1
+        variables.read_weights()
+        variables.read_optimizer()
+        if (rate := variables.learning_rate()) is not None:
+            trainer.set_learning_rate(rate)
+
+        hooks = FitHooks(model, bridge, given, source)
+        bars = [_native.Callback.progress_bar(write, live_columns(loudness))] if loudness else []
+        options.callbacks = [*bars, *hooks.of_training()]
+        options.validation_options = _native.PassOptions(
+            validation_batch_size, validation_steps, hooks.of_validation(held_out)
+        )
+        if loudness:
+            write("device   {}, {}\n".format(*trainer.device()))
+        try:
+            history = trainer.fit(data, options, warn)
+        finally:
+            variables.write()
+            # Ends an unfinished progress line, and lets go of the user's arrays.
+            del bars, data, options
+        model.history.run = _summary(trainer, history)
+        given.all.on_train_end(hooks.last_logs)
+    return model.history

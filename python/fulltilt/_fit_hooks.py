@@ -1,0 +1,119 @@
+"""The hooks of one call of `fit`. Round any that may look at the model, the variables cross both ways."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
+from typing import Any
+
+from fulltilt import _native
+from fulltilt._bridge import Bridge
+from fulltilt._callbacks import Callbacks, call_each
+from fulltilt._data import Source
+from fulltilt._description import keras_of
+
+
+class FitHooks:
+    def __init__(self, model: Any, bridge: Bridge, callbacks: Callbacks, source: Source) -> None:
+        self._model = model
+        self._bridge = bridge
+        self._callbacks = callbacks
+        self._source = source
+        self._optimizer = model.optimizer, len(model.optimizer.variables)
+        self._rate = bridge.variables.learning_rate()
+        # Valid while the engine's `fit` runs, from the first epoch on.
+        self._training: _native.Training | None = None
+        self._written_at = 0
+        self.last_logs: dict[str, float] = {}
+
+    def of_training(self) -> list[_native.Callback]:
+        epochs = _native.Callback(1)
+        epochs.on_epoch_begin(self._begin_epoch)
+        epochs.on_epoch_end(self._end_epoch)
+        natives = [epochs]
+        for interval, begin, end in self._callbacks.by_interval("train"):
+            natives.append(_native.Callback(interval))
+            if begin:
+                natives[-1].before_step(partial(self._begin_batch, begin))
+            if end:
+                natives[-1].on_step(partial(self._end_batch, end))
+        return natives
+
+    def of_validation(self, source: Source | None) -> list[_native.PassCallback]:
+        def begin(_: _native.Pass) -> None:
+            self._model.stop_evaluating = False
+            with self._visit_for("on_test_begin"):
+                self._callbacks.all.on_test_begin()
+            if source is not None:
+                source.begin_epoch()
+
+        def end(run: _native.Pass) -> None:
+            if source is not None:
+                source.end_epoch()
+            with self._visit_for("on_test_end"):
+                self._callbacks.all.on_test_end(run.logs())
+
+        edges = _native.PassCallback(1)
+        edges.on_begin(begin)
+        edges.on_end(end)
+        return [edges, *self._callbacks.of_pass("test", self._visit, lambda run, _: run.logs())]
+
+    def _begin_epoch(self, training: _native.Training) -> None:
+        self._training = training
+        with self._visit_for("on_epoch_begin"):
+            self._callbacks.all.on_epoch_begin(training.progress().epoch)
+        self._source.begin_epoch()
+
+    def _end_epoch(self, training: _native.Training) -> None:
+        self._source.end_epoch()
+        self._build_metrics()
+        logs = training.logs()
+        del logs["learning_rate"]
+        self.last_logs = dict(sorted(logs.items(), key=lambda item: item[0].startswith("val_")))
+        with self._visit_for("on_epoch_end"):
+            self._callbacks.all.on_epoch_end(training.progress().epoch, self.last_logs)
+
+    def _begin_batch(self, members: list[Any], training: _native.Training) -> None:
+        call_each(members, "on_train_batch_begin", training.progress().steps_in_epoch, {}, self._visit)
+
+    def _end_batch(self, members: list[Any], training: _native.Training) -> None:
+        call_each(members, "on_train_batch_end", training.progress().steps_in_epoch - 1, training.logs(), self._visit)
+
+    def _visit_for(self, hook: str) -> AbstractContextManager[None]:
+        return self._visit() if self._callbacks.looks_at_model(hook) else nullcontext()
+
+    @contextmanager
+    def _visit(self) -> Iterator[None]:
+        assert self._training is not None
+        variables = self._bridge.variables
+        steps = self._training.progress().steps
+        if steps != self._written_at:
+            variables.write()
+            self._written_at = steps
+        try:
+            yield
+        finally:
+            # Even a hook that fails keeps the changes that it made.
+            variables.read_weights()
+            variables.read_optimizer()
+        if (self._model.optimizer, len(self._model.optimizer.variables)) != self._optimizer:
+            raise _native.Error("a callback replaced the optimizer or its schedule; do that between two calls of fit")
+        if (rate := variables.learning_rate()) != self._rate and rate is not None:
+            self._training.set_learning_rate(rate)
+            self._rate = rate
+        if self._model.stop_training:
+            self._training.stop()
+
+    def _build_metrics(self) -> None:
+        """A callback that monitors a metric asks Keras's own object whether it should rise or fall."""
+        metrics = getattr(self._model, "_compile_metrics", None)
+        if (
+            metrics is None
+            or metrics.built
+            or not any(hasattr(each, "monitor") for each in self._callbacks.all.callbacks)
+        ):
+            return
+        outputs = self._model.outputs
+        shapes = self._source.target_shapes
+        is_matched = len(shapes) == len(outputs)
+        targets = [keras_of(self._model).KerasTensor(shape) for shape in shapes] if is_matched else outputs
+        metrics.build(self._bridge.outputs.pack(targets), self._bridge.outputs.pack(outputs))

@@ -1,0 +1,117 @@
+// Arrays and data sets.
+#include <mutex>
+
+#include "bindings.h"
+
+namespace fulltilt::python {
+namespace {
+
+using Arrays = std::vector<NumpyArray>;
+
+nb::dlpack::dtype numpy_type(DType dtype) {
+  switch (dtype) {
+    case DType::boolean: return nb::dtype<bool>();
+    case DType::uint8: return nb::dtype<uint8_t>();
+    case DType::int32: return nb::dtype<int32_t>();
+    case DType::uint32: return nb::dtype<uint32_t>();
+    case DType::float32: break;
+  }
+  return nb::dtype<float>();
+}
+
+TensorType type_of(const NumpyArray& values) {
+  for (const DType dtype : {DType::float32, DType::int32, DType::uint8, DType::uint32, DType::boolean}) {
+    if (numpy_type(dtype) == values.dtype()) return {dtype, {values.shape_ptr(), values.shape_ptr() + values.ndim()}};
+  }
+  throw Error("an array must hold float32, int32, uint32, uint8 or bool");
+}
+
+/// A device's own thread may be the last to let go of an array. It must not wait for the interpreter's lock, whose
+/// holder may be waiting for the device, so it leaves the array here.
+struct Returned {
+  std::mutex mutex;
+  std::vector<std::unique_ptr<NumpyArray>> arrays;
+};
+
+Returned& returned() {
+  static Returned& instance = *new Returned();
+  return instance;
+}
+
+Examples examples_of(const std::vector<Arrays>& roles) {
+  std::array<std::vector<Array>, 3> arrays;
+  for (size_t role = 0; role < arrays.size(); ++role) {
+    for (const NumpyArray& values : roles.at(role)) arrays.at(role).push_back(borrow(values));
+  }
+  return {arrays[0], arrays[1], arrays[2]};
+}
+
+/// Gives the inputs, the targets and the sample weights of the next batch, or None.
+using PythonReader = std::function<nb::object()>;
+
+Dataset stream(const std::function<PythonReader()>& open, const std::string& name, std::optional<int64_t> batches) {
+  const auto open_pass = [open]() -> BatchReader {
+    return [read = open()]() -> std::optional<Examples> {
+      const nb::gil_scoped_acquire lock;
+      return_borrowed();
+      const nb::object batch = read();
+      return batch.is_none() ? std::nullopt : std::optional(examples_of(nb::cast<std::vector<Arrays>>(batch)));
+    };
+  };
+  return Dataset(open_pass, name, batches);
+}
+
+}  // namespace
+
+Array borrow(const NumpyArray& values) {
+  const TensorType type = type_of(values);
+  if (values.size() == 0) return Array(type);
+  const auto give_back = [owner = new NumpyArray(values)](const void* /*data*/) {
+    const std::scoped_lock lock(returned().mutex);
+    returned().arrays.emplace_back(owner);
+  };
+  return Array::borrow(type, std::shared_ptr<const void>(values.data(), give_back));
+}
+
+Array copy_of(const NumpyArray& values) {
+  Array array(type_of(values));
+  std::copy_n(static_cast<const std::byte*>(values.data()), values.nbytes(), array.mutable_bytes().data());
+  return array;
+}
+
+nb::object to_numpy(Array array) {
+  void* const data = array.mutable_bytes().data();
+  const std::vector<size_t> shape(array.shape().begin(), array.shape().end());
+  const nb::dlpack::dtype dtype = numpy_type(array.dtype());
+  const nb::capsule owner(new Array(std::move(array)), [](void* held) noexcept { delete static_cast<Array*>(held); });
+  return nb::ndarray<nb::numpy>(data, shape.size(), shape.data(), owner, nullptr, dtype).cast();
+}
+
+nb::list to_numpy(std::vector<Array> arrays) {
+  nb::list list;
+  for (Array& array : arrays) list.append(to_numpy(std::move(array)));
+  return list;
+}
+
+void return_borrowed() {
+  // Freeing one may run any Python code, so the lock is not held then.
+  std::vector<std::unique_ptr<NumpyArray>> arrays;
+  const std::scoped_lock lock(returned().mutex);
+  arrays.swap(returned().arrays);
+}
+
+void bind_data(nb::module_& module) {
+  module.def("return_borrowed", &return_borrowed);
+  nb::class_<Dataset>(module, "Dataset")
+      .def_static("of_arrays", [](const std::vector<Arrays>& roles,
+                                  const std::string& name) { return Dataset(examples_of(roles), name); })
+      .def_static("of_stream", &stream, nb::arg("open"), nb::arg("name"), nb::arg("batches").none())
+      .def("hold_out_tail",
+           [](const Dataset& data, double fraction, const std::function<void(const std::string&)>& warn) {
+             const WarningScope scope(warn);
+             const Splits splits = hold_out_tail(data, fraction);
+             return std::pair(splits.train.value(), splits.validation.value());
+           });
+}
+
+}  // namespace fulltilt::python

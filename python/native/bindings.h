@@ -1,0 +1,37 @@
+// The parts of the extension, and how arrays cross between NumPy and Fulltilt.
+#pragma once
+
+#include <fulltilt/fulltilt.h>
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/function.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+namespace fulltilt::python {
+
+namespace nb = nanobind;
+
+using NumpyArray = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
+
+/// Reads the values where they lie.
+Array borrow(const NumpyArray& values);
+Array copy_of(const NumpyArray& values);
+/// Takes over the array's memory, unless that is shared.
+nb::object to_numpy(Array array);
+nb::list to_numpy(std::vector<Array> arrays);
+/// Lets go of the NumPy arrays that are no longer borrowed.
+void return_borrowed();
+
+/// Wraps a Python function of a step, its inputs, its targets and its sample weights. Empty for None.
+StepFunction step_function(const nb::object& function);
+
+void bind_data(nb::module_& module);
+void bind_tracing(nb::module_& module);
+void bind_model(nb::module_& module);
+void bind_training(nb::module_& module);
+
+}  // namespace fulltilt::python

@@ -1,0 +1,63 @@
+// A model, and its variables.
+#include "bindings.h"
+
+namespace fulltilt::python {
+namespace {
+
+Model import_model(const std::string& config, const std::string& keras_version, const std::vector<Score>& scores,
+                   const std::optional<std::function<Tensor(const Tensor&)>>& schedule,
+                   const std::vector<size_t>& undecayed) {
+  return model_from_keras(config, keras_version, {scores, schedule.value_or(nullptr), undecayed});
+}
+
+nb::list weights_at(const Model& model, const std::vector<size_t>& positions) {
+  nb::list values;
+  for (const size_t position : positions) values.append(to_numpy(model.weight(model.weights().at(position).name)));
+  return values;
+}
+
+void set_optimizer(const Model& model, int64_t iterations, const std::vector<NumpyArray>& slots) {
+  OptimizerState state{iterations};
+  state.slots.reserve(slots.size());
+  for (const NumpyArray& slot : slots) state.slots.push_back(copy_of(slot));
+  set_optimizer_state(model, state);
+}
+
+}  // namespace
+
+void bind_model(nb::module_& module) {
+  nb::class_<WeightInfo>(module, "WeightInfo")
+      .def_ro("name", &WeightInfo::name)
+      .def_ro("shape", &WeightInfo::shape)
+      .def_ro("trainable", &WeightInfo::trainable);
+  nb::class_<Model>(module, "Model")
+      .def_static("from_keras", &import_model, nb::arg("config"), nb::arg("keras_version"), nb::arg("scores"),
+                  nb::arg("schedule").none(), nb::arg("undecayed"))
+      .def("weights", [](const Model& model) { return model.weights(); })
+      .def("unsupported_settings", &unsupported_settings)
+      .def("outputs_with_loss",
+           [](const Model& model) {
+             std::vector<size_t> outputs;
+             for (const LossTerm& term : model.settings().loss_terms) outputs.push_back(term.output);
+             return outputs;
+           })
+      .def("metric_names",
+           [](const Model& model) {
+             std::vector<std::string> names;
+             for (const Metric& metric : model.settings().metrics) names.push_back(metric.name);
+             return names;
+           })
+      .def("get_weights", &weights_at)
+      .def("set_weight",
+           [](Model& model, size_t position, const NumpyArray& value) {
+             model.set_weight(model.weights().at(position).name, copy_of(value));
+           })
+      .def("get_optimizer",
+           [](const Model& model) {
+             OptimizerState state = optimizer_state(model);
+             return nb::make_tuple(state.iterations, to_numpy(std::move(state.slots)));
+           })
+      .def("set_optimizer", &set_optimizer);
+}
+
+}  // namespace fulltilt::python

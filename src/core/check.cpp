@@ -1,0 +1,23 @@
+#include "core/check.h"
+
+namespace fulltilt {
+namespace {
+
+thread_local std::function<void(const std::string&)> warning_handler;
+
+}  // namespace
+
+WarningScope::WarningScope(std::function<void(const std::string&)> handler)
+    : outer_(std::exchange(warning_handler, std::move(handler))) {}
+
+WarningScope::~WarningScope() { warning_handler = std::move(outer_); }
+
+void report_warning(const std::string& message) {
+  if (warning_handler) {
+    warning_handler(message);
+  } else {
+    fmt::print(stderr, "warning: {}\n", message);
+  }
+}
+
+}  // namespace fulltilt

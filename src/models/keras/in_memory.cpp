@@ -1,0 +1,70 @@
+// A Keras model that is in memory, and its optimizer's variables.
+#include "fulltilt/keras.h"
+
+#include "models/keras/model_reader.h"
+#include "models/keras/optimizer_configs.h"
+#include "models/model_contents.h"
+#include "nn/traced_state.h"
+
+namespace fulltilt {
+namespace {
+
+keras::Variables slots_of(const Model& model) {
+  const std::optional<Optimizer>& optimizer = model.settings().optimizer;
+  if (!optimizer) fail("the model has no optimizer that Fulltilt supports");
+  return keras::slot_variables(*optimizer, model.weights());
+}
+
+}  // namespace
+
+Model model_from_keras(std::string_view config, const std::string& keras_version, const KerasCode& code) {
+  Model model =
+      in_context("the model", [&] { return keras::read_model_config(parse_json(config), keras_version, code); });
+  std::optional<Optimizer>& optimizer = model.contents().settings.optimizer;
+  for (const size_t position : code.exclude_from_weight_decay) {
+    if (position >= model.weights().size()) fail("the model has no weight number {}", position);
+    if (optimizer) optimizer->exclude_from_weight_decay.push_back(model.weights()[position].name);
+  }
+  return model;
+}
+
+std::vector<std::string> unsupported_settings(const Model& model, bool with_optimizer) {
+  const UnsupportedSettings& unsupported = model.contents().unsupported;
+  std::vector<std::string> problems{with_optimizer ? unsupported.optimizer : "", unsupported.loss, unsupported.metrics};
+  std::erase(problems, "");
+  return problems;
+}
+
+OptimizerState optimizer_state(const Model& model) {
+  const keras::Variables slots = slots_of(model);
+  const std::map<std::string, Array>& known = model.contents().optimizer_state;
+  OptimizerState state{known.contains(iterations_name) ? known.at(iterations_name).values<int32_t>()[0] : 0};
+  for (const auto& [name, type] : slots) state.slots.push_back(known.contains(name) ? known.at(name) : Array(type));
+  return state;
+}
+
+void set_optimizer_state(const Model& model, const OptimizerState& state) {
+  const keras::Variables slots = slots_of(model);
+  if (state.iterations < 0 || state.iterations > INT32_MAX)
+    fail("the optimizer cannot be at iteration {}", state.iterations);
+  if (state.slots.size() != slots.size())
+    fail("the optimizer has {} slots, and was given {}", slots.size(), state.slots.size());
+  std::map<std::string, Array> values{{iterations_name, Array::scalar(static_cast<int32_t>(state.iterations))}};
+  for (size_t i = 0; i < slots.size(); ++i) {
+    const auto& [name, type] = slots[i];
+    if (state.slots[i].type() != type)
+      fail("'{}' is {}, and cannot be set to {}", name, to_string(type), to_string(state.slots[i].type()));
+    values.emplace(name, state.slots[i]);
+  }
+  const std::map<std::string, Array>& known = model.contents().optimizer_state;
+  const auto is_known = [&](const auto& entry) {
+    return known.contains(entry.first) && known.at(entry.first) == entry.second;
+  };
+  if (std::ranges::all_of(values, is_known)) return;
+  // Random numbers go on from where they were, unless the optimizer was moved to another iteration.
+  if (known.contains(step_count_name) && is_known(*values.find(iterations_name)))
+    values.emplace(step_count_name, known.at(step_count_name));
+  model.contents().set_optimizer_state(values);
+}
+
+}  // namespace fulltilt

@@ -1,0 +1,242 @@
+#include "models/keras/keras2_configs.h"
+
+#include <algorithm>
+#include <map>
+
+#include "core/names.h"
+#include "models/keras/model_parts.h"
+#include "models/keras/options.h"
+
+namespace fulltilt::keras {
+namespace {
+
+/// TensorFlow's functions that became layers when they were applied to a model's tensors.
+const NameTable<std::string_view> operation_classes{
+    {"__operators__.add", "Add"},  {"math.add", "Add"},           {"nn.bias_add", "Add"},
+    {"math.subtract", "Subtract"}, {"math.multiply", "Multiply"}, {"math.truediv", "TrueDivide"},
+    {"math.divide", "TrueDivide"}, {"math.maximum", "Maximum"},   {"math.minimum", "Minimum"},
+    {"math.pow", "Power"},         {"math.negative", "Negative"}, {"math.abs", "Abs"},
+    {"math.square", "Square"},     {"math.sqrt", "Sqrt"},         {"math.exp", "Exp"},
+    {"math.log", "Log"},           {"math.tanh", "Tanh"},         {"__operators__.getitem", "GetItem"}};
+
+/// Keras 3 takes no '/' in a name.
+std::string plain_name(std::string name) {
+  std::ranges::replace(name, '/', '_');
+  return name;
+}
+
+void rename(Json& object, const std::string& from, const std::string& to) {
+  if (!object.contains(from)) return;
+  object[to] = Json(object[from]);
+  object.erase(from);
+}
+
+bool is_reference(const Json& json) {
+  return json.is_array() && json.size() >= 3 && json[0].is_string() && json[1].is_number_integer() &&
+         json[2].is_number_integer();
+}
+
+/// Calls `visit` for each [layer, call, result] in lists and dictionaries, also among a reference's own arguments.
+template <class Visit>
+void for_each_reference(Json& json, const Visit& visit) {
+  if (is_reference(json)) visit(json);
+  if (!json.is_structured()) return;
+  for (Json& part : json) for_each_reference(part, visit);
+}
+
+Json upgrade_argument(const Json& json) {
+  if (is_reference(json)) {
+    if (json[0] == "_CONSTANT_VALUE") return json[2];
+    return {
+        {"class_name", "__keras_tensor__"},
+        {"config", {{"shape", Json::array()}, {"dtype", "float32"}, {"keras_history", {json[0], json[1], json[2]}}}}};
+  }
+  if (json.is_array() && !json.empty() && json[0] == "_CONSTANT_VALUE") return json.at(2);
+  if (member(json, "class_name") == "__ellipsis__") return {{"class_name", "__ellipsis__"}, {"config", Json::object()}};
+  if (json.contains("start") && json.contains("stop")) return {{"class_name", "__slice__"}, {"config", json}};
+  Json upgraded = json;
+  if (json.is_structured()) {
+    for (Json& part : upgraded) part = upgrade_argument(part);
+  }
+  return upgraded;
+}
+
+/// A node was its first argument, each of whose tensors carried a copy of the named ones.
+Json upgrade_node(const Json& node, bool is_operation) {
+  if (node.contains("args")) return node;
+  const Json* first = &node;
+  while (first->is_structured() && !first->empty() && !(first->is_array() && (*first)[0].is_string()))
+    first = &first->front();
+  Json named = first->is_array() && first->size() > 3 ? upgrade_argument((*first)[3]) : Json::object();
+  Json arguments = Json::array({upgrade_argument(node.is_array() && node.size() == 1 ? node[0] : node)});
+  if (!is_operation) return {{"args", arguments}, {"kwargs", named}};
+  named.erase("name");
+  if (member(named, "data_format") != "NCHW") named.erase("data_format");
+  for (const char* key : {"y", "bias", "slice_spec"}) {
+    if (!named.contains(key)) continue;
+    const bool is_constant = named[key].is_array() && std::string_view(key) != "slice_spec";
+    arguments.push_back(
+        is_constant ? Json{{"class_name", "__numpy__"}, {"config", {{"value", named[key]}, {"dtype", "float32"}}}}
+                    : named[key]);
+    named.erase(key);
+  }
+  return {{"args", arguments}, {"kwargs", named}};
+}
+
+void upgrade_options(const std::string& kind, Json& config) {
+  for (auto option = config.begin(); option != config.end();) {
+    if (option.key().ends_with("_regularizer") && option->is_object()) (*option)["module"] = "keras.regularizers";
+    option = option.key().ends_with("_initializer") ? config.erase(option) : std::next(option);
+  }
+  for (const char* key : {"input_length", "query_shape", "key_shape", "value_shape"}) config.erase(key);
+  if (member(config, "softmax_robust_masking") == false) config.erase("softmax_robust_masking");
+  rename(config, "batch_input_shape", "batch_shape");
+  if (kind != "InputLayer") config.erase("batch_shape");
+  if (kind == "LeakyReLU") rename(config, "alpha", "negative_slope");
+  if (kind == "BatchNormalization" && member(config, "axis").is_array() && config["axis"].size() == 1)
+    config["axis"] = Json(config["axis"][0]);
+  if (kind.starts_with("Depthwise") || kind.starts_with("Separable") || kind.ends_with("Transpose")) {
+    if (member(config, "groups") == 1) config.erase("groups");
+    for (const char* key : {"kernel_regularizer", "kernel_constraint"}) {
+      if (member(config, key).is_null()) config.erase(key);
+    }
+  }
+}
+
+Json upgrade_entry(const Json& saved) {
+  const std::string kind = saved.at("class_name");
+  Json config = saved.at("config");
+  if (kind == "Model" || is_model(saved)) return upgrade_model_config(saved);
+  const std::string name = plain_name(config.value("name", saved.value("name", "")));
+  config["name"] = name;
+  if (kind == "TFOpLambda" || kind == "SlicingOpLambda") {
+    const std::string function = config.at("function");
+    const std::string_view* known = find_named(operation_classes, function);
+    return keras_object("keras.src.ops.numpy", known != nullptr ? std::string(*known) : "tf." + function,
+                        {{"name", name}});
+  }
+  // Keras 3 writes its operations with no module too, but they are not trainable or frozen.
+  const Json& nodes = member(saved, "inbound_nodes");
+  if (!nodes.empty() && nodes.at(0).contains("args") && !config.contains("trainable") &&
+      !kind.starts_with("SpatialDropout")) {
+    return keras_object("keras.ops", kind, config);
+  }
+  upgrade_options(kind, config);
+  return keras_object("keras.layers", kind, config);
+}
+
+/// Keras 2 may count a nested model's calls from 1 anywhere. Keras 3 does so among the outputs, for a Functional one.
+void renumber_calls(Json& config) {
+  std::map<std::string, int64_t> first_calls;
+  const auto note = [&](Json& reference) {
+    reference[0] = plain_name(reference[0]);
+    int64_t& first = first_calls.try_emplace(reference[0], 1).first->second;
+    if (reference[1] == 0) first = 0;
+  };
+  const auto from_zero = [&](Json& reference) {
+    if (reference[1] > 0) reference[1] = reference[1].get<int64_t>() - first_calls.at(reference[0]);
+  };
+  const auto everywhere = [&](const auto& visit) {
+    for (Json& entry : config.at("layers")) for_each_reference(entry["inbound_nodes"], visit);
+    for (const char* key : {"input_layers", "output_layers"}) for_each_reference(config.at(key), visit);
+  };
+  everywhere(note);
+  everywhere(from_zero);
+  for (const Json& entry : config["layers"]) {
+    if (entry.at("class_name") != "Functional" && entry["class_name"] != "Model") continue;
+    for_each_reference(config["output_layers"], [&](Json& reference) {
+      if (reference[0] == plain_name(entry.at("name"))) reference[1] = reference[1].get<int64_t>() + 1;
+    });
+  }
+}
+
+/// Gives each class its module, and drops what Keras 3 has no use for.
+Json upgrade_scores(Json json, std::string_view module) {
+  if (json.contains("class_name")) {
+    Json& config = json.at("config");
+    if (member(config, "reduction") == "auto") config.erase("reduction");
+    if (json["class_name"] != "MeanMetricWrapper" && config.is_object()) config.erase("fn");
+    // The string stands for whichever accuracy suits the shapes.
+    if (member(config, "fn").is_string() && (config["name"] == "accuracy" || config["name"] == "acc"))
+      return config["name"];
+    if (member(config, "fn").is_string()) config["fn"] = keras_object("keras.metrics", "function", config["fn"]);
+    return keras_object(module, json["class_name"].get<std::string>(), config);
+  }
+  if (json.is_structured()) {
+    for (Json& part : json) part = upgrade_scores(part, module);
+  }
+  return json;
+}
+
+}  // namespace
+
+Json upgrade_model_config(const Json& model) {
+  const std::string kind = model.at("class_name") == "Model" ? "Functional" : model["class_name"];
+  if (kind != "Sequential" && kind != "Functional") return model;
+  Json config =
+      model.at("config").is_array() ? Json{{"name", "sequential"}, {"layers", model["config"]}} : model["config"];
+  config["name"] = plain_name(config.value("name", "model"));
+  const auto is_of_keras_3 = [](const Json& entry) {
+    return !member(entry, "inbound_nodes").empty() && entry["inbound_nodes"].at(0).contains("args");
+  };
+  if (kind == "Functional" && std::ranges::none_of(config.at("layers"), is_of_keras_3)) renumber_calls(config);
+
+  Json layers = Json::array();
+  const Json& first = config.at("layers").at(0);
+  const Json& shape = first.at("config").contains("batch_input_shape") ? first["config"]["batch_input_shape"]
+                                                                       : member(config, "build_input_shape");
+  if (kind == "Sequential" && first.at("class_name") != "InputLayer" && !shape.is_null()) {
+    layers.push_back(keras_object(
+        "keras.layers", "InputLayer",
+        {{"name", config["name"].get<std::string>() + "_input"}, {"dtype", "float32"}, {"batch_shape", shape}}));
+  }
+  for (const Json& saved : config["layers"]) {
+    Json entry = upgrade_entry(saved);
+    if (saved.contains("shared_object_id")) entry["shared_object_id"] = saved["shared_object_id"];
+    if (kind == "Functional") {
+      entry["name"] = entry.at("config").at("name");
+      entry["inbound_nodes"] = Json::array();
+      for (const Json& node : member(saved, "inbound_nodes"))
+        entry["inbound_nodes"].push_back(upgrade_node(node, is_from_keras(entry, "ops")));
+    }
+    layers.push_back(entry);
+  }
+  config["layers"] = layers;
+  config.erase("build_input_shape");
+  if (kind == "Functional")
+    return {
+        {"module", "keras.src.models.functional"}, {"class_name", kind}, {"config", config}, {"registered_name", kind}};
+  config.erase("dtype");
+  Json root = keras_object("keras", kind, config);
+  if (layers[0]["config"].contains("batch_shape"))
+    root["build_config"] = {{"input_shape", layers[0]["config"]["batch_shape"]}};
+  return root;
+}
+
+Json with_nested_layers_frozen(Json entry, bool is_frozen) {
+  Json& config = entry.at("config");
+  if (is_frozen && config.contains("trainable")) config["trainable"] = false;
+  if (!is_model(entry)) return entry;
+  for (Json& layer : config.at("layers"))
+    layer = with_nested_layers_frozen(layer, is_frozen || member(config, "trainable") == false);
+  return entry;
+}
+
+Json upgrade_training_config(const Json& training) {
+  Json config{{"loss", upgrade_scores(member(training, "loss"), "keras.losses")},
+              {"loss_weights", member(training, "loss_weights")},
+              {"metrics", upgrade_scores(member(training, "metrics"), "keras.metrics")},
+              {"weighted_metrics", upgrade_scores(member(training, "weighted_metrics"), "keras.metrics")}};
+  if (member(training, "optimizer_config").is_null()) return config;
+  std::string kind = training["optimizer_config"].at("class_name");
+  if (kind.starts_with("Custom>")) kind.erase(0, kind.find('>') + 1);
+  Json options = training["optimizer_config"].at("config");
+  rename(options, "lr", "learning_rate");
+  for (const char* key : {"jit_compile", "is_legacy_optimizer"}) options.erase(key);
+  if (member(options, "decay") == 0) options.erase("decay");
+  if (member(options, "learning_rate").is_object()) options["learning_rate"]["module"] = "keras.optimizers.schedules";
+  config["optimizer"] = keras_object("keras.optimizers", kind, options);
+  return config;
+}
+
+}  // namespace fulltilt::keras

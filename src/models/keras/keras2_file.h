@@ -1,0 +1,10 @@
+// The plain HDF5 model file of Keras 2, which Keras 3 also writes for a name that ends in `.h5`.
+#pragma once
+
+#include "fulltilt/model.h"
+
+namespace fulltilt::keras {
+
+Model read_keras2_file(const std::string& bytes);
+
+}  // namespace fulltilt::keras

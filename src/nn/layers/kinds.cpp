@@ -1,0 +1,105 @@
+#include "nn/layers/kinds.h"
+
+#include <algorithm>
+#include <cctype>
+
+namespace fulltilt {
+
+const NameTable<LayerConfig>& layer_kinds() {
+  static const NameTable<LayerConfig> kinds{
+      {"Activation", Activation::linear},
+      {"Dense", Dense{1}},
+      {"Conv1D", Conv1D{1, 1}},
+      {"Conv2D", Conv2D{1, 1}},
+      {"DepthwiseConv1D", DepthwiseConv1D{1}},
+      {"DepthwiseConv2D", DepthwiseConv2D{1}},
+      {"SeparableConv1D", SeparableConv1D{1, 1}},
+      {"SeparableConv2D", SeparableConv2D{1, 1}},
+      {"Conv1DTranspose", Conv1DTranspose{1, 1}},
+      {"Conv2DTranspose", Conv2DTranspose{1, 1}},
+      {"MaxPooling1D", MaxPooling1D{}},
+      {"MaxPooling2D", MaxPooling2D{}},
+      {"AveragePooling1D", AveragePooling1D{}},
+      {"AveragePooling2D", AveragePooling2D{}},
+      {"GlobalMaxPooling1D", GlobalMaxPooling1D{}},
+      {"GlobalMaxPooling2D", GlobalMaxPooling2D{}},
+      {"GlobalAveragePooling1D", GlobalAveragePooling1D{}},
+      {"GlobalAveragePooling2D", GlobalAveragePooling2D{}},
+      {"UpSampling1D", UpSampling1D{}},
+      {"UpSampling2D", UpSampling2D{}},
+      {"ZeroPadding1D", ZeroPadding1D{}},
+      {"ZeroPadding2D", ZeroPadding2D{}},
+      {"Cropping1D", Cropping1D{}},
+      {"Cropping2D", Cropping2D{}},
+      {"Embedding", Embedding{1, 1}},
+      {"MultiHeadAttention", MultiHeadAttention{1, 1}},
+      {"BatchNormalization", BatchNormalization{}},
+      {"LayerNormalization", LayerNormalization{}},
+      {"GroupNormalization", GroupNormalization{}},
+      {"UnitNormalization", UnitNormalization{}},
+      {"Normalization", Normalization{}},
+      {"Dropout", Dropout{0}},
+      {"SpatialDropout1D", SpatialDropout1D{0}},
+      {"SpatialDropout2D", SpatialDropout2D{0}},
+      {"GaussianNoise", GaussianNoise{0}},
+      {"ReLU", ReLU{}},
+      {"LeakyReLU", LeakyReLU{}},
+      {"PReLU", PReLU{}},
+      {"ELU", ELU{}},
+      {"Softmax", Softmax{}},
+      {"Rescaling", Rescaling{{1}}},
+      {"Flatten", Flatten{}},
+      {"Reshape", Reshape{}},
+      {"Permute", Permute{}},
+      {"RepeatVector", RepeatVector{1}},
+      {"Identity", Identity{}},
+      {"Add", Add{}},
+      {"Subtract", Subtract{}},
+      {"Multiply", Multiply{}},
+      {"Average", Average{}},
+      {"Maximum", Maximum{}},
+      {"Minimum", Minimum{}},
+      {"Concatenate", Concatenate{}},
+      {"Dot", Dot{}},
+      {"Lambda", Lambda{}},
+  };
+  return kinds;
+}
+
+std::string_view class_name(const LayerConfig& config) {
+  const auto kind =
+      std::ranges::find(layer_kinds(), config.index(), [](const auto& entry) { return entry.second.index(); });
+  ensure(kind != layer_kinds().end(), "a kind of layer has no name");
+  return kind->first;
+}
+
+bool is_merge(const LayerConfig& config) {
+  return config.index() >= LayerConfig(Add{}).index() && config.index() <= LayerConfig(Dot{}).index();
+}
+
+std::vector<std::string> regularizer_roles(const LayerConfig& config) {
+  const std::string_view name = class_name(config);
+  if (name.starts_with("Depthwise")) return {"activity", "depthwise", "bias"};
+  if (name.starts_with("Separable")) return {"activity", "depthwise", "pointwise", "bias"};
+  if (name == "Dense" || name.starts_with("Conv")) return {"activity", "kernel", "bias"};
+  // Keras would also penalise the activity of each projection inside.
+  if (name == "MultiHeadAttention") return {"kernel", "bias"};
+  if (name == "Embedding") return {"activity", "embeddings"};
+  if (name == "PReLU") return {"activity", "alpha"};
+  if (std::visit([](const auto& layer) { return requires { layer.center; }; }, config))
+    return {"activity", "gamma", "beta"};
+  return {"activity"};
+}
+
+std::string snake_case(std::string_view class_name) {
+  const auto is_lower = [&](size_t i) { return i < class_name.size() && class_name[i] >= 'a' && class_name[i] <= 'z'; };
+  std::string name;
+  for (size_t i = 0; i < class_name.size(); ++i) {
+    const bool is_upper = class_name[i] >= 'A' && class_name[i] <= 'Z';
+    if (is_upper && i > 0 && (is_lower(i - 1) || is_lower(i + 1))) name += '_';
+    name += static_cast<char>(std::tolower(static_cast<unsigned char>(class_name[i])));
+  }
+  return name;
+}
+
+}  // namespace fulltilt

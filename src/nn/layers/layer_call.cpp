@@ -1,0 +1,93 @@
+#include "nn/layers/layer_call.h"
+
+#include <algorithm>
+
+#include "core/integers.h"
+#include "graph/primitives.h"
+#include "nn/layers/computations.h"
+#include "nn/layers/kinds.h"
+
+namespace fulltilt {
+
+const Tensor& LayerCall::raw_input() const {
+  if (inputs.size() != 1) fail("it takes one input, not {}", inputs.size());
+  return inputs[0].tensor;
+}
+
+Tensor LayerCall::features() const {
+  if (raw_input().rank() < 2) fail("each example must have an axis of features, but is a single number");
+  return input();
+}
+
+Tensor LayerCall::spatial(int64_t rank) const {
+  if (const Shape& shape = raw_input().shape(); std::ssize(shape) != rank + 2) {
+    fail("each example must be [{}, channels], but is {}", rank == 1 ? "steps" : "height, width",
+         to_string(Shape(shape.begin() + (shape.empty() ? 0 : 1), shape.end())));
+  }
+  return input();
+}
+
+int64_t LayerCall::example_axis(int64_t axis) const {
+  const int64_t resolved = resolve_axis(axis, inputs[0].tensor.rank());
+  if (resolved == 0) fail("its axis, {}, is the batch axis", axis);
+  return resolved;
+}
+
+Axes LayerCall::example_axes(Axes axes) const {
+  for (int64_t& axis : axes) axis = example_axis(axis);
+  std::ranges::sort(axes);
+  if (std::ranges::adjacent_find(axes) != axes.end()) fail("it has an axis twice, in {}", to_string(axes));
+  return axes;
+}
+
+Tensor LayerCall::weight(const std::string& weight_name, const Shape& shape, Initializer initializer,
+                         std::string role) const {
+  if (role.empty()) role = weight_name;
+  WeightRequest request{name, name + "/" + weight_name, shape, initializer, layer_options.trainable, {}};
+  if (layer_options.regularizers.contains(role)) request.regularizer = layer_options.regularizers.at(role);
+  return environment.weight(request);
+}
+
+Tensor LayerCall::statistic(const std::string& weight_name, const Shape& shape, Initializer initializer) const {
+  return environment.weight({name, name + "/" + weight_name, shape, initializer, false, {}});
+}
+
+Tensor LayerCall::with_bias(const Tensor& x, bool use_bias) const {
+  return use_bias ? x + weight("bias", {x.extent(-1)}, Initializer::zeros) : x;
+}
+
+Tensor LayerCall::uniform(const Shape& shape, std::optional<int64_t> seed) const {
+  return environment.uniform(seed ? fmt::format("{}/{}", name, *seed) : name, shape);
+}
+
+Masked call_layer(const LayerConfig& layer, const LayerCall& call) {
+  const OriginScope scope({.layer = call.name});
+  const std::string_view kind = class_name(layer);
+  // An operation's errors name it themselves.
+  return in_context(fmt::format("layer '{}'{}", call.name, kind == "Lambda" ? "" : fmt::format(" ({})", kind)), [&] {
+    Masked output = std::visit([&](const auto& config) { return compute(config, call); }, layer);
+    if (call.layer_options.regularizers.contains("activity")) {
+      call.environment.penalize(penalty(call.layer_options.regularizers.at("activity"), output.tensor) /
+                                output.tensor.extent(0));
+    }
+    return output;
+  });
+}
+
+Tensor penalty(const Regularizer& regularizer, const Tensor& x) {
+  Tensor total = scalar(0);
+  if (regularizer.l1 != 0) total = total + (regularizer.l1 * sum(abs(x)));
+  if (regularizer.l2 != 0) total = total + (regularizer.l2 * sum(square(x)));
+  return total;
+}
+
+Tensor spread(const Tensor& mask, const Tensor& x) {
+  if (mask.rank() > x.rank()) fail("a mask of {} does not suit {}", to_string(mask.shape()), to_string(x.shape()));
+  return broadcast_to(reshape(mask, join(mask.shape(), Shape(x.rank() - mask.rank(), 1))), x.shape());
+}
+
+void require_positive(std::string_view option, int64_t value) {
+  if (value < 1 || value > INT32_MAX) fail("{} must be from 1 to 2^31 - 1, not {}", option, value);
+}
+
+}  // namespace fulltilt

@@ -1,0 +1,80 @@
+// One use of a layer in a trace: its inputs, and where it gets its weights and its random numbers from.
+#pragma once
+
+#include "core/check.h"
+#include "fulltilt/layers.h"
+#include "fulltilt/step.h"
+
+namespace fulltilt {
+
+struct WeightRequest {
+  std::string layer;
+  /// The layer's name and the weight's.
+  std::string name;
+  Shape shape;
+  Initializer initializer;
+  bool trainable;
+  std::optional<Regularizer> regularizer;
+};
+
+class Environment {
+ public:
+  virtual ~Environment() = default;
+
+  virtual Tensor weight(const WeightRequest& request) = 0;
+  virtual void update(const std::string& weight, const Tensor& value) = 0;
+  /// Each call with one path gives other values.
+  virtual Tensor uniform(const std::string& path, const Shape& shape) = 0;
+  /// Adds a scalar to the loss.
+  virtual void penalize(const Tensor& penalty) = 0;
+};
+
+/// A mask is bool, has the tensor's leading axes, and is false at padding. It is undefined where nothing is padding.
+struct Masked {
+  Masked(Tensor value = {}, Tensor own_mask = {})  // NOLINT(google-explicit-constructor)
+      : tensor(std::move(value)), mask(std::move(own_mask)) {}
+
+  Tensor tensor;
+  Tensor mask;
+};
+
+/// A layer declares its weights by asking for them, in Keras's order.
+struct LayerCall {
+  const std::string& name;
+  const LayerOptions& layer_options;
+  const CallOptions& options;
+  /// Of any element type.
+  std::vector<Masked> inputs;
+  std::map<std::string, Tensor> named_masks;
+  Mode mode;
+  Environment& environment;
+
+  /// The only input, as it was given and as float32.
+  const Tensor& raw_input() const;
+  Tensor input() const { return cast(raw_input(), DType::float32); }
+  const Tensor& mask() const { return inputs[0].mask; }
+  /// The input, which must have an axis besides the batch's.
+  Tensor features() const;
+  /// The input, which must have `rank` axes between the batch's and the channels'.
+  Tensor spatial(int64_t rank) const;
+  /// Any axis of the first input but the batch's.
+  int64_t example_axis(int64_t axis) const;
+  /// In ascending order.
+  Axes example_axes(Axes axes) const;
+
+  /// A trainable one, unless the layer is frozen. `role` finds its regularizer, and by default is the name.
+  Tensor weight(const std::string& weight_name, const Shape& shape, Initializer initializer,
+                std::string role = {}) const;
+  Tensor statistic(const std::string& weight_name, const Shape& shape, Initializer initializer) const;
+  Tensor with_bias(const Tensor& x, bool use_bias) const;
+  Tensor uniform(const Shape& shape, std::optional<int64_t> seed) const;
+};
+
+Masked call_layer(const LayerConfig& layer, const LayerCall& call);
+
+Tensor penalty(const Regularizer& regularizer, const Tensor& x);
+/// `mask`, with the shape of `x`.
+Tensor spread(const Tensor& mask, const Tensor& x);
+void require_positive(std::string_view option, int64_t value);
+
+}  // namespace fulltilt

@@ -1,0 +1,14 @@
+// Products in Einstein's notation.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "fulltilt/tensor.h"
+
+namespace fulltilt {
+
+/// As in NumPy, for float32, from left to right. No operand may have a letter twice.
+Tensor einsum(std::string subscripts, const std::vector<Tensor>& operands);
+
+}  // namespace fulltilt

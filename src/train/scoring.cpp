@@ -1,0 +1,97 @@
+#include "train/scoring.h"
+
+#include <algorithm>
+
+#include "core/integers.h"
+#include "graph/primitives.h"
+#include "nn/operations/rearranging.h"
+
+namespace fulltilt {
+namespace {
+
+/// One for each of `values`. Undefined if all are 1.
+Tensor weights_for(const Tensor& values, const Tensor& weights) {
+  if (!weights.defined()) return {};
+  Shape shape = weights.shape();
+  if (weights.rank() == values.rank() + 1 && weights.rank() > 1 && shape.back() == 1) shape.pop_back();
+  if (std::ssize(shape) > values.rank() || !std::equal(shape.begin(), shape.end(), values.shape().begin())) {
+    fail("with sample or class weights of {}, it must give a value for each example, but gives {}",
+         to_string(weights.shape()), to_string(values.type()));
+  }
+  return broadcast_in(cast(reshape(weights, shape), DType::float32), values.shape(), axis_range(std::ssize(shape)));
+}
+
+/// A score that has already averaged over the positions leaves the mask nothing to do.
+Tensor mask_for(const Tensor& values, const Tensor& mask) {
+  return mask.defined() && mask.rank() <= values.rank() ? weights_for(values, mask) : Tensor{};
+}
+
+Tensor product(const Tensor& a, const Tensor& b) { return a.defined() && b.defined() ? a * b : a.defined() ? a : b; }
+
+Tensor ratio(const Tensor& a, const Tensor& b) { return where(equal(b, 0), 0, a / where(equal(b, 0), 1, b)); }
+
+}  // namespace
+
+size_t target_for(size_t output, size_t outputs, size_t targets, const std::vector<LossTerm>& terms) {
+  if (targets == 0) fail("the data has no targets to compare the model's outputs with");
+  if (targets == outputs) return output;
+  const auto term = std::ranges::find(terms, output, &LossTerm::output);
+  if (targets != terms.size() || term == terms.end()) {
+    fail("the data has {} target(s), and the model {} output(s); give one for each, or write a step of your own",
+         targets, outputs);
+  }
+  return term - terms.begin();
+}
+
+std::vector<std::string> metric_log_names(const std::vector<Metric>& metrics,
+                                          const std::vector<std::string>& output_names) {
+  std::vector<std::string> names;
+  for (const Metric& metric : metrics) {
+    if (metric.output >= output_names.size())
+      fail("the metric '{}' is for output {}, which the model does not have", metric.name, metric.output);
+    const std::string prefix = output_names.size() > 1 ? output_names[metric.output] + "_" : "";
+    const std::string stem =
+        prefix + (metric.weighted && contains(names, prefix + metric.name) ? "weighted_" : "") + metric.name;
+    std::string name = stem;
+    for (int number = 1; contains(names, name); ++number) name = fmt::format("{}_{}", stem, number);
+    names.push_back(name);
+  }
+  return names;
+}
+
+Comparison compare(const Batch& batch, size_t output, const std::vector<Masked>& outputs,
+                   const std::vector<LossTerm>& terms) {
+  if (output >= outputs.size()) fail("it is for output {}, but there are {}", output, outputs.size());
+  // A step may have replaced the first of each alone.
+  const size_t target =
+      target_for(output, outputs.size(), std::max<size_t>(batch.targets.size(), batch.y.defined() ? 1 : 0), terms);
+  return {target == 0 ? batch.y : batch.targets[target], outputs[output].tensor,
+          target == 0 || target >= batch.sample_weights.size() ? batch.sample_weight : batch.sample_weights[target],
+          outputs[output].mask};
+}
+
+Tensor loss_of(const LossTerm& term, const Comparison& comparison) {
+  const Tensor values = cast(term.score(comparison.targets, comparison.outputs), DType::float32);
+  const Tensor mask = mask_for(values, comparison.mask);
+  const Tensor weights = product(weights_for(values, comparison.weights), mask);
+  const Tensor weighted = product(values, weights);
+  if (term.reduction == Reduction::sum) return sum(weighted);
+  const Tensor counted = term.reduction == Reduction::mean ? mask : weights;
+  return counted.defined() ? ratio(sum(weighted), sum(counted)) : mean(weighted);
+}
+
+Measurement measure(const Metric& metric, const Comparison& comparison) {
+  const Tensor given = metric.weighted ? comparison.weights : Tensor{};
+  const int64_t examples = comparison.outputs.extent(0);
+  if (metric.statistic) {
+    const Tensor counts =
+        metric.statistic->count(comparison.targets, comparison.outputs, given.defined() ? given : full({examples}, 1));
+    return {reshape(cast(counts, DType::float32), {-1}), true};
+  }
+  const Tensor values = cast(metric.score(comparison.targets, comparison.outputs), DType::float32);
+  const Tensor weights = product(weights_for(values, given), mask_for(values, comparison.mask));
+  if (!weights.defined()) return {values, false};
+  return {stack({mean(values * weights), mean(weights)}, 0) * examples, true};
+}
+
+}  // namespace fulltilt

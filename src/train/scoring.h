@@ -1,0 +1,38 @@
+// Comparing a model's outputs with a batch's targets: which goes with which, how they are weighed, and under what
+// names.
+#pragma once
+
+#include "fulltilt/step.h"
+#include "models/model_contents.h"
+
+namespace fulltilt {
+
+/// Which of a batch's `targets` is for an output: there is one for each output, or one for each that has a loss.
+size_t target_for(size_t output, size_t outputs, size_t targets, const std::vector<LossTerm>& terms);
+
+/// What each metric is logged under, by Keras's rules.
+std::vector<std::string> metric_log_names(const std::vector<Metric>& metrics,
+                                          const std::vector<std::string>& output_names);
+
+struct Comparison {
+  Tensor targets;
+  Tensor outputs;
+  /// Either may be undefined.
+  Tensor weights;
+  Tensor mask;
+};
+
+Comparison compare(const Batch& batch, size_t output, const std::vector<Masked>& outputs,
+                   const std::vector<LossTerm>& terms);
+
+/// A scalar, before the term's own weight.
+Tensor loss_of(const LossTerm& term, const Comparison& comparison);
+
+struct Measurement {
+  Tensor value;
+  /// Whether it is counts to be summed over the epoch. Those of a weighted mean are its numerator and denominator.
+  bool is_tally;
+};
+Measurement measure(const Metric& metric, const Comparison& comparison);
+
+}  // namespace fulltilt

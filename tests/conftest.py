@@ -1,0 +1,44 @@
+import os
+
+os.environ.setdefault("KERAS_BACKEND", "jax")
+os.environ["JAX_PLATFORMS"] = "cpu"
+os.environ["TF_CPP_MIN_LOG_LEVEL"] = "2"
+
+import pytest
+from command import DEVICES
+
+
+def pytest_configure():
+    """Keras on JAX would spend minutes optimising programs that run for a moment."""
+    if os.environ["KERAS_BACKEND"] != "jax":
+        return
+    # JAX reads the flags once. They must be gone before the plugin under test does.
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XLA_FLAGS", "--xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false")
+        import jax
+
+        jax.jit(jax.numpy.sin)(1.0)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def oracle_cache(tmp_path_factory):
+    if os.environ["KERAS_BACKEND"] == "jax":
+        import jax
+
+        jax.config.update("jax_compilation_cache_dir", str(tmp_path_factory.mktemp("jax")))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def kernel_cache(tmp_path_factory):
+    os.environ["FULLTILT_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(params=DEVICES, ids=lambda name: name.split(":")[0])
+def device(request):
+    return request.param
