@@ -21,7 +21,7 @@ define build
 endef
 
 .PHONY: build build-accelerator build-tests wheel demo test test-peers test-sanitized test-wheel test-pip-install \
-	test-applications bench bench-steps bench-python lint lint-built format clean
+	test-applications bench bench-steps bench-python lint format clean
 .NOTPARALLEL:
 
 build:
@@ -90,9 +90,7 @@ bench-python: build-tests
 	tools/setup peers
 	$(PYTHON) bench/from_python.py $(BENCH_FLAGS)
 
-lint: build-tests lint-built
-
-lint-built:
+lint: build-tests
 	tools/setup lint
 	$(PYTHON) tools/lint.py
 

@@ -8,6 +8,8 @@ from pathlib import Path
 from types import FrameType
 from typing import Any, Literal
 
+import numpy as np
+
 from fulltilt._native import Error
 
 Verbose = Literal["auto", 0, 1, 2]
@@ -17,6 +19,7 @@ _NOTEBOOK_COLUMNS = 120
 
 
 def count(name: str, value: Any, least: int = 1, most: int = 2**31 - 1) -> int:
+    value = value.item() if isinstance(value, np.generic) else value
     try:
         number = int(value) if isinstance(value, float) and value.is_integer() else operator.index(value)
     except TypeError:
@@ -28,6 +31,11 @@ def count(name: str, value: Any, least: int = 1, most: int = 2**31 - 1) -> int:
 
 def optional_count(name: str, value: Any) -> int | None:
     return None if value is None else count(name, value)
+
+
+def optional_steps(name: str, value: Any) -> int | None:
+    """As in Keras, 0 sets no limit."""
+    return None if value is None else count(name, value, 0) or None
 
 
 def verbosity(verbose: Verbose) -> int:

@@ -1,5 +1,6 @@
 """What is kept of a Keras model between calls, so that a second call compiles nothing."""
 
+import atexit
 import sys
 import threading
 import weakref
@@ -54,21 +55,28 @@ class Hardware:
 class Bridge:
     def __init__(self, model: Any, description: Description) -> None:
         self.identity = description.identity
-        self.inputs, self.outputs = description.inputs, description.outputs
+        self.architecture = description.architecture
+        self.inputs, self.outputs = self.architecture.inputs, self.architecture.outputs
         self.native = description.native_model()
         description.require_support(self.native)
         self.variables = Variables(model, self.native)
-        self._trainers: dict[Any, _native.Trainer] = {}
+        self._trainers: dict[tuple[Hardware, StepFunction | None, StepFunction | None], _native.Trainer] = {}
+        # While `fit` runs: whether the engine may have newer variables than Keras, and whether it reads a stream.
+        self.is_ahead = False
+        self.is_streaming = False
 
-    def trainer(
-        self, hardware: Hardware, train_step: StepFunction | None = None, test_step: StepFunction | None = None
-    ) -> _native.Trainer:
-        key = (hardware, train_step, test_step)
+    def trainer(self, hardware: Hardware, steps: Mapping[str, StepFunction | None]) -> _native.Trainer:
+        """One whose steps are those given, by task. Its others do not matter."""
+        wanted = (hardware, steps.get("train"), steps.get("test"))
+        suitable = (
+            key for key in self._trainers if key == (hardware, steps.get("train", key[1]), steps.get("test", key[2]))
+        )
+        key = next(suitable, wanted)
         trainer = self._trainers.pop(key, None)
         if trainer is None:
             if len(self._trainers) == _MOST_TRAINERS:
                 del self._trainers[next(iter(self._trainers))]
-            trainer = self._open(hardware, train_step, test_step)
+            trainer = self._open(*key)
         self._trainers[key] = trainer
         return trainer
 
@@ -96,20 +104,45 @@ _bridges: "weakref.WeakKeyDictionary[Any, Bridge]" = weakref.WeakKeyDictionary()
 _locks: "weakref.WeakKeyDictionary[Any, threading.RLock]" = weakref.WeakKeyDictionary()
 
 
+@atexit.register
+def _end_calls() -> None:
+    """A daemon thread that came back from the engine after the interpreter has ended would abort the process."""
+    _native.end_calls()
+    for lock in list(_locks.values()):
+        lock.acquire()
+
+
+@contextmanager
+def _turn_at(model: Any) -> Iterator[None]:
+    lock = _locks.setdefault(model, threading.RLock())
+    while not lock.acquire(timeout=0.05):
+        # This thread may be the very one that the stream is waiting for.
+        if getattr(_bridges.get(model), "is_streaming", False):
+            raise Error("another thread is training this model on a stream; from a data loader's thread, use a copy")
+    try:
+        yield
+    finally:
+        lock.release()
+
+
 @contextmanager
 def bridge_to(model: Any, task: Task, steps: Mapping[str, StepFunction | None]) -> Iterator[Bridge]:
     """Refuses what cannot be run, and hands the engine the model's weights. Other threads wait for their turn."""
     for name, step in steps.items():
         if step is not None and not callable(step):
             raise TypeError(f"{name}_step must be a function of a step and a batch, not {step!r}")
-    with _locks.setdefault(model, threading.RLock()):
-        description = Description(model, task, {name: step is not None for name, step in steps.items()})
+    with _turn_at(model):
         bridge = _bridges.get(model)
+        if bridge is not None and bridge.is_ahead:
+            bridge.variables.write()
+        has_step = {name: step is not None for name, step in steps.items()}
+        description = Description(model, task, has_step, None if bridge is None else bridge.architecture)
         if bridge is None or bridge.identity != description.identity or not bridge.variables.are_of(model):
             # The old one lets go of its device's memory first.
             bridge = None
             _bridges.pop(model, None)
             bridge = _bridges[model] = Bridge(model, description)
+        bridge.architecture = description.architecture
         description.require_support(bridge.native)
         try:
             bridge.variables.read_weights()

@@ -13,7 +13,8 @@ from fulltilt import _native
 from fulltilt._arguments import warn
 from fulltilt._arrays import Array, as_array, is_array
 from fulltilt._bridge import Bridge
-from fulltilt._description import keras_of
+from fulltilt._callbacks import Visit
+from fulltilt._keras_objects import keras_of, overrides
 from fulltilt._native import Error
 from fulltilt._structure import Structure
 
@@ -56,7 +57,7 @@ def _read_ahead(dataset: Any, order: Iterable[int]) -> Iterator[Any]:
         while pending:
             yield pending.popleft().result()
     finally:
-        pool.shutdown(cancel_futures=True)
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
 class Source:
@@ -117,13 +118,16 @@ class Source:
         """In an epoch, as callbacks are told."""
         return limit or (self.batches if self.is_stream else -(-self.examples // (batch_size or 32)))
 
-    def begin_epoch(self) -> None:
-        if self._is_py_dataset and hasattr(self._given[0], "on_epoch_begin"):
-            self._given[0].on_epoch_begin()
+    def begin_epoch(self, visit: Visit) -> None:
+        self._notify("on_epoch_begin", visit)
 
-    def end_epoch(self) -> None:
-        if self._is_py_dataset:
-            self._given[0].on_epoch_end()
+    def end_epoch(self, visit: Visit) -> None:
+        self._notify("on_epoch_end", visit)
+
+    def _notify(self, hook: str, visit: Visit) -> None:
+        if self._is_py_dataset and overrides(self._given[0], hook):
+            with visit():
+                getattr(self._given[0], hook)()
 
     def _pass(self) -> Iterator[Any]:
         x = self._given[0]

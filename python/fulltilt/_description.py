@@ -1,15 +1,13 @@
 """Describing a Keras model to the engine: its configuration, its code, and what of it cannot be run."""
 
-import json
 import re
-import sys
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, Literal
 
 from fulltilt import _native
-from fulltilt._structure import Structure
+from fulltilt._architecture import Architecture
+from fulltilt._keras_objects import is_built_in, keras_of, named_only, overrides
 from fulltilt._traced import traced_schedule, traced_score
 
 Task = Literal["train", "test", "predict"]
@@ -26,65 +24,8 @@ the model overrides {task}_step, which Fulltilt cannot trace. Port it, and pass 
 _UPDATE = "        step.apply(fulltilt.grad(loss, step.parameters()))  # was the tape and optimizer.apply\n"
 
 
-def keras_of(model: Any) -> Any:
-    """The Keras that made `model`, which has therefore been imported already."""
-    keras = sys.modules.get("keras")
-    if keras is None or not isinstance(model, keras.Model) or not keras.__version__.startswith("3."):
-        kind = type(model)
-        is_old = any("keras" in base.__module__ and base.__name__ == "Model" for base in kind.__mro__)
-        advice = "; save it as .h5, and load that in Keras 3" if is_old else ""
-        raise TypeError(f"the model must be a Keras 3 model, not a {kind.__module__}.{kind.__name__}{advice}")
-    return keras
-
-
-def is_built_in(thing: Any) -> bool:
-    """For a class, a function or an object."""
-    return (getattr(thing, "__module__", None) or "").startswith("keras.src.")
-
-
-def overrides(thing: Any, method: str) -> bool:
-    owner = next((base for base in type(thing).__mro__ if method in vars(base)), None)
-    return method in vars(thing) or (owner is not None and not is_built_in(owner))
-
-
-def _layers_within(model: Any) -> Iterator[Any]:
-    for layer in model.layers:
-        yield layer
-        if is_built_in(layer) and hasattr(layer, "layers"):
-            yield from _layers_within(layer)
-
-
-@contextmanager
-def _named_only(things: list[Any]) -> Iterator[None]:
-    """Keeps Keras from asking the user's layers and schedules for a configuration, which they may not have."""
-    for thing in things:
-        vars(thing)["get_config"] = partial(dict, name=getattr(thing, "name", ""))
-    try:
-        yield
-    finally:
-        for thing in things:
-            vars(thing).pop("get_config", None)
-
-
-def _mark_identities(model: Any, config: dict[str, Any]) -> None:
-    """Tells a layer that several nested models share from two that are alike."""
-    layers = {layer.name: layer for layer in model.layers}
-    for entry in config["layers"]:
-        entry.pop("compile_config", None)
-        layer = layers.get(entry["config"].get("name"))
-        if layer is not None and entry["class_name"] != "InputLayer":
-            entry["shared_object_id"] = id(layer)
-            if is_built_in(layer) and hasattr(layer, "layers") and "layers" in entry["config"]:
-                _mark_identities(layer, entry["config"])
-
-
-def _plain(value: Any) -> Any:
-    """NumPy's numbers find their way into layers' options."""
-    return value.tolist() if hasattr(value, "tolist") else {"class_name": type(value).__name__}
-
-
 class Description:
-    def __init__(self, model: Any, task: Task, has_step: Mapping[str, bool]) -> None:
+    def __init__(self, model: Any, task: Task, has_step: Mapping[str, bool], known: Architecture | None) -> None:
         self._keras = keras_of(model)
         # Those that matter to this task.
         self._problems: list[str] = []
@@ -93,18 +34,17 @@ class Description:
         self._schedule: Callable[[_native.Value], _native.Value] | None = None
         self._undecayed: list[int] = []
         self._check_methods(model, has_step)
-        root = self._architecture(model)
-        layers = root["config"]["layers"]
-        if root["class_name"] == "Sequential":
-            self.inputs, self.outputs = (Structure([layers[i]["config"]["name"], 0, 0]) for i in (0, -1))
-        else:
-            self.inputs, self.outputs = (Structure(root["config"][key]) for key in ("input_layers", "output_layers"))
-        if model.compiled:
-            root["compile_config"] = self._compile_config(model)
-        self._config = json.dumps(root, default=_plain)
+        if overrides(model, "call") or not isinstance(model, self._keras.Sequential | self._keras.Function):
+            name = type(model).__name__
+            raise self._refusal(
+                [f"the class {name} wires its layers in Python; rebuild it as Sequential or Functional"]
+            )
+        self.architecture = known if known is not None and known.is_of(model) else Architecture(model)
+        self._config = self.architecture.json_with(self._compile_config(model) if model.compiled else None)
         # As in Keras, the user's code is traced again once the model has been compiled again.
         compilation = model._compile_config if self._scores or self._schedule else None
-        self.identity = (self._config, tuple(self._undecayed), compilation)
+        schedule = model.optimizer._learning_rate if self._schedule else None
+        self.identity = (self._config, tuple(self._undecayed), compilation, schedule)
 
     def native_model(self) -> _native.Model:
         try:
@@ -139,29 +79,16 @@ class Description:
         if self._task == "predict" and overrides(model, "predict_step"):
             self._problems.append("the model overrides predict_step; apply its changes to the inputs or the results")
 
-    def _architecture(self, model: Any) -> dict[str, Any]:
-        keras = self._keras
-        is_sequential = isinstance(model, keras.Sequential)
-        if overrides(model, "call") or not (is_sequential or isinstance(model, keras.Function)):
-            name = type(model).__name__
-            raise self._refusal(
-                [f"the class {name} wires its layers in Python; rebuild it as Sequential or Functional"]
-            )
-        if not is_sequential and not is_built_in(model):
-            model = keras.Model(model.input, model.output, name=model.name)
-        layers = _layers_within(model)
-        with _named_only(
-            [layer for layer in layers if not is_built_in(layer) or isinstance(layer, keras.layers.Lambda)]
-        ):
-            config = model.get_config()
-        _mark_identities(model, config)
-        return {"class_name": "Sequential" if is_sequential else "Functional", "config": config}
-
     def _compile_config(self, model: Any) -> dict[str, Any]:
         # Keras has no public record of what `compile` was given, but for one that would serialise the user's code.
         given = model._compile_config.config
         config = {key: self._entries(given.get(key), key != "loss") for key in ("loss", "metrics", "weighted_metrics")}
         config["loss_weights"] = given.get("loss_weights")
+        if self._task != "predict" and any(
+            hasattr(each, "assign") for each in self._keras.tree.flatten(config["loss_weights"])
+        ):
+            self._problems.append("loss_weights holds a variable; use numbers")
+            config["loss_weights"] = None
         if model.optimizer is not None:
             config["optimizer"] = self._optimizer(model)
         return config
@@ -177,7 +104,7 @@ class Description:
 
     def _loss(self, loss: Any) -> Any:
         if is_built_in(loss) and is_built_in(getattr(loss, "fn", loss)):
-            return self._keras.saving.serialize_keras_object(loss)
+            return self._stock(loss)
         if not isinstance(loss, self._keras.losses.Loss):
             return self._traced(loss, "loss", _name_of(loss), as_floats=True, of_one_rank=True)
         is_wrapper = not overrides(loss, "call") and hasattr(loss, "fn")
@@ -191,7 +118,7 @@ class Description:
         if isinstance(metric, keras.losses.Loss):
             return self._loss(metric)
         if is_built_in(metric) and is_built_in(getattr(metric, "_fn", None) or metric):
-            return keras.saving.serialize_keras_object(metric)
+            return self._stock(metric)
         if not isinstance(metric, keras.metrics.Metric):
             return self._traced(metric, "metric", _name_of(metric))
         if isinstance(metric, keras.metrics.MeanMetricWrapper) and not (
@@ -203,6 +130,13 @@ class Description:
                 f"the metric {type(metric).__name__} keeps its own state; write it as a function of y_true and y_pred"
             )
         return None
+
+    def _stock(self, score: Any) -> Any:
+        """Before 3.16, Keras's own entry for a function does not say whose it is."""
+        entry = self._keras.saving.serialize_keras_object(score)
+        if entry["class_name"] == "MeanMetricWrapper":
+            entry["config"]["fn"] = self._stock(score._fn)
+        return entry | {"module": score.__module__}
 
     def _traced(
         self, function: Any, role: str, name: str, as_floats: bool = False, of_one_rank: bool = False
@@ -217,7 +151,7 @@ class Description:
             return entry
         rate = optimizer._learning_rate
         is_code = not isinstance(rate, self._keras.Variable) and not is_built_in(rate)
-        with _named_only([rate] if is_code and hasattr(rate, "get_config") else []):
+        with named_only([rate] if is_code and hasattr(rate, "get_config") else []):
             config = optimizer.get_config()
         if isinstance(rate, self._keras.Variable):
             # Its value is no part of the description, so a change to it compiles nothing.

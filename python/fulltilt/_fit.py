@@ -1,11 +1,12 @@
 """Training a Keras model."""
 
 from collections.abc import Callable, Collection, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from fulltilt import _native
-from fulltilt._arguments import Verbose, count, live_columns, optional_count, verbosity, warn, write
+from fulltilt._arguments import Verbose, count, live_columns, optional_count, optional_steps, verbosity, warn, write
 from fulltilt._arrays import Array
 from fulltilt._bridge import Hardware, bridge_to
 from fulltilt._callbacks import Callbacks
@@ -128,17 +129,18 @@ def fit(
 
     options = _native.FitOptions()
     options.batch_size = None if is_used else source.batch_size(batch_size, "batch_size")
-    options.steps_per_epoch = optional_count("steps_per_epoch", steps_per_epoch)
+    options.steps_per_epoch = optional_steps("steps_per_epoch", steps_per_epoch)
     options.shuffle = bool(shuffle)
     options.class_weight = _class_weights(class_weight)
     options.validates_after = _validation_rule(validation_freq)
-    validation_steps = optional_count("validation_steps", validation_steps)
+    validation_steps = optional_steps("validation_steps", validation_steps)
     steps = {"train": train_step} | ({"test": test_step} if held_out or validation_split else {})
     if shuffle:
         source.shuffle(hardware.seed + first_epoch)
     source.build(model)
 
-    with bridge_to(model, "train", steps) as bridge:
+    with ExitStack() as stack:
+        bridge = stack.enter_context(bridge_to(model, "train", steps))
         data = source.dataset(bridge)
         if held_out is not None:
             options.validation = held_out.dataset(bridge)
@@ -146,19 +148,23 @@ def fit(
         elif validation_split:
             data, options.validation = data.hold_out_tail(float(validation_split), warn)
             source.examples = int(source.examples * (1 - validation_split))
-        trainer = bridge.trainer(hardware, train_step, test_step)
-        variables = bridge.variables
-        variables.take_optimizer(model)
+        trainer = bridge.trainer(hardware, steps)
+        bridge.variables.take_optimizer(model)
         planned = source.steps(options.steps_per_epoch, options.batch_size)
         given = Callbacks(
             model, callbacks, "train", hardware.steps_per_execution, verbose=loudness, epochs=epochs, steps=planned
         )
         model.stop_training = False
         given.all.on_train_begin()
+        if given.looks_at_model("on_train_begin"):
+            # Until now, a callback may change anything.
+            bridge = stack.enter_context(bridge_to(model, "train", steps))
+            trainer = bridge.trainer(hardware, steps)
+            bridge.variables.take_optimizer(model)
+        variables = bridge.variables
         # BackupAndRestore leaves its epoch here.
         first_epoch = getattr(model, "_initial_epoch", None) or first_epoch
         options.epochs, options.initial_epoch = max(epochs, 1), first_epoch if epochs else 1
-        variables.read_weights()
         variables.read_optimizer()
         if (rate := variables.learning_rate()) is not None:
             trainer.set_learning_rate(rate)
@@ -171,9 +177,12 @@ def fit(
         )
         if loudness:
             write("device   {}, {}\n".format(*trainer.device()))
+        bridge.is_ahead = True
+        bridge.is_streaming = source.is_stream or (held_out is not None and held_out.is_stream)
         try:
             history = trainer.fit(data, options, warn)
         finally:
+            bridge.is_ahead = bridge.is_streaming = False
             variables.write()
             # Ends an unfinished progress line, and lets go of the user's arrays.
             del bars, data, options

@@ -9,7 +9,7 @@ from fulltilt import _native
 from fulltilt._bridge import Bridge
 from fulltilt._callbacks import Callbacks, call_each
 from fulltilt._data import Source
-from fulltilt._description import keras_of
+from fulltilt._keras_objects import keras_of
 
 
 class FitHooks:
@@ -18,7 +18,7 @@ class FitHooks:
         self._bridge = bridge
         self._callbacks = callbacks
         self._source = source
-        self._optimizer = model.optimizer, len(model.optimizer.variables)
+        self._optimizer = model.optimizer, model.optimizer._learning_rate
         self._rate = bridge.variables.learning_rate()
         # Valid while the engine's `fit` runs, from the first epoch on.
         self._training: _native.Training | None = None
@@ -44,11 +44,11 @@ class FitHooks:
             with self._visit_for("on_test_begin"):
                 self._callbacks.all.on_test_begin()
             if source is not None:
-                source.begin_epoch()
+                source.begin_epoch(self._visit)
 
         def end(run: _native.Pass) -> None:
             if source is not None:
-                source.end_epoch()
+                source.end_epoch(self._visit)
             with self._visit_for("on_test_end"):
                 self._callbacks.all.on_test_end(run.logs())
 
@@ -59,12 +59,14 @@ class FitHooks:
 
     def _begin_epoch(self, training: _native.Training) -> None:
         self._training = training
+        if self._model.stop_training:
+            training.stop()
         with self._visit_for("on_epoch_begin"):
             self._callbacks.all.on_epoch_begin(training.progress().epoch)
-        self._source.begin_epoch()
+        self._source.begin_epoch(self._visit)
 
     def _end_epoch(self, training: _native.Training) -> None:
-        self._source.end_epoch()
+        self._source.end_epoch(self._visit)
         self._build_metrics()
         logs = training.logs()
         del logs["learning_rate"]
@@ -89,13 +91,16 @@ class FitHooks:
         if steps != self._written_at:
             variables.write()
             self._written_at = steps
+        self._bridge.is_ahead = False
         try:
             yield
         finally:
+            self._bridge.is_ahead = True
             # Even a hook that fails keeps the changes that it made.
             variables.read_weights()
             variables.read_optimizer()
-        if (self._model.optimizer, len(self._model.optimizer.variables)) != self._optimizer:
+        optimizer = self._model.optimizer
+        if optimizer is not self._optimizer[0] or optimizer._learning_rate is not self._optimizer[1]:
             raise _native.Error("a callback replaced the optimizer or its schedule; do that between two calls of fit")
         if (rate := variables.learning_rate()) != self._rate and rate is not None:
             self._training.set_learning_rate(rate)

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any, Literal
 
 from fulltilt import _native
-from fulltilt._arguments import Verbose, live_columns, optional_count, verbosity, warn, write
+from fulltilt._arguments import Verbose, live_columns, optional_count, optional_steps, verbosity, warn, write
 from fulltilt._bridge import Bridge, Hardware, bridge_to
 from fulltilt._callbacks import Callbacks
 from fulltilt._data import Source
@@ -23,7 +23,7 @@ class _Pass:
         self._task = task
         self._source = source
         self._batch_size = source.batch_size(optional_count("batch_size", batch_size), "batch_size")
-        self._steps = optional_count("steps", steps)
+        self._steps = optional_steps("steps", steps)
         self._loudness = verbosity(verbose)
         source.build(model)
 
@@ -42,7 +42,7 @@ class _Pass:
 
         is_test = self._task == "test"
         data = self._source.dataset(bridge, with_targets=is_test)
-        trainer = bridge.trainer(hardware, test_step=test_step)
+        trainer = bridge.trainer(hardware, {"test": test_step} if is_test else {})
         planned = self._source.steps(self._steps, self._batch_size)
         given = Callbacks(
             self._model,
@@ -61,10 +61,10 @@ class _Pass:
         if self._loudness:
             write("device   {}, {}\n".format(*trainer.device()))
             natives.append(_native.PassCallback.progress_bar(write, live_columns(self._loudness)))
-        self._source.begin_epoch()
+        self._source.begin_epoch(visit)
         options = _native.PassOptions(self._batch_size, self._steps, natives)
         result = (trainer.evaluate if is_test else trainer.predict)(data, options, warn)
-        self._source.end_epoch()
+        self._source.end_epoch(visit)
         if given.all.callbacks:
             given.all.on_test_end(result) if is_test else given.all.on_predict_end()
         return result

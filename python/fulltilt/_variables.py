@@ -7,7 +7,8 @@ import numpy as np
 
 from fulltilt import _native
 from fulltilt._arrays import Array
-from fulltilt._description import keras_of
+from fulltilt._frameworks import framework_named
+from fulltilt._keras_objects import keras_of
 from fulltilt._native import Error
 
 
@@ -24,8 +25,8 @@ class Variables:
         self._changing = [i for i, info in enumerate(self._infos) if info.trainable or "/moving_" in info.name]
         self._optimizer: list[Any] = []
         self._rate: Any = None
-        # JAX's arrays never change, so one that has crossed need not be read again.
-        self._is_jax = self._keras.backend.backend() == "jax"
+        self._framework = framework_named(self._keras.backend.backend())
+        # The version of each variable that the engine has too.
         self._crossed: dict[int, Any] = {}
 
     def are_of(self, model: Any) -> bool:
@@ -33,10 +34,7 @@ class Variables:
 
     def platform(self) -> str:
         """Where the framework keeps the weights: "cpu", "gpu" or "tpu"."""
-        if not self._weights:
-            return "cpu"
-        value = self._weights[0].value
-        place = next(iter(value.devices())).platform if self._is_jax else str(getattr(value, "device", "")).lower()
+        place = self._framework.place(self._weights[0]).lower() if self._weights else ""
         return "tpu" if "tpu" in place else "gpu" if "gpu" in place or "cuda" in place else "cpu"
 
     def take_optimizer(self, model: Any) -> None:
@@ -61,44 +59,50 @@ class Variables:
 
     def learning_rate(self) -> float | None:
         """None if it follows a schedule."""
-        return None if self._rate is None else float(np.asarray(self._rate.numpy()))
+        return None if self._rate is None else float(self._framework.read(self._rate))
 
     def read_weights(self) -> None:
         """From Keras to the engine, as the next one."""
         for position, weight in enumerate(self._weights):
             if not self._has_crossed(weight):
-                self._native.set_weight(position, _floats(weight))
+                self._native.set_weight(position, self._floats(weight))
                 self._note(weight)
 
     def read_optimizer(self) -> None:
         if not all(map(self._has_crossed, self._optimizer)):
             iterations, *slots = self._optimizer
-            self._native.set_optimizer(int(iterations.numpy()), [_floats(slot) for slot in slots])
+            self._native.set_optimizer(int(self._framework.read(iterations)), [self._floats(slot) for slot in slots])
             for variable in self._optimizer:
                 self._note(variable)
 
     def write(self) -> None:
-        """From the engine to Keras: all that training changes."""
+        """From the engine to Keras: all that training changes. An interrupt waits, or it would leave a mixed model."""
+        try:
+            self._write()
+        except KeyboardInterrupt:
+            self.write()
+            raise
+
+    def _write(self) -> None:
         variables = [self._weights[i] for i in self._changing] + self._optimizer
         for variable in variables:
             self._crossed.pop(id(variable), None)
         iterations, slots = self._native.get_optimizer()
         values = [*self._native.get_weights(self._changing), np.array(iterations, self._optimizer[0].dtype), *slots]
-        for variable, value in zip(variables, values, strict=True):
-            variable.assign(value)
+        self._framework.write(variables, values)
+        for variable in variables:
             self._note(variable)
 
     def _has_crossed(self, variable: Any) -> bool:
-        return self._is_jax and self._crossed.get(id(variable)) is variable.value
+        version = self._crossed.get(id(variable))
+        return version is not None and version is self._framework.version(variable)
 
     def _note(self, variable: Any) -> None:
-        if self._is_jax:
-            self._crossed[id(variable)] = variable.value
+        self._crossed[id(variable)] = self._framework.version(variable)
+
+    def _floats(self, variable: Any) -> Array:
+        return np.asarray(self._framework.read(variable), np.float32, "C")
 
 
 def _same(these: Sequence[Any], those: Sequence[Any]) -> bool:
     return list(map(id, these)) == list(map(id, those))
-
-
-def _floats(variable: Any) -> Array:
-    return np.asarray(variable.numpy(), np.float32, "C")

@@ -36,9 +36,6 @@ def _native_operation(name: str, parameters: list[str]) -> Callable[..., Any]:
         for parameter in parameters[: len(positional)]:
             if parameter in named:
                 raise TypeError(f"ops.{name} got two values for '{parameter}'")
-        # Elsewhere an axis of None is either the default or an error.
-        if name in ("softmax", "log_softmax", "concatenate") and named.get("axis", (*positional, 0, 0)[1]) is None:
-            raise _native.Error(f"ops.{name}: axis=None is not supported; reshape first")
         return call_op(name, positional, named)
 
     return operation

@@ -1,5 +1,7 @@
 // The trainer and its callbacks. It runs without the interpreter's lock, and takes that only to call back.
+#include <atomic>
 #include <chrono>
+#include <thread>
 
 #include "bindings.h"
 
@@ -7,6 +9,9 @@ namespace fulltilt::python {
 namespace {
 
 using Writer = std::function<void(const std::string&)>;
+
+/// Once the interpreter is ending, the one thread whose calls may go on.
+std::atomic<std::thread::id> exiting_thread;
 
 /// Throws whatever a signal's handler raises. It looks only now and then, as another thread may hold the lock.
 class SignalCheck {
@@ -16,7 +21,9 @@ class SignalCheck {
     if (now - last_ < std::chrono::milliseconds(40)) return;
     last_ = now;
     const nb::gil_scoped_acquire lock;
-    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    const std::thread::id exiting = exiting_thread;
+    if (exiting != std::thread::id() && exiting != std::this_thread::get_id()) PyErr_SetNone(PyExc_SystemExit);
+    if (PyErr_Occurred() != nullptr || PyErr_CheckSignals() != 0) throw nb::python_error();
   }
 
  private:
@@ -135,6 +142,7 @@ void bind_options(nb::module_& module) {
 void bind_training(nb::module_& module) {
   bind_callbacks(module);
   bind_options(module);
+  module.def("end_calls", [] { exiting_thread = std::this_thread::get_id(); });
   nb::class_<History>(module, "History")
       .def_ro("progress", &History::progress)
       .def_ro("compile_seconds", &History::compile_seconds)

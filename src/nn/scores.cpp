@@ -91,10 +91,8 @@ Tensor SparseCategoricalCrossentropy::operator()(const Tensor& targets, const Te
   const Tensor classes = class_numbers(targets, outputs);
   const Tensor logits = logits_of(outputs, Op::Softmax, from_logits);
   const Tensor wanted = smoothed(one_hot(classes, outputs.extent(-1)), label_smoothing, outputs.extent(-1));
-  Tensor values = softmax_cross_entropy(logits.defined() ? logits : log(clipped(outputs)), wanted);
-  if (!ignore_class) return values;
-  const Tensor counts = not_equal(classes, *ignore_class);
-  return where(counts, values * (values.size() / maximum(sum(cast(counts, DType::float32)), 1)), 0);
+  const Tensor values = softmax_cross_entropy(logits.defined() ? logits : log(clipped(outputs)), wanted);
+  return ignore_class ? where(not_equal(classes, *ignore_class), values, 0) : values;
 }
 
 Tensor CategoricalCrossentropy::operator()(const Tensor& targets, const Tensor& outputs) const {

@@ -28,6 +28,13 @@ Tensor mask_for(const Tensor& values, const Tensor& mask) {
 
 Tensor product(const Tensor& a, const Tensor& b) { return a.defined() && b.defined() ? a * b : a.defined() ? a : b; }
 
+/// 1 for each of `values` whose label counts. Undefined if the score ignores none.
+Tensor labelled(const Score& score, const Tensor& targets, const Tensor& values) {
+  const auto* sparse = score.target<SparseCategoricalCrossentropy>();
+  if (sparse == nullptr || !sparse->ignore_class) return {};
+  return cast(not_equal(cast(reshape(targets, values.shape()), DType::int32), *sparse->ignore_class), DType::float32);
+}
+
 Tensor ratio(const Tensor& a, const Tensor& b) { return where(equal(b, 0), 0, a / where(equal(b, 0), 1, b)); }
 
 }  // namespace
@@ -72,7 +79,7 @@ Comparison compare(const Batch& batch, size_t output, const std::vector<Masked>&
 
 Tensor loss_of(const LossTerm& term, const Comparison& comparison) {
   const Tensor values = cast(term.score(comparison.targets, comparison.outputs), DType::float32);
-  const Tensor mask = mask_for(values, comparison.mask);
+  const Tensor mask = product(mask_for(values, comparison.mask), labelled(term.score, comparison.targets, values));
   const Tensor weights = product(weights_for(values, comparison.weights), mask);
   const Tensor weighted = product(values, weights);
   if (term.reduction == Reduction::sum) return sum(weighted);
@@ -89,8 +96,10 @@ Measurement measure(const Metric& metric, const Comparison& comparison) {
     return {reshape(cast(counts, DType::float32), {-1}), true};
   }
   const Tensor values = cast(metric.score(comparison.targets, comparison.outputs), DType::float32);
-  const Tensor weights = product(weights_for(values, given), mask_for(values, comparison.mask));
+  Tensor weights = product(weights_for(values, given), mask_for(values, comparison.mask));
   if (!weights.defined()) return {values, false};
+  // Keras's metric leaves ignored labels out of its count only if it has other weights too.
+  weights = product(weights, labelled(metric.score, comparison.targets, values));
   return {stack({mean(values * weights), mean(weights)}, 0) * examples, true};
 }
 

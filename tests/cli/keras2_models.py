@@ -61,7 +61,8 @@ def frozen_by_its_parent():
 
 def attention():
     ids = keras.Input((5,), dtype="int32")
-    x = layers.Embedding(9, 4, input_length=5)(ids)
+    x = layers.SpatialDropout1D(0.0)(layers.Embedding(9, 4, input_length=5)(ids))
+    x = np.arange(4, dtype="float32") - layers.Add()([x, tf.constant(RNG.normal(size=(1, 5, 4)), "float32")])
     x = layers.LayerNormalization()(x + layers.MultiHeadAttention(2, 3)(x, x, use_causal_mask=True))
     model = keras.Model(ids, layers.Dense(1)(layers.GlobalMaxPooling1D()(layers.Conv1D(3, 2)(x))))
     model.compile(keras.optimizers.SGD(0.05), "mse")
@@ -70,18 +71,33 @@ def attention():
 
 MODELS = [sequential, nested, frozen_by_its_parent, attention]
 
+
+def save_those_that_mean_something_else():
+    ids = keras.Input((5,), dtype="int32")
+    x = layers.Embedding(9, 4, mask_zero=True)(ids)
+    keras.Model(ids, layers.Add(name="sum")([x, layers.Dense(4, "hard_sigmoid", name="gate")(x)])).save("other.h5")
+
+    def dice(y_true, y_pred):
+        return y_true * y_pred
+
+    model = keras.Sequential([keras.Input((5,)), layers.Dense(1)])
+    model.compile("sgd", dice)
+    model.save("dice.h5")
+
+
 if __name__ == "__main__":
+    save_those_that_mean_something_else()
     keras.utils.set_random_seed(0)
     for make in MODELS:
         model, x, y = make()
         model.fit(x, y, 4, verbose=0)
         model.save(f"{make.__name__}.h5")
         np.savez(f"{make.__name__}.npz", x=x, y=y)
-        model = keras.models.load_model(f"{make.__name__}.h5")
         for layer in model.submodules:
             # Keras 2's fused kernel takes an unbiased variance for the moving one, unlike its plain one and Keras 3.
             if isinstance(layer, layers.BatchNormalization):
                 layer.fused = False
+        model.make_train_function(force=True)
         before = model.predict(x, verbose=0)
         figures = model.fit(x, y, 4, verbose=0, shuffle=False).history
         np.savez(f"{make.__name__}-expected.npz", before=before, after=model.predict(x, verbose=0), **figures)

@@ -45,6 +45,14 @@ def test_training_goes_on_as_in_keras_2(name, saved):
     )
 
 
+@pytest.mark.peers
+def test_what_means_something_else_in_keras_3_is_refused(saved):
+    message = error_of(f"evaluate {saved}/other.h5 --data {saved}/attention.npz")
+    assert "'gate' (Dense) has hard_sigmoid" in message
+    assert "'sum' (Add) may meet the mask" in message
+    assert "the loss dice is Python code" in error_of(f"evaluate {saved}/dice.h5 --data {saved}/attention.npz")
+
+
 def save_with_keras_3():
     x = keras.Input((6,))
     inner = keras.Sequential([layers.Dense(4, use_bias=False), layers.BatchNormalization(), layers.Dense(6)])

@@ -171,6 +171,7 @@ def tokens():
         masked(L.Dense(3)),
         masked(L.Dense(3, "tanh"), L.Dropout(0.0), L.LayerNormalization(), L.GlobalAveragePooling1D()),
         masked(L.BatchNormalization(momentum=0.5), L.ReLU(), L.GlobalAveragePooling1D(keepdims=True)),
+        masked(lambda x: ops.cast(x, "float32"), L.GlobalAveragePooling1D()),
         masked(L.Conv1D(2, 3), L.GlobalAveragePooling1D()),
         masked(lambda x: L.MultiHeadAttention(2, 3)(x, x), L.GlobalAveragePooling1D()),
         masked(keras.Sequential([L.Dense(3), L.GlobalAveragePooling1D()])),
@@ -190,6 +191,8 @@ def wirings():
     keyed = keras.Model(pair, L.Add()([pair["a"], keras.Sequential([L.Dense(4), shared])(pair["b"])]))
     return [
         lambda x: shared(shared(x)),
+        after(lambda x: L.Multiply()([np.linspace(0, 1, 28, dtype="float32").reshape(1, 7, 4), x])),
+        lambda x: L.MultiHeadAttention(1, 2)(x, x, attention_mask=np.tri(7, dtype=bool)[None]),
         lambda x: forked(forked(x)[0])[1],
         frozen,
         lambda x: keyed({"a": pooled(x), "b": x}),

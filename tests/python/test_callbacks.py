@@ -152,6 +152,48 @@ def test_a_callback_may_call_fulltilt(device):
     assert scores == history.history["val_loss"]
 
 
+def test_a_data_source_may_look_at_the_model(device):
+    class Mining(keras.utils.PyDataset):
+        num_batches = 2
+
+        def __getitem__(self, index):
+            if self.model is ours:
+                fulltilt.predict(ours, X, verbose=0, device=device)
+            return X, Y
+
+        def on_epoch_end(self):
+            self.seen.append(self.model.get_weights()[-1][0])
+
+    ours, theirs = twins(classifier)
+    own, other = Mining(), Mining()
+    own.model, own.seen, other.model, other.seen = ours, [], theirs, []
+    theirs.fit(other, epochs=3, verbose=0)
+    fulltilt.fit(ours, own, epochs=3, verbose=0, device=device, steps_per_execution=1)
+    expect_same_variables(ours, theirs)
+    expect_close(own.seen, other.seen[-3:])
+
+
+def test_anything_may_change_as_training_begins():
+    class Setter(callbacks.Callback):
+        def on_train_begin(self, logs=None):
+            self.model.optimizer.beta_1 = 0.5
+
+    expect_same_fit(classifier, X, Y, epochs=2, callbacks=lambda: [Setter()])
+    model = classifier()
+    stop = callbacks.LambdaCallback(on_train_begin=lambda _: setattr(model, "stop_training", True))
+    assert fulltilt.fit(model, X, Y, verbose=0, callbacks=[stop]).run.steps == 0
+
+
+def test_a_schedule_that_is_replaced_in_a_run_is_an_error():
+    def schedule():
+        return keras.optimizers.schedules.ExponentialDecay(0.1, 5, 0.5)
+
+    model = classifier(lambda: keras.optimizers.SGD(schedule()))
+    replace = callbacks.LambdaCallback(on_epoch_end=lambda *_: setattr(model.optimizer, "learning_rate", schedule()))
+    with pytest.raises(fulltilt.Error, match="replaced the optimizer or its schedule"):
+        fulltilt.fit(model, X, Y, epochs=2, verbose=0, callbacks=[replace])
+
+
 def test_a_failed_run_is_taken_up_from_its_backup():
     def fail(epoch, _):
         if epoch == 2:

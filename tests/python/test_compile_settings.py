@@ -157,6 +157,20 @@ def test_losses_and_metrics(build, table):
     )
 
 
+@pytest.mark.parametrize(("ignored", "reduction"), [(0, "sum_over_batch_size"), (3, "sum_over_batch_size"), (3, "sum")])
+def test_an_ignored_class_beside_padding(ignored, reduction):
+    def build():
+        model = keras.Sequential(
+            [keras.Input((4,)), layers.Embedding(4, 3, mask_zero=True), layers.Dense(4, "softmax")]
+        )
+        loss = losses.SparseCategoricalCrossentropy(ignore_class=ignored, reduction=reduction)
+        model.compile("sgd", loss, metrics=["accuracy"])
+        return model
+
+    ids = CLASSES[:48].reshape(12, 4)
+    expect_same_fit(build, ids, ids * ids[::-1] % 4, batch_size=6)
+
+
 def test_a_loss_of_the_whole_batch():
     def build():
         model = heads([("sigmoid",)])

@@ -61,7 +61,7 @@ def test_keras_carries_on_from_the_weights_and_the_optimizer(device):
     "options",
     [
         {"sample_weight": WEIGHTS, "validation_split": 0.33},
-        {"class_weight": {0: 0.5, np.int64(2): 3}, "validation_data": (X[:30], Y[:30], WEIGHTS[:30])},
+        {"class_weight": {0: 0.5, np.float32(2): 3, np.True_: 2}, "validation_data": (X[:30], Y[:30], WEIGHTS[:30])},
         {
             "initial_epoch": 2,
             "validation_data": (X, Y),
@@ -240,6 +240,25 @@ def test_a_second_call_compiles_nothing_and_sees_every_change(device):
     fulltilt.fit(ours, x, Y, device=device, **options)
     theirs.fit(x, Y, **options)
     expect_same_variables(ours, theirs)
+
+
+def test_a_change_to_a_layers_option_is_seen():
+    model = classifier()
+    fulltilt.predict(model, X, verbose=0)
+    model.layers[-1].activation = keras.activations.linear
+    expect_close(fulltilt.predict(model, X, verbose=0), model(X))
+
+
+def test_a_weights_own_regularizer_and_constraint_count():
+    def build():
+        model = classifier()
+        model.layers[0].kernel_regularizer = model.layers[1].kernel.regularizer = keras.regularizers.L2(0.1)
+        return model
+
+    ours, _ = expect_same_fit(build, X, Y)
+    ours.layers[0].bias.constraint = keras.constraints.NonNeg()
+    with pytest.raises(fulltilt.Error, match="bias_constraint"):
+        fulltilt.fit(ours, X, Y)
 
 
 def test_no_epochs_change_nothing():

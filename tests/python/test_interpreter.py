@@ -1,8 +1,10 @@
 """Living in someone's notebook: output, threads, interrupts and memory."""
 
 import gc
+import itertools
 import os
 import signal
+import subprocess
 import sys
 import threading
 import time
@@ -72,6 +74,46 @@ def test_threads_take_turns_at_one_model():
     with ThreadPoolExecutor(4) as pool:
         runs = list(pool.map(lambda _: fulltilt.fit(model, X, Y, 1, verbose=0).run, range(8)))
     assert int(model.optimizer.iterations.numpy()) == sum(run.steps for run in runs) == 8 * 70
+
+
+def test_a_loaders_thread_that_calls_back_is_an_error_and_no_deadlock():
+    class Mining(keras.utils.PyDataset):
+        num_batches = 2
+
+        def __getitem__(self, index):
+            return X, fulltilt.predict(model, X, verbose=0).argmax(1)
+
+    model = classifier()
+    with pytest.raises(fulltilt.Error, match="another thread is training"):
+        fulltilt.fit(model, Mining(workers=2), verbose=0)
+
+
+def test_an_interrupt_in_the_write_back_leaves_a_whole_model(monkeypatch):
+    ours, theirs = twins(classifier)
+    fulltilt.fit(theirs, X, Y, verbose=0)
+    assign, calls = keras.Variable.assign, itertools.count()
+
+    def interrupted(variable, value):
+        if next(calls) == 2:
+            raise KeyboardInterrupt
+        return assign(variable, value)
+
+    monkeypatch.setattr(type(ours.weights[0]), "assign", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        fulltilt.fit(ours, X, Y, verbose=0)
+    expect_same_variables(ours, theirs)
+
+
+def test_the_interpreter_may_end_while_a_daemon_trains():
+    code = """if True:
+        import threading, keras, fulltilt, twins
+        began = threading.Event()
+        callbacks = [keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: began.set())]
+        arguments = (twins.classifier(), *twins.labelled(), 1, 10**8, 0, callbacks)
+        threading.Thread(target=fulltilt.fit, args=arguments, daemon=True).start()
+        began.wait()
+    """
+    subprocess.run([sys.executable, "-c", code], env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}, check=True)
 
 
 def peak_memory():

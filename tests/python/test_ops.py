@@ -43,6 +43,7 @@ CASES = [
     ("gelu", X, False),
     ("elu", X, 0.5),
     ("add", INTS, 0.5),
+    ("add", X > 0, Z > 0),
     ("multiply", X > 0, 3),
     ("subtract", 1, INTS),
     ("divide_no_nan", X, INTS.astype("float32")),

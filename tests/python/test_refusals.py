@@ -68,6 +68,23 @@ def test_everything_is_listed_at_once():
     assert not model.optimizer.built
 
 
+@pytest.mark.parametrize(
+    ("make", "loss", "message"),
+    [
+        (lambda: layers.Softmax(axis=None), "mse", "axis=null"),
+        (lambda: lambda x: keras.ops.log_softmax(x, axis=None), "mse", "'axis' must be"),
+        (lambda: layers.Rescaling(np.ones((3, 1))), "mse", "has scale="),
+        (layers.Identity, keras.losses.Dice(axis=-1), "Dice has axis=-1"),
+    ],
+)
+def test_options_that_would_mean_something_else(make, loss, message):
+    x = keras.Input((3, 3))
+    model = keras.Model(x, make()(x))
+    model.compile(loss=loss)
+    with pytest.raises(fulltilt.Error, match=message):
+        fulltilt.evaluate(model, np.ones((2, 3, 3)), np.ones((2, 3, 3)))
+
+
 def test_compile_settings_matter_only_when_used():
     model = classifier(keras.optimizers.Lion, metrics=[Counter()])
     assert fulltilt.predict(model, X, verbose=0).shape == (70, 3)

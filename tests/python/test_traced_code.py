@@ -101,6 +101,8 @@ def test_no_python_runs_in_the_loop():
     model = classifier()
     for _ in range(2):
         run = fulltilt.fit(model, X, Y, 3, 5, 0, train_step=step).run
+        fulltilt.evaluate(model, X, Y, verbose=0, test_step=lambda *_: {"loss": 0.0})
+        fulltilt.predict(model, X, verbose=0)
     assert shapes == [(3, 6), (1, 6)]
     assert run.executions < run.steps / 4
 

@@ -1,11 +1,14 @@
 #include "models/keras/keras2_configs.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <map>
 
 #include "core/names.h"
 #include "models/keras/model_parts.h"
 #include "models/keras/options.h"
+#include "nn/layers/kinds.h"
 
 namespace fulltilt::keras {
 namespace {
@@ -44,14 +47,20 @@ void for_each_reference(Json& json, const Visit& visit) {
   for (Json& part : json) for_each_reference(part, visit);
 }
 
+/// Keras 3 takes no bare list for a tensor.
+Json as_operand(const Json& json) {
+  if (!json.is_array()) return json;
+  return {{"class_name", "__numpy__"}, {"config", {{"value", json}, {"dtype", "float32"}}}};
+}
+
 Json upgrade_argument(const Json& json) {
+  if (json.is_array() && !json.empty() && json[0] == "_CONSTANT_VALUE") return as_operand(json.at(2));
   if (is_reference(json)) {
-    if (json[0] == "_CONSTANT_VALUE") return json[2];
     return {
         {"class_name", "__keras_tensor__"},
         {"config", {{"shape", Json::array()}, {"dtype", "float32"}, {"keras_history", {json[0], json[1], json[2]}}}}};
   }
-  if (json.is_array() && !json.empty() && json[0] == "_CONSTANT_VALUE") return json.at(2);
+
   if (member(json, "class_name") == "__ellipsis__") return {{"class_name", "__ellipsis__"}, {"config", Json::object()}};
   if (json.contains("start") && json.contains("stop")) return {{"class_name", "__slice__"}, {"config", json}};
   Json upgraded = json;
@@ -74,10 +83,7 @@ Json upgrade_node(const Json& node, bool is_operation) {
   if (member(named, "data_format") != "NCHW") named.erase("data_format");
   for (const char* key : {"y", "bias", "slice_spec"}) {
     if (!named.contains(key)) continue;
-    const bool is_constant = named[key].is_array() && std::string_view(key) != "slice_spec";
-    arguments.push_back(
-        is_constant ? Json{{"class_name", "__numpy__"}, {"config", {{"value", named[key]}, {"dtype", "float32"}}}}
-                    : named[key]);
+    arguments.push_back(std::string_view(key) == "slice_spec" ? named[key] : as_operand(named[key]));
     named.erase(key);
   }
   return {{"args", arguments}, {"kwargs", named}};
@@ -92,6 +98,7 @@ void upgrade_options(const std::string& kind, Json& config) {
   if (member(config, "softmax_robust_masking") == false) config.erase("softmax_robust_masking");
   rename(config, "batch_input_shape", "batch_shape");
   if (kind != "InputLayer") config.erase("batch_shape");
+  if (kind.starts_with("SpatialDropout")) config.erase("noise_shape");
   if (kind == "LeakyReLU") rename(config, "alpha", "negative_slope");
   if (kind == "BatchNormalization" && member(config, "axis").is_array() && config["axis"].size() == 1)
     config["axis"] = Json(config["axis"][0]);
@@ -152,6 +159,8 @@ void renumber_calls(Json& config) {
 
 /// Gives each class its module, and drops what Keras 3 has no use for.
 Json upgrade_scores(Json json, std::string_view module) {
+  // A function is saved as its name. Keras 2 has none of this one, which many of its users wrote themselves.
+  if (json == "dice") return keras_object("__main__", "function", json);
   if (json.contains("class_name")) {
     Json& config = json.at("config");
     if (member(config, "reduction") == "auto") config.erase("reduction");
@@ -159,7 +168,8 @@ Json upgrade_scores(Json json, std::string_view module) {
     // The string stands for whichever accuracy suits the shapes.
     if (member(config, "fn").is_string() && (config["name"] == "accuracy" || config["name"] == "acc"))
       return config["name"];
-    if (member(config, "fn").is_string()) config["fn"] = keras_object("keras.metrics", "function", config["fn"]);
+    if (member(config, "fn").is_string())
+      config["fn"] = keras_object(config["fn"] == "dice" ? "__main__" : "keras.metrics", "function", config["fn"]);
     return keras_object(module, json["class_name"].get<std::string>(), config);
   }
   if (json.is_structured()) {
@@ -211,6 +221,29 @@ Json upgrade_model_config(const Json& model) {
   if (layers[0]["config"].contains("batch_shape"))
     root["build_config"] = {{"input_shape", layers[0]["config"]["batch_shape"]}};
   return root;
+}
+
+void require_same_meaning(const Json& model) {
+  Problems problems;
+  bool has_mask = false;
+  std::string merge;
+  const std::function<void(const Json&)> look_at = [&](const Json& entry) {
+    const Json& config = entry.at("config");
+    const std::string kind = entry.at("class_name");
+    const std::string owner = fmt::format("layer '{}' ({})", config.value("name", ""), kind);
+    if (member(config, "activation") == "hard_sigmoid")
+      problems.push_back(owner + " has hard_sigmoid, which has another slope");
+    has_mask = has_mask || member(config, "mask_zero") == true;
+    const LayerConfig* layer = is_from_keras(entry, "layers") ? find_named(layer_kinds(), kind) : nullptr;
+    if (layer != nullptr && (is_merge(*layer) || kind == "MultiHeadAttention")) merge = owner;
+    for (const Json& part : member(config, "layers")) look_at(part);
+  };
+  look_at(model);
+  if (has_mask && !merge.empty())
+    problems.push_back(merge + " may meet the mask of an embedding, for which it has other rules");
+  if (!problems.empty())
+    fail("it uses what means something else in Keras 3, whose rules Fulltilt follows:\n  {}",
+         fmt::join(problems, "\n  "));
 }
 
 Json with_nested_layers_frozen(Json entry, bool is_frozen) {

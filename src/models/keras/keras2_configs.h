@@ -6,6 +6,8 @@
 namespace fulltilt::keras {
 
 Json upgrade_model_config(const Json& model);
+/// Throws if an upgraded configuration would compute something else than it did in Keras 2.
+void require_same_meaning(const Json& model);
 /// In Keras 2, a frozen model freezes its layers, whatever their own marks say.
 Json with_nested_layers_frozen(Json entry, bool is_frozen = false);
 /// Gives a `compile_config`.

@@ -100,9 +100,11 @@ Model read_keras2_file(const std::string& bytes) {
   const Json training = attribute_of(file, "training_config");
   const std::vector<std::string> versions = file.texts("/", "keras_version");
   // Keras 2, like 3.16, records a node's `training` argument only if it was given one.
-  const std::string version = !versions.empty() && versions[0].starts_with("3.") ? versions[0] : "3.16.0";
+  const bool is_of_keras_3 = !versions.empty() && versions[0].starts_with("3.");
+  const std::string version = is_of_keras_3 ? versions[0] : "3.16.0";
   return reading_json([&] {
     const Json as_marked = upgrade_model_config(saved);
+    if (!is_of_keras_3 && is_model(as_marked)) require_same_meaning(as_marked);
     Json root = with_nested_layers_frozen(as_marked);
     const bool is_as_marked = root == as_marked;
     if (!training.is_null()) root["compile_config"] = upgrade_training_config(training);

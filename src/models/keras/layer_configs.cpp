@@ -101,6 +101,12 @@ Json write(const std::optional<T>& value) {
 }
 Json write(const std::optional<Shape>& shape) { return shape ? write_shape(*shape) : Json(); }
 
+bool is_along_last_axis(const Json& values) {
+  if (values.is_object()) return is_along_last_axis(member(member(values, "config"), "value"));
+  if (!values.is_array() || values.empty() || !values[0].is_array()) return true;
+  return values.size() == 1 && is_along_last_axis(values[0]);
+}
+
 std::map<std::string, Regularizer> read_regularizers(const LayerConfig& layer, Options& options) {
   std::map<std::string, Regularizer> regularizers;
   for (const std::string& role : regularizer_roles(layer)) {
@@ -152,6 +158,10 @@ std::optional<Layer> read_layer(const Json& entry, const std::string& name, Prob
   };
   LayerConfig layer = *prototype;
   std::visit([&](auto& own) { for_each_field(own, read_field); }, layer);
+  if (config.contains("axis") && config["axis"].is_null()) options.refuse("axis");
+  for (const char* key : {"scale", "offset"}) {
+    if (kind == "Rescaling" && !is_along_last_axis(member(config, key))) options.refuse(key);
+  }
   const LayerOptions own{name, config.value("trainable", true), read_regularizers(layer, options)};
   check_common_options(config, options);
   return Layer(layer, own);

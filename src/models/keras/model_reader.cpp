@@ -41,6 +41,12 @@ std::vector<History> histories_in(const Json& json, bool are_bare = false) {
   return found;
 }
 
+/// Whether `json` is one argument whose values the configuration holds.
+bool is_constant(const Json& json) {
+  if (json.is_array()) return !json.empty() && !json[0].is_object() && is_constant(json[0]);
+  return json.is_object() ? json.contains("class_name") && !is_tensor(json) : !json.is_null();
+}
+
 /// A node's arguments by name.
 Json arguments_of(const Part& part, const Json& node) {
   if (node.is_array())
@@ -70,9 +76,7 @@ void check_calls(const Part& model, std::set<const Part*>& seen, Problems& probl
       Options options(arguments, fmt::format("a call of layer '{}'", part->name), problems);
       for (const char* key : input_keys) options.take(key);
       for (const char* key : {"training", "use_causal_mask", "return_attention_scores"}) options.take(key);
-      for (const char* key : mask_keys) {
-        if (const Json& mask = options.take(key); mask.is_object() && !is_tensor(mask)) options.refuse(key);
-      }
+      for (const char* key : mask_keys) options.take(key);
       options.refuse_the_rest();
     }
   }
@@ -173,6 +177,19 @@ class Wiring {
     return symbols_at(outputs, known);
   }
 
+  /// The tensors and the constants in lists and dictionaries. A constant is a layer that ignores its input, `anchor`.
+  Symbols operands_in(const Json& json, const Part& part, const Known& known, const Symbol& anchor) {
+    if (is_tensor(json)) return symbols_at(histories_in(json), known);
+    if (is_constant(json)) {
+      const Lambda value = read_operation({{"class_name", "convert_to_tensor"}, {"config", Json::object()}},
+                                          {{"args", Json::array({json})}, {"kwargs", Json::object()}}, 0);
+      return {Layer(value, {fmt::format("{}:{}", part.name, ++operation_counts_[&part])})(anchor)};
+    }
+    Symbols operands;
+    for (const Json& item : json) operands = join(operands, operands_in(item, part, known, anchor));
+    return operands;
+  }
+
   Results apply_node(const Part& part, const Json& node, const Known& known, std::optional<bool> training) {
     if (!part.layer && part.members.empty()) {
       return on_demand([this, &part, &node, inputs = symbols_at(histories_in(node), known)](size_t result) {
@@ -185,12 +202,18 @@ class Wiring {
     CallOptions options{training};
     if (honours_training_ && member(arguments, "training").is_boolean())
       options.training = arguments["training"].get<bool>();
+    const Symbols tensors = symbols_at(histories_in(node), known);
+    if (tensors.empty()) fail("a call of its layer '{}' has no input", part.name);
+    const auto operands = [&](const std::string& key) {
+      return operands_in(member(arguments, key), part, known, tensors[0]);
+    };
     Symbols inputs;
-    for (const char* key : input_keys) inputs = join(inputs, symbols_at(histories_in(member(arguments, key)), known));
-    // A list of masks is what Keras noted of the inputs' own, which reach the layer anyway.
+    for (const char* key : input_keys) inputs = join(inputs, operands(key));
+    // A list or a dictionary of masks is what Keras noted of the inputs' own, which reach the layer anyway.
     for (const std::string key : mask_keys) {
-      if (is_tensor(member(arguments, key)))
-        options.masks.emplace(key == "query_mask" ? "mask" : key, symbols_at(histories_in(arguments[key]), known)[0]);
+      const Json& mask = member(arguments, key);
+      if (is_tensor(mask) || is_constant(mask))
+        options.masks.emplace(key == "query_mask" ? "mask" : key, operands(key)[0]);
     }
     if (!part.layer) {
       if (!options.masks.empty() && inputs.size() == 1) inputs = {call(Identity{}, inputs, options)};

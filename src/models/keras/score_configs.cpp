@@ -55,16 +55,21 @@ class ScoreEntry {
         role_(role),
         problems_(problems) {
     options.take("dtype");
-    options.expect("axis", -1);
+    options.expect("axis", name == "Dice" ? Json() : Json(-1));
   }
 
   bool is_traced(const KerasCode& code) const {
     return name == "__traced__" && entry_.at("config").at("index") < code.scores.size();
   }
 
-  /// False, with a problem, for a user's own. Older versions of Keras file their functions under "builtins".
+  /// False, with a problem, for a user's own.
   bool is_built_in() const {
-    if (entry_.is_string() || is_from_keras(entry_, "") || member(entry_, "module") == "builtins") return true;
+    if (entry_.is_string() || is_from_keras(entry_, "")) return true;
+    // Before 3.16, Keras files every function under "builtins", its own and the user's alike.
+    if (member(entry_, "module") == "builtins" && find_named(metric_names(), name) != nullptr) {
+      warn("the file does not say whose function the {} '{}' is; taking it for Keras's own", role_, name);
+      return true;
+    }
     problems_.push_back(fmt::format("the {} {} is Python code, which a model file never runs", role_, name));
     return false;
   }
@@ -182,9 +187,7 @@ LossTerm read_loss(const Json& entry, const KerasCode& code, Problems& problems)
   if (member(entry, "config").contains("reduction")) {
     const Json& given = loss.options.take("reduction");
     const Reduction* reduction = given.is_string() ? find_named(reduction_names, given.get<std::string>()) : nullptr;
-    const auto* sparse = term.score.target<SparseCategoricalCrossentropy>();
-    if (reduction == nullptr || (*reduction != Reduction::mean && sparse != nullptr && sparse->ignore_class))
-      loss.options.refuse("reduction");
+    if (reduction == nullptr) loss.options.refuse("reduction");
     if (reduction != nullptr) term.reduction = *reduction;
   }
   loss.finish(static_cast<bool>(term.score));

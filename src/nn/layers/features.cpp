@@ -58,7 +58,9 @@ Masked compute(const Lambda& layer, const LayerCall& call) {
   if (!layer.function) fail("it has no function");
   std::vector<Tensor> inputs(call.inputs.size());
   std::ranges::transform(call.inputs, inputs.begin(), &Masked::tensor);
-  return layer.function(inputs);
+  const Tensor output = layer.function(inputs);
+  // In Keras a mask belongs to the tensor, and so survives whatever hands that on as it is.
+  return {output, same(output, inputs[0]) ? call.mask() : Tensor{}};
 }
 
 }  // namespace fulltilt

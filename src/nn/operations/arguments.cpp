@@ -121,6 +121,7 @@ const Table& table() {
 Arguments::Arguments(const KerasOp& op, const List& positional, std::map<std::string, Argument> named) : op_(op) {
   auto next = positional.begin();
   for (const std::string& parameter : op.parameters) {
+    given_.push_back(named.contains(parameter) || next != positional.end());
     if (auto given = named.extract(parameter)) {
       values_.push_back(std::move(given.mapped()));
     } else if (parameter.starts_with('*')) {
@@ -186,6 +187,10 @@ std::vector<int64_t> Arguments::integers(size_t i) const {
   if (!append_integers(values_[i], given)) refuse(i, "one or more whole numbers");
   return given;
 }
+
+Axes Arguments::named_axes(size_t i, int64_t otherwise) const { return given_[i] ? integers(i) : Axes{otherwise}; }
+
+int64_t Arguments::named_axis(size_t i, int64_t otherwise) const { return given_[i] ? integer(i) : otherwise; }
 
 Axes Arguments::axes(size_t i, const Tensor& x) const {
   Axes axes = has(i) ? integers(i) : axis_range(x.rank());

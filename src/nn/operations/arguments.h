@@ -33,6 +33,9 @@ class Arguments {
   DType dtype(size_t i, std::optional<DType> otherwise = {}) const;
   /// From one number, or lists of them.
   std::vector<int64_t> integers(size_t i) const;
+  /// For an operation that takes None for all axes, which is not supported, and has another default.
+  Axes named_axes(size_t i, int64_t otherwise) const;
+  int64_t named_axis(size_t i, int64_t otherwise) const;
   /// Every axis of `x`, if none is given.
   Axes axes(size_t i, const Tensor& x) const;
 
@@ -41,6 +44,7 @@ class Arguments {
 
   const KerasOp& op_;
   std::vector<Argument> values_;
+  std::vector<bool> given_;
 };
 
 struct Operation {

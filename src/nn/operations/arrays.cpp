@@ -197,7 +197,7 @@ std::vector<Operation> array_operations() {
       {"moveaxis: x source destination", [](A a) { return move_axis(a.tensor(), a.integer(1), a.integer(2)); }},
       {"flip: x axis", [](A a) { return flip(a.tensor(), a.axes(1, a.tensor())); }},
       {"roll: x shift axis", rolled},
-      {"concatenate: xs axis", [](A a) { return concatenate(a.tensors(0), a.integer(1, 0)); }},
+      {"concatenate: xs axis", [](A a) { return concatenate(a.tensors(0), a.named_axis(1, 0)); }},
       {"stack: x axis", [](A a) { return stack(a.tensors(0), a.integer(1, 0)); }},
       {"split: x indices_or_sections axis", split},
       {"tile: x repeats", tiled},

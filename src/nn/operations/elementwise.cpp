@@ -15,11 +15,13 @@ Operation of_floats(std::string_view signature, Tensor (*function)(const Tensor&
   return {signature, [function](A a) { return function(a.floats()); }};
 }
 
+Tensor of_numbers(A a, Binary function, DType least) {
+  const std::vector<Tensor> pair = a.promoted({0, 1}, least);
+  return function(pair[0], pair[1]);
+}
+
 Operation of_pair(std::string_view signature, Binary function, DType least = DType::int32) {
-  return {signature, [function, least](A a) {
-            const std::vector<Tensor> pair = a.promoted({0, 1}, least);
-            return function(pair[0], pair[1]);
-          }};
+  return {signature, [function, least](A a) { return of_numbers(a, function, least); }};
 }
 
 Operation of_truths(std::string_view signature, Binary function) {
@@ -126,7 +128,12 @@ std::vector<Operation> elementwise_operations() {
       activation("softplus: x", Activation::softplus),
       activation("softsign: x", Activation::softsign),
 
-      of_pair("add: x1 x2", operator+),
+      {"add: x1 x2",
+       [](A a) {
+         const std::vector<Tensor> pair = a.promoted({0, 1});
+         if (pair[0].dtype() == DType::boolean) return pair[0] | pair[1];
+         return of_numbers(a, operator+, DType::int32);
+       }},
       of_pair("subtract: x1 x2", operator-),
       of_pair("multiply: x1 x2", operator*),
       of_pair("divide true_divide: x1 x2", operator/, DType::float32),

@@ -78,7 +78,7 @@ Tensor norm_of(A a) {
 }
 
 Tensor normalized(A a) {
-  const Axes axes = a.has(1) ? a.integers(1) : Axes{-1};
+  const Axes axes = a.named_axes(1, -1);
   if (a.number(2, 2) == 2) return unit_length(a.floats(), axes, a.number(3, 1e-7));
   return a.floats() / maximum(norm(a.floats(), a.number(2), axes, true), a.number(3, 1e-7));
 }
@@ -167,8 +167,8 @@ std::vector<Operation> reducing_operations() {
        }},
       {"einsum: subscripts *operands", einstein_sum},
 
-      {"softmax: x axis", [](A a) { return softmax(a.floats(), a.integer(1, -1)); }},
-      {"log_softmax: x axis", [](A a) { return log_softmax(a.floats(), a.integer(1, -1)); }},
+      {"softmax: x axis", [](A a) { return softmax(a.floats(), a.named_axis(1, -1)); }},
+      {"log_softmax: x axis", [](A a) { return log_softmax(a.floats(), a.named_axis(1, -1)); }},
       {"binary_crossentropy: target output from_logits",
        [](A a) { return binary_crossentropy(a.floats(0), a.floats(1), a.flag(2)); }},
       {"categorical_crossentropy: target output from_logits axis",

@@ -1,0 +1,77 @@
+"""The configuration of a Keras model's layers, which takes long enough to make that it is kept."""
+
+import operator
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from fulltilt._keras_objects import is_built_in, json_of, keras_of, named_only
+from fulltilt._structure import Structure
+
+
+def _layers_within(model: Any) -> Iterator[Any]:
+    for layer in model.layers:
+        yield layer
+        if is_built_in(layer) and hasattr(layer, "layers"):
+            yield from _layers_within(layer)
+
+
+def _follow_weights(layer: Any, config: dict[str, Any]) -> None:
+    """Once a layer is built, Keras goes by each weight's own regularizer and constraint, and not by the layer's."""
+    for weight in layer.weights:
+        role = "depthwise" if type(layer).__name__.startswith("Depthwise") and weight.name == "kernel" else weight.name
+        for kind in ("regularizer", "constraint"):
+            key = f"{role.removesuffix('_kernel')}_{kind}"
+            if key in config:
+                config[key] = sys.modules["keras"].saving.serialize_keras_object(getattr(weight, kind))
+
+
+def _annotate(model: Any, config: dict[str, Any]) -> None:
+    """Among other things, tells a layer that several nested models share from two that are alike."""
+    layers = {layer.name: layer for layer in model.layers}
+    for entry in config["layers"]:
+        entry.pop("compile_config", None)
+        layer = layers.get(entry["config"].get("name"))
+        if layer is not None and entry["class_name"] != "InputLayer":
+            entry["shared_object_id"] = id(layer)
+            if is_built_in(layer) and hasattr(layer, "layers") and "layers" in entry["config"]:
+                _annotate(layer, entry["config"])
+            elif is_built_in(layer) and not hasattr(layer, "layers"):
+                _follow_weights(layer, entry["config"])
+
+
+def _attributes_within(model: Any) -> list[Any]:
+    of_layers = [value for layer in _layers_within(model) for value in (layer, *vars(layer).values())]
+    return of_layers + [value for weight in model.weights for value in (weight.regularizer, weight.constraint)]
+
+
+class Architecture:
+    def __init__(self, model: Any) -> None:
+        keras = keras_of(model)
+        is_sequential = isinstance(model, keras.Sequential)
+        # A subclass's own constructor keeps Keras from describing its wiring.
+        plain = (
+            model if is_sequential or is_built_in(model) else keras.Model(model.input, model.output, name=model.name)
+        )
+        layers = _layers_within(model)
+        with named_only(
+            [layer for layer in layers if not is_built_in(layer) or isinstance(layer, keras.layers.Lambda)]
+        ):
+            config = plain.get_config()
+        _annotate(plain, config)
+        if is_sequential:
+            self.inputs, self.outputs = (Structure([config["layers"][i]["config"]["name"], 0, 0]) for i in (0, -1))
+        else:
+            self.inputs, self.outputs = (Structure(config[key]) for key in ("input_layers", "output_layers"))
+        self._members = (
+            f'"class_name": "{"Sequential" if is_sequential else "Functional"}", "config": {json_of(config)}'
+        )
+        self._attributes = _attributes_within(model)
+
+    def is_of(self, model: Any) -> bool:
+        """Whether no layer has been added, removed, or given another option since."""
+        attributes = _attributes_within(model)
+        return len(attributes) == len(self._attributes) and all(map(operator.is_, attributes, self._attributes))
+
+    def json_with(self, compile_config: Any) -> str:
+        return f'{{{self._members}, "compile_config": {json_of(compile_config)}}}'

@@ -1,0 +1,50 @@
+"""Telling Keras's own objects from the user's."""
+
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+
+def keras_of(model: Any) -> Any:
+    """The Keras that made `model`, which has therefore been imported already."""
+    keras = sys.modules.get("keras")
+    if keras is None or not isinstance(model, keras.Model) or not keras.__version__.startswith("3."):
+        kind = type(model)
+        is_old = any("keras" in base.__module__ and base.__name__ == "Model" for base in kind.__mro__)
+        advice = "; save it as .h5, and load that in Keras 3" if is_old else ""
+        raise TypeError(f"the model must be a Keras 3 model, not a {kind.__module__}.{kind.__name__}{advice}")
+    return keras
+
+
+def is_built_in(thing: Any) -> bool:
+    """For a class, a function or an object."""
+    return (getattr(thing, "__module__", None) or "").startswith("keras.src.")
+
+
+def overrides(thing: Any, method: str) -> bool:
+    owner = next((base for base in type(thing).__mro__ if method in vars(base)), None)
+    return method in vars(thing) or (owner is not None and not is_built_in(owner))
+
+
+@contextmanager
+def named_only(things: list[Any]) -> Iterator[None]:
+    """Keeps Keras from asking the user's layers and schedules for a configuration, which they may not have."""
+    for thing in things:
+        vars(thing)["get_config"] = partial(dict, name=getattr(thing, "name", ""))
+    try:
+        yield
+    finally:
+        for thing in things:
+            vars(thing).pop("get_config", None)
+
+
+def _plain(value: Any) -> Any:
+    """NumPy's numbers find their way into layers' options."""
+    return value.tolist() if hasattr(value, "tolist") else {"class_name": type(value).__name__}
+
+
+def json_of(config: Any) -> str:
+    return json.dumps(config, default=_plain)
