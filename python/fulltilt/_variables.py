@@ -56,6 +56,8 @@ class Variables:
         if not _same(variables, self._optimizer):
             self._optimizer = variables
             self._crossed.clear()
+            # It may hold on to the old optimizer.
+            self._framework = framework_named(self._keras.backend.backend())
 
     def learning_rate(self) -> float | None:
         """None if it follows a schedule."""
@@ -63,15 +65,15 @@ class Variables:
 
     def read_weights(self) -> None:
         """From Keras to the engine, as the next one."""
-        for position, weight in enumerate(self._weights):
-            if not self._has_crossed(weight):
-                self._native.set_weight(position, self._floats(weight))
-                self._note(weight)
+        changed = {i: weight for i, weight in enumerate(self._weights) if not self._has_crossed(weight)}
+        for (i, weight), value in zip(changed.items(), self._framework.read_all(list(changed.values())), strict=True):
+            self._native.set_weight(i, _floats(value))
+            self._note(weight)
 
     def read_optimizer(self) -> None:
         if not all(map(self._has_crossed, self._optimizer)):
-            iterations, *slots = self._optimizer
-            self._native.set_optimizer(int(self._framework.read(iterations)), [self._floats(slot) for slot in slots])
+            iterations, *slots = self._framework.read_all(self._optimizer)
+            self._native.set_optimizer(int(iterations), [_floats(slot) for slot in slots])
             for variable in self._optimizer:
                 self._note(variable)
 
@@ -100,8 +102,9 @@ class Variables:
     def _note(self, variable: Any) -> None:
         self._crossed[id(variable)] = self._framework.version(variable)
 
-    def _floats(self, variable: Any) -> Array:
-        return np.asarray(self._framework.read(variable), np.float32, "C")
+
+def _floats(value: Array) -> Array:
+    return np.asarray(value, np.float32, "C")
 
 
 def _same(these: Sequence[Any], those: Sequence[Any]) -> bool:

@@ -1,8 +1,14 @@
 #include "formats/hdf5.h"
 
+#include <fcntl.h>
 #include <hdf5.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
+#include <array>
 #include <atomic>
+#include <cerrno>
 #include <cstring>
 #include <mutex>
 
@@ -31,10 +37,15 @@ class Handle {
   hid_t id_;
 };
 
+std::recursive_mutex*& library_mutex() {
+  static auto* mutex = new std::recursive_mutex();
+  return mutex;
+}
+
 /// Takes turns at the library, which may not be built for threads, and keeps it from printing its own errors.
 class Session {
  public:
-  Session() : lock_(mutex()) {
+  Session() : lock_(*library_mutex()) {
     H5Eget_auto2(H5E_DEFAULT, &printer_, &printer_data_);
     H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
   }
@@ -43,11 +54,6 @@ class Session {
   ~Session() { H5Eset_auto2(H5E_DEFAULT, printer_, printer_data_); }
 
  private:
-  static std::recursive_mutex& mutex() {
-    static std::recursive_mutex instance;
-    return instance;
-  }
-
   std::scoped_lock<std::recursive_mutex> lock_;
   H5E_auto2_t printer_ = nullptr;
   void* printer_data_ = nullptr;
@@ -80,6 +86,24 @@ void require_plain_storage(hid_t dataset) {
       fail("it is compressed with HDF5 filter {}, which is not supported", filter);
     }
   }
+}
+
+[[noreturn]] void read_as_child(const std::function<void()>& read, rlim_t cpu_seconds, int report_to) {
+  // The parent holds the old one.
+  library_mutex() = new std::recursive_mutex();
+  const rlimit time{cpu_seconds, cpu_seconds};
+  const rlimit none{0, 0};
+  setrlimit(RLIMIT_CPU, &time);
+  setrlimit(RLIMIT_CORE, &none);
+  dup2(open("/dev/null", O_WRONLY), STDERR_FILENO);
+  const WarningScope quiet([](const std::string& /*message*/) {});
+  char outcome = 'y';
+  try {
+    read();
+  } catch (...) {
+    outcome = 'e';
+  }
+  _exit(write(report_to, &outcome, 1) == 1 ? 0 : 1);
 }
 
 Shape shape_of(hid_t dataset) {
@@ -166,6 +190,23 @@ Array Hdf5Reader::read(const std::string& path, const TensorType& type) const {
     checked(H5Dread(dataset, native_type(type.dtype), H5S_ALL, H5S_ALL, H5P_DEFAULT, array.mutable_bytes().data()));
     return array;
   });
+}
+
+void require_readable_hdf5(size_t bytes, const std::function<void()>& read) {
+  const std::scoped_lock lock(*library_mutex());
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) fail("it cannot be checked: {}", std::strerror(errno));
+  const pid_t child = fork();
+  // A whole file takes a small part of this time.
+  if (child == 0) read_as_child(read, 5 + (bytes >> 22), ends[1]);
+  const int cause = errno;
+  close(ends[1]);
+  char outcome = 0;
+  if (child > 0) TEMP_FAILURE_RETRY(waitpid(child, nullptr, 0));
+  const bool has_ended = TEMP_FAILURE_RETRY(::read(ends[0], &outcome, 1)) == 1;
+  close(ends[0]);
+  if (child < 0) fail("it cannot be checked: {}", std::strerror(cause));
+  checked(has_ended ? 0 : -1);
 }
 
 std::string hdf5_bytes(const std::map<std::string, Array>& arrays, const std::vector<std::string>& groups) {

@@ -1,6 +1,7 @@
 // HDF5 files, held in memory. Reading follows nothing that leads to another file or that loads a plugin.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -32,6 +33,10 @@ class Hdf5Reader {
   struct File;
   std::unique_ptr<File> file_;
 };
+
+/// The HDF5 library can crash or loop on a damaged file. So where no checksum vouches for one, this first runs `read`
+/// in a child process, and throws if that does not come to an end. An exception from `read` is an end.
+void require_readable_hdf5(size_t bytes, const std::function<void()>& read);
 
 /// The groups on the way to each array are made as needed, so `groups` need list only the empty ones.
 std::string hdf5_bytes(const std::map<std::string, Array>& arrays, const std::vector<std::string>& groups);

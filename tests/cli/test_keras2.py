@@ -72,6 +72,18 @@ def test_keras_3s_own():
         assert_allclose(ours, theirs, atol=1e-5)
 
 
+def test_damage_that_the_hdf5_library_cannot_survive_is_an_error():
+    save_with_keras_3()
+    whole = np.fromfile("model.h5", np.uint8)
+    rng = np.random.default_rng(0)
+    # With no checksum, about one in fifty of these crashes the library or sends it into a loop.
+    for _ in range(300):
+        damaged = whole.copy()
+        damaged[rng.integers(len(whole), size=6)] = rng.integers(256, size=6)
+        damaged.tofile("damaged.h5")
+        assert run("evaluate damaged.h5 --data data.npz --device reference", status=None).returncode in (0, 1)
+
+
 def test_weights_alone_and_code_are_refused():
     np.savez("data.npz", x=X)
     models.dense().save_weights("model.weights.h5")

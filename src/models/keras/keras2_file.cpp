@@ -91,9 +91,7 @@ void read_optimizer_state(const Hdf5Reader& file, const Json& config, ModelConte
   }
 }
 
-}  // namespace
-
-Model read_keras2_file(const std::string& bytes) {
+Model read_model(const std::string& bytes) {
   const Hdf5Reader file(bytes);
   const Json saved = attribute_of(file, "model_config");
   if (saved.is_null()) fail("it is an HDF5 file with no model in it; save the whole model, and not its weights alone");
@@ -118,6 +116,13 @@ Model read_keras2_file(const std::string& bytes) {
     }
     return model;
   });
+}
+
+}  // namespace
+
+Model read_keras2_file(const std::string& bytes) {
+  require_readable_hdf5(bytes.size(), [&] { read_model(bytes); });
+  return read_model(bytes);
 }
 
 }  // namespace fulltilt::keras
