@@ -54,7 +54,7 @@ test: build-tests build-accelerator
 test-peers: build-tests
 	tools/setup peers
 	KERAS_BACKEND=tensorflow $(PYTHON) -m pytest tests/cli/test_keras.py tests/python/test_callbacks.py
-	KERAS_BACKEND=torch $(PYTHON) -m pytest tests/python/test_callbacks.py -k "not pjrt"
+	KERAS_BACKEND=torch $(PYTHON) -m pytest tests/python -k "(test_callbacks or beside_padding) and not pjrt"
 	$(PYTHON) -m pytest -m peers
 	$(PYTHON) -m pytest -m libtpu tests/cli/test_libtpu.py
 

@@ -11,7 +11,7 @@ class DeviceState {
  public:
   /// With `shared_optimizer`, the model's optimizer state is followed too, for as long as it is for that kind.
   DeviceState(Backend& backend, ModelContents& model, std::optional<Optimizer> shared_optimizer)
-      : backend_(backend), model_(model), shared_optimizer_(shared_optimizer) {}
+      : backend_(backend), model_(model), shared_optimizer_(std::move(shared_optimizer)) {}
   DeviceState(const DeviceState&) = delete;
   DeviceState& operator=(const DeviceState&) = delete;
   ~DeviceState();

@@ -19,7 +19,7 @@ DEVICES = ["cpu", f"pjrt:{PLUGIN}"]
 
 
 def run(arguments, status=0):
-    process = subprocess.run([FULLTILT, *shlex.split(arguments)], capture_output=True, text=True, check=False)
+    process = subprocess.run([FULLTILT, *shlex.split(arguments)], capture_output=True, errors="replace", check=False)
     assert status in (None, process.returncode), process.stderr
     return process
 

@@ -191,7 +191,7 @@ def wirings():
     keyed = keras.Model(pair, L.Add()([pair["a"], keras.Sequential([L.Dense(4), shared])(pair["b"])]))
     return [
         lambda x: shared(shared(x)),
-        after(lambda x: L.Multiply()([np.linspace(0, 1, 28, dtype="float32").reshape(1, 7, 4), x])),
+        after(lambda x: L.Multiply()([x, np.linspace(0, 1, 28, dtype="float32").reshape(1, 7, 4)])),
         lambda x: L.MultiHeadAttention(1, 2)(x, x, attention_mask=np.tri(7, dtype=bool)[None]),
         lambda x: forked(forked(x)[0])[1],
         frozen,

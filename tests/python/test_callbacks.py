@@ -157,20 +157,19 @@ def test_a_data_source_may_look_at_the_model(device):
         num_batches = 2
 
         def __getitem__(self, index):
-            if self.model is ours:
-                fulltilt.predict(ours, X, verbose=0, device=device)
+            fulltilt.predict(ours, X, verbose=0, device=device)
             return X, Y
 
         def on_epoch_end(self):
-            self.seen.append(self.model.get_weights()[-1][0])
+            seen.append(ours.get_weights()[-1][0])
 
     ours, theirs = twins(classifier)
-    own, other = Mining(), Mining()
-    own.model, own.seen, other.model, other.seen = ours, [], theirs, []
-    theirs.fit(other, epochs=3, verbose=0)
-    fulltilt.fit(ours, own, epochs=3, verbose=0, device=device, steps_per_execution=1)
+    seen, expected = [], []
+    note = callbacks.LambdaCallback(on_epoch_end=lambda *_: expected.append(theirs.get_weights()[-1][0]))
+    theirs.fit(np.tile(X, (2, 1)), np.tile(Y, 2), len(X), 3, 0, [note], shuffle=False)
+    fulltilt.fit(ours, Mining(), epochs=3, verbose=0, device=device, steps_per_execution=1)
     expect_same_variables(ours, theirs)
-    expect_close(own.seen, other.seen[-3:])
+    expect_close(seen, expected)
 
 
 def test_anything_may_change_as_training_begins():

@@ -164,7 +164,8 @@ def test_an_ignored_class_beside_padding(ignored, reduction):
             [keras.Input((4,)), layers.Embedding(4, 3, mask_zero=True), layers.Dense(4, "softmax")]
         )
         loss = losses.SparseCategoricalCrossentropy(ignore_class=ignored, reduction=reduction)
-        model.compile("sgd", loss, metrics=["accuracy"])
+        # On JAX, Keras loses the mask on the way to its metrics.
+        model.compile("sgd", loss, metrics=[] if keras.backend.backend() == "jax" else ["accuracy"])
         return model
 
     ids = CLASSES[:48].reshape(12, 4)

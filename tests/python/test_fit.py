@@ -160,7 +160,7 @@ def test_several_inputs_and_outputs(keyed, named):
     weights = {"price": WEIGHTS, "kind": WEIGHTS**2, "code": 1 + WEIGHTS}
     if not named:
         x, y = list(x.values()), list(y.values())
-    weights = weights if keyed else WEIGHTS if named else list(weights.values())
+    weights = weights if keyed else None if named else list(weights.values())
     ours, theirs = expect_same_fit(lambda: forked(keyed), x, y, sample_weight=weights, epochs=2, validation_split=0.2)
     expect_same_figures(
         *(

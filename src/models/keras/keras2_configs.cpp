@@ -98,7 +98,9 @@ void upgrade_options(const std::string& kind, Json& config) {
   if (member(config, "softmax_robust_masking") == false) config.erase("softmax_robust_masking");
   rename(config, "batch_input_shape", "batch_shape");
   if (kind != "InputLayer") config.erase("batch_shape");
-  if (kind.starts_with("SpatialDropout")) config.erase("noise_shape");
+  for (const char* key : {"noise_shape", "trainable"}) {
+    if (kind.starts_with("SpatialDropout")) config.erase(key);
+  }
   if (kind == "LeakyReLU") rename(config, "alpha", "negative_slope");
   if (kind == "BatchNormalization" && member(config, "axis").is_array() && config["axis"].size() == 1)
     config["axis"] = Json(config["axis"][0]);
@@ -157,6 +159,13 @@ void renumber_calls(Json& config) {
   }
 }
 
+/// Keras 2 writes a single input or output as a list of one, which in Keras 3 would be a list.
+void unwrap_single_ends(Json& config) {
+  for (const char* key : {"input_layers", "output_layers"}) {
+    if (member(config, key).is_array() && config[key].size() == 1) config[key] = Json(config[key][0]);
+  }
+}
+
 /// Gives each class its module, and drops what Keras 3 has no use for.
 Json upgrade_scores(Json json, std::string_view module) {
   // A function is saved as its name. Keras 2 has none of this one, which many of its users wrote themselves.
@@ -190,6 +199,8 @@ Json upgrade_model_config(const Json& model) {
     return !member(entry, "inbound_nodes").empty() && entry["inbound_nodes"].at(0).contains("args");
   };
   if (kind == "Functional" && std::ranges::none_of(config.at("layers"), is_of_keras_3)) renumber_calls(config);
+
+  unwrap_single_ends(config);
 
   Json layers = Json::array();
   const Json& first = config.at("layers").at(0);

@@ -186,6 +186,7 @@ Json write_layer(const Layer& layer, const std::string& name) {
   std::visit(
       [&](auto& own) { for_each_field(own, [&](const char* key, const auto& value) { config[key] = write(value); }); },
       copy);
+  if (class_name(copy).starts_with("SpatialDropout")) config.erase("trainable");
   if (member(config, "axes").size() == 1) config["axes"] = Json(config["axes"][0]);
   for (const auto& [role, regularizer] : layer.options().regularizers) {
     config[role + "_regularizer"] =
