@@ -16,53 +16,55 @@ MOST_OVER_CPP = 1.10
 LEAST_LEAD_OVER_KERAS = 25.0
 
 
-def time_fit(backend: str, repeats: int) -> float:
-    """Microseconds per step, in whole calls of one epoch: describing the model and moving its variables count."""
+def time_in_pairs(backend: str, rounds: int) -> dict[str, float]:
+    """Whole calls of one epoch, so that describing the model and moving its variables count.
+
+    A machine's speed drifts within seconds, so each round times the two one right after the other.
+    """
     keras = import_keras(backend, bf16=False)
     import fulltilt
 
     model = keras_model(WORKLOAD)
     model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
     x, y = random_data(WORKLOAD)
-    seconds = []
-    for _ in range(1 + repeats):
+
+    def us_per_step() -> float:
         started = time.perf_counter()
         fulltilt.fit(model, x, y, WORKLOADS[WORKLOAD].batch, verbose=0, device="cpu")
-        seconds.append(time.perf_counter() - started)
-    return 1e6 * median(seconds[1:]) / WORKLOADS[WORKLOAD].steps
+        return 1e6 * (time.perf_counter() - started) / WORKLOADS[WORKLOAD].steps
+
+    pairs = []
+    for _ in range(rounds):
+        cpp = time_fulltilt(WORKLOAD, "--device=cpu")["us_per_step"]
+        # As for the others: the median of three, after one to warm up.
+        pairs.append((median([us_per_step() for _ in range(4)][1:]), cpp))
+    return {"us_per_step": median(own for own, _ in pairs), "over_cpp": median(own / cpp for own, cpp in pairs)}
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--repeats", type=int, default=31)
+    parser.add_argument("--rounds", type=int, default=21)
     parser.add_argument("--only", metavar="BACKEND", help="time fulltilt.fit in this process, with Keras on BACKEND")
     args = parser.parse_args()
     if args.only:
-        print(json.dumps({"us_per_step": time_fit(args.only, args.repeats)}))
+        print(json.dumps(time_in_pairs(args.only, args.rounds)))
         return 0
 
     export(WORKLOAD)
-    repeats = f"--repeats={args.repeats}"
     path = os.pathsep.join(filter(None, [str(BUILD / "python"), os.environ.get("PYTHONPATH")]))
-    backends = {"fulltilt.fit, Keras on JAX": "jax", "fulltilt.fit, Keras on TensorFlow": "tensorflow"}
-    times: dict[str, list[float]] = {name: [] for name in ("C++", *backends, "Keras on TensorFlow")}
-    for _ in range(args.rounds):
-        times["C++"].append(time_fulltilt(WORKLOAD, "--device=cpu", repeats)["us_per_step"])
-        for name, backend in backends.items():
-            times[name].append(
-                last_line_of([sys.executable, __file__, "--only", backend, repeats], PYTHONPATH=path)["us_per_step"]
-            )
-        times["Keras on TensorFlow"].append(time_peer("keras-tf-default", WORKLOAD)["us_per_step"])
-        print({name: round(values[-1], 1) for name, values in times.items()}, file=sys.stderr)
+    command = [sys.executable, __file__, f"--rounds={args.rounds}", "--only"]
+    on_jax = last_line_of([*command, "jax"], PYTHONPATH=path)
+    keras_time = time_peer("keras-tf-default", WORKLOAD)["us_per_step"]
+    on_tensorflow = last_line_of([*command, "tensorflow"], PYTHONPATH=path)
 
-    medians = {name: median(values) for name, values in times.items()}
-    over_cpp = {name: value / medians["C++"] for name, value in medians.items()}
-    lead = {name: medians["Keras on TensorFlow"] / value for name, value in medians.items()}
-    print("| | µs per step | over C++ | lead over Keras |\n|---|---:|---:|---:|")
-    for name, value in medians.items():
-        print(f"| {name} | {value:,.1f} | {over_cpp[name]:.2f}x | {lead[name]:.0f}x |")
-    return 0 if all(over_cpp[name] <= MOST_OVER_CPP and lead[name] >= LEAST_LEAD_OVER_KERAS for name in backends) else 1
+    print("| fulltilt.fit, with Keras on | µs per step | over C++ | lead over Keras |\n|---|---:|---:|---:|")
+    is_met = True
+    for name, figures in {"JAX": on_jax, "TensorFlow": on_tensorflow}.items():
+        lead = keras_time / figures["us_per_step"]
+        print(f"| {name} | {figures['us_per_step']:.1f} | {figures['over_cpp']:.2f}x | {lead:.0f}x |")
+        is_met &= figures["over_cpp"] <= MOST_OVER_CPP and lead >= LEAST_LEAD_OVER_KERAS
+    print(f"Keras's own fit, on TensorFlow: {keras_time:,.0f} µs per step")
+    return 0 if is_met else 1
 
 
 if __name__ == "__main__":

@@ -228,7 +228,8 @@ def test_keras_reads_every_kind_of_layer_and_setting_made_in_cpp():
     logs = dict(
         line.split() for line in subprocess.check_output([BUILD / "bin/save_every_layer"], text=True).splitlines()
     )
-    model = load("model.keras")
+    model = keras.saving.load_model("model.keras")
+    assert int(model.optimizer.iterations) == 3
     x = [np.load("images.npy"), np.load("ids.npy")]
     for number, output in enumerate(model(x)):
         assert_allclose(output, np.load(f"output_{number}.npy"), **ROUNDING)
