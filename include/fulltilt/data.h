@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -26,7 +27,9 @@ struct Examples {
 /// Gives the next batch of one pass, and nothing once the pass is over.
 using BatchReader = std::function<std::optional<Examples>()>;
 
-/// Cheap to copy. `name` is what error messages call it.
+struct Selection;
+
+/// Arrays, examples that are read from files as they are needed, or a stream. Cheap to copy. `name` is what error messages call it.
 class Dataset {
  public:
   explicit Dataset(Array x) : Dataset(Examples{{std::move(x)}}) {}
@@ -37,16 +40,28 @@ class Dataset {
   explicit Dataset(std::function<BatchReader()> open, std::string name = "the stream",
                    std::optional<int64_t> batches = {});
 
+  /// Private to the library.
+  Dataset(std::shared_ptr<const Selection> selection, std::string name);
+
   const std::string& name() const { return name_; }
   bool is_stream() const { return static_cast<bool>(open_); }
-  /// Throws for a stream.
+  /// These three throw for a stream.
+  int64_t count() const;
+  bool has_targets() const;
+  /// The examples at these positions, as a model gets them.
+  Examples read(std::span<const int32_t> positions) const;
+  /// Throws unless the data set is arrays.
   const Examples& examples() const;
   /// Throws unless this is a stream.
   BatchReader open() const;
   std::optional<int64_t> expected_batches() const { return batches_; }
 
+   /// Private to the library. Null for arrays and streams.
+  const std::shared_ptr<const Selection>& selection() const { return selection_; }
+
  private:
   std::string name_;
+  std::shared_ptr<const Selection> selection_;
   Examples examples_;
   std::function<BatchReader()> open_;
   std::optional<int64_t> batches_;
@@ -58,10 +73,11 @@ struct Splits {
   std::optional<Dataset> test{};
 };
 
-/// Reads a `.npz` or `.npy` file, or a folder of IDX files. Data that names no split is the training split.
+/// Opens every split, with the default options of `DataFiles`. Data that names no split is the training split.
 Splits open_data(const std::filesystem::path& path);
 
 /// Holds out a seeded random `fraction` of `data` for validation; of each class, if the targets are classes.
+/// Groups stay together, augmented copies of held-out examples are dropped, and preprocessing is fitted to the rest.
 Splits hold_out(const Dataset& data, double fraction, uint64_t seed = 0);
 
 /// Holds out the last `fraction` of `data`, as Keras's `validation_split` does, and copies nothing. Warns of classes

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fulltilt/array.h"
+#include "fulltilt/augment.h"
 #include "fulltilt/callbacks.h"
 #include "fulltilt/data.h"
 #include "fulltilt/device.h"
@@ -14,6 +15,7 @@
 #include "fulltilt/model.h"
 #include "fulltilt/ops.h"
 #include "fulltilt/optimizers.h"
+#include "fulltilt/predictions.h"
 #include "fulltilt/step.h"
 #include "fulltilt/tensor.h"
 #include "fulltilt/trainer.h"

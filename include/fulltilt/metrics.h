@@ -16,6 +16,8 @@ struct Statistic {
   /// The Keras class, and the members of its configuration as JSON. Without them, a `.keras` file leaves it out.
   std::string keras_class{};
   std::string keras_options{};
+  /// Whether `count` gives a row for each example, and `result` takes those of the whole epoch end to end, not sums.
+  bool keeps_rows = false;
 };
 
 struct Metric {
@@ -40,6 +42,14 @@ struct AucOptions {
 };
 /// As Keras estimates it, from evenly spaced thresholds.
 Statistic auc(const AucOptions& options = {});
+
+/// The exact area under the ROC curve, from the ranks of every example's score, as scikit-learn's. Of one output, or of
+/// the second of two classes; else the mean over the classes or labels, each against the rest.
+Statistic roc_auc(bool from_logits = false);
+
+/// As scikit-learn's. The targets are class numbers, one-hot rows, or labels of 0 and 1 for outputs that are each a
+/// probability.
+Statistic macro_f1(bool from_logits = false);
 
 enum class Confusion : uint8_t { precision, recall, true_positives, false_positives, true_negatives, false_negatives };
 /// An output above the threshold is a positive. With `class_id`, only that position of the last axis counts.

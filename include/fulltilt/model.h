@@ -54,6 +54,8 @@ class Model {
   /// The number of values in the trainable weights.
   int64_t parameter_count() const;
 
+  /// Without the batch axis, and `any_extent` where the model takes any.
+  std::vector<Shape> input_shapes() const;
   /// The last activation before the first output, if no layer with weights comes after it; else `linear`.
   Activation output_activation() const;
 
@@ -80,15 +82,6 @@ Model sequential(const Shape& example, const std::vector<Layer>& layers, const M
 /// Reads a `.keras` file, a Keras 2 HDF5 file, or the trained model of a run folder.
 Model load_model(const std::filesystem::path& path);
 
-struct PredictionFileOptions {
-  /// For a classifier: the probability of each class, even if the model gives logits.
-  bool probabilities = false;
-};
-
-/// To a `.npy` file, `outputs` as they are. To a `.csv` file, each example's number and its label or values.
-void save_predictions(const Model& model, const Array& outputs, const std::filesystem::path& path,
-                      const PredictionFileOptions& options = {});
-
 struct BuiltinOptions {
   /// Decides the model's last layer. By default it is chosen from the targets.
   Score loss{};
@@ -99,5 +92,7 @@ std::vector<std::string> builtin_model_names();
 /// A model with random weights, sized from `data`, that scales its own input. It comes with a loss, metrics, and Adam
 /// with cosine decay from 1e-3.
 Model builtin_model(std::string_view name, const Dataset& data, const BuiltinOptions& options = {});
+/// Fits the scaling of a built-in model's input to other data.
+void adapt_builtin_model(Model& model, const Dataset& data);
 
 }  // namespace fulltilt

@@ -7,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include "fulltilt/augment.h"
 #include "fulltilt/callbacks.h"
 #include "fulltilt/data.h"
 #include "fulltilt/device.h"
@@ -46,11 +47,21 @@ struct RunOptions {
   int64_t checkpoints_kept = 3;
 };
 
+/// One look at the examples, for test-time augmentation.
+struct View {
+  /// It must be geometric.
+  Augmentation augmentation;
+  /// An example's draws depend on this, the trainer's seed and the example's position alone.
+  int64_t number = 0;
+};
+
 struct PassOptions {
   std::optional<int64_t> batch_size{};
   /// Ends the pass after this many batches. For arrays without a batch size, it divides them into so many.
   std::optional<int64_t> steps{};
   std::vector<PassCallback> callbacks{};
+  /// For `predict` alone.
+  std::optional<View> view{};
 };
 
 struct FitOptions {
@@ -76,6 +87,8 @@ struct FitOptions {
   PassOptions validation_options{};
   /// Whether to validate after an epoch, by its number from 0. By default, after each.
   std::function<bool(int64_t)> validates_after{};
+  /// Of the training batches, before the step sees them. Validation data is never augmented.
+  Augmentation augmentation{};
 };
 
 struct Evaluation {
@@ -109,6 +122,10 @@ class Trainer {
   DeviceInfo device() const;
   /// Sets the rate that any schedule multiplies, and keeps the optimizer's state.
   void set_learning_rate(double rate);
+  Model model() const;
+  /// Forgets all training but the weights: the optimizer starts afresh, at the rate that it was last given from outside
+  /// `fit`, and shuffling and random numbers start over. The compiled programs stay.
+  void restart();
 
   /// Leaves the trained weights, the settings and the optimizer's state in the model. Another call carries on.
   History fit(const Dataset& data, const FitOptions& options = {});

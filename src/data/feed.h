@@ -18,6 +18,8 @@ struct Chunk {
   int64_t steps = 0;
   /// No chunk with these types and this batch size has more steps.
   int64_t most_steps = 0;
+  /// If the first target is standardised: its columns' means and then their deviations, as float32 [2, columns].
+  std::optional<Array> target_scaling{};
 };
 
 struct FeedOptions {

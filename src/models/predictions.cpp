@@ -7,6 +7,7 @@
 
 #include "core/files.h"
 #include "data/values.h"
+#include "fulltilt/predictions.h"
 #include "models/model_contents.h"
 #include "nn/layers/kinds.h"
 #include "nn/scores.h"

@@ -1,0 +1,37 @@
+// Images as bytes, row by row, with the channels last.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace fulltilt {
+
+struct ImageShape {
+  int64_t height = 0;
+  int64_t width = 0;
+  int64_t channels = 0;
+
+  friend bool operator==(const ImageShape&, const ImageShape&) = default;
+};
+
+/// Whether it starts as a JPEG, PNG, WebP or BMP file does. 32 bytes are enough to tell.
+bool is_image(std::string_view start);
+
+/// From the header, and upright by any EXIF orientation. A grey image has 1 channel, and any other 3.
+ImageShape image_shape(std::string_view file);
+
+/// Decodes the image upright, with 1 or 3 channels, and stretches it to `wanted` with an antialiased bilinear filter.
+/// Transparent parts are laid on white. Any thread may call it.
+void decode_image(std::string_view file, const ImageShape& wanted, std::span<uint8_t> pixels);
+
+/// The same stretch, of pixels. Both shapes have the same channels.
+void resize_image(std::span<const uint8_t> from, const ImageShape& from_shape, std::span<uint8_t> to,
+                  const ImageShape& to_shape);
+
+/// Of 1 or 3 channels.
+std::string png_bytes(std::span<const uint8_t> pixels, const ImageShape& shape);
+std::string jpeg_bytes(std::span<const uint8_t> pixels, const ImageShape& shape, int quality);
+
+}  // namespace fulltilt

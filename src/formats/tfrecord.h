@@ -1,0 +1,45 @@
+// TensorFlow's record files, and the Example messages that they hold.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+namespace fulltilt {
+
+/// By content: a first record's header with a right checksum, as it is or inside gzip or zlib.
+bool is_tfrecord_file(const std::filesystem::path& path);
+
+struct Record {
+  /// It lasts until the visitor returns.
+  std::string_view bytes;
+  /// From 0.
+  int64_t number;
+  /// Of its header, and of `bytes`, in the file's content after any decompression.
+  uint64_t position;
+  uint64_t bytes_position;
+  bool is_compressed;
+};
+
+/// Visits each record in order, having verified its checksums. Damage is described as "FILE, record 412 (byte 187):
+/// CAUSE" to `on_damage`, which may throw. If it returns, reading goes on at the next whole record, if there is one.
+void read_records(const std::filesystem::path& path, const std::function<void(const Record&)>& visit,
+                  const std::function<void(const std::string&)>& on_damage);
+
+/// `bytes` with the header and the checksum that make it a record.
+std::string framed_record(std::string_view bytes);
+
+struct Feature {
+  std::string_view name;
+  /// Nothing where the message gives no kind.
+  std::variant<std::monostate, std::vector<std::string_view>, std::vector<float>, std::vector<int64_t>> values;
+};
+
+/// A tf.train.Example. The views point into `bytes`. Names are distinct, and sorted.
+std::vector<Feature> parse_example(std::string_view bytes);
+std::string example_bytes(const std::vector<Feature>& features);
+
+}  // namespace fulltilt
