@@ -10,6 +10,7 @@
 #include <variant>
 #include <vector>
 
+#include "fulltilt/augment.h"
 #include "fulltilt/ops.h"
 
 namespace fulltilt {
@@ -143,7 +144,8 @@ using GlobalMaxPooling2D = GlobalPooling<Pool::max, 2>;
 using GlobalAveragePooling1D = GlobalPooling<Pool::average, 1>;
 using GlobalAveragePooling2D = GlobalPooling<Pool::average, 2>;
 
-enum class Interpolation : uint8_t { nearest, bilinear };
+/// Only `Resizing` takes `bicubic`.
+enum class Interpolation : uint8_t { nearest, bilinear, bicubic };
 
 struct UpSampling1D {
   int64_t size = 2;
@@ -281,6 +283,139 @@ struct Rescaling {
   std::vector<double> offset{0};
 };
 
+struct Resizing {
+  int64_t height;
+  int64_t width;
+  Interpolation interpolation = Interpolation::bilinear;
+  bool crop_to_aspect_ratio = false;
+  bool pad_to_aspect_ratio = false;
+  /// What it pads with.
+  double fill_value = 0;
+  bool antialias = false;
+};
+
+/// An image that is too small is cut to this aspect ratio and enlarged.
+struct CenterCrop {
+  int64_t height;
+  int64_t width;
+};
+
+/// What a random layer draws from. One number is a limit: either way, or from 0 where the layer takes nothing negative.
+struct Factor {
+  Factor(double limit) : first(limit) {}  // NOLINT(google-explicit-constructor)
+  Factor(double lower, double upper) : first(lower), second(upper) {}
+
+  double first;
+  std::optional<double> second;
+};
+
+/// The values of black and of white.
+using ValueRange = std::array<double, 2>;
+
+enum class FlipMode : uint8_t { horizontal, vertical, horizontal_and_vertical };
+
+/// The random layers draw for each example, in training alone. Their `seed` is mixed with the trainer's.
+struct RandomFlip {
+  FlipMode mode = FlipMode::horizontal_and_vertical;
+  std::optional<int64_t> seed{};
+};
+
+struct RandomRotation {
+  /// In whole turns.
+  Factor factor;
+  FillMode fill_mode = FillMode::reflect;
+  Interpolation interpolation = Interpolation::bilinear;
+  double fill_value = 0;
+  std::optional<int64_t> seed{};
+};
+
+struct RandomZoom {
+  /// Above 0 it zooms out.
+  Factor height_factor;
+  /// By default, the aspect ratio is kept.
+  std::optional<Factor> width_factor{};
+  FillMode fill_mode = FillMode::reflect;
+  Interpolation interpolation = Interpolation::bilinear;
+  double fill_value = 0;
+  std::optional<int64_t> seed{};
+};
+
+struct RandomTranslation {
+  Factor height_factor;
+  Factor width_factor;
+  FillMode fill_mode = FillMode::reflect;
+  Interpolation interpolation = Interpolation::bilinear;
+  double fill_value = 0;
+  std::optional<int64_t> seed{};
+};
+
+struct RandomShear {
+  Factor x_factor = 0;
+  Factor y_factor = 0;
+  FillMode fill_mode = FillMode::reflect;
+  Interpolation interpolation = Interpolation::bilinear;
+  double fill_value = 0;
+  std::optional<int64_t> seed{};
+};
+
+struct RandomCrop {
+  int64_t height;
+  int64_t width;
+  std::optional<int64_t> seed{};
+};
+
+struct RandomBrightness {
+  /// The share of the value range that is added.
+  Factor factor;
+  ValueRange value_range{0, 255};
+  std::optional<int64_t> seed{};
+};
+
+struct RandomContrast {
+  /// The contrast is multiplied by a number from 1 - lower to 1 + upper.
+  Factor factor;
+  ValueRange value_range{0, 255};
+  std::optional<int64_t> seed{};
+};
+
+struct RandomSaturation {
+  /// 0 makes grey, and 0.5 changes nothing.
+  Factor factor;
+  ValueRange value_range{0, 255};
+  std::optional<int64_t> seed{};
+};
+
+struct RandomHue {
+  /// In half turns of the colour wheel, either way.
+  Factor factor;
+  ValueRange value_range{0, 255};
+  std::optional<int64_t> seed{};
+};
+
+struct RandomGrayscale {
+  /// The chance of it.
+  double factor = 0.5;
+  std::optional<int64_t> seed{};
+};
+
+struct RandomInvert {
+  /// What the chance of it is drawn from.
+  Factor factor = 1;
+  ValueRange value_range{0, 255};
+  std::optional<int64_t> seed{};
+};
+
+struct RandomErasing {
+  /// What the chance of it is drawn from.
+  Factor factor = 1;
+  /// The rectangle's share of the area.
+  Factor scale{0.02, 0.33};
+  /// One number, or one for each channel. By default, noise.
+  std::vector<double> fill_value{};
+  ValueRange value_range{0, 255};
+  std::optional<int64_t> seed{};
+};
+
 struct Flatten {};
 
 struct Reshape {
@@ -333,8 +468,10 @@ using LayerConfig =
                  UpSampling2D, ZeroPadding1D, ZeroPadding2D, Cropping1D, Cropping2D, Embedding, MultiHeadAttention,
                  BatchNormalization, LayerNormalization, GroupNormalization, UnitNormalization, Normalization, Dropout,
                  SpatialDropout1D, SpatialDropout2D, GaussianNoise, ReLU, LeakyReLU, PReLU, ELU, Softmax, Rescaling,
-                 Flatten, Reshape, Permute, RepeatVector, Identity, Add, Subtract, Multiply, Average, Maximum, Minimum,
-                 Concatenate, Dot, Lambda>;
+                 Resizing, CenterCrop, RandomFlip, RandomRotation, RandomZoom, RandomTranslation, RandomShear,
+                 RandomCrop, RandomBrightness, RandomContrast, RandomSaturation, RandomHue, RandomGrayscale,
+                 RandomInvert, RandomErasing, Flatten, Reshape, Permute, RepeatVector, Identity, Add, Subtract,
+                 Multiply, Average, Maximum, Minimum, Concatenate, Dot, Lambda>;
 
 /// Adds `l1 * sum(abs(x)) + l2 * sum(square(x))` to the loss.
 struct Regularizer {
