@@ -3,6 +3,7 @@
 #include "core/integers.h"
 #include "models/keras/layer_fields.h"
 #include "nn/activations.h"
+#include "nn/augmentation/settings.h"
 #include "nn/layers/kinds.h"
 
 namespace fulltilt::keras {
@@ -10,8 +11,12 @@ namespace {
 
 const NameTable<Padding> padding_names{{"valid", Padding::valid}, {"same", Padding::same}, {"causal", Padding::causal}};
 
-const NameTable<Interpolation> interpolation_names{{"nearest", Interpolation::nearest},
-                                                   {"bilinear", Interpolation::bilinear}};
+const NameTable<Interpolation> interpolation_names{
+    {"nearest", Interpolation::nearest}, {"bilinear", Interpolation::bilinear}, {"bicubic", Interpolation::bicubic}};
+
+const NameTable<FlipMode> flip_mode_names{{"horizontal", FlipMode::horizontal},
+                                          {"vertical", FlipMode::vertical},
+                                          {"horizontal_and_vertical", FlipMode::horizontal_and_vertical}};
 
 const NameTable<Initializer> initializer_names{{"zeros", Initializer::zeros},
                                                {"ones", Initializer::ones},
@@ -42,6 +47,16 @@ void read(const Json& json, Activation& value) {
 void read(const Json& json, Padding& value) { value = named(padding_names, json.get<std::string>(), "padding"); }
 void read(const Json& json, Interpolation& value) {
   value = named(interpolation_names, json.get<std::string>(), "interpolation");
+}
+void read(const Json& json, FillMode& value) { value = named(fill_mode_names(), json.get<std::string>(), "fill mode"); }
+void read(const Json& json, FlipMode& value) { value = named(flip_mode_names, json.get<std::string>(), "mode"); }
+void read(const Json& json, ValueRange& value) {
+  if (json.size() != 2) fail("not two numbers");
+  json.get_to(value);
+}
+void read(const Json& json, Factor& value) {
+  if (json.is_array() && json.size() != 2) fail("not one number or two");
+  value = json.is_array() ? Factor(json[0].get<double>(), json[1].get<double>()) : Factor(json.get<double>());
 }
 // The file's weights stand in for whatever first made them.
 void read(const Json& /*json*/, Initializer& /*value*/) {}
@@ -91,6 +106,9 @@ Json write(Padding value) { return name_in(padding_names, value); }
 Json write(Initializer value) { return name_in(initializer_names, value); }
 Json write(Size2 value) { return {value.height, value.width}; }
 Json write(Interpolation value) { return name_in(interpolation_names, value); }
+Json write(FillMode value) { return name_in(fill_mode_names(), value); }
+Json write(FlipMode value) { return name_in(flip_mode_names, value); }
+Json write(const Factor& value) { return value.second ? Json::array({value.first, *value.second}) : Json(value.first); }
 Json write(const Margins<2>& value) { return Json::array({{value[0], value[1]}, {value[2], value[3]}}); }
 Json write(const std::vector<double>& values) {
   return values.empty() ? Json() : values.size() == 1 ? Json(values[0]) : Json(values);
@@ -162,6 +180,8 @@ std::optional<Layer> read_layer(const Json& entry, const std::string& name, Prob
   for (const char* key : {"scale", "offset"}) {
     if (kind == "Rescaling" && !is_along_last_axis(member(config, key))) options.refuse(key);
   }
+  if (kind == "Resizing") options.expect("fill_mode", "constant");
+  if (kind != "Resizing" && member(config, "interpolation") == "bicubic") options.refuse("interpolation");
   const LayerOptions own{name, config.value("trainable", true), read_regularizers(layer, options)};
   check_common_options(config, options);
   return Layer(layer, own);

@@ -13,18 +13,25 @@ void for_each_field(Config& layer, const Field& field) {
   if constexpr (requires { layer.name; }) field(#name, layer.name)
   FULLTILT_FIELD(activation);
   FULLTILT_FIELD(alpha);
+  FULLTILT_FIELD(antialias);
   FULLTILT_FIELD(attention_axes);
   FULLTILT_FIELD(axes);
   FULLTILT_FIELD(axis);
   FULLTILT_FIELD(center);
+  FULLTILT_FIELD(crop_to_aspect_ratio);
   FULLTILT_FIELD(cropping);
   FULLTILT_FIELD(depth_multiplier);
   FULLTILT_FIELD(dilation_rate);
   FULLTILT_FIELD(dims);
   FULLTILT_FIELD(dropout);
   FULLTILT_FIELD(epsilon);
+  FULLTILT_FIELD(factor);
+  FULLTILT_FIELD(fill_mode);
+  FULLTILT_FIELD(fill_value);
   FULLTILT_FIELD(filters);
   FULLTILT_FIELD(groups);
+  FULLTILT_FIELD(height);
+  FULLTILT_FIELD(height_factor);
   FULLTILT_FIELD(input_dim);
   FULLTILT_FIELD(interpolation);
   FULLTILT_FIELD(invert);
@@ -35,6 +42,7 @@ void for_each_field(Config& layer, const Field& field) {
   FULLTILT_FIELD(mask_zero);
   FULLTILT_FIELD(max_value);
   FULLTILT_FIELD(mean);
+  FULLTILT_FIELD(mode);
   FULLTILT_FIELD(momentum);
   FULLTILT_FIELD(n);
   FULLTILT_FIELD(negative_slope);
@@ -45,6 +53,7 @@ void for_each_field(Config& layer, const Field& field) {
   FULLTILT_FIELD(output_dim);
   FULLTILT_FIELD(output_padding);
   FULLTILT_FIELD(output_shape);
+  FULLTILT_FIELD(pad_to_aspect_ratio);
   FULLTILT_FIELD(padding);
   FULLTILT_FIELD(pool_size);
   FULLTILT_FIELD(rate);
@@ -59,7 +68,12 @@ void for_each_field(Config& layer, const Field& field) {
   FULLTILT_FIELD(units);
   FULLTILT_FIELD(use_bias);
   FULLTILT_FIELD(value_dim);
+  FULLTILT_FIELD(value_range);
   FULLTILT_FIELD(variance);
+  FULLTILT_FIELD(width);
+  FULLTILT_FIELD(width_factor);
+  FULLTILT_FIELD(x_factor);
+  FULLTILT_FIELD(y_factor);
 #undef FULLTILT_FIELD
 }
 

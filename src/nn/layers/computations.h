@@ -25,6 +25,27 @@ Masked compute(const SpatialDropout<rank>& layer, const LayerCall& call);
 Masked compute(const GaussianNoise& layer, const LayerCall& call);
 /// Dropout of `x`, with a mask of the given shape.
 Tensor drop(const Tensor& x, double rate, const Shape& shape, std::optional<int64_t> seed, const LayerCall& call);
+/// From the standard normal distribution.
+Tensor gaussian(const Shape& shape, std::optional<int64_t> seed, const LayerCall& call);
+
+// resizing.cpp
+Masked compute(const Resizing& layer, const LayerCall& call);
+Masked compute(const CenterCrop& layer, const LayerCall& call);
+
+// random_images.cpp
+Masked compute(const RandomFlip& layer, const LayerCall& call);
+Masked compute(const RandomRotation& layer, const LayerCall& call);
+Masked compute(const RandomZoom& layer, const LayerCall& call);
+Masked compute(const RandomTranslation& layer, const LayerCall& call);
+Masked compute(const RandomShear& layer, const LayerCall& call);
+Masked compute(const RandomCrop& layer, const LayerCall& call);
+Masked compute(const RandomBrightness& layer, const LayerCall& call);
+Masked compute(const RandomContrast& layer, const LayerCall& call);
+Masked compute(const RandomSaturation& layer, const LayerCall& call);
+Masked compute(const RandomHue& layer, const LayerCall& call);
+Masked compute(const RandomGrayscale& layer, const LayerCall& call);
+Masked compute(const RandomInvert& layer, const LayerCall& call);
+Masked compute(const RandomErasing& layer, const LayerCall& call);
 
 // windows.cpp
 template <int rank>

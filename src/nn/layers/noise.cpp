@@ -13,6 +13,12 @@ Tensor drop(const Tensor& x, double rate, const Shape& shape, std::optional<int6
   return where(broadcast_to(kept, x.shape()), x * (1 / (1 - rate)), 0);
 }
 
+Tensor gaussian(const Shape& shape, std::optional<int64_t> seed, const LayerCall& call) {
+  // The Box-Muller transform.
+  const Tensor radius = sqrt(-2 * log(1 - call.uniform(shape, seed)));
+  return radius * cos(2 * std::numbers::pi * call.uniform(shape, seed));
+}
+
 Masked compute(const Dropout& layer, const LayerCall& call) {
   const Tensor x = call.input();
   Shape shape = layer.noise_shape.value_or(x.shape());
@@ -37,10 +43,7 @@ Masked compute(const GaussianNoise& layer, const LayerCall& call) {
   const Tensor x = call.input();
   if (!std::isfinite(layer.stddev) || layer.stddev < 0) fail("stddev must be 0 or more, not {}", layer.stddev);
   if (call.mode == Mode::inference || layer.stddev == 0) return {x, call.mask()};
-  // The Box-Muller transform.
-  const Tensor radius = sqrt(-2 * log(1 - call.uniform(x.shape(), layer.seed)));
-  const Tensor angle = 2 * std::numbers::pi * call.uniform(x.shape(), layer.seed);
-  return {x + (layer.stddev * radius * cos(angle)), call.mask()};
+  return {x + (layer.stddev * gaussian(x.shape(), layer.seed, call)), call.mask()};
 }
 
 }  // namespace fulltilt

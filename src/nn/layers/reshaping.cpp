@@ -63,6 +63,7 @@ Masked compute(const UpSampling1D& layer, const LayerCall& call) {
 Masked compute(const UpSampling2D& layer, const LayerCall& call) {
   require_positive("size", layer.size.height);
   require_positive("size", layer.size.width);
+  if (layer.interpolation == Interpolation::bicubic) fail("its interpolation must be nearest or bilinear");
   const auto enlarge = layer.interpolation == Interpolation::nearest ? repeat : interpolate;
   return enlarge(enlarge(call.spatial(2), layer.size.width, 2), layer.size.height, 1);
 }

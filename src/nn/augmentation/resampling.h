@@ -1,0 +1,39 @@
+// Moving the pixels of float32 images, [batch, height, width, channels], in another way for each example.
+#pragma once
+
+#include "fulltilt/layers.h"
+
+namespace fulltilt {
+
+/// The result's pixel (x, y) comes from (xx * x + xy * y + dx, yx * x + yy * y + dy). Both are in pixels from the
+/// centre, rightwards and downwards. Each member has the shape [batch].
+struct AffineMap {
+  Tensor xx;
+  Tensor xy;
+  Tensor dx;
+  Tensor yx;
+  Tensor yy;
+  Tensor dy;
+};
+
+AffineMap identity_map(int64_t batch);
+/// Turns the picture anticlockwise.
+AffineMap rotation_map(const Tensor& radians);
+/// The one map that changes a picture as `first` and then `second` would.
+AffineMap compose(const AffineMap& first, const AffineMap& second);
+
+struct Sampling {
+  FillMode fill_mode = FillMode::reflect;
+  /// Nearest or bilinear.
+  Interpolation interpolation = Interpolation::bilinear;
+  double fill_value = 0;
+};
+
+Tensor resample(const Tensor& images, const AffineMap& map, const Sampling& sampling);
+
+/// Reverses `axes` of the examples for which `chosen` is true.
+Tensor flip_some(const Tensor& images, const Tensor& chosen, const Axes& axes);
+/// Each example's window. `top` and `left` are whole numbers that keep it inside the image.
+Tensor cut_windows(const Tensor& images, const Tensor& top, const Tensor& left, Size2 size);
+
+}  // namespace fulltilt
