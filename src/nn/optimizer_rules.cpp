@@ -137,7 +137,8 @@ void apply_gradients(const Optimizer& optimizer, const std::vector<WeightInfo>& 
   const OriginScope scope({.layer = "optimizer", .phase = Phase::update, .keep_float32 = true});
   const Tensor iterations = state.read(iterations_name, {DType::int32, {}});
   Tensor rate = state.read(learning_rate_name, {});
-  if (optimizer.schedule) rate = rate * schedule_factor(*optimizer.schedule, iterations);
+  if (optimizer.schedule)
+    rate = rate * schedule_factor(*optimizer.schedule, iterations, state.read(schedule_length_name, iterations.type()));
   clip_gradients(optimizer, gradients);
   for (size_t i = 0; i < weights.size(); ++i) {
     const std::string& name = weights[i].name;

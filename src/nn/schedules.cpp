@@ -35,11 +35,9 @@ Tensor piecewise(const Schedule& schedule, const Tensor& step) {
 }
 
 /// `step` counts from the end of the warm-up.
-Tensor decayed(const Schedule& schedule, const Tensor& step) {
-  const int64_t length = std::clamp<int64_t>(schedule.decay_steps, 1, INT32_MAX);
+Tensor decayed(const Schedule& schedule, const Tensor& step, const Tensor& length) {
   const auto over = [&](const Tensor& steps) { return cast(step, DType::float32) / cast(steps, DType::float32); };
-  const Tensor done =
-      schedule.staircase ? cast(step / length, DType::float32) : over(scalar(static_cast<double>(length)));
+  const Tensor done = schedule.staircase ? cast(step / length, DType::float32) : over(length);
   const double last = final_factor(schedule);
   const auto down_to_last = [&](const Tensor& share) { return ((1 - last) * share) + last; };
   switch (schedule.decay) {
@@ -103,11 +101,20 @@ double final_factor(const Schedule& schedule) {
   return schedule.decay_to.value_or(goes_on_falling(schedule) ? 0.01 : 0);
 }
 
-Tensor schedule_factor(const Schedule& schedule, const Tensor& iterations) {
-  if (schedule.warmup_steps == 0) return decayed(schedule, iterations);
+Array schedule_length(const Schedule& schedule) {
+  return Array::scalar(static_cast<int32_t>(std::clamp<int64_t>(schedule.decay_steps, 1, INT32_MAX)));
+}
+
+Tensor schedule_factor(const Schedule& schedule, const Tensor& iterations, const Tensor& length) {
+  if (schedule.warmup_steps == 0) return decayed(schedule, iterations, length);
   const Tensor rising =
       schedule.warmup_from + ((1 - schedule.warmup_from) * (cast(iterations, DType::float32) / schedule.warmup_steps));
-  return where(less(iterations, schedule.warmup_steps), rising, decayed(schedule, iterations - schedule.warmup_steps));
+  return where(less(iterations, schedule.warmup_steps), rising,
+               decayed(schedule, iterations - schedule.warmup_steps, length));
+}
+
+Tensor schedule_factor(const Schedule& schedule, const Tensor& iterations) {
+  return schedule_factor(schedule, iterations, constant(schedule_length(schedule)));
 }
 
 }  // namespace fulltilt

@@ -11,7 +11,14 @@ void validate(const Schedule& schedule);
 /// Whether it has a use for `decay_steps`.
 bool has_length(const Schedule& schedule);
 double final_factor(const Schedule& schedule);
-/// `iterations` is the number of updates so far. `decay_steps` must have been decided.
+
+/// A step is given the length under this name, so that runs of different lengths share a program.
+inline const std::string schedule_length_name = "schedule_length";
+/// `decay_steps`, which must have been decided, as an int32 scalar.
+Array schedule_length(const Schedule& schedule);
+
+/// `iterations` is the number of updates so far.
+Tensor schedule_factor(const Schedule& schedule, const Tensor& iterations, const Tensor& length);
 Tensor schedule_factor(const Schedule& schedule, const Tensor& iterations);
 
 }  // namespace fulltilt

@@ -62,6 +62,9 @@ const NameTable<Statistic>& statistic_names() {
       {"true_negatives", confusion(Confusion::true_negatives)},
       {"false_negatives", confusion(Confusion::false_negatives)},
       {"f1_score", f1_score()},
+      {"roc_auc", roc_auc()},
+      {"macro_f1", macro_f1()},
+      {"f1", macro_f1()},
       {"root_mean_squared_error", root_mean_squared_error()},
       {"r2_score", r2_score()},
   };

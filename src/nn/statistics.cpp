@@ -26,6 +26,13 @@ Tensor each(const Tensor& weights, const Tensor& like) {
   return broadcast_to(reshape(weights, join(weights.shape(), Shape(like.rank() - weights.rank(), 1))), like.shape());
 }
 
+/// Keras takes only targets that are like the outputs. Class numbers can mean only one thing, so they will do too.
+Tensor as_rows(const Tensor& targets, const Tensor& outputs) {
+  if (outputs.rank() < 2 || outputs.extent(-1) == 1 || targets.size() * outputs.extent(-1) != outputs.size())
+    return like_outputs(targets, outputs);
+  return reshape(one_hot(cast(targets, DType::int32), outputs.extent(-1)), outputs.shape());
+}
+
 /// Sums over all but the last axis.
 Tensor by_column(const Tensor& x) { return x.rank() == 1 ? sum(x, {0}, true) : sum(x, axis_range(x.rank() - 1)); }
 
@@ -74,7 +81,7 @@ Statistic auc(const AucOptions& options) {
   return {[=](const Tensor& targets, const Tensor& outputs, const Tensor& weights) {
             const Tensor p = options.from_logits ? sigmoid(outputs) : clip(outputs, 0, 1);
             const Tensor bin = relu(-floor(-p * (bins - 1)) - 1);
-            const Tensor is_negative = number(equal(like_outputs(targets, outputs), 0));
+            const Tensor is_negative = number(equal(as_rows(targets, outputs), 0));
             return histogram(bin + (is_negative * bins), each(weights, outputs), 2 * bins);
           },
           [=](Sums sums) { return area_under_curve(row_of(sums, 0, 2), row_of(sums, 1, 2), options.precision_recall); },
@@ -109,7 +116,7 @@ Statistic confusion(Confusion figure, double threshold, std::optional<int64_t> c
 
 Statistic f1_score(Averaging average, std::optional<double> threshold) {
   const auto count = [=](const Tensor& targets, const Tensor& outputs, const Tensor& weights) {
-    const Tensor wanted = like_outputs(targets, outputs) * each(weights, outputs);
+    const Tensor wanted = as_rows(targets, outputs) * each(weights, outputs);
     const Tensor predicted =
         number(threshold ? greater(outputs, *threshold)
                          : greater_equal(outputs, max(outputs, {-1}, true)) & greater(abs(outputs), 1e-9));

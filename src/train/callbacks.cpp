@@ -17,7 +17,7 @@ class Watch {
       return std::ranges::any_of(endings, [&](const char* ending) { return name_.ends_with(ending); });
     };
     const bool rises =
-        ends_with_any({"accuracy", "acc", "auc", "AUC", "precision", "recall", "_score", "io_u", "similarity"});
+        ends_with_any({"accuracy", "acc", "auc", "AUC", "precision", "recall", "_score", "f1", "io_u", "similarity"});
     if (monitor.goal == Goal::by_name && !rises &&
         !ends_with_any({"loss", "error", "crossentropy", "mse", "mae", "bce", "mape", "msle", "hinge", "huber",
                         "log_cosh", "divergence", "poisson", "dice"})) {

@@ -13,6 +13,7 @@ namespace {
 
 const std::string format_version = "1";
 const std::string callback_prefix = "callbacks/";
+const std::string rows_prefix = "epoch_rows/";
 
 // JSON has no NaN or infinity, so those are written as text.
 Json write_numbers(const Logs& numbers) {
@@ -45,12 +46,14 @@ void for_each_plain_field(State& run, const Field& field) {
   field("stopped", run.stopped);
 }
 
-/// Moves the callbacks' arrays into `arrays`, under numbers, because their own names may be anything.
+/// Puts the metrics' rows into `arrays`, and the callbacks' arrays too: under numbers, as their names may be anything.
 Json write_run(const RunState& run, std::map<std::string, Array>& arrays) {
   Json json{
       {"epoch_sums", write_numbers(run.epoch_sums.totals)}, {"epochs", Json::array()}, {"callbacks", Json::object()}};
   for_each_plain_field(run, [&](const char* key, const auto& value) { json[key] = value; });
   json["epoch_tallies"] = run.epoch_sums.tallies;
+  for (const auto& [name, rows] : run.epoch_sums.rows)
+    arrays.emplace(rows_prefix + name, Array({std::ssize(rows)}, std::vector<float>(rows.begin(), rows.end())));
   for (const Logs& epoch : run.epochs) json["epochs"].push_back(write_numbers(epoch));
   if (run.validation)
     json["validation"] = {{"logs", write_numbers(run.validation->logs)}, {"examples", run.validation->examples}};
@@ -69,6 +72,11 @@ RunState read_run(const Json& json, std::map<std::string, Array>& arrays) {
   run.epoch_sums.totals = read_numbers(json.at("epoch_sums"));
   for (const auto& [name, tally] : json.at("epoch_tallies").items()) {
     for (const Json& count : tally) run.epoch_sums.tallies[name].push_back(count.is_null() ? NAN : count.get<double>());
+  }
+  for (auto entry = arrays.lower_bound(rows_prefix); entry != arrays.end() && entry->first.starts_with(rows_prefix);
+       entry = arrays.erase(entry)) {
+    const std::span<const float> rows = entry->second.values<float>();
+    run.epoch_sums.rows[entry->first.substr(rows_prefix.size())].assign(rows.begin(), rows.end());
   }
   for (const Json& epoch : json.at("epochs")) run.epochs.push_back(read_numbers(epoch));
   if (json.contains("validation"))

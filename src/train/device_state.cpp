@@ -45,6 +45,13 @@ void DeviceState::set_all(const std::map<std::string, Array>& state) {
   for (const auto& [name, value] : state) set(name, value);
 }
 
+void DeviceState::clear() {
+  model_.set_optimizer_state({});
+  roll_back();
+  on_host_.clear();
+  model_version_.reset();
+}
+
 void DeviceState::follow_model() {
   if (leads_) return;
   model_.catch_up();

@@ -23,6 +23,8 @@ class DeviceState {
   const std::map<std::string, Array>& get_all();
   /// Drops everything else, so the weights must be among `state`.
   void set_all(const std::map<std::string, Array>& state);
+  /// Drops everything, and the model's optimizer state. The weights stay in the model.
+  void clear();
 
   /// Takes the model's weights, if they were changed by anyone else.
   void follow_model();

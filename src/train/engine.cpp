@@ -2,6 +2,7 @@
 
 #include "backend/reference/reference_backend.h"
 #include "core/check.h"
+#include "core/integers.h"
 #include "core/stopwatch.h"
 #include "data/values.h"
 #include "nn/optimizer_rules.h"
@@ -49,16 +50,37 @@ Engine::Engine(Model model, TrainerOptions options, std::unique_ptr<Backend> bac
       fail("the metric '{}' has no function", names[i]);
     if (statistic) statistics_.emplace(names[i], *statistic);
   }
-  const std::vector seed{static_cast<uint32_t>(options_.seed), static_cast<uint32_t>(options_.seed >> 32)};
-  state_.set(seed_name, Array({2}, seed));
 
   optimizer_ = settings_.optimizer;
+  if (optimizer_) {
+    validate(*optimizer_);
+    given_learning_rate_ = optimizer_->learning_rate;
+    // A name that is no weight's is an error.
+    for (const std::string& name : optimizer_->exclude_from_weight_decay) model_.weight(name);
+  }
+  set_first_state();
+}
+
+void Engine::set_first_state() {
+  const std::vector seed{static_cast<uint32_t>(options_.seed), static_cast<uint32_t>(options_.seed >> 32)};
+  state_.set(seed_name, Array({2}, seed));
   if (!optimizer_) return;
-  validate(*optimizer_);
   state_.set(iterations_name, Array::scalar<int32_t>(0));
-  set_learning_rate(optimizer_->learning_rate);
-  // A name that is no weight's is an error.
-  for (const std::string& name : optimizer_->exclude_from_weight_decay) model_.weight(name);
+  set_learning_rate(given_learning_rate_);
+}
+
+void Engine::restart() {
+  if (is_fitting) fail("a callback cannot restart the trainer that is running it");
+  state_.clear();
+  set_first_state();
+  settings_.optimizer = optimizer_;
+  epochs_trained = 0;
+  run_start = {};
+  // A fit leaves its last rate and its schedule's length in the model.
+  if (std::optional<Optimizer>& theirs = model_.contents().settings.optimizer; theirs && optimizer_) {
+    theirs = optimizer_;
+    theirs->learning_rate = given_learning_rate_;
+  }
 }
 
 void Engine::require_settings(Task task) const {
@@ -80,25 +102,28 @@ void Engine::require_settings(Task task) const {
 }
 
 const CompiledLoop& Engine::compiled(Task task, const Chunk& chunk, const std::function<void()>& before_compiling) {
-  ProgramKey key{task, chunk.source.inputs.size(), chunk.source.targets.size(), {}, chunk.batch_size, chunk.most_steps};
-  for (const Array& array : all_arrays(chunk.source)) std::get<3>(key).emplace_back(array.dtype(), array.shape());
+  // Logs are small, so their table has one size, and no compiler sees another program for other steps per execution.
+  const bool predicts = task == Task::predict;
+  const int64_t rows = predicts ? chunk.most_steps : std::max(Pacer(automatic).most_steps(), steps_per_execution());
+  std::vector<Array> arrays = join(all_arrays(chunk.source), {chunk.order});
+  if (chunk.target_scaling) arrays.push_back(*chunk.target_scaling);
+  ProgramKey key{task, chunk.source.inputs.size(), chunk.source.targets.size(), {}, chunk.batch_size, rows};
+  for (const Array& array : arrays) std::get<3>(key).emplace_back(array.dtype(), array.shape());
   if (const auto known = programs_.find(key); known != programs_.end()) return known->second;
 
   if (before_compiling) before_compiling();
   const Stopwatch stopwatch;
   std::vector<LogColumn> logs;
-  // Logs are small, so their table has one size, and no compiler sees another program for other steps per execution.
-  const int64_t rows =
-      task == Task::predict ? chunk.most_steps : std::max(Pacer(automatic).most_steps(), steps_per_execution());
-  const size_t record_bytes = task == Task::predict ? staging_bytes : log_table_bytes;
-  const LoopProgram loop = make_loop_program(chunk, {std::min(steps_per_execution(), rows), rows, record_bytes},
-                                             [&](const Batch& batch) { return trace(task, batch, logs); });
+  const CapacityBounds bounds{std::min(steps_per_execution(), rows), rows, predicts ? staging_bytes : log_table_bytes,
+                              predicts ? SIZE_MAX : largest_log_table_bytes};
+  const LoopProgram loop =
+      make_loop_program(chunk, bounds, [&](const Batch& batch) { return trace(task, chunk, batch, logs); });
   CompiledLoop compiled{backend_->compile(loop.program), loop.state, loop.program.donated, loop.capacity, logs};
   compile_seconds_ += stopwatch.seconds();
   return programs_.emplace(key, std::move(compiled)).first->second;
 }
 
-TracedStep Engine::trace(Task task, const Batch& batch, std::vector<LogColumn>& logs) const {
+TracedStep Engine::trace(Task task, const Chunk& chunk, const Batch& batch, std::vector<LogColumn>& logs) const {
   StepTracer step(model_.contents(), settings_, task == Task::train ? Mode::training : Mode::inference);
   if (task == Task::predict) {
     const std::vector<Tensor> outputs = step.forward(batch.inputs, Mode::inference);
@@ -110,14 +135,17 @@ TracedStep Engine::trace(Task task, const Batch& batch, std::vector<LogColumn>& 
     }
     return {step.finish(), outputs};
   }
+  if (chunk.target_scaling) step.measure_in_original_units(chunk.target_scaling->type());
   const StepFunction& own = task == Task::train ? options_.train_step : options_.test_step;
   (own ? own : task == Task::train ? default_train_step : default_test_step)(step, batch);
   if (!step.logs().contains("loss")) fail("a step must log its loss, with step.log(\"loss\", ...)");
   std::vector<Tensor> values;
   int64_t width = 0;
   for (const auto& [name, value] : step.logs()) {
+    const bool is_tally = value.rank() > 0;
     logs.push_back({name, std::exchange(width, width + value.size()),
-                    value.rank() == 0 ? std::nullopt : std::optional(value.size())});
+                    is_tally ? std::optional(value.size()) : std::nullopt,
+                    is_tally && statistics_.contains(name) && statistics_.at(name).keeps_rows});
     values.push_back(reshape(value, {-1}));
   }
   return {step.finish(), {concatenate(values, 0)}};
@@ -134,6 +162,15 @@ BufferPtr Engine::on_device(Task task, size_t slot, const Array& array) {
   return buffer;
 }
 
+BufferPtr Engine::argument(const std::string& name, const Array& value) {
+  auto& [uploaded, buffer] = arguments_[name];
+  if (!buffer || uploaded != value) {
+    buffer = backend_->upload(value);
+    uploaded = value;
+  }
+  return buffer;
+}
+
 void Engine::forget_borrowed(Task task) {
   std::erase_if(uploads_,
                 [&](const auto& entry) { return entry.first.first == task && entry.second.first.is_borrowed(); });
@@ -146,6 +183,7 @@ double Engine::learning_rate() const { return state_.get(learning_rate_name).at(
 void Engine::set_learning_rate(double rate) {
   if (!optimizer_) require_settings(Task::train);
   validate_learning_rate(rate);
+  if (!is_fitting) given_learning_rate_ = rate;
   state_.set(learning_rate_name, Array::scalar(static_cast<float>(rate)));
 }
 
@@ -162,10 +200,8 @@ void Engine::plan_schedule(std::optional<int64_t> last_iteration) {
   if (!asked || !has_length(*asked) || asked->decay_steps != automatic) return;
   if (!last_iteration)
     fail("the schedule should last as long as the run, but a stream's length is unknown; set steps, or decay_steps");
-  int64_t& steps = settings_.optimizer.value().schedule.value().decay_steps;
-  const int64_t planned = std::max<int64_t>(*last_iteration - asked->warmup_steps, 1);
-  if (std::exchange(steps, planned) == planned) return;
-  std::erase_if(programs_, [](const auto& entry) { return std::get<0>(entry.first) == Task::train; });
+  settings_.optimizer.value().schedule.value().decay_steps =
+      std::max<int64_t>(*last_iteration - asked->warmup_steps, 1);
 }
 
 void Engine::require_live_schedule() const {

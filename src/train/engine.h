@@ -17,6 +17,8 @@ struct LogColumn {
   int64_t first;
   /// Nothing for a batch's mean.
   std::optional<int64_t> tally_size;
+  /// Whether the steps' tallies go end to end, and are not summed.
+  bool keeps_rows = false;
 };
 
 struct CompiledLoop {
@@ -50,11 +52,17 @@ class Engine {
   /// nothing.
   BufferPtr on_device(Task task, size_t slot, const Array& array);
 
+  /// The same for a small value that a step reads by name, but that is no part of the state.
+  BufferPtr argument(const std::string& name, const Array& value);
+
   /// The owner of borrowed arrays may change them between calls, or free them.
   void forget_borrowed(Task task);
 
   /// By the names that they are logged under.
   const std::map<std::string, Statistic>& statistics() const { return statistics_; }
+
+  /// See `Trainer::restart`.
+  void restart();
 
   int64_t iterations() const;
   double learning_rate() const;
@@ -80,18 +88,22 @@ class Engine {
  private:
   using ProgramKey = std::tuple<Task, size_t, size_t, std::vector<std::pair<DType, Shape>>, int64_t, int64_t>;
 
-  TracedStep trace(Task task, const Batch& batch, std::vector<LogColumn>& logs) const;
+  void set_first_state();
+  TracedStep trace(Task task, const Chunk& chunk, const Batch& batch, std::vector<LogColumn>& logs) const;
 
   Model model_;
   TrainerOptions options_;
   CompileSettings settings_;
   UnsupportedSettings unsupported_;
   std::optional<Optimizer> optimizer_;
+  /// The latest that was set outside `fit`.
+  double given_learning_rate_ = 0;
   std::map<std::string, Statistic> statistics_;
   std::unique_ptr<Backend> backend_;
   DeviceState state_;
   std::map<ProgramKey, CompiledLoop> programs_;
   std::map<std::pair<Task, size_t>, std::pair<Array, BufferPtr>> uploads_;
+  std::map<std::string, std::pair<Array, BufferPtr>> arguments_;
   double compile_seconds_ = 0;
 };
 

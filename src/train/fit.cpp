@@ -74,8 +74,8 @@ class FitLoop final : public Training {
       engine.state().set_all(folder_->resume_point().value().device);
       engine.state().lead_model(engine.settings());
     }
-    logs_ =
-        run_.progress.steps_in_epoch > 0 || run_.epochs.empty() ? run_.epoch_sums.figures(engine_) : run_.epochs.back();
+    logs_ = run_.progress.steps_in_epoch > 0 || run_.epochs.empty() ? run_.epoch_sums.running_figures(engine_)
+                                                                    : run_.epochs.back();
   }
 
   History run() {
@@ -218,7 +218,7 @@ class FitLoop final : public Training {
     }
 
     run_.epoch_sums.add(execution);
-    logs_ = run_.epoch_sums.figures(engine_);
+    logs_ = run_.epoch_sums.running_figures(engine_);
     progress.steps += execution.steps;
     progress.steps_in_epoch += execution.steps;
     progress.examples += execution.steps * execution.batch_size;
@@ -228,6 +228,7 @@ class FitLoop final : public Training {
 
   /// False if its validation was interrupted, which leaves the epoch open.
   bool end_epoch() {
+    logs_ = run_.epoch_sums.figures(engine_);
     if (validator_ && (!options_.validates_after || options_.validates_after(run_.progress.epoch))) {
       const Evaluation validation =
           evaluate_pass(*validator_, options_.validation_options.callbacks, [this] { return is_interrupted(); });

@@ -65,8 +65,8 @@ LoopProgram make_loop_program(const Chunk& chunk, const CapacityBounds& bounds,
 
   size_t record_bytes = 0;
   for (const Tensor& record : step.records) record_bytes += byte_size(record.type());
-  loop.capacity = static_cast<int64_t>(
-      std::clamp<size_t>(bounds.bytes / record_bytes, std::max<int64_t>(bounds.fewest, 1), bounds.most));
+  const size_t fewest = std::max<size_t>(std::min<size_t>(bounds.fewest, bounds.most_bytes / record_bytes), 1);
+  loop.capacity = static_cast<int64_t>(std::clamp<size_t>(bounds.bytes / record_bytes, fewest, bounds.most));
   std::vector<Tensor> tables;
   std::vector<Tensor> empty_tables;
   for (const Tensor& record : step.records) {

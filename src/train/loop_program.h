@@ -27,6 +27,8 @@ struct CapacityBounds {
   int64_t fewest;
   int64_t most;
   size_t bytes;
+  /// This overrules `fewest`.
+  size_t most_bytes;
 };
 
 /// Serves every chunk with the types and the batch size of this one.

@@ -14,6 +14,8 @@ inline constexpr size_t staging_bytes = size_t{16} << 20;
 
 /// The same for its logs, which only tallies make large.
 inline constexpr size_t log_table_bytes = size_t{1} << 20;
+/// Logs that would take more than this cut short even a fixed number of steps.
+inline constexpr size_t largest_log_table_bytes = size_t{64} << 20;
 
 class Pacer {
  public:

@@ -63,6 +63,7 @@ class PassLoop final : public Pass {
     if (is_interrupted()) return;
     if (steps_ == 0) fail("{} gave no batches; each pass must start it afresh", runner_.data_name());
     notify(&PassCallback::on_step, [&](int64_t interval) { return steps_ % interval != 0; });
+    last_logs_ = sums_.figures(runner_.engine());
     notify(&PassCallback::on_end, [](int64_t /*interval*/) { return true; });
   }
 
@@ -75,7 +76,7 @@ class PassLoop final : public Pass {
   int64_t steps() const override { return steps_; }
   std::optional<int64_t> total_steps() const override { return runner_.steps_per_epoch(); }
   int64_t examples() const override { return sums_.examples; }
-  Logs logs() const override { return sums_.figures(runner_.engine()); }
+  Logs logs() const override { return last_logs_ ? *last_logs_ : sums_.running_figures(runner_.engine()); }
   std::vector<Array> outputs(int64_t first) const override {
     std::vector<Array> arrays(outputs_.size());
     std::ranges::transform(outputs_, arrays.begin(), [&](const OutputRows& rows) { return rows.from(first); });
@@ -122,6 +123,7 @@ class PassLoop final : public Pass {
   int64_t steps_ = 0;
   bool stopped_ = false;
   LogSums sums_;
+  std::optional<Logs> last_logs_;
   std::vector<OutputRows> outputs_;
 };
 

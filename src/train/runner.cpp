@@ -1,7 +1,9 @@
 #include "train/runner.h"
 
 #include "core/check.h"
+#include "nn/schedules.h"
 #include "train/preparation.h"
+#include "train/step_tracer.h"
 
 namespace fulltilt {
 
@@ -10,9 +12,16 @@ void LogSums::add(const Execution& execution) {
     for (int64_t step = 0; step < execution.steps; ++step)
       total += static_cast<double>(weight) * execution.logged(step, position);
   };
-  for (const auto& [name, first, tally_size] : execution.logs) {
+  for (const auto& [name, first, tally_size, keeps_rows] : execution.logs) {
     if (!tally_size) {
       add_to(totals[name], first, execution.batch_size);
+      continue;
+    }
+    if (keeps_rows) {
+      std::vector<double>& kept = rows[name];
+      for (int64_t step = 0; step < execution.steps; ++step) {
+        for (int64_t i = 0; i < *tally_size; ++i) kept.push_back(execution.logged(step, first + i));
+      }
       continue;
     }
     std::vector<double>& tally = tallies.try_emplace(name, *tally_size).first->second;
@@ -23,7 +32,7 @@ void LogSums::add(const Execution& execution) {
   examples += execution.steps * execution.batch_size;
 }
 
-Logs LogSums::figures(const Engine& engine) const {
+Logs LogSums::running_figures(const Engine& engine) const {
   Logs logs = totals;
   for (auto& entry : logs) entry.second /= static_cast<double>(examples);
   for (const auto& [name, tally] : tallies) {
@@ -32,6 +41,12 @@ Logs LogSums::figures(const Engine& engine) const {
                  : tally.at(1) == 0                     ? 0
                                                         : tally[0] / tally[1];
   }
+  return logs;
+}
+
+Logs LogSums::figures(const Engine& engine) const {
+  Logs logs = running_figures(engine);
+  for (const auto& [name, kept] : rows) logs[name] = engine.statistics().at(name).result(kept);
   return logs;
 }
 
@@ -103,12 +118,18 @@ std::optional<Execution> Runner::collect(Wait wait) {
   return execution;
 }
 
+BufferPtr Runner::named_argument(const std::string& name, const TensorType& type, const Chunk& chunk) {
+  if (name == target_scaling_name) return engine_.argument(name, chunk.target_scaling.value());
+  if (name == schedule_length_name)
+    return engine_.argument(name, schedule_length(engine_.settings().optimizer.value().schedule.value()));
+  return engine_.state().buffer(name, type);
+}
+
 std::vector<BufferPtr> Runner::arguments_for(const CompiledLoop& loop, const Chunk& chunk, int64_t steps) {
-  DeviceState& state = engine_.state();
-  state.follow_model();
+  engine_.state().follow_model();
   std::vector<BufferPtr> arguments;
   arguments.reserve(loop.state.size());
-  for (const auto& [name, type] : loop.state) arguments.push_back(state.buffer(name, type));
+  for (const auto& [name, type] : loop.state) arguments.push_back(named_argument(name, type, chunk));
   size_t slot = 0;
   for (const Array& array : chunk_arguments(chunk)) arguments.push_back(engine_.on_device(task_, slot++, array));
   arguments.push_back(engine_.backend().upload(range_argument(chunk, steps)));

@@ -27,10 +27,14 @@ struct Execution {
 struct LogSums {
   Logs totals;
   std::map<std::string, std::vector<double>> tallies;
+  /// Of the statistics that keep them. Each value is a float.
+  std::map<std::string, std::vector<double>> rows;
   int64_t examples = 0;
 
   void add(const Execution& execution);
-  /// The means over the examples, and what the tallies come to.
+  /// The means over the examples, and what the tallies come to. Its cost does not grow with the examples.
+  Logs running_figures(const Engine& engine) const;
+  /// Those, and what the rows come to.
   Logs figures(const Engine& engine) const;
 };
 
@@ -77,6 +81,7 @@ class Runner {
     Clock::time_point returned;
   };
 
+  BufferPtr named_argument(const std::string& name, const TensorType& type, const Chunk& chunk);
   std::vector<BufferPtr> arguments_for(const CompiledLoop& loop, const Chunk& chunk, int64_t steps);
 
   Engine& engine_;

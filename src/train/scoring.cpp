@@ -37,6 +37,11 @@ Tensor labelled(const Score& score, const Tensor& targets, const Tensor& values)
 
 Tensor ratio(const Tensor& a, const Tensor& b) { return where(equal(b, 0), 0, a / where(equal(b, 0), 1, b)); }
 
+Tensor unscaled(const Tensor& values, const Tensor& scaling) {
+  const auto row = [&](int64_t i) { return reshape(slice_along(scaling, 0, i, 1), {-1}); };
+  return (cast(values, DType::float32) * row(1)) + row(0);
+}
+
 }  // namespace
 
 size_t target_for(size_t output, size_t outputs, size_t targets, const std::vector<LossTerm>& terms) {
@@ -74,7 +79,7 @@ Comparison compare(const Batch& batch, size_t output, const std::vector<Masked>&
       target_for(output, outputs.size(), std::max<size_t>(batch.targets.size(), batch.y.defined() ? 1 : 0), terms);
   return {target == 0 ? batch.y : batch.targets[target], outputs[output].tensor,
           target == 0 || target >= batch.sample_weights.size() ? batch.sample_weight : batch.sample_weights[target],
-          outputs[output].mask};
+          outputs[output].mask, target == 0};
 }
 
 Tensor loss_of(const LossTerm& term, const Comparison& comparison) {
@@ -87,7 +92,12 @@ Tensor loss_of(const LossTerm& term, const Comparison& comparison) {
   return counted.defined() ? ratio(sum(weighted), sum(counted)) : mean(weighted);
 }
 
-Measurement measure(const Metric& metric, const Comparison& comparison) {
+Measurement measure(const Metric& metric, Comparison comparison, const Tensor& scaling) {
+  // R² is the same in any units, and its sums of squares would lose their digits to a large mean.
+  if (scaling.defined() && !(metric.statistic && metric.statistic->keras_class == r2_score().keras_class)) {
+    comparison.targets = unscaled(comparison.targets, scaling);
+    comparison.outputs = unscaled(comparison.outputs, scaling);
+  }
   const Tensor given = metric.weighted ? comparison.weights : Tensor{};
   const int64_t examples = comparison.outputs.extent(0);
   if (metric.statistic) {

@@ -20,6 +20,7 @@ struct Comparison {
   /// Either may be undefined.
   Tensor weights;
   Tensor mask;
+  bool is_of_first_target;
 };
 
 Comparison compare(const Batch& batch, size_t output, const std::vector<Masked>& outputs,
@@ -33,6 +34,7 @@ struct Measurement {
   /// Whether it is counts to be summed over the epoch. Those of a weighted mean are its numerator and denominator.
   bool is_tally;
 };
-Measurement measure(const Metric& metric, const Comparison& comparison);
+/// `scaling` is undefined, or has the means and the deviations that the targets were standardised by.
+Measurement measure(const Metric& metric, Comparison comparison, const Tensor& scaling);
 
 }  // namespace fulltilt

@@ -120,7 +120,8 @@ void StepTracer::log_metrics(const Batch& batch, const std::vector<Tensor>& outp
   for (size_t i = 0; i < names.size(); ++i) {
     const Metric& metric = settings_.metrics[i];
     const auto [value, is_tally] = in_context("metric " + names[i], [&] {
-      return measure(metric, compare(batch, metric.output, with_masks(outputs), terms_));
+      const Comparison comparison = compare(batch, metric.output, with_masks(outputs), terms_);
+      return measure(metric, comparison, comparison.is_of_first_target ? target_scaling_ : Tensor{});
     });
     record(names[i], is_tally ? value : mean(value));
   }
@@ -132,6 +133,10 @@ void StepTracer::log_metrics(const Batch& batch, const std::vector<Tensor>& outp
     losses[output_names[term.output] + "_loss"] = loss_of(term, comparison);
   }
   for (const auto& [name, value] : losses) record(name, value);
+}
+
+void StepTracer::measure_in_original_units(const TensorType& scaling) {
+  target_scaling_ = state_.read(target_scaling_name, scaling);
 }
 
 const std::string& StepTracer::counter() const {

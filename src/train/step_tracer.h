@@ -7,6 +7,9 @@
 
 namespace fulltilt {
 
+/// What a step is given with its data, and reads as if it were state.
+inline const std::string target_scaling_name = "target_scaling";
+
 class StepTracer final : public Step, private Environment {
  public:
   /// `settings` has an optimizer if the mode is training.
@@ -23,6 +26,9 @@ class StepTracer final : public Step, private Environment {
   void log(const std::string& name, const Tensor& value) override;
   void log_metrics(const Batch& batch, const std::vector<Tensor>& outputs) override;
   Tensor random_uniform(const Shape& shape) override { return uniform("/step", shape); }
+
+  /// Makes the metrics undo the standardising of the first target. The type is that of `Chunk::target_scaling`.
+  void measure_in_original_units(const TensorType& scaling);
 
   /// Ends the step, and returns the state that it reads and writes.
   const TracedState& finish();
@@ -46,6 +52,7 @@ class StepTracer final : public Step, private Environment {
   std::vector<WeightInfo> trainable_;
   std::vector<LossTerm> terms_;
   std::vector<Tensor> activity_penalties_;
+  Tensor target_scaling_;
   /// By the output that each came with.
   TensorMap<Tensor> masks_;
   // Reading a name for the first time declares it, which no caller can tell.

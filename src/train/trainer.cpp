@@ -21,6 +21,10 @@ DeviceInfo Trainer::device() const { return engine_->backend().device(); }
 
 void Trainer::set_learning_rate(double rate) { engine_->set_learning_rate(rate); }
 
+Model Trainer::model() const { return engine_->model(); }
+
+void Trainer::restart() { engine_->restart(); }
+
 History Trainer::fit(const Dataset& data, const FitOptions& options) { return fulltilt::fit(*engine_, data, options); }
 
 Evaluation Trainer::evaluate(const Dataset& data, const PassOptions& options) {
