@@ -20,8 +20,10 @@ if(FULLTILT_CPU_BACKEND)
                   LINKS external::llvm external::onednn OpenMP::OpenMP_CXX Threads::Threads)
   target_compile_definitions(fulltilt_device PRIVATE FULLTILT_CPU_BACKEND)
 endif()
-fulltilt_module(formats USES core LINKS external::zip HDF5::HDF5 ZLIB::ZLIB nlohmann_json::nlohmann_json)
-fulltilt_module(data USES core formats)
+fulltilt_module(formats USES core
+                LINKS external::zip HDF5::HDF5 ZLIB::ZLIB nlohmann_json::nlohmann_json external::protozero external::isal
+                      external::fast_float external::jpeg external::spng external::webp external::webpdemux)
+fulltilt_module(data USES core formats LINKS nlohmann_json::nlohmann_json Threads::Threads)
 fulltilt_module(nn USES core graph)
 fulltilt_module(models USES core formats data nn LINKS nlohmann_json::nlohmann_json)
 fulltilt_module(train USES core graph transforms backend backend/reference device formats data nn models

@@ -21,7 +21,15 @@ SETTINGS = [
     "--config-settings=build-dir=build/portable-{wheel_tag}",
 ]
 # Debian's packages whose code is linked statically, or compiled in from headers.
-BUILT_IN = ["libcli11-dev", "libfmt-dev", "libhdf5-dev", "libprotozero-dev", "llvm-19-dev", "nlohmann-json3-dev"]
+BUILT_IN = [
+    "libcli11-dev",
+    "libfast-float-dev",
+    "libfmt-dev",
+    "libhdf5-dev",
+    "libprotozero-dev",
+    "llvm-19-dev",
+    "nlohmann-json3-dev",
+]
 # Headers from PyPI whose only notice is their opening comment.
 NOTICES = {
     "robin-map": "nanobind/ext/robin_map/include/tsl/robin_map.h",

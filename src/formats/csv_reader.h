@@ -1,6 +1,7 @@
 // Reading CSV as people and spreadsheets save it, in memory that does not grow with the file.
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <functional>
 #include <optional>
@@ -10,6 +11,10 @@
 #include <vector>
 
 namespace fulltilt {
+
+inline constexpr size_t most_csv_columns = 1'000'000;
+/// In bytes of UTF-8. It bounds a field too.
+inline constexpr size_t largest_csv_row = size_t{64} << 20;
 
 /// What is left out is worked out from the file.
 struct CsvOptions {
@@ -33,7 +38,8 @@ void read_csv(const std::filesystem::path& path, const CsvOptions& options,
               const std::function<void(const CsvHeader&)>& on_header,
               const std::function<void(std::span<const std::string_view> fields, int64_t line)>& on_row);
 
-/// Whether a field is one of the usual ways to say that there is no value: empty, NA, N/A, NaN, null, #N/A, ? and so on.
+/// Whether a field is one of the usual ways to say that there is no value: empty, NA, N/A, NaN, null, #N/A, ? and so
+/// on.
 bool means_missing(std::string_view field);
 
 /// The number that the whole field spells with this decimal mark, which is '.' or ','. The other mark, a space or an

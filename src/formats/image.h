@@ -8,6 +8,10 @@
 
 namespace fulltilt {
 
+inline constexpr int64_t longest_image_side = 65'535;
+/// 268 megapixels.
+inline constexpr int64_t most_image_pixels = int64_t{1} << 28;
+
 struct ImageShape {
   int64_t height = 0;
   int64_t width = 0;

@@ -1,6 +1,7 @@
 // TensorFlow's record files, and the Example messages that they hold.
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <functional>
 #include <string>
@@ -9,6 +10,11 @@
 #include <vector>
 
 namespace fulltilt {
+
+/// In bytes. It is also the limit of a protocol buffer.
+inline constexpr uint64_t largest_record = INT32_MAX;
+/// In one Example.
+inline constexpr size_t most_features = 1'000'000;
 
 /// By content: a first record's header with a right checksum, as it is or inside gzip or zlib.
 bool is_tfrecord_file(const std::filesystem::path& path);

@@ -1,0 +1,132 @@
+#include "formats/csv_reader.h"
+
+#include <algorithm>
+
+#include "core/check.h"
+#include "formats/csv_layout.h"
+#include "formats/csv_rows.h"
+#include "formats/text_reader.h"
+
+namespace fulltilt {
+namespace {
+
+namespace fs = std::filesystem;
+using Fields = std::span<const std::string_view>;
+
+constexpr size_t sample_bytes = size_t{256} << 10;
+constexpr int64_t sample_lines = 16;
+constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
+
+/// Errors start with "line N: ".
+class Table {
+ public:
+  Table(TextReader& reader, std::optional<char> delimiter) : reader_(reader) {
+    read_until(sample_bytes);
+    while (has_more_ && rest_.size() < largest_csv_row && count_line_breaks(rest_) < sample_lines) {
+      read_until(2 * rest_.size());
+    }
+    while (rest_.starts_with(byte_order_mark)) rest_.remove_prefix(byte_order_mark.size());
+    if (has_more_ && rest_.find_first_of("\r\n") == std::string_view::npos) fail_as_too_long();
+    layout_ = find_layout(rest_, has_more_, delimiter);
+    splitter_ = RowSplitter(layout_.delimiter);
+  }
+
+  CsvHeader header() const { return {layout_.names, layout_.delimiter == no_delimiter ? ',' : layout_.delimiter}; }
+  int64_t line() const { return splitter_.line(); }
+
+  /// Empty at the end.
+  Fields next_row() {
+    const size_t columns = layout_.names.size();
+    std::optional<int64_t> blank_line;
+    while (split()) {
+      if (line() <= layout_.header_line) continue;
+      const Fields fields = splitter_.fields();
+      const size_t filled = filled_width(fields);
+      // pandas and Python write "" for a missing value that is alone in its row.
+      if (filled == 0 && !(columns == 1 && splitter_.has_quotes())) {
+        if (!blank_line) blank_line = line();
+        continue;
+      }
+      if (blank_line && columns == 1) {
+        fail(
+            "line {}: in a table of one column, a blank line may or may not be a missing value; write NA, or remove it",
+            *blank_line);
+      }
+      require_width(fields.size(), filled);
+      // Joining files repeats their header.
+      if (columns == 1 || !std::ranges::equal(fields.first(columns), layout_.names)) return fields.first(columns);
+    }
+    return {};
+  }
+
+ private:
+  void read_until(size_t bytes) {
+    text_.erase(0, text_.size() - rest_.size());
+    try {
+      while (has_more_ && text_.size() < bytes) has_more_ = reader_.append_to(text_);
+    } catch (const Error& error) {
+      fail("line {}: {}", splitter_.next_line() + count_line_breaks(text_), error.what());
+    }
+    rest_ = text_;
+  }
+
+  bool split() {
+    while (!splitter_.split(rest_, has_more_)) {
+      if (!has_more_) return false;
+      if (rest_.size() > largest_csv_row) fail_as_too_long();
+      // A long row is split from its start each time, so the text doubles.
+      read_until(std::min(2 * rest_.size(), largest_csv_row) + 1);
+    }
+    return true;
+  }
+
+  [[noreturn]] void fail_as_too_long() const {
+    fail("line {}: the row is over {} MiB, which is the limit; look for a quote that is never closed",
+         splitter_.next_line(), largest_csv_row >> 20);
+  }
+
+  /// Empty fields at the end are let pass only where they are the rule: in one row, they may have been pushed there.
+  void require_width(size_t width, size_t filled) const {
+    const size_t columns = layout_.names.size();
+    if (width == columns) return;
+    if (width > columns && filled <= columns && (width == layout_.header_width || width == layout_.row_width)) return;
+    const size_t shown = filled > columns ? filled : width;
+    fail(
+        "line {}: the row has {} field{}, and the header on line {} has {}; {}, or name another delimiter with "
+        "--delimiter",
+        line(), shown, shown == 1 ? "" : "s", layout_.header_line, columns,
+        width < columns ? "complete the row or remove it" : "name every column, quote fields that hold the delimiter");
+  }
+
+  TextReader& reader_;
+  std::string text_;
+  /// The end of `text_` that has not been split.
+  std::string_view rest_;
+  bool has_more_ = true;
+  CsvLayout layout_{};
+  RowSplitter splitter_{no_delimiter};
+};
+
+}  // namespace
+
+void read_csv(const fs::path& path, const CsvOptions& options, const std::function<void(const CsvHeader&)>& on_header,
+              const std::function<void(Fields fields, int64_t line)>& on_row) {
+  if (options.delimiter && !can_delimit(*options.delimiter)) {
+    fail("the delimiter must be a tab, or a printable ASCII character other than a quote");
+  }
+  // The callers' own errors pass as they are.
+  const auto in_file = [&](const auto& body) {
+    try {
+      return body();
+    } catch (const Error& error) {
+      fail("{}, {}", path.string(), error.what());
+    }
+  };
+  TextReader reader(path, options.encoding);
+  std::optional<Table> table;
+  in_file([&] { table.emplace(reader, options.delimiter); });
+  on_header(table->header());
+  for (Fields row; !(row = in_file([&] { return table->next_row(); })).empty();) on_row(row, table->line());
+}
+
+}  // namespace fulltilt

@@ -1,0 +1,70 @@
+// Numbers and missing values as tables spell them.
+#include <fast_float/fast_float.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "formats/csv_reader.h"
+
+namespace fulltilt {
+namespace {
+
+constexpr std::string_view unicode_minus = "\xe2\x88\x92";
+
+bool is_digit(char c) { return c >= '0' && c <= '9'; }
+
+size_t leading_digits(std::string_view text) { return std::ranges::find_if_not(text, is_digit) - text.begin(); }
+
+std::optional<double> parse_ungrouped(std::string_view text, char decimal_mark) {
+  double value = 0;
+  const char* const end = text.data() + text.size();
+  const auto result = fast_float::from_chars_advanced(
+      text.data(), end, value, fast_float::parse_options(fast_float::chars_format::general, decimal_mark));
+  // Later versions of the library report a number that rounds to zero as out of range.
+  if (result.ec == std::errc::invalid_argument || result.ptr != end || !std::isfinite(value)) return std::nullopt;
+  return value;
+}
+
+std::optional<double> parse_grouped(std::string_view text, char decimal_mark) {
+  // After ASCII's come the no-break, narrow no-break and thin spaces, and the curly apostrophe.
+  const std::array<std::string_view, 7> separators{
+      decimal_mark == '.' ? "," : ".", " ", "'", "\xc2\xa0", "\xe2\x80\xaf", "\xe2\x80\x89", "\xe2\x80\x99"};
+  const size_t first = leading_digits(text);
+  if (first < 1 || first > 3 || text[0] == '0') return std::nullopt;
+  std::string digits(text.substr(0, first));
+  text.remove_prefix(first);
+  const auto* const separator = std::ranges::find_if(separators, [&](auto each) { return text.starts_with(each); });
+  if (separator == separators.end()) return std::nullopt;
+  while (text.starts_with(*separator)) {
+    text.remove_prefix(separator->size());
+    if (leading_digits(text) != 3) return std::nullopt;
+    digits += text.substr(0, 3);
+    text.remove_prefix(3);
+  }
+  if (!text.empty() && text[0] != decimal_mark) return std::nullopt;
+  return parse_ungrouped(digits += text, decimal_mark);
+}
+
+}  // namespace
+
+bool means_missing(std::string_view field) {
+  // "None" and "-" are left out, as each is often a category.
+  static constexpr std::array<std::string_view, 20> spellings{
+      "NA",   "N/A",  "n/a",  "#N/A", "#NA", "<NA>", "NaN", "nan",     "NAN",    "-nan",
+      "-NaN", "null", "NULL", "Null", "\\N", "?",    "NaT", "#DIV/0!", "#NULL!", "#VALUE!"};
+  return field.empty() || (!is_digit(field.back()) && std::ranges::find(spellings, field) != spellings.end());
+}
+
+std::optional<double> parse_number(std::string_view field, char decimal_mark) {
+  const bool has_unicode_minus = field.starts_with(unicode_minus);
+  const bool is_negative = has_unicode_minus || field.starts_with('-');
+  if (is_negative || field.starts_with('+')) field.remove_prefix(has_unicode_minus ? unicode_minus.size() : 1);
+  if (field.empty() || !(is_digit(field[0]) || field[0] == decimal_mark)) return std::nullopt;
+  std::optional<double> value = parse_ungrouped(field, decimal_mark);
+  if (!value) value = parse_grouped(field, decimal_mark);
+  if (value && is_negative) return -*value;
+  return value;
+}
+
+}  // namespace fulltilt

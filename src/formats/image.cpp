@@ -1,0 +1,156 @@
+#include "formats/image.h"
+
+#include <algorithm>
+#include <array>
+
+#include "core/check.h"
+#include "core/integers.h"
+#include "formats/byte_order.h"
+#include "formats/images/image_file.h"
+#include "formats/images/orientation.h"
+#include "formats/images/resize.h"
+
+namespace fulltilt {
+namespace {
+
+using Opener = std::unique_ptr<ImageFile> (*)(std::string_view);
+
+Opener opener_of(std::string_view start) {
+  if (start.starts_with("\xff\xd8\xff")) return open_jpeg;
+  if (start.starts_with("\x89PNG\r\n\x1a\n")) return open_png;
+  if (start.size() >= 12 && start.starts_with("RIFF") && start.substr(8, 4) == "WEBP") return open_webp;
+  // Text may start with "BM" too, but does not go on with the size of a known header.
+  constexpr std::array<uint64_t, 7> bmp_headers{12, 40, 52, 56, 64, 108, 124};
+  if (start.size() >= 18 && start.starts_with("BM") && contains(bmp_headers, little_endian(start.substr(14, 4)))) {
+    return open_bmp;
+  }
+  return nullptr;
+}
+
+void require_size(const ImageShape& shape) {
+  if (shape.height < 1 || shape.width < 1) fail("an image cannot be {} high and {} wide", shape.height, shape.width);
+  if (std::max(shape.height, shape.width) > longest_image_side || shape.height * shape.width > most_image_pixels) {
+    fail("the image is {} high and {} wide, and the limits are {} a side and {} pixels in all; shrink it or tile it",
+         shape.height, shape.width, longest_image_side, most_image_pixels);
+  }
+}
+
+std::unique_ptr<ImageFile> open_image(std::string_view file) {
+  if (file.empty()) fail("the image is empty; copy it again");
+  const Opener open = opener_of(file);
+  if (open == nullptr) fail("it is not a JPEG, PNG, WebP or BMP image; convert it to one of those");
+  std::unique_ptr<ImageFile> image = open(file);
+  require_size(image->shape());
+  return image;
+}
+
+void keep_channels(Picture& picture, int64_t channels) {
+  picture.shape.channels = channels;
+  picture.pixels = picture.pixels.first(bytes_of(picture.shape));
+}
+
+void lay_on_white(Picture& picture) {
+  const std::span<uint8_t> pixels = picture.pixels;
+  uint8_t* to = pixels.data();
+  for (size_t i = 0; i < pixels.size(); i += 4) {
+    const int alpha = pixels[i + 3];
+    for (size_t channel = 0; channel < 3; ++channel)
+      *to++ = 255 - ((((255 - pixels[i + channel]) * alpha) + 127) / 255);
+  }
+  keep_channels(picture, 3);
+}
+
+/// By the weights of ITU-R BT.601, as JPEG and Pillow have them.
+void make_grey(Picture& picture) {
+  const std::span<uint8_t> pixels = picture.pixels;
+  uint8_t* to = pixels.data();
+  for (size_t i = 0; i < pixels.size(); i += 3) {
+    *to++ = ((19'595 * pixels[i]) + (38'470 * pixels[i + 1]) + (7'471 * pixels[i + 2]) + 0x8000) >> 16;
+  }
+  keep_channels(picture, 1);
+}
+
+/// The grey pixels are in the first third.
+void spread_grey(std::span<uint8_t> pixels) {
+  for (size_t i = pixels.size() / 3; i-- > 0;) pixels[3 * i] = pixels[(3 * i) + 1] = pixels[(3 * i) + 2] = pixels[i];
+}
+
+/// The calling thread's buffers, for the time of one image.
+class Workspace {
+ public:
+  Workspace() = default;
+  Workspace(const Workspace&) = delete;
+  Workspace& operator=(const Workspace&) = delete;
+  ~Workspace() {
+    decoded.release_if_large();
+    resized.release_if_large();
+  }
+
+  static inline thread_local PixelBuffer decoded;
+  static inline thread_local PixelBuffer resized;
+};
+
+}  // namespace
+
+void require_pixels(std::span<const uint8_t> pixels, const ImageShape& shape) {
+  require_size(shape);
+  if (shape.channels != 1 && shape.channels != 3) fail("an image has 1 or 3 channels, not {}", shape.channels);
+  ensure(pixels.size() == bytes_of(shape), "an image's pixels do not fit its shape");
+}
+
+void fail_cut_short(std::string_view format) { fail("the {} image is cut short; copy it again", format); }
+
+void fail_damaged(std::string_view format, std::string_view cause) {
+  fail("the {} image is damaged ({}); copy it again", format, cause);
+}
+
+bool is_image(std::string_view start) { return opener_of(start) != nullptr; }
+
+ImageShape image_shape(std::string_view file) {
+  const std::unique_ptr<ImageFile> image = open_image(file);
+  return exif_orientation(image->exif()).turned(image->shape());
+}
+
+void decode_image(std::string_view file, const ImageShape& wanted, std::span<uint8_t> pixels) {
+  require_pixels(pixels, wanted);
+  const std::unique_ptr<ImageFile> image = open_image(file);
+  const Orientation orientation = exif_orientation(image->exif());
+  const Workspace workspace;
+  // Turning and spreading come last, when there are usually the fewest pixels.
+  ImageShape shape = orientation.turned(wanted);
+  Picture picture = image->decode(shape, Workspace::decoded);
+  if (picture.shape.channels == 4) lay_on_white(picture);
+  if (picture.shape.channels > wanted.channels) make_grey(picture);
+  shape.channels = picture.shape.channels;
+
+  const std::span<uint8_t> resized =
+      orientation.is_upright() ? pixels.first(bytes_of(shape)) : Workspace::resized.take(bytes_of(shape));
+  if (picture.shape == shape) {
+    std::ranges::copy(picture.pixels, resized.begin());
+  } else {
+    const auto reduced = [&](int64_t size) {
+      return static_cast<double>(size) / static_cast<double>(picture.reduction);
+    };
+    stretch(picture.pixels, picture.shape, {reduced(image->shape().height), reduced(image->shape().width)}, resized,
+            shape);
+  }
+  if (!orientation.is_upright()) turn_upright(resized, shape, orientation, pixels);
+  if (shape.channels < wanted.channels) spread_grey(pixels);
+}
+
+void resize_image(std::span<const uint8_t> from, const ImageShape& from_shape, std::span<uint8_t> to,
+                  const ImageShape& to_shape) {
+  ensure(from_shape.channels == to_shape.channels && from.size() == bytes_of(from_shape) &&
+             to.size() == bytes_of(to_shape),
+         "images to resize do not fit their shapes");
+  require_size(from_shape);
+  require_size(to_shape);
+  if (from_shape == to_shape) {
+    std::ranges::copy(from, to.begin());
+  } else {
+    stretch(from, from_shape, {static_cast<double>(from_shape.height), static_cast<double>(from_shape.width)}, to,
+            to_shape);
+  }
+}
+
+}  // namespace fulltilt

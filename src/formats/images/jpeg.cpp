@@ -1,0 +1,213 @@
+// JPEG, by libjpeg-turbo. Its errors leave it as exceptions, which pass through C as the longjmp that it expects would.
+#include <algorithm>
+#include <array>
+#include <cstdio>
+
+// It needs <cstdio> first.
+#include <jpeglib.h>
+
+// It needs <jpeglib.h> first.
+#include <jerror.h>
+
+#include "core/check.h"
+#include "formats/images/image_file.h"
+
+namespace fulltilt {
+namespace {
+
+using namespace std::string_view_literals;
+
+/// Encoders write about 10. Each costs a pass over the image, however few bytes it has.
+constexpr int most_scans = 100;
+
+std::string message_of(j_common_ptr state) {
+  std::array<char, JMSG_LENGTH_MAX> message{};
+  state->err->format_message(state, message.data());
+  return message.data();
+}
+
+/// Adobe's files store how much light each ink leaves, and others how much it takes.
+void cmyk_to_rgb(std::span<uint8_t> pixels, bool is_adobe) {
+  const int flip = is_adobe ? 0 : 255;
+  uint8_t* to = pixels.data();
+  for (size_t i = 0; i < pixels.size(); i += 4) {
+    const int light = pixels[i + 3] ^ flip;
+    for (size_t ink = 0; ink < 3; ++ink) *to++ = (((pixels[i + ink] ^ flip) * light) + 127) / 255;
+  }
+}
+
+class JpegFile final : public ImageFile {
+ public:
+  explicit JpegFile(std::string_view file) : file_size_(file.size()) {
+    state_.err = jpeg_std_error(&errors_);
+    errors_.error_exit = on_error;
+    errors_.emit_message = on_message;
+    state_.client_data = this;
+    jpeg_create_decompress(&state_);
+    progress_.progress_monitor = on_progress;
+    state_.progress = &progress_;
+    jpeg_mem_src(&state_, reinterpret_cast<const uint8_t*>(file.data()), file.size());
+    jpeg_save_markers(&state_, JPEG_APP0 + 1, 0xffff);
+    jpeg_read_header(&state_, TRUE);
+  }
+
+  ImageShape shape() const override {
+    return {state_.image_height, state_.image_width, state_.num_components == 1 ? 1 : 3};
+  }
+
+  std::string_view exif() const override {
+    for (jpeg_saved_marker_ptr marker = state_.marker_list; marker != nullptr; marker = marker->next) {
+      const std::string_view bytes(reinterpret_cast<const char*>(marker->data), marker->data_length);
+      if (bytes.starts_with("Exif\0\0"sv)) return bytes;
+    }
+    return {};
+  }
+
+  Picture decode(const ImageShape& wanted, PixelBuffer& buffer) override {
+    if (state_.out_color_space == JCS_UNKNOWN) fail_damaged("JPEG", "it is not grey, colour or CMYK");
+    const bool has_huffman_codes = state_.arith_code == FALSE;
+    if (has_huffman_codes && block_count() > 8 * file_size_) fail_cut_short("JPEG");
+    const bool shows_missing_data = has_huffman_codes && jpeg_has_multiple_scans(&state_) == FALSE;
+
+    const int64_t reduction = reduction_for(wanted);
+    state_.scale_num = 1;
+    state_.scale_denom = reduction;
+    state_.dct_method = JDCT_ISLOW;
+    jpeg_start_decompress(&state_);
+    Picture picture{.shape = {state_.output_height, state_.output_width, state_.output_components},
+                    .reduction = reduction};
+    picture.pixels = buffer.take(bytes_of(picture.shape));
+    read_rows(picture);
+    // A file that lacks only its end marker is whole, where that can be told.
+    if (has_run_out_ && !shows_missing_data) fail_cut_short("JPEG");
+    if (state_.out_color_space == JCS_CMYK) {
+      cmyk_to_rgb(picture.pixels, state_.saw_Adobe_marker == TRUE);
+      picture.shape.channels = 3;
+      picture.pixels = picture.pixels.first(bytes_of(picture.shape));
+    }
+    return picture;
+  }
+
+ private:
+  /// Only these have vector code: decoding to 5/8, say, is slower than to the whole. An eighth needs a margin, because
+  /// its colours are not interpolated.
+  int64_t reduction_for(const ImageShape& wanted) const {
+    const int64_t times = std::min(state_.image_height / wanted.height, state_.image_width / wanted.width);
+    return times >= 16 ? 8 : times >= 4 ? 4 : times >= 2 ? 2 : 1;
+  }
+
+  /// Each takes at least a bit of the file.
+  uint64_t block_count() const {
+    uint64_t count = 0;
+    for (const jpeg_component_info& component : std::span(state_.comp_info, state_.num_components)) {
+      count += uint64_t{component.height_in_blocks} * component.width_in_blocks;
+    }
+    return count;
+  }
+
+  void read_rows(const Picture& picture) {
+    const int64_t row_bytes = picture.shape.width * picture.shape.channels;
+    std::array<uint8_t*, 16> rows{};
+    while (state_.output_scanline < state_.output_height) {
+      const int64_t top = state_.output_scanline;
+      const int64_t count = std::min(std::ssize(rows), picture.shape.height - top);
+      for (int64_t i = 0; i < count; ++i) rows[i] = &picture.pixels[(top + i) * row_bytes];
+      jpeg_read_scanlines(&state_, rows.data(), count);
+    }
+  }
+
+  static JpegFile& owner(j_common_ptr state) { return *static_cast<JpegFile*>(state->client_data); }
+
+  [[noreturn]] static void on_error(j_common_ptr state) {
+    if (owner(state).has_run_out_) fail_cut_short("JPEG");
+    const int code = state->err->msg_code;
+    if (code == JERR_OUT_OF_MEMORY) throw std::bad_alloc();
+    if (code == JERR_BAD_PRECISION || code == JERR_SOF_UNSUPPORTED) {
+      fail("the JPEG image is of a kind that cannot be read ({}); convert it to PNG", message_of(state));
+    }
+    fail_damaged("JPEG", message_of(state));
+  }
+
+  /// Only these warnings mean that pixels are lost.
+  static void on_message(j_common_ptr state, int /*level*/) {
+    switch (state->err->msg_code) {
+      case JWRN_JPEG_EOF: owner(state).has_run_out_ = true; break;
+      case JWRN_ARITH_BAD_CODE:
+      case JWRN_HIT_MARKER:
+      case JWRN_HUFF_BAD_CODE:
+      case JWRN_MUST_RESYNC: on_error(state);
+      default: break;
+    }
+  }
+
+  static void on_progress(j_common_ptr state) {
+    if (owner(state).state_.input_scan_number > most_scans) {
+      fail_damaged("JPEG", fmt::format("it has over {} scans", most_scans));
+    }
+  }
+
+  jpeg_error_mgr errors_{};
+  jpeg_progress_mgr progress_{};
+  jpeg_decompress_struct state_{};
+  std::unique_ptr<jpeg_decompress_struct, void (*)(j_decompress_ptr)> owner_{&state_, jpeg_destroy_decompress};
+  uint64_t file_size_;
+  bool has_run_out_ = false;
+};
+
+/// libjpeg's own destination in memory cannot be freed after an error.
+struct StringDestination : jpeg_destination_mgr {
+  StringDestination() : jpeg_destination_mgr{} {
+    init_destination = [](j_compress_ptr state) { of(state).grow(); };
+    empty_output_buffer = [](j_compress_ptr state) -> boolean {
+      of(state).grow();
+      return TRUE;
+    };
+    term_destination = [](j_compress_ptr state) {
+      of(state).bytes.resize(of(state).bytes.size() - state->dest->free_in_buffer);
+    };
+  }
+
+  static StringDestination& of(j_compress_ptr state) { return *static_cast<StringDestination*>(state->dest); }
+
+  void grow() {
+    const size_t used = bytes.size();
+    bytes.resize((2 * used) + 16'384);
+    next_output_byte = reinterpret_cast<uint8_t*>(&bytes[used]);
+    free_in_buffer = bytes.size() - used;
+  }
+
+  std::string bytes;
+};
+
+}  // namespace
+
+std::unique_ptr<ImageFile> open_jpeg(std::string_view file) { return std::make_unique<JpegFile>(file); }
+
+std::string jpeg_bytes(std::span<const uint8_t> pixels, const ImageShape& shape, int quality) {
+  require_pixels(pixels, shape);
+  if (quality < 1 || quality > 100) fail("a JPEG's quality is from 1 to 100, not {}", quality);
+  jpeg_error_mgr errors{};
+  StringDestination destination;
+  jpeg_compress_struct state{};
+  const std::unique_ptr<jpeg_compress_struct, void (*)(j_compress_ptr)> owner(&state, jpeg_destroy_compress);
+  state.err = jpeg_std_error(&errors);
+  errors.error_exit = [](j_common_ptr failed) { fail("cannot make a JPEG image: {}", message_of(failed)); };
+  errors.emit_message = [](j_common_ptr, int) {};
+  jpeg_create_compress(&state);
+  state.dest = &destination;
+  state.image_height = shape.height;
+  state.image_width = shape.width;
+  state.input_components = static_cast<int>(shape.channels);
+  state.in_color_space = shape.channels == 1 ? JCS_GRAYSCALE : JCS_RGB;
+  jpeg_set_defaults(&state);
+  jpeg_set_quality(&state, quality, TRUE);
+  jpeg_start_compress(&state, TRUE);
+  for (int64_t y = 0; y < shape.height; ++y) {
+    auto* row = const_cast<uint8_t*>(&pixels[y * shape.width * shape.channels]);
+    jpeg_write_scanlines(&state, &row, 1);
+  }
+  jpeg_finish_compress(&state);
+  return std::move(destination.bytes);
+}
+
+}  // namespace fulltilt

@@ -1,0 +1,55 @@
+// A window that moves through a file's content, which it decompresses if need be.
+#pragma once
+
+#include <cstdint>
+#include <cstdio>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace fulltilt {
+
+/// Whether a file that starts so is gzip's.
+inline bool is_gzip(std::string_view start) { return start.starts_with("\x1f\x8b\x08"); }
+
+/// Unlike a ByteSource, it gives all that comes before any damage, and leaves the reader to say where that is.
+class ReadAhead {
+ public:
+  /// A compressed file is zlib's, or any number of gzip members.
+  ReadAhead(const std::filesystem::path& path, bool is_compressed);
+  ~ReadAhead();
+
+  /// At least the next `bytes`, unless the content ends first. It lasts until the next call. Memory is taken as the
+  /// bytes arrive, not as they are asked for.
+  std::string_view peek(size_t bytes);
+  /// Of those that `peek` gave.
+  void skip(size_t bytes);
+
+  uint64_t position() const { return position_; }
+  /// False if the file's size rules out so many more bytes.
+  bool may_hold(uint64_t bytes) const { return inflater_ || position_ + bytes <= file_size_; }
+  /// Once `peek` has come up short, what is wrong with the compressed stream. Empty if nothing is.
+  const std::string& damage() const { return damage_; }
+
+ private:
+  struct Inflater;
+
+  size_t read_stored(std::span<char> into);
+  size_t read_inflated(std::span<char> into);
+
+  std::filesystem::path path_;
+  std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_{nullptr, &std::fclose};
+  uint64_t file_size_ = 0;
+  std::unique_ptr<Inflater> inflater_;
+  std::vector<char> window_;
+  size_t begin_ = 0;
+  size_t end_ = 0;
+  uint64_t position_ = 0;
+  bool has_ended_ = false;
+  std::string damage_;
+};
+
+}  // namespace fulltilt
