@@ -84,6 +84,7 @@ def fit(
     validation_batch_size: int | None = None,
     validation_freq: int | Collection[int] = 1,
     *,
+    augment: str | None = None,
     train_step: StepFunction | None = None,
     test_step: StepFunction | None = None,
     device: str = "auto",
@@ -97,12 +98,13 @@ def fit(
     The arguments up to `validation_freq` are Keras's.
 
     Args:
+        augment: Random changes to the training images, such as "flip,rotate=15,cutmix". They are made on the device.
         train_step: Replaces the default step. It is given a `Step` and a `Batch`, and is traced.
         test_step: The same for validation.
         device: "auto" for a TPU, else a GPU, else the CPU; or "tpu", "gpu", "cpu", "reference" or "pjrt:PATH".
         threads: For the CPU. By default, one for each core.
         steps_per_execution: By default the model's, of which 1 means "auto". It never changes the weights.
-        seed: For shuffling and dropout.
+        seed: For shuffling, dropout and augmentation.
     """
     source = Source(model, x, y, sample_weight, "the data")
     held_out = None
@@ -132,6 +134,10 @@ def fit(
     options.steps_per_epoch = optional_steps("steps_per_epoch", steps_per_epoch)
     options.shuffle = bool(shuffle)
     options.class_weight = _class_weights(class_weight)
+    if augment is not None:
+        if not isinstance(augment, str):
+            raise TypeError(f'augment must be text such as "flip,rotate=15", not a {type(augment).__name__}')
+        options.augment(augment)
     options.validates_after = _validation_rule(validation_freq)
     validation_steps = optional_steps("validation_steps", validation_steps)
     steps = {"train": train_step} | ({"test": test_step} if held_out or validation_split else {})

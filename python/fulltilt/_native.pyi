@@ -128,6 +128,7 @@ class FitOptions:
     validation: Dataset
     validation_options: PassOptions
     validates_after: Callable[[int], bool]
+    def augment(self, text: str, /) -> None: ...
 
 class History:
     progress: Progress

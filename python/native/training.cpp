@@ -134,7 +134,9 @@ void bind_options(nb::module_& module) {
       .def_rw("callbacks", &FitOptions::callbacks)
       .def_rw("validation", &FitOptions::validation)
       .def_rw("validation_options", &FitOptions::validation_options)
-      .def_rw("validates_after", &FitOptions::validates_after);
+      .def_rw("validates_after", &FitOptions::validates_after)
+      .def("augment",
+           [](FitOptions& options, const std::string& text) { options.augmentation = parse_augmentation(text); });
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "data/values.h"
 #include "nn/optimizer_rules.h"
 #include "nn/schedules.h"
+#include "train/draws.h"
 #include "train/pacer.h"
 #include "train/scoring.h"
 #include "train/step_tracer.h"
@@ -62,8 +63,7 @@ Engine::Engine(Model model, TrainerOptions options, std::unique_ptr<Backend> bac
 }
 
 void Engine::set_first_state() {
-  const std::vector seed{static_cast<uint32_t>(options_.seed), static_cast<uint32_t>(options_.seed >> 32)};
-  state_.set(seed_name, Array({2}, seed));
+  state_.set(seed_name, seed_array(options_.seed));
   if (!optimizer_) return;
   state_.set(iterations_name, Array::scalar<int32_t>(0));
   set_learning_rate(given_learning_rate_);
@@ -101,13 +101,20 @@ void Engine::require_settings(Task task) const {
   }
 }
 
-const CompiledLoop& Engine::compiled(Task task, const Chunk& chunk, const std::function<void()>& before_compiling) {
+const CompiledLoop& Engine::compiled(Task task, const Chunk& chunk, const Augmentation& augmentation,
+                                     const std::function<void()>& before_compiling) {
   // Logs are small, so their table has one size, and no compiler sees another program for other steps per execution.
   const bool predicts = task == Task::predict;
   const int64_t rows = predicts ? chunk.most_steps : std::max(Pacer(automatic).most_steps(), steps_per_execution());
   std::vector<Array> arrays = join(all_arrays(chunk.source), {chunk.order});
   if (chunk.target_scaling) arrays.push_back(*chunk.target_scaling);
-  ProgramKey key{task, chunk.source.inputs.size(), chunk.source.targets.size(), {}, chunk.batch_size, rows};
+  ProgramKey key{task,
+                 chunk.source.inputs.size(),
+                 chunk.source.targets.size(),
+                 {},
+                 chunk.batch_size,
+                 rows,
+                 augmentation == Augmentation{} ? "" : to_string(augmentation)};
   for (const Array& array : arrays) std::get<3>(key).emplace_back(array.dtype(), array.shape());
   if (const auto known = programs_.find(key); known != programs_.end()) return known->second;
 
@@ -116,15 +123,21 @@ const CompiledLoop& Engine::compiled(Task task, const Chunk& chunk, const std::f
   std::vector<LogColumn> logs;
   const CapacityBounds bounds{std::min(steps_per_execution(), rows), rows, predicts ? staging_bytes : log_table_bytes,
                               predicts ? SIZE_MAX : largest_log_table_bytes};
-  const LoopProgram loop =
-      make_loop_program(chunk, bounds, [&](const Batch& batch) { return trace(task, chunk, batch, logs); });
+  const LoopProgram loop = make_loop_program(chunk, bounds, [&](const Batch& batch, const Tensor& places) {
+    return trace(task, chunk, augmentation, batch, places, logs);
+  });
   CompiledLoop compiled{backend_->compile(loop.program), loop.state, loop.program.donated, loop.capacity, logs};
   compile_seconds_ += stopwatch.seconds();
   return programs_.emplace(key, std::move(compiled)).first->second;
 }
 
-TracedStep Engine::trace(Task task, const Chunk& chunk, const Batch& batch, std::vector<LogColumn>& logs) const {
+TracedStep Engine::trace(Task task, const Chunk& chunk, const Augmentation& augmentation, Batch batch,
+                         const Tensor& places, std::vector<LogColumn>& logs) const {
   StepTracer step(model_.contents(), settings_, task == Task::train ? Mode::training : Mode::inference);
+  if (augmentation != Augmentation{}) {
+    batch = task == Task::train ? step.augmented(model_, batch, augmentation)
+                                : step.viewed(model_, batch, augmentation, places);
+  }
   if (task == Task::predict) {
     const std::vector<Tensor> outputs = step.forward(batch.inputs, Mode::inference);
     for (const Tensor& output : outputs) {

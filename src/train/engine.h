@@ -46,7 +46,9 @@ class Engine {
 
   /// Throws, with the reason, if a setting that the task needs is missing.
   void require_settings(Task task) const;
-  const CompiledLoop& compiled(Task task, const Chunk& chunk, const std::function<void()>& before_compiling = {});
+  /// In prediction, the augmentation is that of a view.
+  const CompiledLoop& compiled(Task task, const Chunk& chunk, const Augmentation& augmentation,
+                               const std::function<void()>& before_compiling);
 
   /// Uploads `array` unless it was the last one for this task and slot. So another call on the same data copies
   /// nothing.
@@ -86,10 +88,12 @@ class Engine {
   RunStart run_start;
 
  private:
-  using ProgramKey = std::tuple<Task, size_t, size_t, std::vector<std::pair<DType, Shape>>, int64_t, int64_t>;
+  using ProgramKey =
+      std::tuple<Task, size_t, size_t, std::vector<std::pair<DType, Shape>>, int64_t, int64_t, std::string>;
 
   void set_first_state();
-  TracedStep trace(Task task, const Chunk& chunk, const Batch& batch, std::vector<LogColumn>& logs) const;
+  TracedStep trace(Task task, const Chunk& chunk, const Augmentation& augmentation, Batch batch, const Tensor& places,
+                   std::vector<LogColumn>& logs) const;
 
   Model model_;
   TrainerOptions options_;

@@ -49,10 +49,10 @@ class FitLoop final : public Training {
         options_(options),
         intervals_(checked_intervals(options)),
         compile_seconds_before_(engine.compile_seconds()),
-        trainer_(
-            engine, Task::train, data,
-            {options.batch_size, options.shuffle, options.class_weight,
-             std::ranges::min(join(intervals_, {{INT64_MAX}}), {}, &Interval::steps).steps, options.steps_per_epoch}) {
+        trainer_(engine, Task::train, data,
+                 {options.batch_size, options.shuffle, options.class_weight,
+                  std::ranges::min(join(intervals_, {{INT64_MAX}}), {}, &Interval::steps).steps,
+                  options.steps_per_epoch, options.augmentation}) {
     if (options.validation) {
       RunnerOptions own = runner_options(options.validation_options);
       if (!own.batch_size && !options.validation->is_stream()) own.batch_size = options.batch_size;

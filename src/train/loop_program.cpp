@@ -38,8 +38,7 @@ std::vector<Tensor> parameters_like(const std::vector<Tensor>& originals) {
 
 }  // namespace
 
-LoopProgram make_loop_program(const Chunk& chunk, const CapacityBounds& bounds,
-                              const std::function<TracedStep(const Batch&)>& trace_step) {
+LoopProgram make_loop_program(const Chunk& chunk, const CapacityBounds& bounds, const TraceStep& trace_step) {
   const OriginScope scope({.layer = "input"});
   std::vector<Tensor> arrays;
   for (const Array& array : chunk_arguments(chunk)) arrays.push_back(parameter(array.type(), "data"));
@@ -48,7 +47,7 @@ LoopProgram make_loop_program(const Chunk& chunk, const CapacityBounds& bounds,
   const Tensor rows = take(arrays.back(), first + (iteration * chunk.batch_size) + arange(chunk.batch_size));
   const Batch batch = gather_batch(chunk.source, arrays, rows);
   const OriginScope of_step({.layer = "step"});
-  const TracedStep step = trace_step(batch);
+  const TracedStep step = trace_step(batch, (iteration * chunk.batch_size) + arange(chunk.batch_size));
 
   LoopProgram loop;
   std::vector<Tensor> carried;

@@ -31,9 +31,11 @@ struct CapacityBounds {
   size_t most_bytes;
 };
 
+/// `places` says, for each example, how many come before it in the execution.
+using TraceStep = std::function<TracedStep(const Batch& batch, const Tensor& places)>;
+
 /// Serves every chunk with the types and the batch size of this one.
-LoopProgram make_loop_program(const Chunk& chunk, const CapacityBounds& bounds,
-                              const std::function<TracedStep(const Batch&)>& trace_step);
+LoopProgram make_loop_program(const Chunk& chunk, const CapacityBounds& bounds, const TraceStep& trace_step);
 
 /// The chunk's arrays, and then its order. Each example is one row, which a TPU stores without padding every image.
 std::vector<Array> chunk_arguments(const Chunk& chunk);

@@ -131,6 +131,10 @@ class PassLoop final : public Pass {
 
 RunnerOptions runner_options(const PassOptions& options) {
   RunnerOptions own{.batch_size = options.batch_size, .steps_per_epoch = options.steps};
+  if (options.view) {
+    own.augmentation = options.view->augmentation;
+    own.view = options.view->number;
+  }
   for (const PassCallback& callback : options.callbacks) {
     if (!has_steps(callback)) continue;
     if (callback.interval < 1) fail("the interval of a callback must be at least 1, not {}", callback.interval);

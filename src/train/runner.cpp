@@ -1,11 +1,23 @@
 #include "train/runner.h"
 
 #include "core/check.h"
+#include "nn/augmentation/augment.h"
 #include "nn/schedules.h"
 #include "train/preparation.h"
 #include "train/step_tracer.h"
 
 namespace fulltilt {
+namespace {
+
+void require_view(Task task, const Augmentation& augmentation, int64_t number) {
+  if (task != Task::predict) fail("only predict takes a view: data for evaluation or validation is never augmented");
+  if (number < 0 || number > INT32_MAX) fail("a view's number must be from 0 to 2^31 - 1, not {}", number);
+  if (geometric_part(augmentation) != augmentation) {
+    fail("a view can only flip, rotate, shear, zoom, shift and crop, but '{}' does more", to_string(augmentation));
+  }
+}
+
+}  // namespace
 
 void LogSums::add(const Execution& execution) {
   const auto add_to = [&](double& total, int64_t position, int64_t weight) {
@@ -54,8 +66,12 @@ Runner::Runner(Engine& engine, Task task, const Dataset& data, const RunnerOptio
     : engine_(engine),
       task_(task),
       data_name_(data.name()),
+      augmentation_(options.augmentation),
+      view_(options.view.value_or(0)),
       pacer_(engine.steps_per_execution(), engine.options().longest_execution_seconds) {
   engine.require_settings(task);
+  validate(augmentation_);
+  if (options.view) require_view(task, augmentation_, view_);
   feed_ = make_feed(data, {options.batch_size, options.shuffle ? std::optional(engine.options().seed) : std::nullopt,
                            std::min(pacer_.most_steps(), options.most_steps),
                            engine.steps_per_execution() == automatic ? staging_bytes : SIZE_MAX,
@@ -68,6 +84,7 @@ Runner::Runner(Engine& engine, Task task, const Dataset& data, const RunnerOptio
 void Runner::start(const EpochStart& start) {
   rest_.reset();
   launches_.clear();
+  examples_launched_ = 0;
   feed_->start(start);
 }
 
@@ -80,8 +97,8 @@ int64_t Runner::launch(int64_t most_steps) {
   const auto wait = [this] {
     if (!launches_.empty()) engine_.backend().wait_for(*launches_.back().records[0]);
   };
-  const CompiledLoop& loop =
-      in_context(data_name_, [&]() -> const CompiledLoop& { return engine_.compiled(task_, chunk, wait); });
+  const CompiledLoop& loop = in_context(
+      data_name_, [&]() -> const CompiledLoop& { return engine_.compiled(task_, chunk, augmentation_, wait); });
   const int64_t steps = std::min({chunk.steps, loop.capacity, wanted});
   const std::vector<BufferPtr> arguments = arguments_for(loop, chunk, steps);
 
@@ -96,6 +113,7 @@ int64_t Runner::launch(int64_t most_steps) {
   for (size_t i = 0; i < loop.donated; ++i) state.buffer(loop.state[i].first, loop.state[i].second) = results[i];
   if (task_ == Task::train) state.lead_model(engine_.settings());
 
+  examples_launched_ += steps * chunk.batch_size;
   chunk.first += steps * chunk.batch_size;
   chunk.steps -= steps;
   if (chunk.steps == 0) rest_.reset();
@@ -122,6 +140,10 @@ BufferPtr Runner::named_argument(const std::string& name, const TensorType& type
   if (name == target_scaling_name) return engine_.argument(name, chunk.target_scaling.value());
   if (name == schedule_length_name)
     return engine_.argument(name, schedule_length(engine_.settings().optimizer.value().schedule.value()));
+  if (name == view_name) {
+    const std::vector view{static_cast<uint32_t>(view_), static_cast<uint32_t>(examples_launched_)};
+    return engine_.argument(name, Array(type.shape, view));
+  }
   return engine_.state().buffer(name, type);
 }
 

@@ -45,6 +45,9 @@ struct RunnerOptions {
   /// No execution will be asked for with more steps.
   int64_t most_steps = INT64_MAX;
   std::optional<int64_t> steps_per_epoch{};
+  Augmentation augmentation{};
+  /// Its number, if the augmentation is a view's.
+  std::optional<int64_t> view{};
 };
 
 /// On a device that works on by itself, the host stays one execution ahead: it stages and launches the next while
@@ -87,6 +90,9 @@ class Runner {
   Engine& engine_;
   Task task_;
   std::string data_name_;
+  Augmentation augmentation_;
+  int64_t view_;
+  int64_t examples_launched_ = 0;
   Pacer pacer_;
   std::unique_ptr<Feed> feed_;
   /// What is left of a chunk that had more steps than its program has room for.

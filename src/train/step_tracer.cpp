@@ -3,8 +3,9 @@
 #include "core/check.h"
 #include "core/integers.h"
 #include "graph/primitives.h"
-#include "graph/random.h"
 #include "nn/optimizer_rules.h"
+#include "train/augmented_batch.h"
+#include "train/draws.h"
 #include "train/scoring.h"
 
 namespace fulltilt {
@@ -120,7 +121,10 @@ void StepTracer::log_metrics(const Batch& batch, const std::vector<Tensor>& outp
   for (size_t i = 0; i < names.size(); ++i) {
     const Metric& metric = settings_.metrics[i];
     const auto [value, is_tally] = in_context("metric " + names[i], [&] {
-      const Comparison comparison = compare(batch, metric.output, with_masks(outputs), terms_);
+      Comparison comparison = compare(batch, metric.output, with_masks(outputs), terms_);
+      for (Tensor* part : {&comparison.targets, &comparison.weights}) {
+        if (part->defined() && unmixed_.contains(*part)) *part = unmixed_.at(*part);
+      }
       return measure(metric, comparison, comparison.is_of_first_target ? target_scaling_ : Tensor{});
     });
     record(names[i], is_tally ? value : mean(value));
@@ -133,6 +137,22 @@ void StepTracer::log_metrics(const Batch& batch, const std::vector<Tensor>& outp
     losses[output_names[term.output] + "_loss"] = loss_of(term, comparison);
   }
   for (const auto& [name, value] : losses) record(name, value);
+}
+
+Batch StepTracer::augmented(const Model& model, const Batch& batch, const Augmentation& augmentation) {
+  const Draw draw = training_draws(state_.read(seed_name, seed_type), state_.read(counter(), step_count_type));
+  AugmentedBatch result = augment_batch(augmentation, model, batch, terms_, draw);
+  terms_ = std::move(result.terms);
+  unmixed_ = std::move(result.unmixed);
+  return result.batch;
+}
+
+Batch StepTracer::viewed(const Model& model, const Batch& batch, const Augmentation& augmentation,
+                         const Tensor& places) {
+  const Tensor view = state_.read(view_name, {DType::uint32, {2}});
+  const Tensor positions = slice(view, {1}, {1}) + cast(places, DType::uint32);
+  const Draw draw = view_draws(state_.read(seed_name, seed_type), reshape(slice(view, {0}, {1}), {}), positions);
+  return augment_batch(augmentation, model, batch, {}, draw).batch;
 }
 
 void StepTracer::measure_in_original_units(const TensorType& scaling) {
@@ -161,11 +181,9 @@ void StepTracer::update(const std::string& weight, const Tensor& value) {
 }
 
 Tensor StepTracer::uniform(const std::string& path, const Shape& shape) {
-  const Tensor seed = state_.read(seed_name, {DType::uint32, {2}});
-  const auto word = [&](int64_t i) { return reshape(slice(seed, {i}, {1}), {}); };
+  const Tensor seed = state_.read(seed_name, seed_type);
   const Tensor step = state_.read(counter(), step_count_type);
-  return fulltilt::random_uniform(derive_key({word(0), word(1)}, step, fmt::format("{}/{}", path, draws_[path]++)),
-                                  shape);
+  return step_uniform(seed, step, fmt::format("{}/{}", path, draws_[path]++), shape);
 }
 
 void StepTracer::require_training(std::string_view action) const {

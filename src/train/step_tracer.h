@@ -1,6 +1,7 @@
 // The Step that a step function is handed. It records what the function does, as a graph.
 #pragma once
 
+#include "fulltilt/augment.h"
 #include "graph/graph.h"
 #include "models/model_contents.h"
 #include "nn/traced_state.h"
@@ -9,6 +10,8 @@ namespace fulltilt {
 
 /// What a step is given with its data, and reads as if it were state.
 inline const std::string target_scaling_name = "target_scaling";
+/// A view's number, and how many examples of the pass came before the execution.
+inline const std::string view_name = "view";
 
 class StepTracer final : public Step, private Environment {
  public:
@@ -27,6 +30,10 @@ class StepTracer final : public Step, private Environment {
   void log_metrics(const Batch& batch, const std::vector<Tensor>& outputs) override;
   Tensor random_uniform(const Shape& shape) override { return uniform("/step", shape); }
 
+  /// The batch for a training step. The losses then take its soft targets, and the metrics the labels behind those.
+  Batch augmented(const Model& model, const Batch& batch, const Augmentation& augmentation);
+  /// The batch as a view has it. `places` are those of `TraceStep`.
+  Batch viewed(const Model& model, const Batch& batch, const Augmentation& augmentation, const Tensor& places);
   /// Makes the metrics undo the standardising of the first target. The type is that of `Chunk::target_scaling`.
   void measure_in_original_units(const TensorType& scaling);
 
@@ -53,6 +60,8 @@ class StepTracer final : public Step, private Environment {
   std::vector<LossTerm> terms_;
   std::vector<Tensor> activity_penalties_;
   Tensor target_scaling_;
+  /// See `AugmentedBatch`.
+  TensorMap<Tensor> unmixed_;
   /// By the output that each came with.
   TensorMap<Tensor> masks_;
   // Reading a name for the first time declares it, which no caller can tell.

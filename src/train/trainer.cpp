@@ -37,7 +37,7 @@ Evaluation Trainer::evaluate(const Dataset& data, const PassOptions& options) {
 
 std::vector<Array> Trainer::predict(const Dataset& data, const PassOptions& options) {
   Runner runner(*engine_, Task::predict, data, runner_options(options));
-  return predict_pass(runner, options.callbacks, data.is_stream() ? 0 : data.examples().count());
+  return predict_pass(runner, options.callbacks, data.is_stream() ? 0 : data.count());
 }
 
 }  // namespace fulltilt

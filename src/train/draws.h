@@ -1,0 +1,19 @@
+// The random numbers of augmentation, in training and in views for prediction.
+#pragma once
+
+#include "nn/augmentation/augment.h"
+
+namespace fulltilt {
+
+/// Its two words, as a step's state has them.
+Array seed_array(uint64_t seed);
+inline const TensorType seed_type{DType::uint32, {2}};
+
+/// They depend on the step's number and on each example's place in the batch.
+Draw training_draws(const Tensor& seed, const Tensor& step);
+/// They depend on the view's number and on each example's position in the data.
+Draw view_draws(const Tensor& seed, const Tensor& view, const Tensor& positions);
+/// For one use of randomness in one step.
+Tensor step_uniform(const Tensor& seed, const Tensor& step, std::string_view path, const Shape& shape);
+
+}  // namespace fulltilt

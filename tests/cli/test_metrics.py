@@ -1,0 +1,66 @@
+"""ROC AUC and macro F1 are scikit-learn's, over the whole data set."""
+
+import keras
+import numpy as np
+import pytest
+from command import blobs, read_csv, result_of
+from sklearn.metrics import f1_score, roc_auc_score
+
+COUNT = 203
+METRICS = "--metrics roc_auc,macro_f1"
+
+
+def softmax(logits):
+    return np.exp(logits) / np.exp(logits).sum(1, keepdims=True)
+
+
+def tied_logits(columns):
+    """Each row comes several times, and the labels follow the logits loosely."""
+    rng = np.random.default_rng(columns)
+    logits = rng.normal(size=(40, columns)).astype("float32")[rng.integers(0, 40, COUNT)]
+    return logits, logits + rng.normal(size=logits.shape)
+
+
+def expect_figures(logits, y, activation, loss, device, *, area, f1):
+    model = keras.Sequential([keras.Input(logits.shape[1:]), keras.layers.Activation(activation)])
+    model.compile("sgd", loss)
+    model.save("model.keras")
+    np.savez("data.npz", x=logits, y=y)
+    figures = result_of(f"evaluate model.keras --data data.npz {METRICS} --device {device}")["metrics"]
+    assert figures == pytest.approx({"roc_auc": area, "macro_f1": f1}, abs=1e-12)
+
+
+@pytest.mark.parametrize("labels", [1, 4])
+def test_labels_match_scikit_learn(labels, device):
+    logits, noisy = tied_logits(labels)
+    y = (noisy > 0.5).astype("int32")
+    area, f1 = roc_auc_score(y, logits), f1_score(y, (logits > 0).astype("int32"), average="macro")
+    expect_figures(logits, y, "sigmoid", "binary_crossentropy", device, area=area, f1=f1)
+
+
+@pytest.mark.parametrize("one_hot", [False, True])
+@pytest.mark.parametrize("classes", [2, 5])
+def test_classes_match_scikit_learn(classes, one_hot, device):
+    logits, noisy = tied_logits(classes)
+    y, p = noisy.argmax(1), softmax(logits.astype("float64"))
+    area = roc_auc_score(y, p[:, 1] if classes == 2 else p, multi_class="ovr")
+    f1 = f1_score(y, p.argmax(1), average="macro")
+    loss = "categorical_crossentropy" if one_hot else "sparse_categorical_crossentropy"
+    expect_figures(logits, np.eye(classes)[y] if one_hot else y, "softmax", loss, device, area=area, f1=f1)
+
+
+def test_a_run_reports_them_and_keras_loads_its_model():
+    x, y = blobs()
+    x += 2 * np.random.default_rng(0).normal(size=x.shape).astype("float32")
+    np.savez("data.npz", x_train=x[:128], y_train=y[:128], x_test=x[128:], y_test=y[128:])
+    result = result_of(
+        f"train mlp --data data.npz --epochs 3 {METRICS} --early-stop 5 --monitor val_macro_f1 --out run"
+    )
+    model = keras.saving.load_model("run/model.keras")
+    p = np.asarray(model(x[128:]), "float64")
+    expected = {
+        "roc_auc": roc_auc_score(y[128:], p, multi_class="ovr"),
+        "macro_f1": f1_score(y[128:], p.argmax(1), average="macro"),
+    }
+    assert result["validation"]["metrics"] == pytest.approx(expected, abs=1e-9)
+    assert np.isfinite(read_csv("run/history.csv")["roc_auc"]).all()
