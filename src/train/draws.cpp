@@ -1,5 +1,7 @@
 #include "train/draws.h"
 
+#include <utility>
+
 #include "fulltilt/ops.h"
 #include "graph/random.h"
 
@@ -8,6 +10,21 @@ namespace {
 
 WordPair words_of(const Tensor& seed) {
   return {reshape(slice(seed, {0}, {1}), {}), reshape(slice(seed, {1}, {1}), {})};
+}
+
+/// Hands out the columns of a few wide draws in turn, as each draw is hundreds of operations for a device to compile.
+Draw from_blocks(const Draw& draw_block) {
+  static constexpr int64_t block_width = 16;
+  const auto latest = std::make_shared<std::pair<Tensor, int64_t>>();
+  return [=](const std::string& name, const Shape& shape) {
+    auto& [block, used] = *latest;
+    const int64_t width = element_count(shape) / shape.at(0);
+    if (!block.defined() || used + width > block.extent(1)) {
+      block = draw_block(name, {shape[0], std::max(width, block_width)});
+      used = 0;
+    }
+    return reshape(slice(block, {0, std::exchange(used, used + width)}, {shape[0], width}), shape);
+  };
 }
 
 }  // namespace
@@ -21,18 +38,17 @@ Tensor step_uniform(const Tensor& seed, const Tensor& step, std::string_view pat
 }
 
 Draw training_draws(const Tensor& seed, const Tensor& step) {
-  return [=](const std::string& name, const Shape& shape) {
+  return from_blocks([=](const std::string& name, const Shape& shape) {
     return step_uniform(seed, step, "/augmentation/" + name, shape);
-  };
+  });
 }
 
 Draw view_draws(const Tensor& seed, const Tensor& view, const Tensor& positions) {
-  return [positions, key = derive_key(words_of(seed), view, "/view")](const std::string& name, Shape shape) {
+  return from_blocks([=](const std::string& name, const Shape& shape) {
     // Each example has a key of its own, and draws as a batch of one would.
-    Shape column(shape.size(), 1);
-    std::swap(column.at(0), shape.at(0));
-    return random_uniform(derive_key(key, reshape(positions, column), name), shape);
-  };
+    const WordPair key = derive_key(words_of(seed), view, "/view");
+    return random_uniform(derive_key(key, reshape(positions, {-1, 1}), name), {1, shape[1]});
+  });
 }
 
 }  // namespace fulltilt

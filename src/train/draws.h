@@ -9,6 +9,7 @@ namespace fulltilt {
 Array seed_array(uint64_t seed);
 inline const TensorType seed_type{DType::uint32, {2}};
 
+// Each of these two serves one call of `augment`, as what it gives depends on what it was asked for before.
 /// They depend on the step's number and on each example's place in the batch.
 Draw training_draws(const Tensor& seed, const Tensor& step);
 /// They depend on the view's number and on each example's position in the data.

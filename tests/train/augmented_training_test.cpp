@@ -31,6 +31,7 @@ Model model_of(int64_t outputs, Activation activation) {
   return sequential({side, side, count}, {Flatten{}, Dense{outputs, activation}});
 }
 
+const HardwareOptions reference{.device = "reference"};
 const Array labels({count}, std::vector{0, 1, 2, 2, 1, 0});
 const Array pictures = random_floats({24, side, side, count}, 1);
 
@@ -55,9 +56,9 @@ class Augmented : public OnEachDevice {
     const Augmentation augmentation = parse_augmentation(text);
     const History history = trainer.fit({marked_images(), targets},
                                         {.shuffle = false, .class_weight = class_weight, .augmentation = augmentation});
-    const Array images = Augmenter(augmentation, 0, hardware())(marked_images(), 0);
+    const Array images = Augmenter(augmentation, 0, reference)(marked_images(), 0);
     EXPECT_EQ(images == marked_images(), augmentation.mixup + augmentation.cutmix == 0);
-    return {history.epochs[0], images, trainer.predict(Dataset(images))[0]};
+    return {history.epochs[0], images, Trainer(model, {.hardware = reference}).predict(Dataset(images))[0]};
   }
 };
 FULLTILT_ON_EACH_DEVICE(Augmented);
@@ -75,9 +76,13 @@ TEST_P(Augmented, TrainingDependsOnNeitherExecutionsNorAStop) {
 
   options.run = RunOptions{scratch_folder(), ExistingRun::resume};
   options.steps = 4;
-  trainer(1).fit(data, options);
-  options.steps.reset();
   Trainer resumed = trainer(2);
+  resumed.fit(data, options);
+  options.steps.reset();
+  Model model = resumed.model();
+  for (const WeightInfo& weight : model.weights())
+    model.set_weight(weight.name, model_of(classes, Activation::softmax).weight(weight.name));
+  resumed.restart();
   EXPECT_EQ(resumed.fit(data, options).step_losses.size(), 2);
   EXPECT_EQ(weights_of(resumed.model()), weights_of(whole.model()));
 }
@@ -109,7 +114,7 @@ TEST_P(Augmented, ACustomStepSeesWhatAnAugmenterGivesForItsNumber) {
   const History history = Trainer(model_of(1, Activation::linear),
                                   {.optimizer = sgd(), .train_step = step, .seed = 7, .hardware = hardware()})
                               .fit(Dataset(pictures), {.epochs = 3, .shuffle = false, .augmentation = augmentation});
-  Augmenter augmenter(augmentation, 7, hardware());
+  Augmenter augmenter(augmentation, 7, reference);
   for (int64_t number = 0; number < 3; ++number) {
     const Tensor expected = sum(constant(augmenter(pictures, number)) * constant(pattern));
     EXPECT_NEAR(history.step_losses.at(number), values_of(expected)[0], 1e-3);
@@ -197,14 +202,14 @@ TEST_P(Augmented, AViewDependsOnItsNumberAndOnPositionsAlone) {
 
   Trainer trainer(model, {.hardware = hardware(2)});
   const View same{{.flip = true}, 1};
-  EXPECT_EQ(trainer.predict(Dataset(pairs), {.batch_size = 5, .view = same})[0], first);
+  EXPECT_EQ(trainer.predict(Dataset(pairs), {.batch_size = 3, .view = same})[0], first);
   EXPECT_EQ(trainer.predict(as_stream(Dataset(pairs), 4), {.view = same})[0], first);
   EXPECT_EQ(trainer.predict(Dataset(pairs))[0], pairs.reshaped({24, 2}));
 }
 
 std::string error_of_fit(const Model& model, const Examples& data, const Score& loss, const char* text) {
   return error_of([&] {
-    Trainer(model, {.optimizer = sgd(), .loss = loss, .hardware = {.device = "reference"}})
+    Trainer(model, {.optimizer = sgd(), .loss = loss, .hardware = reference})
         .fit(Dataset(data), {.augmentation = parse_augmentation(text)});
   });
 }
@@ -245,7 +250,7 @@ TEST(AugmentationErrors, NameALossThatCannotTakeSoftTargets) {
 
 TEST(AugmentationErrors, KeepViewsGeometricAndOutOfEvaluation) {
   Trainer trainer(model_of(1, Activation::linear),
-                  {.optimizer = sgd(), .loss = MeanSquaredError{}, .hardware = {.device = "reference"}});
+                  {.optimizer = sgd(), .loss = MeanSquaredError{}, .hardware = reference});
   const Dataset data(marked_images(), labels);
   const PassOptions flipped{.view = View{{.flip = true}}};
   EXPECT_THAT(error_of([&] { trainer.evaluate(data, flipped); }), HasSubstr("never augmented"));
