@@ -24,8 +24,8 @@ size_t image_input(const std::vector<Tensor>& inputs) {
 }
 
 /// A value for each example, with as many axes as `like`.
-Tensor per_example(const Tensor& values, const Tensor& like) {
-  return reshape(values, join({like.extent(0)}, Shape(like.rank() - 1, 1)));
+Tensor per_example(const Tensor& shares, const Tensor& like) {
+  return reshape(shares, join({like.extent(0)}, Shape(like.rank() - 1, 1)));
 }
 
 class BatchAugmenter {
@@ -101,9 +101,9 @@ class BatchAugmenter {
       fail("to mix or smooth targets, it needs one for each of the model's outputs, not {}", given_.targets.size());
     }
     const auto term = std::ranges::find(result_.terms, *output, &LossTerm::output);
-    Score none;
-    Score& loss = term == result_.terms.end() ? none : term->score;
+    Score loss = term == result_.terms.end() ? Score{} : term->score;
     Tensor rows = as_rows(given_.targets[position], shape_of(*output), loss);
+    if (loss) term->score = loss;
     if (mixes(augmentation_)) rows = blend(rows, shares_of_loss(position));
     if (const double smoothing = augmentation_.label_smoothing; smoothing > 0) {
       const bool were_class_numbers = rows.size() > given_.targets[position].size();

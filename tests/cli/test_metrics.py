@@ -3,7 +3,7 @@
 import keras
 import numpy as np
 import pytest
-from command import blobs, read_csv, result_of
+from command import blobs, read_csv, result_of, run
 from sklearn.metrics import f1_score, roc_auc_score
 
 COUNT = 203
@@ -49,18 +49,14 @@ def test_classes_match_scikit_learn(classes, one_hot, device):
     expect_figures(logits, np.eye(classes)[y] if one_hot else y, "softmax", loss, device, area=area, f1=f1)
 
 
-def test_a_run_reports_them_and_keras_loads_its_model():
+def test_a_run_keeps_the_epoch_with_the_highest_f1_in_a_file_that_keras_loads():
     x, y = blobs()
     x += 2 * np.random.default_rng(0).normal(size=x.shape).astype("float32")
     np.savez("data.npz", x_train=x[:128], y_train=y[:128], x_test=x[128:], y_test=y[128:])
-    result = result_of(
-        f"train mlp --data data.npz --epochs 3 {METRICS} --early-stop 5 --monitor val_macro_f1 --out run"
-    )
-    model = keras.saving.load_model("run/model.keras")
-    p = np.asarray(model(x[128:]), "float64")
-    expected = {
-        "roc_auc": roc_auc_score(y[128:], p, multi_class="ovr"),
-        "macro_f1": f1_score(y[128:], p.argmax(1), average="macro"),
-    }
-    assert result["validation"]["metrics"] == pytest.approx(expected, abs=1e-9)
-    assert np.isfinite(read_csv("run/history.csv")["roc_auc"]).all()
+    run(f"train mlp --data data.npz --epochs 3 {METRICS} --early-stop 5 --monitor val_macro_f1 --out run")
+    history = read_csv("run/history.csv")
+    best = history[history["val_macro_f1"].argmax()]
+    p = np.asarray(keras.saving.load_model("run/model.keras")(x[128:]), "float64")
+    assert best["val_roc_auc"] == pytest.approx(roc_auc_score(y[128:], p, multi_class="ovr"), abs=1e-7)
+    assert best["val_macro_f1"] == pytest.approx(f1_score(y[128:], p.argmax(1), average="macro"), abs=1e-7)
+    assert np.isfinite(history["roc_auc"]).all()

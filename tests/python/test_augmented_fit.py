@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from command import run
 from keras import layers
-from twins import expect_close, expect_same_variables, normal, twins
+from twins import expect_close, expect_same_figures, expect_same_variables, normal, twins
 
 import fulltilt
 
@@ -24,9 +24,8 @@ def test_augmentation_gives_the_weights_of_the_command(device):
     model = build()
     model.save("model.keras")
     np.savez("data.npz", x=X, y=Y)
-    run(
-        f"train model.keras --data data.npz --epochs 2 --batch-size 8 --augment {text} --seed 3 --device {device} --out run"
-    )
+    options = f"--epochs 2 --batch-size 8 --augment {text} --seed 3 --device {device}"
+    run(f"train model.keras --data data.npz {options} --out run")
     fulltilt.fit(model, X, Y, epochs=2, batch_size=8, augment=text, seed=3, device=device, verbose=0)
     for ours, theirs in zip(model.get_weights(), keras.saving.load_model("run/model.keras").get_weights(), strict=True):
         np.testing.assert_array_equal(ours, theirs)
@@ -53,7 +52,7 @@ def test_a_ported_step_trains_on_mixed_examples_as_the_default_one_does():
     ported, default = twins(build)
     options = {"augment": "mixup=2", "class_weight": {0: 3.0}, "device": "cpu", "verbose": 0}
     history = fulltilt.fit(ported, X, Y, train_step=train_step, **options)
-    assert history.history == pytest.approx(fulltilt.fit(default, X, Y, **options).history)
+    expect_same_figures(history.history, fulltilt.fit(default, X, Y, **options).history)
     expect_same_variables(ported, default)
 
 
