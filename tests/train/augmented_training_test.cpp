@@ -37,7 +37,7 @@ const Array pictures = random_floats({24, side, side, count}, 1);
 
 class Augmented : public OnEachDevice {
  protected:
-  HardwareOptions hardware(int64_t steps_per_execution = automatic) const {
+  static HardwareOptions hardware(int64_t steps_per_execution = automatic) {
     return {.device = GetParam(), .steps_per_execution = steps_per_execution};
   }
 
@@ -48,8 +48,8 @@ class Augmented : public OnEachDevice {
   };
 
   /// A step on the marked images that leaves the weights as they are.
-  OneStep one_step(const Model& model, TrainerOptions options, const Array& targets, const std::string& text,
-                   const std::map<int64_t, double>& class_weight = {}) const {
+  static OneStep one_step(const Model& model, TrainerOptions options, const Array& targets, const std::string& text,
+                          const std::map<int64_t, double>& class_weight = {}) {
     options.optimizer = sgd(0);
     options.hardware = hardware();
     Trainer trainer(model, options);

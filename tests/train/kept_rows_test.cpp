@@ -9,7 +9,7 @@ namespace {
 
 class KeptRows : public OnEachDevice {
  protected:
-  Trainer trainer_for(const Model& model, int64_t steps_per_execution = automatic) const {
+  static Trainer trainer_for(const Model& model, int64_t steps_per_execution = automatic) {
     return Trainer(
         model, {.optimizer = sgd(0.1),
                 .loss = BinaryCrossentropy{},

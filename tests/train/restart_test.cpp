@@ -19,7 +19,7 @@ void copy_weights(const Model& from, Model to) {
 
 class Folds : public OnEachDevice {
  protected:
-  TrainerOptions with(const Optimizer& optimizer) const {
+  static TrainerOptions with(const Optimizer& optimizer) {
     return {.optimizer = optimizer, .loss = SparseCategoricalCrossentropy{}, .hardware = {.device = GetParam()}};
   }
 
