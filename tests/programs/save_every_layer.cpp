@@ -23,6 +23,17 @@ Symbol of_images(const Symbol& images) {
        AveragePooling2D{}});
 }
 
+/// RandomCrop keeps the size here, because Keras leaves it out in inference.
+Symbol of_pictures(const Symbol& images) {
+  return through(
+      images, {Dense{3}, Resizing{.height = 9, .width = 6, .interpolation = Interpolation::bicubic, .antialias = true},
+               CenterCrop{6, 5}, RandomFlip{FlipMode::vertical, 1}, RandomRotation{0.1, FillMode::wrap},
+               RandomZoom{{-0.1, 0.2}}, RandomTranslation{0.1, {0, 0.2}}, RandomShear{0.1}, RandomCrop{6, 5},
+               RandomBrightness{0.1, {-3, 3}}, RandomContrast{0.2, {-3, 3}}, RandomSaturation{{0.4, 0.6}},
+               RandomHue{0.1, {-3, 3}}, RandomGrayscale{}, RandomInvert{0.5, {0, 1}},
+               RandomErasing{.value_range = {0, 1}}, GlobalAveragePooling2D{}});
+}
+
 Symbol of_sequences(const Symbol& x) {
   return through(x, {ZeroPadding1D{{2, 1}}, Conv1D{.filters = 3, .kernel_size = 2, .padding = Padding::causal},
                      LeakyReLU{}, DepthwiseConv1D{2}, UpSampling1D{}, SeparableConv1D{3, 2}, MaxPooling1D{},
@@ -40,7 +51,7 @@ Model every_layer() {
   const Symbol b = through(features, {GlobalMaxPooling2D{}, RepeatVector{2}, Flatten{}, Reshape{{3, 2}},
                                       GlobalAveragePooling1D{}, Dense{3}});
   const Symbol c = through(attended, {GlobalAveragePooling1D{}, GaussianNoise{0.1}, Dropout{0.1}, Identity{}, ReLU{}});
-  std::vector<Symbol> parts{of_sequences(words), Layer(Dot{{1}})({a, b})};
+  std::vector<Symbol> parts{of_pictures(images), of_sequences(words), Layer(Dot{{1}})({a, b})};
   for (const Layer& merge : std::vector<Layer>{Add{}, Subtract{}, Multiply{}, Average{}, Maximum{}, Minimum{}})
     parts.push_back(merge({b, c}));
   const Symbol all = Layer(Concatenate{})(parts);

@@ -83,6 +83,47 @@ def images():
     ]
 
 
+def pictures():
+    """[9, 8, 3]. The random layers have ranges that leave them no choice."""
+
+    def fixed(value):
+        return (value, value)
+
+    def positive(layer):
+        return lambda x: layer(L.Dense(3, "sigmoid")(x))
+
+    def flipped(mode):
+        return lambda x: L.GlobalAveragePooling2D()(after(L.RandomFlip(mode))(x))
+
+    return [
+        after(L.Resizing(13, 5)),
+        after(L.Resizing(4, 11, "nearest")),
+        after(L.Resizing(2, 12, "bicubic", antialias=True)),
+        after(L.Resizing(3, 5, crop_to_aspect_ratio=True, antialias=True)),
+        after(L.Resizing(7, 4, "bicubic", pad_to_aspect_ratio=True, fill_value=0.5)),
+        after(L.Resizing(3, 6, pad_to_aspect_ratio=True)),
+        after(L.CenterCrop(4, 5)),
+        after(L.CenterCrop(6, 11)),
+        *(flipped(mode) for mode in ("horizontal", "vertical", "horizontal_and_vertical")),
+        after(L.RandomRotation(fixed(0.1), seed=1)),
+        after(L.RandomRotation(fixed(-0.3), "constant", "nearest", fill_value=2.0)),
+        after(L.RandomZoom(fixed(0.7), fill_mode="wrap")),
+        after(L.RandomZoom(fixed(-0.3), fixed(0.4), "constant", fill_value=-1.0)),
+        after(L.RandomTranslation(fixed(0.3), fixed(-0.2), "nearest")),
+        after(L.RandomTranslation(fixed(-0.8), fixed(0.9), "wrap", "nearest")),
+        after(L.RandomShear()),
+        after(L.RandomShear(fixed(0.0), fixed(0.0))),
+        after(L.RandomCrop(9, 8)),
+        after(L.RandomBrightness(fixed(0.2), (-1, 1))),
+        after(L.RandomContrast(0.0, (-0.5, 2))),
+        positive(L.RandomSaturation(fixed(0.7), (0, 1))),
+        positive(L.RandomHue(fixed(1.0), (0, 1))),
+        after(L.RandomGrayscale(1.0)),
+        after(L.RandomInvert(fixed(1.0), (0, 2))),
+        after(L.RandomErasing(fixed(1.0), fixed(1.0), (0.5, 1.0, 3.0), (0, 2))),
+    ]
+
+
 def sequences():
     """[7, 4]"""
     return [
@@ -207,7 +248,7 @@ def wirings():
     ]
 
 
-FAMILIES = {images: (9, 8, 4), sequences: (7, 4), vectors: (6,), tokens: (7,), wirings: (7, 4)}
+FAMILIES = {images: (9, 8, 4), pictures: (9, 8, 3), sequences: (7, 4), vectors: (6,), tokens: (7,), wirings: (7, 4)}
 
 
 def model_of(family):

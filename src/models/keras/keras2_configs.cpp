@@ -102,6 +102,9 @@ void upgrade_options(const std::string& kind, Json& config) {
     if (kind.starts_with("SpatialDropout")) config.erase(key);
   }
   if (kind == "LeakyReLU") rename(config, "alpha", "negative_slope");
+  // Keras 3 would take one number for the upper limit alone.
+  if (kind == "RandomContrast" && member(config, "factor").is_number())
+    config["factor"] = Json::array({config["factor"], config["factor"]});
   if (kind == "BatchNormalization" && member(config, "axis").is_array() && config["axis"].size() == 1)
     config["axis"] = Json(config["axis"][0]);
   if (kind.starts_with("Depthwise") || kind.starts_with("Separable") || kind.ends_with("Transpose")) {

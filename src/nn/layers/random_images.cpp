@@ -59,11 +59,12 @@ Masked warp(const Config& layer, const LayerCall& call, const AffineMap& map) {
 }  // namespace
 
 Masked compute(const RandomFlip& layer, const LayerCall& call) {
-  Tensor x = call.spatial(2);
-  const Draws draws(call, layer.seed);
-  if (layer.mode != FlipMode::vertical) x = flip_some(x, draws.happens({0, 1}), {2});
-  if (layer.mode != FlipMode::horizontal) x = flip_some(x, draws.happens({0, 1}), {1});
-  return in_training(x, call);
+  const Tensor x = call.spatial(2);
+  // Keras tosses one coin for both axes.
+  Axes axes;
+  if (layer.mode != FlipMode::horizontal) axes.push_back(1);
+  if (layer.mode != FlipMode::vertical) axes.push_back(2);
+  return in_training(flip_some(x, Draws(call, layer.seed).happens({0, 1}), axes), call);
 }
 
 Masked compute(const RandomRotation& layer, const LayerCall& call) {
@@ -93,8 +94,12 @@ Masked compute(const RandomShear& layer, const LayerCall& call) {
   const Draws draws(call, layer.seed);
   const Tensor sign = draws.sign();
   AffineMap map = identity_map(x.extent(0));
-  map.xy = sign * draws.within(limits_of("x_factor", layer.x_factor, -1));
-  map.yx = sign * draws.within(limits_of("y_factor", layer.y_factor, -1));
+  const auto slope = [&](std::string_view option, const Factor& factor) {
+    const Limits limits = limits_of(option, factor, 0);
+    return sign * draws.within(factor.second ? limits : Limits{-limits.upper, limits.upper});
+  };
+  map.xy = slope("x_factor", layer.x_factor);
+  map.yx = slope("y_factor", layer.y_factor);
   // Keras holds the top left corner still, not the centre.
   map.dx = map.xy * (x.extent(1) - 1) / 2;
   map.dy = map.yx * (x.extent(2) - 1) / 2;
