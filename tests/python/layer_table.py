@@ -120,7 +120,7 @@ def pictures():
         positive(L.RandomHue(fixed(1.0), (0, 1))),
         after(L.RandomGrayscale(1.0)),
         after(L.RandomInvert(fixed(1.0), (0, 2))),
-        after(L.RandomErasing(fixed(1.0), fixed(1.0), (0.5, 1.0, 3.0), (0, 2))),
+        after(L.RandomErasing(fixed(1.0), fixed(1.0), 3.0, (0, 2))),
     ]
 
 

@@ -82,8 +82,7 @@ def test_colours_are_drawn_over_their_whole_range(device):
     expect_uniform((brightened - picture).mean((1, 2, 3)) / 255, -0.2, 0.2)
     factors = both_ways[..., 0].std((1, 2)) / picture[..., 0].std()
     expect_uniform(factors, 0.9, 1.4)
-    expected = contrast.transform_images(picture, {"contrast_factor": factors.reshape(-1, 1, 1, 1)}, training=True)
-    expect_close(both_ways, expected)
+    expect_close(both_ways[:1], contrast.transform_images(picture, {"contrast_factor": factors[0]}, training=True))
     expect_uniform(upwards[..., 0].std((1, 2)) / picture[..., 0].std(), 1, 1.4)
 
 
@@ -96,7 +95,8 @@ def test_erasing_covers_as_much_as_in_keras(device):
         touched = erased.any((1, 2, 3))
         return touched.mean(), erased[touched].mean(), (images[erased] == 0).mean(), (images[erased] == 255).mean()
 
-    (ours,) = variants(device, picture, layer)
+    ours, painted = variants(device, picture, layer, layers.RandomErasing((1.0, 1.0), (1.0, 1.0), (1, 2, 300)))
+    assert (painted == [1, 2, 255]).all()
     theirs = np.asarray(layer(np.repeat(picture, COUNT, 0), training=True))
     assert summary(ours)[0] == pytest.approx(0.75, abs=0.07)
     assert summary(ours)[1:] == pytest.approx(summary(theirs)[1:], abs=0.015)

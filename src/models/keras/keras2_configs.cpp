@@ -94,7 +94,7 @@ void upgrade_options(const std::string& kind, Json& config) {
     if (option.key().ends_with("_regularizer") && option->is_object()) (*option)["module"] = "keras.regularizers";
     option = option.key().ends_with("_initializer") ? config.erase(option) : std::next(option);
   }
-  for (const char* key : {"input_length", "query_shape", "key_shape", "value_shape"}) config.erase(key);
+  for (const char* key : {"input_length", "query_shape", "key_shape", "value_shape", "rng_type"}) config.erase(key);
   if (member(config, "softmax_robust_masking") == false) config.erase("softmax_robust_masking");
   rename(config, "batch_input_shape", "batch_shape");
   if (kind != "InputLayer") config.erase("batch_shape");

@@ -9,14 +9,25 @@ namespace {
 using llvm::Value;
 namespace intrinsic = llvm::Intrinsic;
 
+/// LLVM's own saturating conversion works a lane at a time on x86.
+Value* saturated_int32(FunctionBuilder& ir, Value* x, llvm::Type* type) {
+  const auto is = [&](llvm::CmpInst::Predicate relation, double limit) {
+    return ir.CreateFCmp(relation, x, llvm::ConstantFP::get(x->getType(), limit));
+  };
+  const auto number = [&](int64_t value) { return llvm::ConstantInt::getSigned(type, value); };
+  Value* inside = ir.CreateSelect(ir.CreateFCmpUNO(x, x), number(0), ir.CreateFPToSI(x, type));
+  return ir.CreateSelect(is(llvm::CmpInst::FCMP_OGE, 0x1p31), number(INT32_MAX),
+                         ir.CreateSelect(is(llvm::CmpInst::FCMP_OLT, -0x1p31), number(INT32_MIN), inside));
+}
+
 Value* convert(FunctionBuilder& ir, Value* x, DType from, DType to) {
   llvm::Type* type = x->getType()->getWithNewType(ir.type_of(to));
   Value* zero = llvm::Constant::getNullValue(x->getType());
   if (to == DType::boolean) return from == DType::float32 ? ir.CreateFCmpUNE(x, zero) : ir.CreateICmpNE(x, zero);
   if (to == DType::float32) return from == DType::int32 ? ir.CreateSIToFP(x, type) : ir.CreateUIToFP(x, type);
   if (from != DType::float32) return ir.CreateZExtOrTrunc(x, type);
-  return ir.CreateIntrinsic(to == DType::int32 ? intrinsic::fptosi_sat : intrinsic::fptoui_sat, {type, x->getType()},
-                            {x});
+  if (to == DType::int32) return saturated_int32(ir, x, type);
+  return ir.CreateIntrinsic(intrinsic::fptoui_sat, {type, x->getType()}, {x});
 }
 
 Value* float_primitive(FunctionBuilder& ir, Op op, Value* a, Value* b) {

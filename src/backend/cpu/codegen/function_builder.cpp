@@ -8,6 +8,23 @@ namespace fulltilt::cpu {
 
 using llvm::Value;
 
+namespace {
+
+/// The lanes of a constant mask that are on, if they are the first few of a short vector. Otherwise none.
+std::vector<int> leading_lanes(Value* mask) {
+  constexpr int widest = 4;
+  const auto* known = llvm::dyn_cast<llvm::Constant>(mask);
+  const auto lanes = static_cast<int>(llvm::cast<llvm::FixedVectorType>(mask->getType())->getNumElements());
+  if (known == nullptr || lanes > widest) return {};
+  std::vector<int> leading;
+  for (int lane = 0; lane < lanes; ++lane) {
+    if (known->getAggregateElement(lane)->isOneValue()) leading.push_back(lane);
+  }
+  return !leading.empty() && leading.back() + 1 == std::ssize(leading) ? leading : std::vector<int>{};
+}
+
+}  // namespace
+
 FunctionBuilder::FunctionBuilder(llvm::Module& module, int64_t buffers)
     : IRBuilder(module.getContext()),
       function_(llvm::Function::Create(
@@ -71,6 +88,9 @@ void FunctionBuilder::store_vector(Value* value, Value* address, Value* mask) {
   const llvm::Align alignment(value->getType()->getScalarSizeInBits() / 8);
   if (mask == nullptr) {
     CreateAlignedStore(value, address, alignment);
+  } else if (const std::vector<int> lanes = leading_lanes(mask); !lanes.empty()) {
+    // A masked store is slow on AMD's processors, and a loop over three colours has one for every pixel.
+    CreateAlignedStore(CreateShuffleVector(value, lanes), address, alignment);
   } else {
     CreateMaskedStore(value, address, alignment, mask);
   }
