@@ -6,7 +6,11 @@
 
 namespace fulltilt {
 
-Tensor per_example(const Tensor& values, const Shape& shape) { return broadcast_in(values, shape, {0}); }
+Tensor per_example(const Tensor& values, const Shape& shape) {
+  // XLA would copy the whole random generator into every loop over pixels. On CPUs it fuses through a barrier, but
+  // not through a gather. This one moves nothing, and the cpu back end folds it away.
+  return broadcast_in(uniform_value(values) ? values : take(values, arange(shape[0])), shape, {0});
+}
 
 Tensor between(const Tensor& draw, double lower, double upper) { return (draw * (upper - lower)) + lower; }
 

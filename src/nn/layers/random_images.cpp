@@ -36,7 +36,10 @@ class Draws {
   Draws(const LayerCall& call, std::optional<int64_t> seed) : call_(call), seed_(seed) {}
 
   Tensor uniform() const { return call_.uniform({call_.raw_input().extent(0)}, seed_); }
-  Tensor within(Limits limits) const { return between(uniform(), limits.lower, limits.upper); }
+  Tensor within(Limits limits) const {
+    if (limits.lower == limits.upper) return full({call_.raw_input().extent(0)}, limits.lower);
+    return between(uniform(), limits.lower, limits.upper);
+  }
   Tensor sign() const { return where(less(uniform(), 0.5), -1, 1); }
   /// A chance that is itself uniform comes to the same as its mean.
   Tensor happens(Limits chance) const { return less(uniform(), (chance.lower + chance.upper) / 2); }
