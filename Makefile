@@ -6,6 +6,8 @@ JOBS ?= $(shell nproc)
 # For example CMAKE_FLAGS=-DFULLTILT_WARNINGS_AS_ERRORS=ON, or BENCH_FLAGS="--workloads cnn".
 CMAKE_FLAGS ?=
 BENCH_FLAGS ?=
+FUZZ_TARGETS ?= csv idx image npy tfrecord model_config
+FUZZ_SECONDS ?= 60
 # The Python that the wheel is for.
 WHEEL_PYTHON ?= $(PYTHON)
 
@@ -21,7 +23,7 @@ define build
 endef
 
 .PHONY: build build-accelerator build-tests wheel demo test test-peers test-sanitized test-wheel test-pip-install \
-	test-applications bench bench-steps bench-python lint format clean
+	test-applications fuzz bench bench-steps bench-python lint format clean
 .NOTPARALLEL:
 
 build:
@@ -67,6 +69,16 @@ test-sanitized:
 	tools/setup test
 	$(call build,sanitize,ON)
 	ctest --preset sanitize
+
+# Each reader under libFuzzer and the sanitizers. An input that fails is left in build/fuzz, named for its target.
+fuzz:
+	tools/setup fuzz
+	cmake --preset fuzz --log-level=WARNING $(CMAKE_FLAGS) >/dev/null
+	cmake --build build/fuzz --parallel $(JOBS) --target $(FUZZ_TARGETS:%=fuzz_%)
+	cd build/fuzz && for name in $(FUZZ_TARGETS); do \
+	  FULLTILT_FUZZ_CORPUS=corpus/$$name bin/fuzz_$$name corpus/$$name -max_total_time=$(FUZZ_SECONDS) -timeout=10 \
+	    -artifact_prefix=$$name- -verbosity=0 -print_final_stats=1 || exit; \
+	done
 
 # The wheel in a new environment, alone and in one process with each of JAX, TensorFlow and PyTorch.
 test-wheel: wheel

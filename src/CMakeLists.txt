@@ -29,3 +29,9 @@ fulltilt_module(models USES core formats data nn LINKS nlohmann_json::nlohmann_j
 fulltilt_module(train USES core graph transforms backend backend/reference device formats data nn models
                 LINKS ZLIB::ZLIB nlohmann_json::nlohmann_json)
 fulltilt_module(check USES core graph transforms backend backend/reference device)
+
+# The fuzzers link the modules above instead of the library.
+option(FULLTILT_FUZZ "Build the fuzz targets with libFuzzer, which needs Clang" OFF)
+if(FULLTILT_FUZZ)
+  add_subdirectory(${PROJECT_SOURCE_DIR}/tests/fuzz ${PROJECT_BINARY_DIR}/tests/fuzz)
+endif()

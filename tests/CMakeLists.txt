@@ -13,8 +13,10 @@ foreach(program read_format save_every_layer)
   target_compile_options(${program} PRIVATE -O0)
 endforeach()
 
+add_subdirectory(fuzz)
+
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER sources EXCLUDE REGEX "/tests/(pjrt|programs)/")
+list(FILTER sources EXCLUDE REGEX "/tests/(fuzz|pjrt|programs)/")
 add_executable(fulltilt_tests ${sources})
 target_include_directories(fulltilt_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(fulltilt_tests PRIVATE fulltilt GTest::gmock GTest::gtest rapidcheck fmt::fmt ZLIB::ZLIB

@@ -15,6 +15,7 @@ constexpr size_t most_sampled_rows = 1000;
 constexpr size_t most_sampled_fields = 1'000'000;
 
 bool is_number(std::string_view field) { return parse_number(field, '.') || parse_number(field, ','); }
+bool is_word(std::string_view field) { return !means_missing(field) && !is_number(field); }
 
 struct Row {
   std::vector<std::string> fields;
@@ -39,7 +40,8 @@ class Sample {
   char delimiter() const { return delimiter_; }
   /// Whether the delimiter splits most rows.
   bool is_table() const { return width_ > 1 && header().fields.size() > 1; }
-  bool splits_header() const { return !rows_.empty() && header().fields.size() > 1; }
+  /// Whether it splits the header, or meets a fault there.
+  bool affects_header() const { return rows_.empty() ? !error_.empty() : header().fields.size() > 1; }
   int64_t header_line() const { return header().line; }
 
   /// Greater is likelier. A wrong delimiter can fit every row, as commas do decimal commas, but then not the header.
@@ -117,14 +119,12 @@ class Sample {
   bool names_numbers(size_t row) const {
     if (rows_[row].has_number()) return false;
     for (size_t column = 0; column < rows_[row].fields.size(); ++column) {
-      const auto is_text = [&](const Row& other) {
-        return column < other.fields.size() && !means_missing(other.fields[column]) && !is_number(other.fields[column]);
+      const auto holds = [&](auto is_kind) {
+        return std::ranges::any_of(below(row), [&](const Row& other) {
+          return column < other.fields.size() && is_kind(other.fields[column]);
+        });
       };
-      const auto has_number = [&](const Row& other) {
-        return column < other.fields.size() && is_number(other.fields[column]);
-      };
-      if (means_missing(rows_[row].fields[column])) continue;
-      if (std::ranges::any_of(below(row), has_number) && std::ranges::none_of(below(row), is_text)) return true;
+      if (is_word(rows_[row].fields[column]) && !holds(is_word) && holds(is_number)) return true;
     }
     return false;
   }
@@ -177,22 +177,39 @@ class Sample {
     return count >= 3;
   }
 
-  /// Numbers can be names, as years are. But then the other names do not turn up again in their own columns.
-  bool header_is_data() const {
-    const std::vector<std::string>& names = header().fields;
-    if (!header().has_number() || header_counts_from_zero()) return false;
-    const auto is_text = [](const std::string& field) { return !means_missing(field) && !is_number(field); };
-    if (std::ranges::none_of(names, is_text)) return true;
-    return std::ranges::any_of(body(), [&](const Row& row) {
-      if (row.fields.size() != names.size() || row.fields == names) return false;
-      for (size_t i = 0; i < names.size(); ++i) {
-        if (row.fields[i] == names[i] && is_text(names[i])) return true;
+  /// Whether a word of the row turns up again in its column, as a category does and a name does not.
+  bool recurs_below(size_t row) const {
+    const std::vector<std::string>& fields = rows_[row].fields;
+    return std::ranges::any_of(below(row), [&](const Row& other) {
+      if (other.fields.size() != fields.size() || other.fields == fields) return false;
+      for (size_t i = 0; i < fields.size(); ++i) {
+        if (other.fields[i] == fields[i] && is_word(fields[i])) return true;
       }
       return false;
     });
   }
 
+  /// Some names may be numbers, such as years.
+  bool header_is_data() const {
+    if (!header().has_number() || header_counts_from_zero()) return false;
+    return std::ranges::none_of(header().fields, is_word) || recurs_below(header_);
+  }
+
+  /// Units or a second header would turn every column of numbers into one of words.
+  bool has_second_header() const {
+    constexpr size_t enough_rows = 10;
+    if (body().size() < enough_rows || !names_numbers(header_ + 1)) return false;
+    const std::vector<std::string>& fields = body().front().fields;
+    return fields.size() == width_ && fields != header().fields && !recurs_below(header_ + 1);
+  }
+
   void require_names() const {
+    if (has_second_header()) {
+      fail(
+          "line {}: the row has words above numbers, as units or a second header do; keep just one row of names, "
+          "and write NA for a missing number",
+          body().front().line);
+    }
     if (header_is_data()) {
       const bool may_be_one_column = delimiter_ == ',' && header_ > 0 && rows_[header_ - 1].fields.size() == 1;
       fail("line {}: the first row holds values, not names, so there is no header; add a line that names the columns{}",
@@ -257,7 +274,7 @@ CsvLayout find_layout(std::string_view start, bool has_more, std::optional<char>
     Sample sample(start, has_more, candidate, 1);
     if (sample.is_table()) {
       tables.push_back(std::move(sample));
-    } else if (!ragged && sample.splits_header()) {
+    } else if (!ragged && sample.affects_header()) {
       ragged = std::move(sample);
     }
   }

@@ -1,6 +1,7 @@
 #include "formats/csv_reader.h"
 
 #include <algorithm>
+#include <array>
 
 #include "core/check.h"
 #include "formats/csv_layout.h"
@@ -16,6 +17,11 @@ using Fields = std::span<const std::string_view>;
 constexpr size_t sample_bytes = size_t{256} << 10;
 constexpr int64_t sample_lines = 16;
 constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
+
+bool is_total(std::string_view field) {
+  static constexpr std::array<std::string_view, 6> labels{"Total", "TOTAL", "Totals", "Total:", "Grand Total", "Sum"};
+  return std::ranges::find(labels, field) != labels.end();
+}
 
 /// Errors start with "line N: ".
 class Table {
@@ -54,7 +60,17 @@ class Table {
       }
       require_width(fields.size(), filled);
       // Joining files repeats their header.
-      if (columns == 1 || !std::ranges::equal(fields.first(columns), layout_.names)) return fields.first(columns);
+      if (columns > 1 && std::ranges::equal(fields.first(columns), layout_.names)) continue;
+      if (is_total(fields[0])) {
+        ++totals_;
+        total_line_ = line();
+      }
+      last_line_ = line();
+      return fields.first(columns);
+    }
+    if (totals_ == 1 && total_line_ == last_line_ && columns > 1) {
+      fail("line {}: the last row seems to be a total, not an example; remove it, or change its first field",
+           last_line_);
     }
     return {};
   }
@@ -103,6 +119,10 @@ class Table {
   /// The end of `text_` that has not been split.
   std::string_view rest_;
   bool has_more_ = true;
+  /// "Total" in many rows is a category.
+  int64_t totals_ = 0;
+  int64_t total_line_ = 0;
+  int64_t last_line_ = 0;
   CsvLayout layout_{};
   RowSplitter splitter_{no_delimiter};
 };

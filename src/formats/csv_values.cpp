@@ -11,6 +11,7 @@ namespace fulltilt {
 namespace {
 
 constexpr std::string_view unicode_minus = "\xe2\x88\x92";
+constexpr std::string_view full_width = "\xef\xbc";
 
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
@@ -46,6 +47,28 @@ std::optional<double> parse_grouped(std::string_view text, char decimal_mark) {
   return parse_ungrouped(digits += text, decimal_mark);
 }
 
+/// East Asian keyboards type U+FF0B to U+FF19 for the signs, the marks and the digits.
+std::string without_full_width(std::string_view text) {
+  std::string narrow;
+  while (!text.empty()) {
+    const bool is_wide = text.starts_with(full_width) && text.size() > 2 && (text[2] & 0xc0) == 0x80;
+    narrow += is_wide ? static_cast<char>(' ' + (text[2] & 0x3f)) : text[0];
+    text.remove_prefix(is_wide ? 3 : 1);
+  }
+  return narrow;
+}
+
+std::optional<double> parse_signed(std::string_view field, char decimal_mark) {
+  const bool has_unicode_minus = field.starts_with(unicode_minus);
+  const bool is_negative = has_unicode_minus || field.starts_with('-');
+  if (is_negative || field.starts_with('+')) field.remove_prefix(has_unicode_minus ? unicode_minus.size() : 1);
+  if (field.empty() || !(is_digit(field[0]) || field[0] == decimal_mark)) return std::nullopt;
+  std::optional<double> value = parse_ungrouped(field, decimal_mark);
+  if (!value) value = parse_grouped(field, decimal_mark);
+  if (value && is_negative) return -*value;
+  return value;
+}
+
 }  // namespace
 
 bool means_missing(std::string_view field) {
@@ -57,14 +80,9 @@ bool means_missing(std::string_view field) {
 }
 
 std::optional<double> parse_number(std::string_view field, char decimal_mark) {
-  const bool has_unicode_minus = field.starts_with(unicode_minus);
-  const bool is_negative = has_unicode_minus || field.starts_with('-');
-  if (is_negative || field.starts_with('+')) field.remove_prefix(has_unicode_minus ? unicode_minus.size() : 1);
-  if (field.empty() || !(is_digit(field[0]) || field[0] == decimal_mark)) return std::nullopt;
-  std::optional<double> value = parse_ungrouped(field, decimal_mark);
-  if (!value) value = parse_grouped(field, decimal_mark);
-  if (value && is_negative) return -*value;
-  return value;
+  const std::optional<double> value = parse_signed(field, decimal_mark);
+  if (value || field.find(full_width) == std::string_view::npos) return value;
+  return parse_signed(without_full_width(field), decimal_mark);
 }
 
 }  // namespace fulltilt

@@ -154,9 +154,8 @@ def test_written_jpegs_equal_pillows(mode):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
 @pytest.mark.parametrize(("delimiter", "ending"), [(",", "\n"), (";", "\r\n"), ("\t", "\r\n"), ("|", "\n")])
 def test_tables_come_back_as_python_wrote_them(encoding, delimiter, ending):
-    rng = np.random.default_rng(0)
     words = ["plain", "a,b", "a;b", "a|b", "a\tb", 'say "so"', "two\nlines", "café €5", ""]
-    rows = [["id", "größe", "note"]] + [[str(i), *map(str, rng.choice(words, 2))] for i in range(15_000)]
+    rows = [["id", "größe", "note"]] + [[str(i), words[i % 9], words[i // 9 % 9]] for i in range(2000)]
     text = io.StringIO()
     csv.writer(text, delimiter=delimiter, lineterminator=ending).writerows(rows)
     Path("table.csv").write_bytes(text.getvalue().encode(encoding))

@@ -73,6 +73,10 @@ class JpegFile final : public ImageFile {
     state_.scale_num = 1;
     state_.scale_denom = reduction;
     state_.dct_method = JDCT_ISLOW;
+    // Shrinking blends neighbours anyway, so colours that are stored at half size need not be interpolated first.
+    const bool shrinks = 2 * int64_t{state_.image_height} >= 3 * reduction * wanted.height &&
+                         2 * int64_t{state_.image_width} >= 3 * reduction * wanted.width;
+    state_.do_fancy_upsampling = shrinks ? FALSE : TRUE;
     jpeg_start_decompress(&state_);
     Picture picture{.shape = {state_.output_height, state_.output_width, state_.output_components},
                     .reduction = reduction};
