@@ -49,7 +49,7 @@ class Table {
       const Fields fields = splitter_.fields();
       const size_t filled = filled_width(fields);
       // pandas and Python write "" for a missing value that is alone in its row.
-      if (filled == 0 && !(columns == 1 && splitter_.has_quotes())) {
+      if (filled == 0 && (columns > 1 || !splitter_.has_quotes())) {
         if (!blank_line) blank_line = line();
         continue;
       }

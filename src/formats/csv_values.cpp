@@ -19,9 +19,10 @@ size_t leading_digits(std::string_view text) { return std::ranges::find_if_not(t
 
 std::optional<double> parse_ungrouped(std::string_view text, char decimal_mark) {
   double value = 0;
-  const char* const end = text.data() + text.size();
+  const char* const begin = text.data();
+  const char* const end = begin + text.size();
   const auto result = fast_float::from_chars_advanced(
-      text.data(), end, value, fast_float::parse_options(fast_float::chars_format::general, decimal_mark));
+      begin, end, value, fast_float::parse_options(fast_float::chars_format::general, decimal_mark));
   // Later versions of the library report a number that rounds to zero as out of range.
   if (result.ec == std::errc::invalid_argument || result.ptr != end || !std::isfinite(value)) return std::nullopt;
   return value;
@@ -62,7 +63,7 @@ std::optional<double> parse_signed(std::string_view field, char decimal_mark) {
   const bool has_unicode_minus = field.starts_with(unicode_minus);
   const bool is_negative = has_unicode_minus || field.starts_with('-');
   if (is_negative || field.starts_with('+')) field.remove_prefix(has_unicode_minus ? unicode_minus.size() : 1);
-  if (field.empty() || !(is_digit(field[0]) || field[0] == decimal_mark)) return std::nullopt;
+  if (field.empty() || (!is_digit(field[0]) && field[0] != decimal_mark)) return std::nullopt;
   std::optional<double> value = parse_ungrouped(field, decimal_mark);
   if (!value) value = parse_grouped(field, decimal_mark);
   if (value && is_negative) return -*value;

@@ -57,7 +57,9 @@ size_t append_utf8(std::string_view bytes, std::string& text) {
   return valid;
 }
 
-bool is_control(char c) { return c >= '\0' && c < ' ' && "\t\n\v\f\r\x1a\x1b"sv.find(c) == std::string_view::npos; }
+bool is_control(char c) {
+  return static_cast<uint8_t>(c) < ' ' && "\t\n\v\f\r\x1a\x1b"sv.find(c) == std::string_view::npos;
+}
 
 }  // namespace
 

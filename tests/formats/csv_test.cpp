@@ -165,6 +165,18 @@ std::string random_field(Random& random) {
   return field + ">";
 }
 
+std::string text_of(const Table& table, char delimiter, const std::string& ending) {
+  std::string text;
+  for (const std::vector<std::string>& row : table) {
+    for (const std::string& field : row) {
+      text += '"';
+      for (const char c : field) text += c == '\n' ? ending : std::string(c == '"' ? 2 : 1, c);
+      text += '"' + (&field == &row.back() ? ending : std::string(1, delimiter));
+    }
+  }
+  return text;
+}
+
 /// Long enough that every kind of character falls across the ends of the pieces that are read.
 TEST(Csv, OfRandomFieldsComesBackAsItWasWritten) {
   Random random(0, "csv");
@@ -172,15 +184,7 @@ TEST(Csv, OfRandomFieldsComesBackAsItWasWritten) {
     for (const std::string ending : {"\n", "\r\n", "\r"}) {
       Table table{{"a", "b", "c"}};
       while (table.size() < 12'000) table.push_back({random_field(random), random_field(random), random_field(random)});
-      std::string text;
-      for (const std::vector<std::string>& row : table) {
-        for (const std::string& field : row) {
-          text += '"';
-          for (const char c : field) text += c == '\n' ? ending : std::string(c == '"' ? 2 : 1, c);
-          text += '"' + (&field == &row.back() ? ending : std::string(1, delimiter));
-        }
-      }
-      EXPECT_TRUE(read(text) == table) << delimiter << ending;
+      EXPECT_TRUE(read(text_of(table, delimiter, ending)) == table) << delimiter << ending;
     }
   }
 }
