@@ -24,14 +24,28 @@ Symbol of_images(const Symbol& images) {
 }
 
 /// RandomCrop keeps the size here, because Keras leaves it out in inference.
-Symbol of_pictures(const Symbol& images) {
-  return through(
-      images, {Dense{3}, Resizing{.height = 9, .width = 6, .interpolation = Interpolation::bicubic, .antialias = true},
-               CenterCrop{6, 5}, RandomFlip{FlipMode::vertical, 1}, RandomRotation{0.1, FillMode::wrap},
-               RandomZoom{{-0.1, 0.2}}, RandomTranslation{0.1, {0, 0.2}}, RandomShear{0.1}, RandomCrop{6, 5},
-               RandomBrightness{0.1, {-3, 3}}, RandomContrast{0.2, {-3, 3}}, RandomSaturation{{0.4, 0.6}},
-               RandomHue{0.1, {-3, 3}}, RandomGrayscale{}, RandomInvert{0.5, {0, 1}},
-               RandomErasing{.value_range = {0, 1}}, GlobalAveragePooling2D{}});
+Symbol of_pictures(Symbol x) {
+  const std::vector<Layer> layers{
+      Dense{3},
+      Resizing{.height = 9, .width = 6, .interpolation = Interpolation::bicubic, .antialias = true},
+      CenterCrop{6, 5},
+      RandomFlip{FlipMode::vertical, 1},
+      RandomRotation{0.1, FillMode::wrap},
+      RandomZoom{{-0.1, 0.2}},
+      RandomTranslation{0.1, {0, 0.2}},
+      RandomShear{0.1},
+      RandomCrop{6, 5},
+      RandomBrightness{0.1, {-3, 3}},
+      RandomContrast{0.2, {-3, 3}},
+      RandomSaturation{{0.4, 0.6}},
+      RandomHue{0.1, {-3, 3}},
+      RandomGrayscale{},
+      RandomInvert{0.5, {0, 1}},
+      RandomErasing{.value_range = {0, 1}},
+      GlobalAveragePooling2D{}};
+  // Where a call names no mode, Keras's random layers take it for training.
+  for (const Layer& layer : layers) x = layer({x}, {.training = false});
+  return x;
 }
 
 Symbol of_sequences(const Symbol& x) {
