@@ -3,24 +3,11 @@
 #include <fmt/format.h>
 
 #include <CLI/CLI.hpp>
-#include <charconv>
-#include <cmath>
+
+#include "option_values.h"
 
 namespace fulltilt::cli {
 namespace {
-
-template <class Number>
-std::optional<Number> parsed(std::string_view text) {
-  Number number{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  return error == std::errc() && end == text.data() + text.size() ? std::optional(number) : std::nullopt;
-}
-
-int64_t whole_number(const std::string& text, int64_t least) {
-  const std::optional<int64_t> number = parsed<int64_t>(text);
-  if (!number || *number < least) throw Error(fmt::format("'{}' is not a whole number from {}", text, least));
-  return *number;
-}
 
 /// An option whose text goes through `read`. If that throws, it is a mistake of usage.
 CLI::Option* add(CLI::App& app, const std::string& name, const std::string& value, const std::string& help,
@@ -41,18 +28,48 @@ CLI::Option* add_count(CLI::App& app, const std::string& name, Target& target, c
   return add(app, name, "N", help, [&target, least](const std::string& text) { target = whole_number(text, least); });
 }
 
-void read_class_weights(const std::string& text, Arguments& arguments) {
-  arguments.balance_classes = text == "balanced";
-  if (arguments.balance_classes) return;
-  for (const std::string& item : CLI::detail::split(text, ',')) {
-    const size_t sign = item.find_first_of("=:");
-    const std::optional<double> weight = number_in(sign == std::string::npos ? item : item.substr(sign + 1));
-    if (!weight) throw Error(fmt::format("'{}' is not 'balanced', or a list such as 0=1,1=2.5", text));
-    const int64_t label =
-        sign == std::string::npos ? std::ssize(arguments.class_weight) : whole_number(item.substr(0, sign), 0);
-    if (!arguments.class_weight.emplace(label, *weight).second)
-      throw Error(fmt::format("class {} has two weights", label));
-  }
+/// It may be repeated, and each value may be a list.
+CLI::Option* add_names(CLI::App& app, const std::string& name, std::vector<std::string>& target, const std::string& help) {
+  const auto read = [&target](const std::vector<std::string>& texts) {
+    for (const std::string& text : texts) std::ranges::copy(items_in(text), std::back_inserter(target));
+  };
+  return app.add_option_function<std::vector<std::string>>(name, read, help)->type_name("COLUMN")->allow_extra_args(false);
+}
+
+void add_data_options(CLI::App& app, DataOptions& data) {
+  const std::string usual_group = app.option_defaults()->get_group();
+  app.option_defaults()->group("Data");
+  add_names(app, "--label", data.labels, "What to predict; repeat it for several (default: by its name)");
+  app.add_option("--id", data.id, "What names each example (default: by its name)")->type_name("COLUMN");
+  app.add_option("--group", data.group, "Examples that share it stay on one side of a split")->type_name("COLUMN");
+  add_names(app, "--ignore", data.ignore, "Leave out");
+  add_names(app, "--categorical", data.categorical, "Take as categories, whatever it looks like");
+  add(app, "--task", "NAME", "classes, multi-label, soft or numeric (default: by the labels)",
+      [&data](const std::string& text) { data.task = task_named(text); });
+  add(app, "--image-size", "N|HxW", "Resize images to this", [&data](const std::string& text) { data.image_size = image_size_in(text); });
+  add(app, "--images", "DIR", "The folder of the images that a CSV file names", [&data](const std::string& text) { data.images = text; });
+  app.add_flag("--skip-corrupt", data.skip_corrupt, "Leave out damaged records and images");
+  add(app, "--delimiter", "CHAR", "Of a CSV file (default: detected)", [&data](const std::string& text) { data.delimiter = delimiter_in(text); });
+  add(app, "--decimal", ".|,", "Its decimal mark (default: detected)", [&data](const std::string& text) {
+    if (text != "." && text != ",") throw Error(fmt::format("'{}' is not . or ,", text));
+    data.decimal_mark = text[0];
+  });
+  app.add_option("--encoding", data.encoding, "Its encoding, such as utf-8 or cp1252 (default: detected)")->type_name("NAME");
+  add_count(app, "--input-threads", data.threads, "For reading and decoding (default: one for each core)");
+  add(app, "--memory-limit", "SIZE", "Of this process, such as 2GiB; data beyond it stays on disk",
+      [&data](const std::string& text) { data.memory_limit = bytes_in(text); });
+  app.option_defaults()->group(usual_group);
+}
+
+CLI::Option* add_augment(CLI::App& app, Arguments& arguments, const std::string& help) {
+  return add(app, "--augment", "LIST", help, [&arguments](const std::string& text) { arguments.augmentation = parse_augmentation(text); });
+}
+
+void add_preview(CLI::App& app, Arguments& arguments, CLI::Option* augment) {
+  add(app, "--preview", "FILE.png", "Draw a sheet of augmented examples", [&arguments](const std::string& text) {
+    if (!text.ends_with(".png")) throw Error(fmt::format("'{}' must end in .png", text));
+    arguments.preview = text;
+  })->needs(augment);
 }
 
 CLI::App& add_command(CLI::App& app, Command command, const std::string& name, const std::string& help,
@@ -62,18 +79,23 @@ CLI::App& add_command(CLI::App& app, Command command, const std::string& name, c
   sub.add_flag("--json", arguments.json, "Print the result as one JSON object");
   if (command == Command::devices) return sub;
 
-  const std::string builtins =
-      command == Command::train ? fmt::format("{}, ", fmt::join(builtin_model_names(), ", ")) : "";
-  sub.add_option("MODEL", arguments.model, builtins + "a .keras file, or a run folder")->required()->type_name("");
-  sub.add_option("--data", arguments.data, "A .npz or .npy file, or a folder of IDX files")
-      ->required()
-      ->type_name("DATA");
-  add_count(sub, "--batch-size", arguments.batch_size,
-            fmt::format("Examples in a step (default {})", default_batch_size));
+  const std::string formats = "Images in folders, TFRecords, CSV, .npz, .npy or IDX: files, a folder or a pattern";
+  if (command == Command::prepare) {
+    sub.add_option("DATA", arguments.data, formats)->required()->type_name("");
+  } else {
+    const std::string builtins =
+        command == Command::train ? fmt::format("{}, ", fmt::join(builtin_model_names(), ", ")) : "";
+    sub.add_option("MODEL", arguments.model, builtins + "a .keras file, or a run folder")->required()->type_name("");
+    sub.add_option("--data", arguments.data, formats)->required()->type_name("DATA");
+    add_count(sub, "--batch-size", arguments.batch_size,
+              fmt::format("Examples in a step (default {})", default_batch_size));
+  }
   HardwareOptions& hardware = arguments.trainer.hardware;
   sub.add_option("--device", hardware.device, "auto (the default), tpu, gpu, cpu, reference, pjrt or pjrt:PATH")
       ->type_name("NAME");
   add_count(sub, "--threads", hardware.threads, "CPU threads (default: one for each core)");
+  add_data_options(sub, arguments.data_options);
+  if (command == Command::prepare) return sub;
   add(sub, "--steps-per-execution", "N|auto", "Steps in each launch on the device; it never changes the result",
       [&hardware](const std::string& text) {
         hardware.steps_per_execution = text == "auto" ? automatic : whole_number(text, 1);
@@ -84,22 +106,23 @@ CLI::App& add_command(CLI::App& app, Command command, const std::string& name, c
   add(sub, "--loss", "NAME",
       "sparse_categorical_crossentropy, categorical_crossentropy, binary_crossentropy, mse or mae",
       [&trainer](const std::string& text) { trainer.loss = loss_named(text); });
-  add(sub, "--metrics", "LIST", "Such as accuracy,mae; or none", [&trainer](const std::string& text) {
+  add(sub, "--metrics", "LIST", "Such as accuracy,auc,macro_f1,mae; or none", [&trainer](const std::string& text) {
     std::vector<Metric>& metrics = trainer.metrics.emplace();
     if (text == "none") return;
-    for (const std::string& item : CLI::detail::split(text, ','))
-      metrics.push_back(metric_named(CLI::detail::trim_copy(item)));
+    for (const std::string& item : items_in(text)) metrics.push_back(metric_named(item));
   });
   return sub;
 }
 
 void add_training_options(CLI::App& train, Arguments& arguments) {
-  train
-      .add_option("--validation", arguments.validation,
+  CLI::Option* validation = train.add_option("--validation", arguments.validation,
                   "Other data, a fraction to hold out, or none (default: the data's own split)")
       ->type_name("DATA|FRACTION");
   CLI::Option* out = train.add_option("--out", arguments.out, "The folder for checkpoints, logs and the trained model")
                          ->type_name("RUN");
+  add_count(train, "--folds", arguments.folds, "Cross-validate: train N models, each without one fold", 2)->excludes(validation);
+  add_count(train, "--fold", arguments.fold, "Train only this one, from 0", 0)->excludes(validation);
+  add_preview(train, arguments, add_augment(train, arguments, "Change training images on the device, as in flip,rotate=15,cutmix"));
   add_count(train, "--epochs", arguments.epochs, "Passes over the data (default 1)");
   add_count(train, "--steps", arguments.steps, "Stop after so many steps");
   add(train, "--optimizer", "NAME[,KEY=VALUE]", "sgd, adam, adamw or rmsprop, as in sgd,momentum=0.9,clipnorm=1",
@@ -111,7 +134,10 @@ void add_training_options(CLI::App& train, Arguments& arguments) {
   add(train, "--schedule", "NAME[,KEY=VALUE]", "constant, cosine or exponential, as in cosine,warmup_steps=100",
       [&arguments](const std::string& text) { arguments.schedule = parse_schedule(text); });
   add(train, "--class-weight", "LIST|balanced", "Weights in the loss, as in 0=1,1=2.5",
-      [&arguments](const std::string& text) { read_class_weights(text, arguments); });
+      [&arguments](const std::string& text) {
+        arguments.balance_classes = text == "balanced";
+        if (!arguments.balance_classes) arguments.class_weight = class_weights_in(text);
+      });
   add_count(train, "--early-stop", arguments.early_stop,
             "Stop after N epochs without improvement, and keep the best weights", 0);
   add_count(train, "--reduce-lr", arguments.reduce_lr,
@@ -119,7 +145,7 @@ void add_training_options(CLI::App& train, Arguments& arguments) {
   train.add_option("--monitor", arguments.monitor, "The figure that those two watch (default val_loss, else loss)")
       ->type_name("NAME");
   add_count(train, "--seed", arguments.trainer.seed,
-            "For initial weights, shuffling, dropout and held-out data (default 0)", 0);
+            "For initial weights, shuffling, dropout, augmentation and held-out data (default 0)", 0);
   train.add_flag("--no-shuffle", arguments.no_shuffle, "Take the examples in the order of the file");
   add_count(train, "--checkpoint-every", arguments.checkpoint_every,
             "Also save every N steps, not only after each epoch")
@@ -129,21 +155,7 @@ void add_training_options(CLI::App& train, Arguments& arguments) {
   train.add_flag("--overwrite", arguments.overwrite, "Replace the run in the folder")->needs(out)->excludes(resume);
 }
 
-}  // namespace
-
-std::optional<double> number_in(std::string_view text) {
-  const std::optional<double> number = parsed<double>(text);
-  return number && std::isfinite(*number) ? number : std::nullopt;
-}
-
-std::optional<int> parse_arguments(int argc, const char* const* argv, Arguments& arguments) {
-  CLI::App app("Trains neural networks with the device kept busy.", "fulltilt");
-  app.set_version_flag("--version", "fulltilt " FULLTILT_VERSION);
-  app.require_subcommand(0, 1);
-  app.get_formatter()->column_width(36);
-  add_training_options(add_command(app, Command::train, "train", "Train a model", arguments), arguments);
-  add_command(app, Command::evaluate, "evaluate", "Measure a model's loss and metrics", arguments);
-  CLI::App& predict = add_command(app, Command::predict, "predict", "Write a model's outputs to a file", arguments);
+void add_prediction_options(CLI::App& predict, Arguments& arguments) {
   add(predict, "--out", "FILE", "A .npy file for the outputs, or a .csv file for the labels",
       [&](const std::string& text) {
         if (!text.ends_with(".npy") && !text.ends_with(".csv"))
@@ -152,6 +164,42 @@ std::optional<int> parse_arguments(int argc, const char* const* argv, Arguments&
       })
       ->required();
   predict.add_flag("--probabilities", arguments.probabilities, "Write the probability of each class");
+  predict.add_option("--like", arguments.like, "Take the headers and the order of rows from a sample submission")->type_name("SAMPLE.csv");
+  CLI::Option* views = add_count(predict, "--tta", arguments.views, "Average N views: the original, and geometric augmentations");
+  add_augment(predict, arguments, "For those views (default: the run's own)")->needs(views);
+  add_count(predict, "--seed", arguments.trainer.seed, "For those views (default 0)", 0)->needs(views);
+}
+
+void add_preparation_options(CLI::App& prepare, Arguments& arguments) {
+  prepare.add_option("--out", arguments.out, "The folder for the shards")->type_name("DIR");
+  add_count(prepare, "--folds", arguments.folds, "The number of folds (default: the data's own, else 5)", 2);
+  add_count(prepare, "--copies", arguments.copies, "Augmented copies of each image (default 0)", 0);
+  add_preview(prepare, arguments, add_augment(prepare, arguments, "For the copies, as in flip,rotate=15"));
+  add_count(prepare, "--seed", arguments.trainer.seed, "For the folds and the copies (default 0)", 0);
+  prepare.add_flag("--overwrite", arguments.overwrite, "Replace what was prepared in the folder");
+}
+
+void check_together(const Arguments& arguments) {
+  if (!arguments.monitor.empty() && !arguments.early_stop && !arguments.reduce_lr)
+    throw CLI::RequiresError("--monitor", "--early-stop or --reduce-lr");
+  if (!arguments.like.empty() && !arguments.out.ends_with(".csv")) throw CLI::RequiresError("--like", "--out FILE.csv");
+  if (arguments.command != Command::prepare) return;
+  if (arguments.out.empty() && arguments.preview.empty()) throw CLI::RequiredError("--out");
+  if (arguments.copies > 0 && !arguments.augmentation) throw CLI::RequiresError("--copies", "--augment");
+  if (arguments.copies == 0 && arguments.augmentation && !arguments.out.empty()) throw CLI::RequiresError("--augment", "--copies");
+}
+
+}  // namespace
+
+std::optional<int> parse_arguments(int argc, const char* const* argv, Arguments& arguments) {
+  CLI::App app("Trains neural networks with the device kept busy.", "fulltilt");
+  app.set_version_flag("--version", "fulltilt " FULLTILT_VERSION);
+  app.require_subcommand(0, 1);
+  app.get_formatter()->column_width(36);
+  add_training_options(add_command(app, Command::train, "train", "Train a model", arguments), arguments);
+  add_command(app, Command::evaluate, "evaluate", "Measure a model's loss and metrics", arguments);
+  add_prediction_options(add_command(app, Command::predict, "predict", "Write a model's outputs to a file", arguments), arguments);
+  add_preparation_options(add_command(app, Command::prepare, "prepare", "Write images, with folds and augmented copies, as TFRecords", arguments), arguments);
   CLI::App& devices =
       add_command(app, Command::devices, "devices", "List the devices, and why any cannot be used", arguments);
   CLI::Option* check =
@@ -162,9 +210,7 @@ std::optional<int> parse_arguments(int argc, const char* const* argv, Arguments&
 
   try {
     app.parse(argc, argv);
-    if (!arguments.monitor.empty() && !arguments.early_stop && !arguments.reduce_lr) {
-      throw CLI::RequiresError("--monitor", "--early-stop or --reduce-lr");
-    }
+    check_together(arguments);
   } catch (const CLI::ParseError& error) {
     if (error.get_exit_code() == 0) return app.exit(error);
     const std::string command = app.get_subcommands().empty() ? "" : app.get_subcommands()[0]->get_name() + " ";

@@ -10,19 +10,25 @@
 
 namespace fulltilt::cli {
 
-enum class Command : uint8_t { train, evaluate, predict, devices };
+enum class Command : uint8_t { train, evaluate, predict, prepare, devices };
 
 struct Arguments {
   Command command = Command::devices;
   std::string model;
-  std::string data;
+  std::vector<std::string> data;
+  DataOptions data_options;
   std::string out;
   std::optional<int64_t> batch_size;
   bool json = false;
   /// Its optimizer has not had `schedule` applied.
   TrainerOptions trainer;
 
-  std::string validation;
+  std::optional<Augmentation> augmentation;
+  std::string preview;
+  std::optional<int64_t> folds;
+  std::optional<int64_t> fold;
+
+  std::vector<std::string> validation;
   std::optional<int64_t> epochs;
   std::optional<int64_t> steps;
   std::optional<double> learning_rate;
@@ -38,17 +44,17 @@ struct Arguments {
   bool overwrite = false;
 
   bool probabilities = false;
+  std::string like;
+  int64_t views = 1;
+  int64_t copies = 0;
   bool check = false;
 };
 
 inline constexpr int exit_failure = 1;
 inline constexpr int exit_usage = 2;
-inline constexpr int exit_interrupted = 130;
+
 
 /// If there is no command to run, prints the help or the mistake, and returns the exit status.
 std::optional<int> parse_arguments(int argc, const char* const* argv, Arguments& arguments);
-
-/// Nothing unless the whole text is a number.
-std::optional<double> number_in(std::string_view text);
 
 }  // namespace fulltilt::cli

@@ -8,6 +8,7 @@ namespace fulltilt::cli {
 int train(const Arguments& arguments);
 int evaluate(const Arguments& arguments);
 int predict(const Arguments& arguments);
+int prepare(const Arguments& arguments);
 int list_devices(const Arguments& arguments);
 
 }  // namespace fulltilt::cli

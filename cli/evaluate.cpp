@@ -9,10 +9,11 @@ namespace fulltilt::cli {
 int evaluate(const Arguments& arguments) {
   const Model model = open_model(arguments.model);
   Trainer trainer(model, trainer_options(arguments, model));
-  const Dataset data = held_out_split(arguments.data, true);
-  announce_device(trainer);
-  announce("data", fmt::format("{} examples from {}", grouped(data.examples().count()), data.name()));
+  const Dataset data = held_out_split(arguments, model, load_preprocessing(arguments.model), Purpose::evaluation);
+  announce_device(trainer.device());
+  announce("data", fmt::format("{} examples from {}", grouped(data.count()), data.name()));
   const Evaluation evaluation = trainer.evaluate(data, {arguments.batch_size});
+  warn_if_over_limit(arguments.data_options);
   if (arguments.json) {
     Json result{{"device", trainer.device().name}, {"examples", evaluation.examples}};
     add_figures(result, evaluation.logs);

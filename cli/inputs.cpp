@@ -4,13 +4,15 @@
 
 #include <algorithm>
 
+#include "report.h"
+
 namespace fulltilt::cli {
 
 bool is_builtin(const std::string& name) { return std::ranges::count(builtin_model_names(), name) > 0; }
 
-Model open_model(const std::string& name) {
+void require_stored_model(const std::string& name) {
   std::error_code ignored;
-  if (std::filesystem::exists(name, ignored)) return load_model(name);
+  if (std::filesystem::exists(name, ignored)) return;
   if (is_builtin(name)) {
     throw Error(fmt::format(
         "{} has random weights until it is trained; give the run folder of 'fulltilt train {} --out RUN'", name, name));
@@ -19,11 +21,16 @@ Model open_model(const std::string& name) {
                           name, fmt::join(builtin_model_names(), ", ")));
 }
 
+Model open_model(const std::string& name) {
+  require_stored_model(name);
+  return load_model(name);
+}
+
 TrainerOptions trainer_options(const Arguments& arguments, const Model& model) {
   TrainerOptions options = arguments.trainer;
+  const Activation last = model.output_activation();
+  const bool from_logits = last == Activation::linear || last == Activation::log_softmax;
   const auto fit_to_model = [&](Score& score) {
-    const Activation last = model.output_activation();
-    const bool from_logits = last == Activation::linear || last == Activation::log_softmax;
     if (auto* loss = score.target<SparseCategoricalCrossentropy>()) loss->from_logits = from_logits;
     if (auto* loss = score.target<CategoricalCrossentropy>()) loss->from_logits = from_logits;
     if (auto* loss = score.target<BinaryCrossentropy>()) loss->from_logits = from_logits;
@@ -34,19 +41,46 @@ TrainerOptions trainer_options(const Arguments& arguments, const Model& model) {
   if (options.metrics) {
     for (Metric& metric : *options.metrics) {
       fit_to_model(metric.score);
-      if (metric.name == "auc")
-        metric.statistic = auc({.from_logits = model.output_activation() == Activation::linear});
+      if (metric.name == "auc" || metric.name == "roc_auc") metric.statistic = roc_auc(from_logits);
+      if (metric.name == "f1" || metric.name == "macro_f1") metric.statistic = macro_f1(from_logits);
     }
   }
   return options;
 }
 
-Dataset held_out_split(const std::string& path, bool needs_targets) {
-  const Splits splits = open_data(path);
-  for (const std::optional<Dataset>& split : {splits.test, splits.validation, splits.train}) {
-    if (split && (!needs_targets || !split->examples().targets.empty())) return *split;
+DataFiles find_data(const std::vector<std::string>& paths, const Arguments& arguments, const ModelNeeds& needs) {
+  DataOptions options = arguments.data_options;
+  options.model = needs;
+  return DataFiles({paths.begin(), paths.end()}, options);
+}
+
+Dataset training_split(const DataFiles& files, const Arguments& arguments, const Preprocessing& like) {
+  if (!files.has(Split::train)) {
+    throw Error(fmt::format("{} has no training split; name one train, or for arrays x and y, or x_train and y_train",
+                            arguments.data[0]));
   }
-  throw Error(fmt::format("{} has no targets to compare the model's outputs with; name them y or y_test", path));
+  Dataset data = files.open(Split::train, Purpose::training, like);
+  for (const auto& [topic, text] : describe_columns(data)) announce(topic, text);
+  return data;
+}
+
+Dataset held_out_split(const Arguments& arguments, const Model& model, const Preprocessing& saved, Purpose purpose) {
+  ModelNeeds needs = needs_of(model, arguments.trainer.loss);
+  needs.is_trained = true;
+  const DataFiles files = find_data(arguments.data, arguments, needs);
+  for (const Split split : {Split::test, Split::validation, Split::train}) {
+    if (files.has(split) && (purpose == Purpose::prediction || files.has_targets(split, saved)))
+      return files.open(split, purpose, saved);
+  }
+  throw Error(fmt::format(
+      "{} has no targets to compare the model's outputs with; choose the column with --label, or name the array y or y_test",
+      arguments.data[0]));
+}
+
+void preview(const Arguments& arguments, const Dataset& data) {
+  if (arguments.preview.empty()) return;
+  save_preview(data, arguments.augmentation.value(), arguments.preview, arguments.trainer.seed, arguments.trainer.hardware);
+  announce("preview", arguments.preview + " has the originals on the left");
 }
 
 }  // namespace fulltilt::cli

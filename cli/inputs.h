@@ -6,13 +6,22 @@
 namespace fulltilt::cli {
 
 bool is_builtin(const std::string& name);
+/// Throws, with the choices, unless it is a file or a folder.
+void require_stored_model(const std::string& name);
 /// A `.keras` file or a run folder.
 Model open_model(const std::string& name);
 
 /// The trainer's options for this model. A cross-entropy from the command line takes logits if the model gives them.
 TrainerOptions trainer_options(const Arguments& arguments, const Model& model);
 
-/// The test split if there is one, else the validation split, else the rest. Those without targets can be passed over.
-Dataset held_out_split(const std::string& path, bool needs_targets);
+DataFiles find_data(const std::vector<std::string>& paths, const Arguments& arguments, const ModelNeeds& needs);
+/// The data's training split, having said what its columns are.
+Dataset training_split(const DataFiles& files, const Arguments& arguments, const Preprocessing& like = {});
+/// The test split if there is one, else the validation split, else the rest. Evaluation passes over those without
+/// targets.
+Dataset held_out_split(const Arguments& arguments, const Model& model, const Preprocessing& saved, Purpose purpose);
+
+/// Draws the sheet, if one was asked for.
+void preview(const Arguments& arguments, const Dataset& data);
 
 }  // namespace fulltilt::cli

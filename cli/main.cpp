@@ -13,6 +13,7 @@ int run(const fulltilt::cli::Arguments& arguments) {
     case Command::train: return train(arguments);
     case Command::evaluate: return evaluate(arguments);
     case Command::predict: return predict(arguments);
+    case Command::prepare: return prepare(arguments);
     case Command::devices: return list_devices(arguments);
   }
   return fulltilt::cli::exit_usage;

@@ -7,16 +7,26 @@
 namespace fulltilt::cli {
 
 int predict(const Arguments& arguments) {
-  const Model model = open_model(arguments.model);
-  Trainer trainer(model, arguments.trainer);
-  const Dataset data = held_out_split(arguments.data, false);
-  announce_device(trainer);
-  announce("data", fmt::format("{} examples from {}", grouped(data.examples().count()), data.name()));
-  const std::vector<Array> outputs = trainer.predict(data, {arguments.batch_size});
-  if (outputs.size() != 1) throw Error(fmt::format("the model has {} outputs, and a file holds one", outputs.size()));
-  save_predictions(model, outputs[0], arguments.out, {arguments.probabilities});
+  require_stored_model(arguments.model);
+  Predictor predictor(arguments.model, arguments.trainer);
+  const Dataset data = held_out_split(arguments, predictor.model(), predictor.preprocessing(), Purpose::prediction);
+  announce_device(predictor.device());
+  announce("data", fmt::format("{} examples from {}", grouped(data.count()), data.name()));
+  if (predictor.model_count() > 1) announce("model", fmt::format("the mean of {} folds", predictor.model_count()));
+  if (arguments.views > 1) {
+    announce("views", fmt::format("the original and {} with {}", arguments.views - 1,
+                                  to_string(arguments.augmentation.value_or(predictor.usual_views()))));
+  }
+  // A wrong name should not cost a whole prediction.
+  if (!arguments.like.empty() && !std::filesystem::is_regular_file(arguments.like))
+    throw Error(fmt::format("there is no sample submission {}", arguments.like));
+  const Predictions predictions = predictor.predict(data, {arguments.batch_size, arguments.views, arguments.augmentation});
+  save_predictions(predictions, arguments.out, {arguments.probabilities, ids_of(data), arguments.like});
+  warn_if_over_limit(arguments.data_options);
   announce("done", "the predictions are in " + arguments.out);
-  if (arguments.json) print_json({{"device", trainer.device().name}, {"examples", outputs[0].shape()[0]}});
+  if (arguments.json) {
+    print_json({{"device", predictor.device().name}, {"examples", data.count()}, {"models", predictor.model_count()}, {"views", arguments.views}});
+  }
   return 0;
 }
 

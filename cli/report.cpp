@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <fstream>
+
 namespace fulltilt::cli {
 namespace {
 
@@ -18,9 +20,20 @@ std::string grouped(int64_t number) {
 
 void announce(std::string_view topic, std::string_view text) { fmt::print(stderr, "{:<9}{}\n", topic, text); }
 
-void announce_device(const Trainer& trainer) {
-  const DeviceInfo device = trainer.device();
+void announce_device(const DeviceInfo& device) {
   announce("device", fmt::format("{}, {}, float32", device.name, device.description));
+}
+
+void warn_if_over_limit(const DataOptions& options) {
+  uint64_t peak = 0;
+  std::ifstream status("/proc/self/status");
+  for (std::string word; status >> word && word != "VmHWM:";) {
+  }
+  if (!options.memory_limit || !(status >> peak) || peak << 10 <= *options.memory_limit) return;
+  fmt::print(stderr,
+             "warning: the process took {} MiB, over its limit of {} MiB; lower the "
+             "batch size or the image size\n",
+             peak >> 10, *options.memory_limit >> 20);
 }
 
 void add_figures(Json& result, const Logs& logs) {

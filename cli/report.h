@@ -13,7 +13,9 @@ using Json = nlohmann::ordered_json;
 std::string grouped(int64_t number);
 
 void announce(std::string_view topic, std::string_view text);
-void announce_device(const Trainer& trainer);
+void announce_device(const DeviceInfo& device);
+/// If the process has at any time held more than the memory limit.
+void warn_if_over_limit(const DataOptions& options);
 
 /// Adds "loss" and "metrics", from the figures that a step logs.
 void add_figures(Json& result, const Logs& logs);

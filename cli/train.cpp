@@ -1,32 +1,25 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <atomic>
-#include <csignal>
 
 #include "commands.h"
 #include "inputs.h"
+#include "option_values.h"
 #include "report.h"
+#include "signals.h"
+#include "train_result.h"
 
 namespace fulltilt::cli {
 namespace {
-
-std::atomic<int> signal_received = 0;
-
-/// The first signal lets the run save itself. A second one ends the process at once.
-void stop_gently_on_signals() {
-  struct sigaction action{};
-  action.sa_handler = [](int number) { signal_received = number; };
-  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
-  for (const int number : {SIGINT, SIGTERM}) sigaction(number, &action, nullptr);
-}
 
 /// A run needs the model that it started from in order to be resumed, so it must not replace it.
 void require_other_folder(const Arguments& arguments) {
   std::error_code ignored;
   const std::filesystem::path out = arguments.out;
+  const std::string within = relative(arguments.model, out, ignored).string();
+  const bool is_its_fold = (arguments.folds || arguments.fold) && within.starts_with("fold-");
   if (!out.empty() &&
-      (equivalent(out, arguments.model, ignored) || equivalent(out / "model.keras", arguments.model, ignored))) {
+      (equivalent(out, arguments.model, ignored) || equivalent(out / "model.keras", arguments.model, ignored) || is_its_fold)) {
     throw Error(
         fmt::format("the run would replace {}, which it starts from; choose another --out, or repeat the first command "
                     "with --resume and more --epochs",
@@ -39,23 +32,30 @@ struct TrainingData {
   std::optional<Dataset> validation;
 };
 
-TrainingData open_training_data(const Arguments& arguments) {
-  const Splits splits = open_data(arguments.data);
-  if (!splits.train)
-    throw Error(
-        fmt::format("{} has no training split; name its arrays x and y, or x_train and y_train", arguments.data));
-  if (const std::optional<double> fraction = number_in(arguments.validation)) {
-    const Splits parts = hold_out(*splits.train, *fraction, arguments.trainer.seed);
+ModelNeeds needs_in_training(const Arguments& arguments, const std::optional<Model>& stored) {
+  if (stored) return needs_of(*stored, arguments.trainer.loss);
+  ModelNeeds needs = needs_of(arguments.trainer.loss);
+  // The others flatten an image into a dense layer, which grows with its area.
+  if (!arguments.model.starts_with("resnet")) needs.usual_image_size = 64;
+  return needs;
+}
+
+TrainingData with_validation(const Arguments& arguments, const DataFiles& files, const Dataset& train, const ModelNeeds& needs) {
+  const bool is_own = arguments.validation.empty();
+  const std::string word = arguments.validation.size() == 1 ? arguments.validation[0] : "";
+  if (const std::optional<double> fraction = number_in(word)) {
+    const Splits parts = hold_out(train, *fraction, arguments.trainer.seed);
     return {parts.train.value(), parts.validation};
   }
-  if (arguments.validation == "none") return {*splits.train, std::nullopt};
-  const bool is_own = arguments.validation.empty();
-  const Splits other = is_own ? splits : open_data(arguments.validation);
-  for (const std::optional<Dataset>& split : {other.validation, other.test, is_own ? std::nullopt : other.train}) {
-    if (split && !split->examples().targets.empty()) return {*splits.train, split};
+  if (word == "none") return {train, std::nullopt};
+  const DataFiles other = is_own ? files : find_data(arguments.validation, arguments, needs);
+  const Preprocessing fitted = preprocessing_of(train);
+  for (const Split split : {Split::validation, Split::test, Split::train}) {
+    if ((split != Split::train || !is_own) && other.has_targets(split, fitted))
+      return {train, other.open(split, Purpose::evaluation, fitted)};
   }
-  if (!is_own) throw Error(fmt::format("{} has no targets to validate against", arguments.validation));
-  return {*splits.train, std::nullopt};
+  if (!is_own) throw Error(fmt::format("{} has no targets to validate against", arguments.validation[0]));
+  return {train, std::nullopt};
 }
 
 /// `--optimizer` and `--schedule` each replace their own part of the model's optimizer, and start it afresh.
@@ -91,6 +91,12 @@ std::vector<Callback> callbacks_for(const Arguments& arguments, const TrainingDa
   return callbacks;
 }
 
+std::optional<RunOptions> run_options(const Arguments& arguments) {
+  if (arguments.out.empty()) return std::nullopt;
+  using enum ExistingRun;
+  return RunOptions{arguments.out, arguments.resume ? resume : arguments.overwrite ? overwrite : refuse, arguments.checkpoint_every};
+}
+
 FitOptions fit_options(const Arguments& arguments, const TrainingData& data, const std::vector<Metric>& metrics) {
   FitOptions options{arguments.epochs,
                      arguments.steps,
@@ -99,25 +105,22 @@ FitOptions fit_options(const Arguments& arguments, const TrainingData& data, con
                      data.validation,
                      arguments.balance_classes ? balanced_class_weights(data.train) : arguments.class_weight,
                      callbacks_for(arguments, data, metrics)};
-  options.interrupted = [] { return signal_received != 0; };
-  if (arguments.out.empty()) return options;
-  using enum ExistingRun;
-  options.run = {arguments.out,
-                 arguments.resume      ? resume
-                 : arguments.overwrite ? overwrite
-                                       : refuse,
-                 arguments.checkpoint_every};
+  options.interrupted = is_asked_to_stop;
+  options.augmentation = arguments.augmentation.value_or(Augmentation{});
+  options.run = run_options(arguments);
   return options;
 }
 
-void announce_run(const Arguments& arguments, const Model& model, const TrainerOptions& options,
-                  const TrainingData& data) {
+std::string describe_sizes(const Arguments& arguments, const TrainingData& data) {
+  return fmt::format("{} training and {} validation examples, batch {}", grouped(data.train.count()),
+                     data.validation ? grouped(data.validation->count()) : "no", arguments.batch_size.value_or(default_batch_size));
+}
+
+void announce_run(const Arguments& arguments, const Model& model, const TrainerOptions& options, const std::string& data) {
   announce("model", fmt::format("{}, {} parameters{}", arguments.model, grouped(model.parameter_count()),
                                 is_builtin(arguments.model) ? ", random weights" : ""));
-  const std::string validation = data.validation ? grouped(data.validation->examples().count()) : "no";
-  announce("data",
-           fmt::format("{} training and {} validation examples, batch {}", grouped(data.train.examples().count()),
-                       validation, arguments.batch_size.value_or(default_batch_size)));
+  announce("data", data);
+  if (arguments.augmentation) announce("augment", to_string(*arguments.augmentation));
   std::optional<Optimizer> optimizer = options.optimizer ? options.optimizer : model.settings().optimizer;
   const Score& loss = options.loss ? options.loss : model.settings().loss;
   if (!optimizer || !loss) return;
@@ -126,65 +129,51 @@ void announce_run(const Arguments& arguments, const Model& model, const TrainerO
                                    optimizer->schedule ? "; " + to_string(*optimizer->schedule) + " schedule" : ""));
 }
 
-Json result_of(const Arguments& arguments, const Trainer& trainer, const History& history) {
-  const Progress& progress = history.progress;
-  Json result{{"device", trainer.device().name},
-              {"replicas", 1},
-              {"batch_size", arguments.batch_size.value_or(default_batch_size)},
-              {"steps_per_execution", history.steps_per_execution},
-              {"steps", progress.steps},
-              {"executions", progress.executions},
-              {"examples", progress.examples}};
-  add_figures(result, history.epochs.empty() ? Logs{} : history.epochs.back());
-  result["validation"] = nullptr;
-  if (history.validation) {
-    add_figures(result["validation"], history.validation->logs);
-    result["validation"]["examples"] = history.validation->examples;
-  }
-  result["compile_seconds"] = history.compile_seconds;
-  result["seconds_per_step"] = progress.seconds / static_cast<double>(progress.steps);
-  result["idle_fraction"] = std::max(0.0, 1 - (progress.busy_seconds / progress.seconds));
-  result["remedies"] = Json::array();
-  result["advice"] = Json::array();
-  return result;
+CrossValidation train_folds(const Arguments& arguments, Trainer& trainer, const Folds& folds, const std::vector<Metric>& metrics) {
+  const auto fit = [&](int64_t fold, const Splits& split) {
+    const TrainingData data{split.train.value(), split.validation};
+    announce(fmt::format("fold {}", fold), describe_sizes(arguments, data));
+    if (Model model = trainer.model(); is_builtin(arguments.model)) adapt_builtin_model(model, data.train);
+    return fit_options(arguments, data, metrics);
+  };
+  return cross_validate(trainer, folds, {arguments.fold, run_options(arguments), fit});
 }
 
 }  // namespace
 
 int train(const Arguments& arguments) {
-  std::optional<Model> from_file;
+  std::optional<Model> stored;
   if (!is_builtin(arguments.model)) {
     require_other_folder(arguments);
-    from_file = open_model(arguments.model);
+    stored = open_model(arguments.model);
   }
-  const TrainingData data = open_training_data(arguments);
-  const Model model =
-      from_file ? *from_file
-                : builtin_model(arguments.model, data.train, {arguments.trainer.loss, arguments.trainer.seed});
+  const ModelNeeds needs = needs_in_training(arguments, stored);
+  const DataFiles files = find_data(arguments.data, arguments, needs);
+  TrainingData data{training_split(files, arguments, stored ? load_preprocessing(arguments.model) : Preprocessing()), std::nullopt};
+  std::optional<Folds> folds;
+  if (arguments.folds || arguments.fold) {
+    folds.emplace(data.train, arguments.folds.value_or(automatic), arguments.trainer.seed);
+  } else {
+    data = with_validation(arguments, files, data.train, needs);
+  }
+  if (data.validation) warn_of_overlap(data.train, *data.validation);
+  preview(arguments, data.train);
+
+  const Model model = stored ? *stored : builtin_model(arguments.model, data.train, {arguments.trainer.loss, arguments.trainer.seed});
   const TrainerOptions options = with_optimizer(trainer_options(arguments, model), arguments, model);
+  const std::vector<Metric> metrics = options.metrics.value_or(model.settings().metrics);
   Trainer trainer(model, options);
   if (arguments.learning_rate) trainer.set_learning_rate(*arguments.learning_rate);
-  announce_device(trainer);
-  announce_run(arguments, model, options, data);
+  announce_device(trainer.device());
+  announce_run(arguments, model, options,
+               folds ? fmt::format("{} examples in {} folds", grouped(data.train.count()), folds->count()) : describe_sizes(arguments, data));
 
   stop_gently_on_signals();
-  const History history =
-      trainer.fit(data.train, fit_options(arguments, data, options.metrics.value_or(model.settings().metrics)));
-  const Progress& progress = history.progress;
-  if (history.interrupted) {
-    announce("stopped",
-             fmt::format("after step {}; {}", grouped(progress.steps),
-                         arguments.out.empty() ? "with --out, it would have been saved" : "add --resume to go on"));
-  } else {
-    announce(
-        "done",
-        fmt::format("{} steps in {} executions, {:.3g} ms a step; {}", grouped(progress.steps),
-                    grouped(progress.executions), 1e3 * progress.seconds / static_cast<double>(progress.steps),
-                    arguments.out.empty() ? "pass --out RUN to keep the model" : "the model is in " + arguments.out));
-  }
-  if (arguments.json) print_json(result_of(arguments, trainer, history));
-  if (!history.interrupted) return 0;
-  return signal_received == SIGINT ? exit_interrupted : 128 + signal_received;
+  const CrossValidation result = folds ? train_folds(arguments, trainer, *folds, metrics)
+                                       : CrossValidation{{trainer.fit(data.train, fit_options(arguments, data, metrics))}, {}, {}, {}};
+  warn_if_over_limit(arguments.data_options);
+  report_training(arguments, trainer.device(), result);
+  return result.histories.back().interrupted ? status_after_signal() : 0;
 }
 
 }  // namespace fulltilt::cli

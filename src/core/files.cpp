@@ -43,6 +43,18 @@ std::string read_file(const fs::path& path, size_t limit) {
   return contents;
 }
 
+void read_file_part(const fs::path& path, uint64_t position, std::span<char> into) {
+  const File file = open_file(path, "rbe");
+  if (!file) fail_with_errno("read", path);
+  while (!into.empty()) {
+    const ssize_t count = pread(fileno(file.get()), into.data(), into.size(), static_cast<off_t>(position));
+    if (count < 0) fail_with_errno("read", path);
+    if (count == 0) fail("{} has become shorter since it was opened", path.string());
+    into = into.subspan(count);
+    position += count;
+  }
+}
+
 void create_folder(const fs::path& path) {
   std::error_code error;
   fs::create_directories(path, error);

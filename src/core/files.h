@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <filesystem>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -13,6 +14,8 @@ namespace fulltilt {
 void require_readable_file(const std::filesystem::path& path);
 /// At most `limit` bytes from the start of a file.
 std::string read_file(const std::filesystem::path& path, size_t limit = SIZE_MAX);
+/// Fills `into` from a position of a file.
+void read_file_part(const std::filesystem::path& path, uint64_t position, std::span<char> into);
 void create_folder(const std::filesystem::path& path);
 
 enum class Durability : uint8_t { synced, cached };

@@ -13,6 +13,11 @@ inline constexpr size_t cache_line = 64;
 /// Zeroed memory that starts on a cache line. Large blocks ask for huge pages.
 std::shared_ptr<std::byte> allocate_zeroed(size_t bytes);
 
+/// What the process holds now.
+uint64_t resident_bytes();
+/// The most that it could hold: that, and what the machine and any container have free.
+uint64_t attainable_bytes();
+
 /// Throws if `what`, of so many bytes, is larger than the machine's memory.
 void require_memory(uint64_t bytes, std::string_view what);
 

@@ -21,6 +21,22 @@ const NameTable<Role> role_words{{"x", Role::input},        {"image", Role::inpu
 
 }  // namespace
 
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& c : lower) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return lower;
+}
+
+std::optional<Split> split_named_in(const std::string& name) {
+  std::optional<Split> named;
+  for (const std::string& word : words_of(name)) {
+    const Split* split = find_named(split_words, word.substr(0, word.find_last_not_of("0123456789") + 1));
+    if (split != nullptr && named.value_or(*split) != *split) return std::nullopt;
+    if (split != nullptr) named = *split;
+  }
+  return named;
+}
+
 std::vector<std::string> words_of(const std::string& name) {
   std::vector<std::string> words;
   unsigned char last = ' ';

@@ -7,9 +7,10 @@
 #include <string>
 #include <vector>
 
+#include "fulltilt/data_files.h"
+
 namespace fulltilt {
 
-enum class Split : uint8_t { train, validation, test };
 enum class Role : uint8_t { input, target, sample_weight };
 
 struct ArrayPlace {
@@ -21,8 +22,13 @@ struct ArrayPlace {
   friend auto operator<=>(const ArrayPlace&, const ArrayPlace&) = default;
 };
 
+/// Of ASCII letters.
+std::string lower_case(std::string_view text);
 /// In lower case, split at punctuation and where a capital follows a small letter.
 std::vector<std::string> words_of(const std::string& name);
+
+/// For names such as "val", "train_images" and "ld_train00-1338.tfrec". Nothing if it names no split, or several.
+std::optional<Split> split_named_in(const std::string& name);
 
 /// For names such as "x", "Y_test", "valImages" and "t10k-labels-idx1-ubyte". Nothing if the name gives no role.
 std::optional<ArrayPlace> place_of(const std::string& name);

@@ -1,108 +1,138 @@
-// Data sets from files, which are recognised by their content.
-#include <fmt/format.h>
-
-#include <map>
-#include <set>
+// Opening data: finding its splits, and reading each for a purpose.
+#include "fulltilt/data_files.h"
 
 #include "core/check.h"
-#include "core/files.h"
-#include "core/integers.h"
-#include "data/array_names.h"
-#include "formats/idx.h"
-#include "formats/npy.h"
-#include "formats/zip.h"
-#include "fulltilt/data.h"
+#include "data/array_files.h"
+#include "data/records/discovery.h"
+#include "data/records/records.h"
 
 namespace fulltilt {
 namespace {
 
-namespace fs = std::filesystem;
-
-/// Reads only the arrays that have a role. `hint` says how they should be named.
-Splits assemble(const fs::path& path, const std::set<std::string>& names, std::string_view hint,
-                const std::function<Array(const std::string&)>& read) {
-  std::map<ArrayPlace, std::string> places;
-  for (const std::string& name : names) {
-    const std::optional<ArrayPlace> place = place_of(name);
-    if (place && !places.try_emplace(*place, name).second) {
-      fail("{}: '{}' and '{}' seem to play the same part; keep one of them", path.string(), places.at(*place), name);
-    }
+InputBudget budget_of(const DataOptions& options) {
+  constexpr int64_t most_threads = 1024;
+  if (options.threads < 0 || options.threads > most_threads)
+    fail("the input's threads must be from 1 to {}, or automatic, not {}", most_threads, options.threads);
+  InputBudget budget;
+  if (options.threads != automatic) budget.threads = options.threads;
+  if (options.memory_limit && *options.memory_limit < resident_bytes()) {
+    fail("the memory limit is {} MiB, and the process needs {} MiB before it has read any data", *options.memory_limit >> 20,
+         resident_bytes() >> 20);
   }
-  std::map<Split, Examples> parts;
-  for (const auto& [place, name] : places) {
-    Examples& examples = parts[place.split];
-    if (place.role != Role::input && examples.inputs.empty()) {
-      fail("{}: '{}' has no inputs to go with it among: {}; {}", path.string(), name, fmt::join(names, ", "), hint);
-    }
-    const Array array = read(name);
-    if (place.role == Role::input) examples.inputs.push_back(array);
-    if (place.role == Role::target) examples.targets.push_back(array);
-    if (place.role == Role::sample_weight) examples.sample_weights.push_back(array);
-  }
-  if (parts.empty()) {
-    fail("{}: found no inputs{}{}; {}", path.string(), names.empty() ? "" : " among: ", fmt::join(names, ", "), hint);
-  }
-  const auto part = [&](Split split, std::string_view word) -> std::optional<Dataset> {
-    if (!parts.contains(split)) return std::nullopt;
-    return Dataset(parts.at(split), parts.size() == 1 ? path.string() : fmt::format("{} ({})", path.string(), word));
-  };
-  return {part(Split::train, "train"), part(Split::validation, "validation"), part(Split::test, "test")};
+  budget.limit = std::min(budget.limit, options.memory_limit.value_or(UINT64_MAX));
+  return budget;
 }
 
-Splits open_npz(const fs::path& path) {
-  const ZipReader zip = in_context(path.string(), [&] { return ZipReader(path); });
-  constexpr std::string_view extension = ".npy";
-  std::set<std::string> names;
-  for (const std::string& name : zip.names()) {
-    if (name.ends_with(extension) && !fs::path(name).filename().string().starts_with('.')) {
-      names.insert(name.substr(0, name.size() - extension.size()));
-    }
-  }
-  return assemble(path, names, "name the arrays x and y, or x_train, y_train, x_test and y_test",
-                  [&](const std::string& name) {
-                    return in_context(fmt::format("{}, array '{}'", path.string(), name),
-                                      [&] { return read_npy(*zip.open(name + std::string(extension))); });
-                  });
+void refuse_column_options(const DataOptions& options, const std::string& name) {
+  if (!options.labels.empty() || !options.id.empty() || !options.group.empty() || !options.ignore.empty() ||
+      !options.categorical.empty() || options.task || !options.images.empty())
+    fail("{} holds arrays, which have no columns to choose from; their names give their parts, and --loss the task", name);
+  if (options.image_size) fail("{} holds arrays, which reach the model as they are stored and are not resized", name);
 }
 
-bool has_idx_name(const std::string& name) {
-  return !name.starts_with('.') && std::ranges::any_of(words_of(name), [](const std::string& word) {
-    return word.starts_with("idx") || word == "ubyte";
-  });
-}
-
-Array read_array_file(const fs::path& path, Array (*read)(ByteSource&)) {
-  require_readable_file(path);
-  return in_context(path.string(), [&] { return read(*open_bytes(path)); });
-}
-
-Splits open_idx_folder(const fs::path& folder) {
-  std::set<std::string> names;
-  std::error_code error;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
-    const std::string name = entry.path().filename().string();
-    // Downloaders often leave the packed file beside the unpacked one.
-    const bool is_spare = entry.path().extension() == ".gz" && fs::is_regular_file(folder / entry.path().stem());
-    if (has_idx_name(name) && !is_spare && !entry.is_directory()) names.insert(name);
-  }
-  if (error) fail("cannot read {}: {}", folder.string(), error.message());
-  return assemble(folder, names, "a folder must hold IDX files with names like train-images-idx3-ubyte.gz",
-                  [&](const std::string& name) { return read_array_file(folder / name, read_idx); });
+DataOptions with_manifest(DataOptions options, const Manifest& manifest, const Table& table) {
+  if (options.labels.empty())
+    options.labels = manifest.task == TargetKind::classes ? std::vector<std::string>{"label"} : manifest.names;
+  if (options.id.empty()) options.id = "id";
+  if (options.group.empty() && table.find("group")) options.group = "group";
+  if (!options.task) options.task = manifest.task;
+  // Its size was chosen already.
+  const ImageShape stored = table.columns()[table.find("image").value()].image;
+  options.model.usual_image_size = std::max({options.model.usual_image_size, stored.height, stored.width});
+  return options;
 }
 
 }  // namespace
 
-Splits open_data(const fs::path& path) {
-  if (std::error_code ignored; fs::is_directory(path, ignored)) return open_idx_folder(path);
-  const std::string start = read_file(path, npy_magic.size());
-  if (start.starts_with(zip_magic)) return open_npz(path);
-  if (start.empty()) fail("{} is empty", path.string());
-  if (start != npy_magic && !has_idx_name(path.filename().string())) {
-    fail("{} is not in a format that can be read: a .npz or .npy file from numpy, or IDX files", path.string());
+struct DataFiles::Contents {
+  DataOptions options;
+  InputBudget budget;
+  std::string name;
+  std::map<Split, ArraySplit> arrays{};
+  std::map<Split, TableFiles> files{};
+  std::map<Split, TablePtr> tables{};
+
+  /// With no roles yet.
+  Records records(Split split) {
+    const TableFiles& own = files.at(split);
+    TablePtr& table = tables[split];
+    using enum TableFiles::Format;
+    if (!table) table = (own.format == tfrecord ? read_tfrecords : own.format == csv ? read_csv_files : read_image_folder)(own, options, budget);
+    if (table->rows() == 0) fail("{} has no examples", own.name);
+    return {table, {}, own.manifest ? with_manifest(options, *own.manifest, *table) : options, budget};
   }
-  return {Dataset(Examples{{read_array_file(path, start == npy_magic ? read_npy : read_idx)}}, path.string())};
+};
+
+DataFiles::DataFiles(const std::vector<std::filesystem::path>& paths, DataOptions options) {
+  const Paths found = existing_paths(paths);
+  const InputBudget budget = budget_of(options);
+  const std::string name = paths.size() == 1 ? paths[0].string() : fmt::format("{} and {} more", paths[0].string(), paths.size() - 1);
+  contents_ = std::make_shared<Contents>(Contents{std::move(options), budget, name});
+  if (auto arrays = find_arrays(found[0], budget, contents_->options.memory_limit.has_value())) {
+    if (found.size() > 1) fail("{} holds arrays, which are named by one file or one folder, and not by several", found[0].string());
+    refuse_column_options(contents_->options, name);
+    contents_->arrays = std::move(*arrays);
+    return;
+  }
+  contents_->files = find_tables(found, name);
+  if (contents_->files.empty()) {
+    fail("{}: found no inputs; a folder must hold images, TFRecords, CSV files, or IDX files with names like "
+         "train-images-idx3-ubyte.gz", name);
+  }
 }
 
-void save_npy(const Array& array, const fs::path& path) { write_file(path, npy_bytes(array)); }
+bool DataFiles::has(Split split) const { return contents_->arrays.contains(split) || contents_->files.contains(split); }
+
+bool DataFiles::has_targets(Split split, const Preprocessing& like) const {
+  if (!has(split)) return false;
+  if (contents_->arrays.contains(split)) return contents_->arrays.at(split).has_targets;
+  const Records records = contents_->records(split);
+  if (!like) return seems_labelled(*records.table, records.options);
+  const Encoding& encoding = *like.encoding();
+  const std::vector<size_t> labels = match_roles(*records.table, records.options, encoding).labels;
+  return std::ranges::any_of(labels, [&](size_t position) {
+    const Column& column = records.column(position);
+    if (column.kind == Column::Kind::list || column.distinct > 1) return true;
+    // Unlabelled images are often in a folder named "unknown", or have the label 0 or -1.
+    Table::Reader reader(*records.table);
+    return column.present > 0 && split != Split::test &&
+           (encoding.target.task != TargetKind::classes || encoding.target.names.find(reader.row(0)[position].bytes));
+  });
+}
+
+Dataset DataFiles::open(Split split, Purpose purpose, const Preprocessing& like) const {
+  if (!has(split)) fail("there is no {}", name_of_split(contents_->name, split, 0));
+  if (contents_->arrays.contains(split)) {
+    if (like && !like.encoding()->input.features.empty())
+      fail("{} holds arrays, but the model was trained on a table, whose columns it finds by name", contents_->name);
+    Dataset data = contents_->arrays.at(split).open();
+    if (like && purpose != Purpose::prediction && !like.encoding()->target.scalings.empty())
+      fail("{} holds arrays, but the model was trained on standardised targets; give it records like those", contents_->name);
+    return data;
+  }
+  Records records = contents_->records(split);
+  const Table& table = *records.table;
+  const bool needs_labels = purpose != Purpose::prediction;
+  records.roles = like ? match_roles(table, records.options, *like.encoding()) : guess_roles(table, records.options, needs_labels);
+  if (needs_labels && records.roles.labels.empty()) fail("{} does not have the labels that the model was trained on; see --label", table.name());
+  if (const std::optional<Size2> size = records.options.image_size; like && size) {
+    const Shape& shape = like.encoding()->input.example.shape;
+    if (shape.size() != 3 || shape[0] != size->height || shape[1] != size->width)
+      fail("the model was trained on examples of {}, so images cannot be {} by {}", to_string(shape), size->height, size->width);
+  }
+  return dataset_of(select_rows(std::make_shared<Records>(records), purpose, like.encoding()), table.name());
+}
+
+Splits open_data(const std::filesystem::path& path) {
+  const DataFiles files({path});
+  Preprocessing fitted;
+  const auto open = [&](Split split, Purpose labelled) -> std::optional<Dataset> {
+    if (!files.has(split)) return std::nullopt;
+    Dataset data = files.open(split, files.has_targets(split, fitted) ? labelled : Purpose::prediction, fitted);
+    if (!fitted) fitted = preprocessing_of(data);
+    return data;
+  };
+  return {open(Split::train, Purpose::training), open(Split::validation, Purpose::evaluation), open(Split::test, Purpose::evaluation)};
+}
 
 }  // namespace fulltilt

@@ -5,87 +5,38 @@
 
 #include "core/check.h"
 #include "core/integers.h"
-#include "core/random.h"
 #include "core/stopwatch.h"
+#include "data/epoch_order.h"
+#include "data/pipeline.h"
 #include "data/values.h"
-#include "fulltilt/trainer.h"
 
 namespace fulltilt {
 namespace {
 
-Array in_order(int64_t count) {
-  Array order(TensorType{DType::int32, {count}});
-  const std::span<int32_t> rows = order.mutable_values<int32_t>();
-  std::iota(rows.begin(), rows.end(), 0);
-  return order;
-}
-
-void warn_of_short_epoch(const std::string& name, int64_t steps, int64_t wanted, bool& has_warned) {
-  if (!std::exchange(has_warned, true))
-    warn("{} ran out after {} of the {} steps that were asked for", name, steps, wanted);
-}
-
 /// The arrays go to the device once, and each epoch sends only a new order.
 class ArrayFeed final : public Feed {
  public:
-  ArrayFeed(const Dataset& data, FeedOptions options)
-      : options_(std::move(options)),
-        examples_(data.examples()),
-        name_(data.name()),
-        count_(examples_.count()),
-        batch_size_(
-            std::min(options_.batch_size.value_or(options_.steps_per_epoch ? ceil_div(count_, *options_.steps_per_epoch)
-                                                                           : default_batch_size),
-                     count_)),
-        order_(in_order(count_)) {
-    if (batch_size_ < 1) fail("the batch size must be at least 1, not {}", batch_size_);
-    in_context(data.name(), [&] { options_.prepare(examples_); });
+  ArrayFeed(const Dataset& data, const FeedOptions& options)
+      : examples_(data.examples()),
+        order_(data, options),
+        most_steps_(std::min(options.most_steps, data.count() / order_.batch_size())) {
+    in_context(data.name(), [&] { options.prepare(examples_, types_of(examples_.inputs)); });
   }
 
-  std::optional<int64_t> steps_per_epoch() const override {
-    return std::min(ceil_div(count_, batch_size_), options_.steps_per_epoch.value_or(INT64_MAX));
-  }
-
-  void start(const EpochStart& start) override {
-    const int64_t per_epoch = steps_per_epoch().value() * batch_size_;
-    const int64_t earlier_in_pass = start.epochs_done % ceil_div(count_, per_epoch);
-    const int64_t first = earlier_in_pass * per_epoch;
-    end_ = std::min(first + per_epoch, count_);
-    position_ = std::min(first + (start.steps_done * batch_size_), end_);
-    if (const int64_t steps = ceil_div(end_ - first, batch_size_); steps < options_.steps_per_epoch) {
-      warn_of_short_epoch(name_, steps, *options_.steps_per_epoch, has_warned_);
-    }
-    if (!options_.shuffle_seed) return;
-    order_ = in_order(count_);
-    std::span<int32_t> rows = order_.mutable_values<int32_t>();
-    Random(*options_.shuffle_seed, "shuffle", start.epoch - earlier_in_pass).shuffle(rows);
-  }
-
-  bool has_next() override { return position_ < end_; }
+  std::optional<int64_t> steps_per_epoch() const override { return order_.steps_per_epoch(); }
+  void start(const EpochStart& start) override { left_ = order_.begin(start); }
+  bool has_next() override { return left_.first < left_.end; }
 
   std::optional<Chunk> next(int64_t most_steps) override {
-    const int64_t left = end_ - position_;
-    if (left == 0) return std::nullopt;
-    Chunk chunk{examples_, order_, position_, left, 1, 1};
-    if (left >= batch_size_) {
-      chunk.batch_size = batch_size_;
-      chunk.steps = std::min(most_steps, left / batch_size_);
-      chunk.most_steps = std::min(options_.most_steps, count_ / batch_size_);
-    }
-    position_ += chunk.steps * chunk.batch_size;
-    return chunk;
+    if (!has_next()) return std::nullopt;
+    return take_chunk({examples_, left_.order, 0, order_.batch_size(), most_steps, most_steps_}, left_.first, left_.end);
   }
 
  private:
-  FeedOptions options_;
   Examples examples_;
-  std::string name_;
-  int64_t count_;
-  int64_t batch_size_;
-  Array order_;
-  int64_t position_ = 0;
-  int64_t end_ = 0;
-  bool has_warned_ = false;
+  EpochOrder order_;
+  int64_t most_steps_;
+  EpochOrder::Stretch left_;
 };
 
 /// Copies runs of like batches into two buffers by turns. It reads a batch only when a step will use it.
@@ -163,7 +114,7 @@ class StreamFeed final : public Feed {
     }
     in_context(fmt::format("{}, batch {}", data_.name(), read_in_pass_), [&] {
       if (held_->count() == 0) fail("it has no examples");
-      options_.prepare(*held_);
+      options_.prepare(*held_, types_of(held_->inputs));
     });
     ++read_in_pass_;
     ++read_in_epoch_;
@@ -204,12 +155,25 @@ class StreamFeed final : public Feed {
 
 }  // namespace
 
+Chunk take_chunk(Chunk wanted, int64_t& position, int64_t end) {
+  const int64_t left = end - position;
+  wanted.first = position;
+  if (left < wanted.batch_size) {
+    wanted.batch_size = left;
+    wanted.most_steps = 1;
+  }
+  wanted.steps = std::min(wanted.steps, left / wanted.batch_size);
+  position += wanted.steps * wanted.batch_size;
+  return wanted;
+}
+
 std::unique_ptr<Feed> make_feed(const Dataset& data, FeedOptions options) {
   if (const std::optional<int64_t> steps = options.steps_per_epoch; steps && (*steps < 1 || *steps > INT32_MAX)) {
     fail("the number of steps must be from 1 to 2^31 - 1, not {}", *steps);
   }
   if (data.is_stream()) return std::make_unique<StreamFeed>(data, std::move(options));
-  return std::make_unique<ArrayFeed>(data, std::move(options));
+  if (data.selection()) return make_pipeline(data, std::move(options));
+  return std::make_unique<ArrayFeed>(data, options);
 }
 
 }  // namespace fulltilt

@@ -22,6 +22,9 @@ struct Chunk {
   std::optional<Array> target_scaling{};
 };
 
+/// As many of the steps of `wanted` as lie between `position` and `end`, or else the short batch that is left.
+Chunk take_chunk(Chunk wanted, int64_t& position, int64_t end);
+
 struct FeedOptions {
   std::optional<int64_t> batch_size{};
   /// The order then depends on this and on the epoch's number alone.
@@ -31,7 +34,8 @@ struct FeedOptions {
   /// Nor will a stream stage more bytes than this for one, unless a single batch has more.
   size_t most_staged_bytes = SIZE_MAX;
   /// Checks or changes examples before they are used: all the arrays at once, or each batch of a stream.
-  std::function<void(Examples&)> prepare{};
+  /// Inputs that are still in their files come as types alone, and later on their own, with no types.
+  std::function<void(Examples&, const std::vector<TensorType>& inputs)> prepare{};
   /// An epoch ends after this many batches, or with the data; the next goes on from there, or starts the data again.
   /// For arrays without a batch size, that becomes the one at which they last so long.
   std::optional<int64_t> steps_per_epoch{};

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "core/integers.h"
+#include "data/selection.h"
 
 namespace fulltilt {
 namespace {
@@ -39,6 +40,12 @@ Shape example_shape(const Array& array) { return {array.shape().begin() + 1, arr
 
 int64_t example_size(const Array& array) { return element_count(example_shape(array)); }
 
+std::vector<TensorType> types_of(const std::vector<Array>& arrays) {
+  std::vector<TensorType> types(arrays.size());
+  std::ranges::transform(arrays, types.begin(), &Array::type);
+  return types;
+}
+
 std::vector<Array> all_arrays(const Examples& examples) {
   return join(join(examples.inputs, examples.targets), examples.sample_weights);
 }
@@ -64,12 +71,17 @@ std::optional<int64_t> first_non_finite(const Array& array) {
 
 std::string describe_non_finite(const Dataset& data) {
   if (data.is_stream()) return {};
-  for (const Array& array : all_arrays(data.examples())) {
-    if (const std::optional<int64_t> row = first_non_finite(array)) {
-      return fmt::format("example {} of {} holds a NaN or an infinity; fill in or drop such values", *row, data.name());
-    }
+  std::optional<int64_t> found;
+  const auto look = [&](int64_t first, const Array& array) {
+    if (const std::optional<int64_t> row = found ? std::nullopt : first_non_finite(array)) found = first + *row;
+  };
+  const SelectionPtr selection = selection_of(data);
+  for (const RowSourcePtr& input : selection->inputs) {
+    if (input->example().dtype == DType::float32) for_each_block(*input, selection->rows, look);
   }
-  return {};
+  for (const Array& array : join(selection->targets, selection->sample_weights)) look(0, array);
+  if (!found) return {};
+  return fmt::format("example {} of {} holds a NaN or an infinity; fill in or drop such values", *found, data.name());
 }
 
 }  // namespace fulltilt

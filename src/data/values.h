@@ -28,6 +28,8 @@ Shape example_shape(const Array& array);
 /// The number of values in each example.
 int64_t example_size(const Array& array);
 
+std::vector<TensorType> types_of(const std::vector<Array>& arrays);
+
 /// The inputs, the targets and any sample weights.
 std::vector<Array> all_arrays(const Examples& examples);
 /// The reverse: `arrays` in the roles that those of `like` have.
@@ -38,7 +40,7 @@ std::optional<std::vector<int32_t>> classes_of(const Array& targets);
 
 /// The first example that holds a NaN or an infinity.
 std::optional<int64_t> first_non_finite(const Array& array);
-/// Names such an example, and says what to do. Empty if there is none, or if the data is a stream.
+/// Names such an example, and says what to do. Empty if there is none, or if the data is a stream or images.
 std::string describe_non_finite(const Dataset& data);
 
 }  // namespace fulltilt

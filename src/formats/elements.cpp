@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "core/check.h"
+#include "core/integers.h"
 #include "core/memory.h"
 
 namespace fulltilt {
@@ -61,7 +62,29 @@ Array read_as(ByteSource& source, bool big_endian, const Shape& shape) {
   return array;
 }
 
+Array from_column_major(const Array& stored) {
+  if (stored.size() == 0) return stored;
+  const Shape reversed(stored.shape().rbegin(), stored.shape().rend());
+  const Shape strides = row_major_strides(stored.shape());
+  const size_t bytes = byte_size(stored.dtype());
+  Array array(stored.type());
+  std::byte* const to = array.mutable_bytes().data();
+  const std::byte* from = stored.bytes().data();
+  Shape index(reversed.size(), 0);
+  for (bool more = true; more; more = next_index(index, reversed), from += bytes) {
+    std::memcpy(to + (std::inner_product(index.rbegin(), index.rend(), strides.begin(), int64_t{0}) * bytes), from,
+                bytes);
+  }
+  return array;
+}
+
 }  // namespace
+
+Array read_array(ByteSource& source, const ArrayHeader& header) {
+  const Array array = read_elements(source, header.stored, header.shape);
+  source.require_end();
+  return header.is_column_major ? from_column_major(array) : array;
+}
 
 Array read_elements(ByteSource& source, StoredType stored, const Shape& shape) {
   using enum StoredType::Kind;

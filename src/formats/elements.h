@@ -14,6 +14,15 @@ struct StoredType {
   bool big_endian = false;
 };
 
+struct ArrayHeader {
+  StoredType stored;
+  Shape shape;
+  bool is_column_major = false;
+};
+
+/// The elements that follow a header, which must be the last of the source.
+Array read_array(ByteSource& source, const ArrayHeader& header);
+
 /// Floats become float32, and integers other than uint8 become int32. One that does not fit is an error.
 Array read_elements(ByteSource& source, StoredType stored, const Shape& shape);
 

@@ -1,7 +1,6 @@
 #include "formats/idx.h"
 
 #include "core/check.h"
-#include "formats/elements.h"
 
 namespace fulltilt {
 namespace {
@@ -24,7 +23,7 @@ StoredType stored_type(char code) {
 
 }  // namespace
 
-Array read_idx(ByteSource& source) {
+ArrayHeader read_idx_header(ByteSource& source) {
   const std::string magic = source.read_text(4, "the header");
   if (magic[0] != 0 || magic[1] != 0) not_idx();
   const StoredType type = stored_type(magic[2]);
@@ -33,9 +32,7 @@ Array read_idx(ByteSource& source) {
     for (const char byte : source.read_text(4, "the header"))
       extent = (extent * 256) + static_cast<unsigned char>(byte);
   }
-  Array array = read_elements(source, type, shape);
-  source.require_end();
-  return array;
+  return {type, shape};
 }
 
 }  // namespace fulltilt

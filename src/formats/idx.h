@@ -1,11 +1,11 @@
 // The IDX format of MNIST and its relatives.
 #pragma once
 
-#include "formats/byte_source.h"
-#include "fulltilt/array.h"
+#include "formats/elements.h"
 
 namespace fulltilt {
 
-Array read_idx(ByteSource& source);
+ArrayHeader read_idx_header(ByteSource& source);
+inline Array read_idx(ByteSource& source) { return read_array(source, read_idx_header(source)); }
 
 }  // namespace fulltilt

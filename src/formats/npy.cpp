@@ -1,11 +1,9 @@
 #include "formats/npy.h"
 
 #include <charconv>
-#include <cstring>
 
 #include "core/check.h"
 #include "core/integers.h"
-#include "formats/elements.h"
 
 namespace fulltilt {
 namespace {
@@ -54,22 +52,6 @@ Shape shape_in(std::string_view tuple) {
   return shape;
 }
 
-Array from_column_major(const Array& stored) {
-  if (stored.size() == 0) return stored;
-  const Shape reversed(stored.shape().rbegin(), stored.shape().rend());
-  const Shape strides = row_major_strides(stored.shape());
-  const size_t bytes = byte_size(stored.dtype());
-  Array array(stored.type());
-  std::byte* const to = array.mutable_bytes().data();
-  const std::byte* from = stored.bytes().data();
-  Shape index(reversed.size(), 0);
-  for (bool more = true; more; more = next_index(index, reversed), from += bytes) {
-    std::memcpy(to + (std::inner_product(index.rbegin(), index.rend(), strides.begin(), int64_t{0}) * bytes), from,
-                bytes);
-  }
-  return array;
-}
-
 std::string_view description_of(DType dtype) {
   switch (dtype) {
     case DType::boolean: return "|b1";
@@ -83,7 +65,7 @@ std::string_view description_of(DType dtype) {
 
 }  // namespace
 
-Array read_npy(ByteSource& source) {
+ArrayHeader read_npy_header(ByteSource& source) {
   const std::string start = source.read_text(npy_magic.size() + 2, "the header");
   if (!start.starts_with(npy_magic)) fail("it is not an array saved by numpy");
   const int version = static_cast<unsigned char>(start[npy_magic.size()]);
@@ -93,10 +75,8 @@ Array read_npy(ByteSource& source) {
   if (length > longest_header) bad_header();
   const std::string header = source.read_text(length, "the header");
 
-  const Array array =
-      read_elements(source, stored_type(after_key(header, "descr")), shape_in(after_key(header, "shape")));
-  source.require_end();
-  return after_key(header, "fortran_order").starts_with("True") ? from_column_major(array) : array;
+  return {stored_type(after_key(header, "descr")), shape_in(after_key(header, "shape")),
+          after_key(header, "fortran_order").starts_with("True")};
 }
 
 std::string npy_bytes(const Array& array) {

@@ -5,35 +5,32 @@
 
 #include "core/integers.h"
 #include "core/names.h"
+#include "data/records/records.h"
 #include "data/values.h"
 #include "models/builtin_bodies.h"
 #include "models/model_contents.h"
+#include "nn/scores.h"
 
 namespace fulltilt {
 namespace {
 
-/// Bytes are taken for pixels. Other numbers are standardised: each column of a table, each channel of an image.
-Rescaling scaling_for(const Array& x) {
-  if (x.dtype() == DType::uint8) return {{1.0 / 255}};
-  if (const auto row = first_non_finite(x))
-    fail("example {} holds a NaN or an infinity; fill in or drop such values", *row);
-  const size_t rank = x.shape().size();
-  const int64_t channels = rank == 2 || rank == 4 ? x.shape().back() : 1;
-  const auto count = static_cast<double>(x.size()) / static_cast<double>(channels);
-  std::vector<double> means(channels);
-  std::vector<double> variances(channels);
-  for_each_value(x, [&](int64_t i, double value) { means[i % channels] += value / count; });
-  for_each_value(x, [&](int64_t i, double value) {
-    const double deviation = value - means[i % channels];
-    variances[i % channels] += deviation * deviation / count;
-  });
-  Rescaling scaling{{}, {}};
-  for (int64_t i = 0; i < channels; ++i) {
-    const double deviation = std::sqrt(variances[i]);
-    scaling.scale.push_back(deviation > 1e-6 * std::abs(means[i]) ? 1 / deviation : 1);
-    scaling.offset.push_back(-means[i] * scaling.scale.back());
+constexpr const char* standardizer = "standardize";
+
+/// Bytes are taken for pixels, and a table's columns are standardised already.
+std::optional<Layer> scaling_for(const Selection& data) {
+  if (data.inputs[0]->example().dtype == DType::uint8) return Rescaling{{1.0 / 255}};
+  if (data.encoding && !data.encoding->input.features.empty()) return std::nullopt;
+  return Layer(Normalization{}, {standardizer});
+}
+
+Score loss_for(const TargetEncoding& target) {
+  switch (target.task) {
+    case TargetKind::classes: return target.one_hot ? Score(CategoricalCrossentropy{}) : SparseCategoricalCrossentropy{};
+    case TargetKind::soft: return target.names.size() > 1 ? Score(CategoricalCrossentropy{}) : BinaryCrossentropy{};
+    case TargetKind::multi_label: return BinaryCrossentropy{};
+    case TargetKind::numeric: return MeanSquaredError{};
   }
-  return scaling;
+  fault("unknown task");
 }
 
 Score loss_for(const Array& y) {
@@ -99,7 +96,35 @@ std::vector<Metric> metrics_for(const Score& loss) {
   return {metric_named(name_of(loss).ends_with("crossentropy") ? "accuracy" : "mae")};
 }
 
+/// By each column of a table, or each channel of an image.
+void standardize(Model& model, const Selection& data) {
+  const std::string mean_name = std::string(standardizer) + "/mean";
+  const auto weight = std::ranges::find(model.weights(), mean_name, &WeightInfo::name);
+  if (weight == model.weights().end()) return;
+  const Shape& example = data.inputs[0]->example().shape;
+  std::vector<Moments> moments(example.size() == 1 || example.size() == 3 ? example.back() : 1);
+  for_each_block(*data.inputs[0], data.rows, [&](int64_t first, const Array& block) {
+    if (const auto row = first_non_finite(block))
+      fail("example {} holds a NaN or an infinity; fill in or drop such values", first + *row);
+    for_each_value(block, [&](int64_t i, double value) { moments[i % moments.size()].add(value); });
+  });
+  std::vector<float> means(element_count(weight->shape));
+  std::vector<float> variances(means.size());
+  for (size_t i = 0; i < means.size(); ++i) {
+    const auto [mean, deviation] = moments[i % moments.size()].scaling();
+    means[i] = static_cast<float>(mean);
+    // In float32, a smaller spread is rounding.
+    variances[i] = deviation > 1e-6 * std::abs(mean) ? static_cast<float>(deviation * deviation) : 1;
+  }
+  model.set_weight(mean_name, Array(weight->shape, means));
+  model.set_weight(std::string(standardizer) + "/variance", Array(weight->shape, variances));
+}
+
 }  // namespace
+
+void adapt_builtin_model(Model& model, const Dataset& data) {
+  in_context(data.name(), [&] { standardize(model, *selection_of(data)); });
+}
 
 std::vector<std::string> builtin_model_names() {
   std::vector<std::string> names;
@@ -109,14 +134,14 @@ std::vector<std::string> builtin_model_names() {
 
 Model builtin_model(std::string_view name, const Dataset& data, const BuiltinOptions& options) {
   const Body& body = named(builtin_bodies(), name, "built-in model");
-  const Examples& examples = data.examples();
+  const Selection examples = *selection_of(data);
   return in_context(data.name(), [&] {
     if (examples.inputs.size() != 1 || examples.targets.size() != 1) {
       fail("{} needs one array of inputs and one of targets, but there are {} and {}", name, examples.inputs.size(),
            examples.targets.size());
     }
-    const Score loss = options.loss ? options.loss : loss_for(examples.targets[0]);
-    Shape example = example_shape(examples.inputs[0]);
+    const Score loss = options.loss ? options.loss : examples.encoding ? loss_for(examples.encoding->target) : loss_for(examples.targets[0]);
+    Shape example = examples.inputs[0]->example().shape;
     if (body.takes_images && ((example.size() != 2 && example.size() != 3) || example[0] < 4 || example[1] < 4)) {
       fail(
           "{} takes images of at least 4 by 4, as [height, width] or [height, width, channels], but each example is "
@@ -126,9 +151,12 @@ Model builtin_model(std::string_view name, const Dataset& data, const BuiltinOpt
     }
     if (example.empty() || (example.size() == 2 && body.takes_images)) example.push_back(1);
     const Symbol x = input(example);
-    const Layer scaling = scaling_for(examples.inputs[0]);
-    const Layer head = head_for(loss, examples.targets[0]);
-    Model model({x}, {head(body.wire(scaling(x)))}, {std::string(name), options.seed});
+    const std::optional<Layer> scaling = scaling_for(examples);
+    Dense head = head_for(loss, examples.targets[0]);
+    // The last classes may have no example here.
+    if (examples.encoding && takes_class_numbers(loss)) head.units = std::max(head.units, examples.encoding->target.names.size());
+    Model model({x}, {Layer(head)(body.wire(scaling ? (*scaling)(x) : x))}, {std::string(name), options.seed});
+    standardize(model, examples);
     const auto has_one_input = [](const Architecture::Call& call) { return call.inputs.size() == 1; };
     model.contents().is_sequential = std::ranges::all_of(model.contents().architecture.calls, has_one_input);
     model.contents().settings = {Optimizer{.schedule = Schedule{Decay::cosine}}, loss, metrics_for(loss)};

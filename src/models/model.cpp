@@ -79,6 +79,12 @@ const std::string& Model::name() const { return contents_->options.name; }
 
 const std::vector<WeightInfo>& Model::weights() const { return contents_->weights; }
 
+std::vector<Shape> Model::input_shapes() const {
+  std::vector<Shape> shapes;
+  for (const Architecture::Input& own : contents_->architecture.inputs) shapes.push_back(own.example.shape);
+  return shapes;
+}
+
 int64_t Model::parameter_count() const {
   int64_t count = 0;
   for (const WeightInfo& weight : weights()) count += weight.trainable ? element_count(weight.shape) : 0;

@@ -1,13 +1,13 @@
-// What a model's outputs mean, and writing them to files.
-#include <fmt/format.h>
+// What a model's outputs mean.
+#include "fulltilt/predictions.h"
+
 
 #include <algorithm>
 #include <cmath>
 #include <numeric>
 
-#include "core/files.h"
+#include "data/records/encoding.h"
 #include "data/values.h"
-#include "fulltilt/predictions.h"
 #include "models/model_contents.h"
 #include "nn/layers/kinds.h"
 #include "nn/scores.h"
@@ -15,7 +15,7 @@
 namespace fulltilt {
 namespace {
 
-enum class Meaning : uint8_t { values, one_class, each_class };
+using Meaning = Predictions::Meaning;
 
 struct Reading {
   Meaning meaning;
@@ -59,33 +59,6 @@ Array probabilities_from(Array logits, Meaning meaning) {
   return logits;
 }
 
-Array labels_from(const Array& probabilities, Meaning meaning) {
-  if (const auto row = first_non_finite(probabilities))
-    fail("the output for example {} is not a number, so it has no label", *row);
-  const std::span<const float> values = probabilities.values<float>();
-  const auto classes = static_cast<size_t>(meaning == Meaning::one_class ? probabilities.shape().back() : 1);
-  std::vector<int32_t> labels;
-  for (size_t start = 0; start < values.size(); start += classes) {
-    const std::span<const float> row = values.subspan(start, classes);
-    const auto likeliest = static_cast<int32_t>(std::ranges::max_element(row) - row.begin());
-    labels.push_back(classes == 1 && row[0] > 0.5 ? 1 : likeliest);
-  }
-  const int64_t examples = probabilities.shape()[0];
-  return {{examples, std::ssize(labels) / examples}, labels};
-}
-
-std::string csv_of(const Array& array, std::string_view column) {
-  const int64_t width = example_size(array);
-  std::string text = "id";
-  for (int64_t i = 0; i < width; ++i)
-    text += width == 1 ? fmt::format(",{}", column) : fmt::format(",{}_{}", column, i);
-  for_each_value(array, [&](int64_t position, double value) {
-    if (position % width == 0) fmt::format_to(std::back_inserter(text), "\n{}", position / width);
-    text += array.dtype() == DType::float32 ? fmt::format(",{}", static_cast<float>(value)) : fmt::format(",{}", value);
-  });
-  return text + "\n";
-}
-
 }  // namespace
 
 Activation Model::output_activation() const {
@@ -109,23 +82,25 @@ Activation Model::output_activation() const {
   return Activation::linear;
 }
 
-void save_predictions(const Model& model, const Array& outputs, const std::filesystem::path& path,
-                      const PredictionFileOptions& options) {
-  const bool is_csv = path.extension() == ".csv";
-  if (!is_csv && path.extension() != ".npy") fail("predictions go to a .npy or a .csv file, not to {}", path.string());
+Predictions interpret(const Model& model, const Array& outputs, const Preprocessing& preprocessing) {
   if (outputs.shape().empty() || outputs.size() == 0) fail("there are no predictions in {}", to_string(outputs.type()));
   const auto [meaning, are_logits] = reading_of(model);
-  if (options.probabilities && meaning == Meaning::values) {
-    fail("the model has no probabilities: its loss is not a cross-entropy, and it does not end in a softmax");
+  Predictions predictions{outputs, meaning, are_logits, preprocessing};
+  if (!preprocessing || preprocessing.encoding()->target.scalings.empty()) return predictions;
+  const std::vector<Scaling>& scalings = preprocessing.encoding()->target.scalings;
+  if (example_size(outputs) != std::ssize(scalings))
+    fail("the model gives {} values, but its preprocessing is for {}", example_size(outputs), scalings.size());
+  const std::span<float> values = predictions.values.mutable_values<float>();
+  for (size_t i = 0; i < values.size(); ++i) {
+    const auto [mean, deviation] = scalings[i % scalings.size()];
+    values[i] = static_cast<float>((values[i] * deviation) + mean);
   }
-  const bool as_labels = is_csv && !options.probabilities && meaning != Meaning::values;
-  Array array = are_logits && (options.probabilities || as_labels) ? probabilities_from(outputs, meaning) : outputs;
-  if (as_labels) array = labels_from(array, meaning);
-  if (is_csv) {
-    write_file(path, csv_of(array, as_labels ? "label" : options.probabilities ? "probability" : "prediction"));
-  } else {
-    save_npy(array, path);
-  }
+  return predictions;
+}
+
+Predictions without_logits(Predictions predictions) {
+  if (std::exchange(predictions.are_logits, false)) predictions.values = probabilities_from(predictions.values, predictions.meaning);
+  return predictions;
 }
 
 }  // namespace fulltilt

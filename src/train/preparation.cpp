@@ -48,21 +48,18 @@ Preparation::Preparation(const Engine& engine, Task task, std::map<int64_t, doub
   }
 }
 
-void Preparation::operator()(Examples& examples) {
+void Preparation::operator()(Examples& examples, const std::vector<TensorType>& inputs) {
   if (task_ == Task::predict) examples = {examples.inputs};
   // A step of the user's own may do anything with its inputs and targets.
   const TrainerOptions& options = engine_.options();
   if (task_ == Task::predict || !(task_ == Task::train ? options.train_step : options.test_step)) {
     check_ids(examples.inputs);
-    if (task_ != Task::predict) check_targets(examples);
+    if (task_ != Task::predict && !inputs.empty()) check_targets(examples, inputs);
   }
-  if (!class_weight_.empty()) weigh_classes(examples);
+  if (!class_weight_.empty() && !inputs.empty()) weigh_classes(examples, inputs);
 }
 
-const std::vector<Shape>& Preparation::output_shapes(const std::vector<Array>& inputs) {
-  std::vector<TensorType> types;
-  types.reserve(inputs.size());
-  for (const Array& input : inputs) types.push_back(input.type());
+const std::vector<Shape>& Preparation::output_shapes(const std::vector<TensorType>& types) {
   if (types != input_types_) {
     const Architecture& architecture = engine_.model().contents().architecture;
     output_shapes_ = pick(outline(architecture, types).shapes, architecture.outputs);
@@ -87,8 +84,8 @@ void Preparation::check_ids(const std::vector<Array>& inputs) const {
   }
 }
 
-void Preparation::check_targets(const Examples& examples) {
-  const std::vector<Shape>& outputs = output_shapes(examples.inputs);
+void Preparation::check_targets(const Examples& examples, const std::vector<TensorType>& inputs) {
+  const std::vector<Shape>& outputs = output_shapes(inputs);
   const std::vector<LossTerm> terms = loss_terms(engine_.settings(), outputs.size());
   for (const LossTerm& term : terms) {
     check_labels(examples.targets[target_for(term.output, outputs.size(), examples.targets.size(), terms)], term.score,
@@ -96,7 +93,7 @@ void Preparation::check_targets(const Examples& examples) {
   }
 }
 
-void Preparation::weigh_classes(Examples& examples) {
+void Preparation::weigh_classes(Examples& examples, const std::vector<TensorType>& inputs) {
   const auto classes = examples.targets.size() == 1 ? classes_of(examples.targets[0]) : std::nullopt;
   if (!classes) fail("class weights need targets that are class numbers or one-hot rows, for one output");
   if (!examples.sample_weights.empty() && example_size(examples.sample_weights[0]) != 1) {
@@ -104,7 +101,7 @@ void Preparation::weigh_classes(Examples& examples) {
   }
   if (const int64_t last = class_weight_.rbegin()->first;
       !engine_.options().train_step &&
-      last >= std::max<int64_t>(join({1}, output_shapes(examples.inputs)[0]).back(), 2)) {
+      last >= std::max<int64_t>(join({1}, output_shapes(inputs)[0]).back(), 2)) {
     fail("there is a weight for class {}, but the model has no such class", last);
   }
   std::vector<float> weights;

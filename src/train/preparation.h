@@ -11,13 +11,14 @@ class Preparation {
  public:
   Preparation(const Engine& engine, Task task, std::map<int64_t, double> class_weight);
 
-  void operator()(Examples& examples);
+  /// As `FeedOptions::prepare`.
+  void operator()(Examples& examples, const std::vector<TensorType>& inputs);
 
  private:
-  const std::vector<Shape>& output_shapes(const std::vector<Array>& inputs);
+  const std::vector<Shape>& output_shapes(const std::vector<TensorType>& types);
   void check_ids(const std::vector<Array>& inputs) const;
-  void check_targets(const Examples& examples);
-  void weigh_classes(Examples& examples);
+  void check_targets(const Examples& examples, const std::vector<TensorType>& inputs);
+  void weigh_classes(Examples& examples, const std::vector<TensorType>& inputs);
 
   const Engine& engine_;
   Task task_;

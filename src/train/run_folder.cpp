@@ -5,6 +5,7 @@
 #include <ranges>
 #include <set>
 
+#include "data/records/encoding.h"
 #include "formats/csv.h"
 #include "formats/json.h"
 #include "models/keras/keras_file.h"
@@ -21,32 +22,6 @@ constexpr const char* steps_file = "steps.csv";
 constexpr const char* history_file = "history.csv";
 constexpr const char* checkpoint_folder = "checkpoints";
 constexpr std::string_view steps_header = "step,loss\n";
-
-struct Description {
-  RunSettings settings;
-  bool has_model;
-};
-
-Description read_description(const fs::path& folder) {
-  const std::string text = read_file(folder / description_file);
-  return in_context((folder / description_file).string(), [&] {
-    const Json json = parse_json(text);
-    return reading_json([&] {
-      if (json.at("format_version").get<int>() != format_version)
-        fail("it was written by a newer Fulltilt; upgrade to open it");
-      return Description{json.at("settings").get<RunSettings>(), json.at("has_model")};
-    });
-  });
-}
-
-void require_same_settings(const fs::path& folder, RunSettings now) {
-  std::vector<std::string> differences;
-  for (const auto& [name, before] : read_description(folder).settings) {
-    if (now[name] != before) differences.push_back(fmt::format("{} was {}, and is now {}", name, before, now[name]));
-  }
-  if (differences.empty()) return;
-  fail("the run in {} cannot be resumed with other settings:\n  {}", folder.string(), fmt::join(differences, "\n  "));
-}
 
 fs::path created(const fs::path& folder) {
   create_folder(folder);
@@ -85,10 +60,52 @@ std::string steps_until(const fs::path& path, int64_t steps) {
 
 }  // namespace
 
+bool holds_run(const fs::path& folder) { return is_there(folder / description_file); }
+
+RunDescription read_run_description(const fs::path& folder) {
+  const std::string text = read_file(folder / description_file);
+  return in_context((folder / description_file).string(), [&] {
+    const Json json = parse_json(text);
+    return reading_json([&] {
+      if (json.at("format_version").get<int>() != format_version)
+        fail("it was written by a newer Fulltilt; upgrade to open it");
+      RunDescription description{{json.at("settings")}, json.at("has_model"), json.value<int64_t>("folds", 0)};
+      if (json.contains("preprocessing"))
+        description.settings.preprocessing = Preprocessing(std::make_shared<Encoding>(parse_encoding(json_text(json.at("preprocessing")))));
+      return description;
+    });
+  });
+}
+
+void write_run_description(const fs::path& folder, const RunDescription& description) {
+  Json json{{"format_version", format_version},
+            {"fulltilt_version", FULLTILT_VERSION},
+            {"settings", description.settings.texts},
+            {"has_model", description.has_model}};
+  if (description.folds != 0) json["folds"] = description.folds;
+  if (const Preprocessing& own = description.settings.preprocessing) json["preprocessing"] = parse_json(encoding_text(*own.encoding()));
+  write_file(folder / description_file, json_text(json, 2) + "\n");
+}
+
+void require_same_settings(const fs::path& folder, RunSettings now) {
+  std::vector<std::string> differences;
+  for (const auto& [name, before] : read_run_description(folder).settings.texts) {
+    if (now.texts[name] != before) differences.push_back(fmt::format("{} was {}, and is now {}", name, before, now.texts[name]));
+  }
+  if (differences.empty()) return;
+  fail("the run in {} cannot be resumed with other settings:\n  {}", folder.string(), fmt::join(differences, "\n  "));
+}
+
+void remove_run(const fs::path& folder) {
+  std::error_code ignored;
+  for (const fs::path& file : files_in(folder / checkpoint_folder, "step-", "")) fs::remove(file, ignored);
+  for (const char* name : {description_file, model_file, history_file, steps_file, checkpoint_folder}) fs::remove(folder / name, ignored);
+}
+
 RunFolder::RunFolder(RunOptions options, RunSettings settings)
     : options_(std::move(options)), settings_(std::move(settings)), lock_(created(options_.folder)) {
   const fs::path& folder = options_.folder;
-  const bool has_run = is_there(folder / description_file);
+  const bool has_run = holds_run(folder);
   if (options_.existing == ExistingRun::overwrite) return;
   if (has_run && options_.existing == ExistingRun::resume) {
     find_resume_point();
@@ -108,7 +125,9 @@ std::vector<fs::path> RunFolder::checkpoints() const {
 
 void RunFolder::find_resume_point() {
   const std::vector<fs::path> files = checkpoints();
-  if (files.empty() && read_description(options_.folder).has_model) {
+  const RunDescription description = read_run_description(options_.folder);
+  if (description.folds != 0) fail("{} holds a run of folds; pass --folds {} to go on with it", options_.folder.string(), description.folds);
+  if (files.empty() && description.has_model) {
     fail("the run in {} has no checkpoints left to resume from; train from its model into another folder",
          options_.folder.string());
   }
@@ -139,7 +158,7 @@ void RunFolder::begin(const RunState& run) {
   }
   for (const fs::path& file : files_in(folder / checkpoint_folder, "step-", ".partial")) fs::remove(file, ignored);
   resume_point_.reset();
-  write_description(false);
+  write_run_description(folder, {settings_});
   create_folder(folder / checkpoint_folder);
   write_file(folder / steps_file, steps_until(folder / steps_file, run.progress.steps));
   steps_.emplace(folder / steps_file);
@@ -179,22 +198,23 @@ void RunFolder::save(const Checkpoint& checkpoint) {
 
 void RunFolder::finish(const Model& model) const {
   model.save(options_.folder / model_file);
-  write_description(true);
+  write_run_description(options_.folder, {settings_, true});
 }
 
-void RunFolder::write_description(bool has_model) const {
-  const Json json{{"format_version", format_version},
-                  {"fulltilt_version", FULLTILT_VERSION},
-                  {"settings", settings_},
-                  {"has_model", has_model}};
-  write_file(options_.folder / description_file, json_text(json, 2) + "\n");
+Preprocessing load_preprocessing(const fs::path& model) {
+  const fs::path folder = model.filename() == model_file ? model.parent_path() : model;
+  return holds_run(folder) ? read_run_description(folder).settings.preprocessing : Preprocessing();
 }
 
 Model load_model(const fs::path& path) {
   if (std::error_code ignored; !fs::is_directory(path, ignored)) return keras::read_keras_file(path);
-  if (!is_there(path / description_file))
+  if (!holds_run(path))
     fail("{} is a folder with no {}, so it is not a run", path.string(), description_file);
-  if (!read_description(path).has_model) {
+  const RunDescription description = read_run_description(path);
+  if (description.folds != 0) {
+    fail("{} has a model for each fold, and only predict takes them all; name one, such as {}", path.string(), (path / "fold-0").string());
+  }
+  if (!description.has_model) {
     fail("the run in {} did not end, so it has no trained model; repeat its command with --resume", path.string());
   }
   return keras::read_keras_file(path / model_file);

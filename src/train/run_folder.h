@@ -2,12 +2,32 @@
 #pragma once
 
 #include "core/files.h"
+#include "fulltilt/data_files.h"
 #include "train/checkpoint.h"
 
 namespace fulltilt {
 
-/// As text, by name. A run can be resumed only with the same ones.
-using RunSettings = std::map<std::string, std::string>;
+struct RunSettings {
+  /// As text, by name. A run can be resumed only with the same ones.
+  std::map<std::string, std::string> texts;
+  Preprocessing preprocessing{};
+};
+
+/// What run.json holds.
+struct RunDescription {
+  RunSettings settings;
+  bool has_model = false;
+  /// If it is not 0, the folder holds no run itself, but a folder for each fold.
+  int64_t folds = 0;
+};
+
+bool holds_run(const std::filesystem::path& folder);
+RunDescription read_run_description(const std::filesystem::path& folder);
+void write_run_description(const std::filesystem::path& folder, const RunDescription& description);
+/// Throws, with what differs.
+void require_same_settings(const std::filesystem::path& folder, RunSettings now);
+/// Removes the files that a run writes, and no others.
+void remove_run(const std::filesystem::path& folder);
 
 class RunFolder {
  public:
@@ -30,7 +50,7 @@ class RunFolder {
   /// Oldest first.
   std::vector<std::filesystem::path> checkpoints() const;
   void find_resume_point();
-  void write_description(bool has_model) const;
+  
 
   RunOptions options_;
   RunSettings settings_;

@@ -2,7 +2,8 @@
 
 #include <fmt/format.h>
 
-#include "data/values.h"
+#include "core/integers.h"
+#include "data/selection.h"
 #include "formats/json.h"
 #include "models/keras/model_writer.h"
 #include "models/keras/score_configs.h"
@@ -10,13 +11,7 @@
 namespace fulltilt {
 namespace {
 
-std::string describe(const Dataset& data) {
-  if (data.is_stream()) return "a stream";
-  const std::vector<Array> arrays = all_arrays(data.examples());
-  std::string text;
-  for (const Array& array : arrays) text += to_string(array.type()) + " ";
-  return fmt::format("{}with checksum {}", text, checksum(arrays));
-}
+
 
 std::string describe(const Model& model) {
   const std::string structure = json_text(keras::write_model_config(model).at("config").at("layers"));
@@ -58,6 +53,15 @@ const Engine::RunStart& start_of_run(Engine& engine, const RunOptions& run) {
 
 }  // namespace
 
+std::string describe_data(const Dataset& data) {
+  if (data.is_stream()) return "a stream";
+  const SelectionPtr selection = selection_of(data);
+  std::string text;
+  for (const RowSourcePtr& input : selection->inputs) text += to_string(input->type(data.count())) + " ";
+  for (const Array& array : join(selection->targets, selection->sample_weights)) text += to_string(array.type()) + " ";
+  return fmt::format("{}with checksum {:016x}", text, fingerprint(*selection));
+}
+
 RunSettings settings_of_run(Engine& engine, const Dataset& data, const FitOptions& options) {
   const Engine::RunStart& start = start_of_run(engine, options.run.value());
   Optimizer optimizer = engine.optimizer();
@@ -65,11 +69,11 @@ RunSettings settings_of_run(Engine& engine, const Dataset& data, const FitOption
   const CompileSettings& settings = engine.settings();
   std::vector<Callback> described = options.callbacks;
   std::erase_if(described, [](const Callback& callback) { return callback.description.empty(); });
-  return {
-      {"model", describe(engine.model())},
+  const std::map<std::string, std::string> texts{
+{"model", describe(engine.model())},
       {"initial_weights", start.weights},
-      {"data", describe(data)},
-      {"validation", options.validation ? describe(*options.validation) : "none"},
+      {"data", describe_data(data)},
+      {"validation", options.validation ? describe_data(*options.validation) : "none"},
       {"optimizer", to_string(optimizer)},
       {"schedule", optimizer.schedule ? to_string(*optimizer.schedule) : "none"},
       {"undecayed", list(optimizer.exclude_from_weight_decay, std::identity())},
@@ -86,7 +90,9 @@ RunSettings settings_of_run(Engine& engine, const Dataset& data, const FitOption
       {"steps_per_epoch", options.steps_per_epoch ? std::to_string(*options.steps_per_epoch) : "all"},
       {"initial_epoch", std::to_string(options.initial_epoch)},
       {"seed", std::to_string(engine.options().seed)},
-  };
+{"augment", to_string(options.augmentation)},
+};
+return {texts, preprocessing_of(data)};
 }
 
 }  // namespace fulltilt

@@ -5,6 +5,9 @@
 
 namespace fulltilt {
 
+/// Its types and a checksum.
+std::string describe_data(const Dataset& data);
+
 /// The device, the threads and the run's length are not among them.
 RunSettings settings_of_run(Engine& engine, const Dataset& data, const FitOptions& options);
 

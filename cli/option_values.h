@@ -1,0 +1,27 @@
+// Reading the values of options. Each reader throws an Error for text that it cannot take.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "fulltilt/ops.h"
+
+namespace fulltilt::cli {
+
+/// Nothing unless the whole text is a number.
+std::optional<double> number_in(std::string_view text);
+int64_t whole_number(const std::string& text, int64_t least);
+/// Between commas, and trimmed. A backslash before a comma keeps it.
+std::vector<std::string> items_in(std::string_view text);
+/// "0=1,1=2.5", or "1,2.5".
+std::map<int64_t, double> class_weights_in(const std::string& text);
+/// "224", or a height and a width as in "192x256".
+Size2 image_size_in(const std::string& text);
+/// "2GiB", "500MB" or a number of bytes.
+uint64_t bytes_in(const std::string& text);
+/// One character, or "tab".
+char delimiter_in(const std::string& text);
+
+}  // namespace fulltilt::cli

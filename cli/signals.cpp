@@ -1,0 +1,24 @@
+#include "signals.h"
+
+#include <atomic>
+#include <csignal>
+
+namespace fulltilt::cli {
+namespace {
+
+std::atomic<int> signal_received = 0;
+
+}  // namespace
+
+void stop_gently_on_signals() {
+  struct sigaction action{};
+  action.sa_handler = [](int number) { signal_received = number; };
+  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
+  for (const int number : {SIGINT, SIGTERM}) sigaction(number, &action, nullptr);
+}
+
+bool is_asked_to_stop() { return signal_received != 0; }
+
+int status_after_signal() { return 128 + signal_received; }
+
+}  // namespace fulltilt::cli

@@ -1,0 +1,99 @@
+#include "train_result.h"
+
+#include <fmt/core.h>
+
+#include "report.h"
+
+namespace fulltilt::cli {
+namespace {
+
+Progress total_of(const std::vector<History>& histories) {
+  Progress total;
+  for (const History& history : histories) {
+    total.steps += history.progress.steps;
+    total.executions += history.progress.executions;
+    total.examples += history.progress.examples;
+    total.seconds += history.progress.seconds;
+    total.busy_seconds += history.progress.busy_seconds;
+  }
+  return total;
+}
+
+/// Over the folds, of each one's last epoch.
+Logs last_figures(const std::vector<History>& histories) {
+  const auto count = std::ranges::count_if(histories, [](const History& history) { return !history.epochs.empty(); });
+  Logs mean;
+  for (const History& history : histories) {
+    for (const auto& [name, value] : history.epochs.empty() ? Logs{} : history.epochs.back())
+      mean[name] += value / static_cast<double>(count);
+  }
+  return mean;
+}
+
+Json json_of(const Evaluation& evaluation) {
+  Json json;
+  add_figures(json, evaluation.logs);
+  json["examples"] = evaluation.examples;
+  return json;
+}
+
+void add_folds(Json& json, const CrossValidation& result) {
+  Evaluation mean{result.mean};
+  json["folds"] = Json::array();
+  for (const FoldResult& fold : result.folds) {
+    json["folds"].push_back({{"fold", fold.fold}, {"examples_per_epoch", fold.examples_per_epoch}, {"validation", json_of(fold.validation)}});
+    mean.examples += fold.validation.examples;
+  }
+  json["validation"] = result.folds.empty() ? Json() : json_of(mean);
+  if (!result.folds.empty()) add_figures(json["validation"]["spread"], result.spread);
+}
+
+Json json_of(const Arguments& arguments, const DeviceInfo& device, const CrossValidation& result) {
+  const History& last = result.histories.back();
+  const Progress total = total_of(result.histories);
+  Json json{{"device", device.name},
+            {"replicas", 1},
+            {"batch_size", arguments.batch_size.value_or(default_batch_size)},
+            {"steps_per_execution", last.steps_per_execution},
+            {"steps", total.steps},
+            {"executions", total.executions},
+            {"examples", total.examples}};
+  add_figures(json, last_figures(result.histories));
+  json["validation"] = last.validation ? json_of(*last.validation) : Json();
+  if (arguments.folds || arguments.fold) add_folds(json, result);
+  double compile_seconds = 0;
+  for (const History& history : result.histories) compile_seconds += history.compile_seconds;
+  json["compile_seconds"] = compile_seconds;
+  json["seconds_per_step"] = total.seconds / static_cast<double>(total.steps);
+  json["idle_fraction"] = std::max(0.0, 1 - (total.busy_seconds / total.seconds));
+  json["remedies"] = Json::array();
+  json["advice"] = Json::array();
+  return json;
+}
+
+void announce_scores(const CrossValidation& result) {
+  if (result.folds.empty()) return;
+  std::string text;
+  for (const auto& [name, mean] : result.mean)
+    text += fmt::format("{} {:#.4g} ± {:#.2g}  ", name, mean, result.spread.at(name));
+  announce("scores", fmt::format("{}over {} fold{}", text, result.folds.size(), result.folds.size() == 1 ? "" : "s"));
+}
+
+}  // namespace
+
+void report_training(const Arguments& arguments, const DeviceInfo& device, const CrossValidation& result) {
+  const Progress total = total_of(result.histories);
+  announce_scores(result);
+  if (result.histories.back().interrupted) {
+    announce("stopped", fmt::format("after step {}; {}", grouped(total.steps),
+                                    arguments.out.empty() ? "with --out, it would have been saved" : "add --resume to go on"));
+  } else {
+    const std::string kept = result.folds.empty() ? "the model is in " : "the models and the out-of-fold predictions are in ";
+    announce("done", fmt::format("{} steps in {} executions, {:.3g} ms a step; {}", grouped(total.steps), grouped(total.executions),
+                                 1e3 * total.seconds / static_cast<double>(total.steps),
+                                 arguments.out.empty() ? "pass --out RUN to keep the model" : kept + arguments.out));
+  }
+  if (arguments.json) print_json(json_of(arguments, device, result));
+}
+
+}  // namespace fulltilt::cli

@@ -1,0 +1,62 @@
+// Cross-validation: dividing data into folds, and training on each.
+#pragma once
+
+#include "fulltilt/trainer.h"
+
+namespace fulltilt {
+
+/// Stratified, with each group in one fold, and each augmented copy in its original's. Cheap to copy.
+class Folds {
+ public:
+  /// Data that has a fold column keeps it, and `count` may then be `automatic`.
+  Folds(const Dataset& data, int64_t count, uint64_t seed = 0);
+
+  int64_t count() const { return count_; }
+  const Dataset& data() const { return data_; }
+  /// For each example. One with -1, which only a fold column can give, is always trained on.
+  const std::vector<int32_t>& numbers() const { return numbers_; }
+  /// The positions of the fold's examples, without any augmented copies.
+  std::vector<int32_t> held_out(int64_t fold) const;
+  /// Validation is on those, and training on the other folds, to which any preprocessing is fitted.
+  Splits split(int64_t fold) const;
+
+ private:
+  Dataset data_;
+  int64_t count_;
+  std::vector<int32_t> numbers_;
+  std::vector<bool> is_copy_;
+};
+
+struct FoldResult {
+  int64_t fold = 0;
+  int64_t examples_per_epoch = 0;
+  /// Of the weights that the fold ended with.
+  Evaluation validation;
+  /// For `Folds::held_out`: probabilities, or values in their original units.
+  Array predictions;
+};
+
+struct CrossValidation {
+  /// Of each fold that this call trained. The last may have been interrupted.
+  std::vector<History> histories;
+  /// Of each fold that has ended, in this call or earlier in the same folder.
+  std::vector<FoldResult> folds;
+  /// Of their figures. The spread is the standard deviation.
+  Logs mean;
+  Logs spread;
+};
+
+struct CrossValidationOptions {
+  /// By default, every fold.
+  std::optional<int64_t> fold{};
+  /// Each fold is a run in a folder under this one, which also gets the scores and the out-of-fold predictions.
+  std::optional<RunOptions> run{};
+  /// How to fit a fold; `validation` and `run` are then filled in. The model has its initial weights when it is called.
+  std::function<FitOptions(int64_t fold, const Splits& split)> fit{};
+  std::function<void(const FoldResult&)> on_fold_end{};
+};
+
+/// Each fold starts from the weights that the model has now, and from a fresh optimizer. They share their programs.
+CrossValidation cross_validate(Trainer& trainer, const Folds& folds, const CrossValidationOptions& options = {});
+
+}  // namespace fulltilt

@@ -1,0 +1,50 @@
+#include "core/parallel.h"
+
+#include <sched.h>
+
+#include <atomic>
+#include <fstream>
+#include <mutex>
+#include <thread>
+
+#include "core/integers.h"
+
+namespace fulltilt {
+
+int64_t usable_cores() {
+  cpu_set_t allowed;
+  int64_t cores =
+      sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : std::thread::hardware_concurrency();
+  int64_t quota = 0;
+  int64_t period = 0;
+  if (std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period && quota > 0 && period > 0)
+    cores = std::min(cores, ceil_div(quota, period));
+  return std::max<int64_t>(cores, 1);
+}
+
+void parallel_for(int64_t count, int64_t threads, const std::function<void(int64_t)>& body) {
+  std::atomic<int64_t> next = 0;
+  std::atomic<int64_t> end = count;
+  std::mutex mutex;
+  std::exception_ptr error;
+  const auto work = [&] {
+    for (int64_t number = next++; number < end; number = next++) {
+      try {
+        body(number);
+      } catch (...) {
+        const std::scoped_lock lock(mutex);
+        if (number > end) return;
+        end = number;
+        error = std::current_exception();
+      }
+    }
+  };
+  {
+    std::vector<std::jthread> others(std::max<int64_t>(std::min(threads, count) - 1, 0));
+    for (std::jthread& other : others) other = std::jthread(work);
+    work();
+  }
+  if (error) std::rethrow_exception(error);
+}
+
+}  // namespace fulltilt

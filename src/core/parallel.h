@@ -1,0 +1,15 @@
+// Threads for the host's own work, apart from any back end's.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+
+namespace fulltilt {
+
+/// Those that the process may run on, within any quota of its container.
+int64_t usable_cores();
+
+/// Calls `body` for each number below `count`. If some throw, the error is that of the lowest.
+void parallel_for(int64_t count, int64_t threads, const std::function<void(int64_t)>& body);
+
+}  // namespace fulltilt

@@ -1,0 +1,25 @@
+// How the threads and the memory that input may use are shared out.
+#pragma once
+
+#include <algorithm>
+
+#include "core/memory.h"
+#include "core/parallel.h"
+
+namespace fulltilt {
+
+struct InputBudget {
+  int64_t threads = usable_cores();
+  /// For the whole process.
+  uint64_t limit = attainable_bytes();
+
+  /// Training and validation each hold four blocks of staged examples.
+  uint64_t block_bytes() const { return limit / 48; }
+  /// Beyond this, a table or an array moves to a temporary file.
+  uint64_t spool_bytes() const { return std::min(limit / 32, uint64_t{1} << 30); }
+  /// The cache grows only while the process is smaller than this. The rest is for what comes later, such as the
+  /// validation's program and a checkpoint's copy of the weights.
+  uint64_t cache_ceiling() const { return limit / 5 * 3; }
+};
+
+}  // namespace fulltilt

@@ -1,0 +1,185 @@
+#include "data/pipeline.h"
+
+#include "core/check.h"
+#include "core/integers.h"
+#include "data/epoch_order.h"
+#include "data/prefetcher.h"
+#include "data/selection.h"
+#include "data/values.h"
+
+namespace fulltilt {
+namespace {
+
+constexpr size_t blocks_ahead = 2;
+/// In bytes to work through. Training waits for a whole block, and an interruption does too.
+constexpr uint64_t usual_block_effort = uint64_t{16} << 20;
+constexpr uint64_t task_effort = uint64_t{256} << 10;
+
+struct Block {
+  /// In the selection.
+  std::vector<int32_t> positions;
+  std::vector<Array> arrays;
+  std::shared_ptr<Prefetcher::Job> job;
+};
+
+class Pipeline final : public Feed {
+ public:
+  Pipeline(const Dataset& data, FeedOptions options)
+      : name_(data.name()),
+        selection_(data.selection()),
+        options_(std::move(options)),
+        order_(data, options_),
+        labels_{{}, selection_->targets, selection_->sample_weights},
+        sources_(selection_->inputs),
+        prefetcher_(selection_->budget.threads) {
+    std::vector<TensorType> types;
+    types.reserve(sources_.size());
+    for (const RowSourcePtr& input : sources_) types.push_back(input->type(data.count()));
+    in_context(name_, [&] { options_.prepare(labels_, types); });
+    for (const Array& array : all_arrays(labels_)) sources_.push_back(array_source(array));
+    for (const RowSourcePtr& source : sources_) effort_ += std::max<uint64_t>(source->effort(), byte_size(source->example()));
+    block_steps_ = choose_block_steps();
+    block_order_ = in_order(block_steps_ * order_.batch_size());
+  }
+
+  std::optional<int64_t> steps_per_epoch() const override { return order_.steps_per_epoch(); }
+
+  void start(const EpochStart& start) override {
+    planned_ = order_.begin(start);
+    left_ = planned_.end - planned_.first;
+    position_ = std::ssize(current_.positions);
+    // What was read ahead for this epoch is kept, if the guess was right.
+    size_t kept = 0;
+    for (; kept < coming_.size() && coming_[kept].positions == upcoming_positions(); ++kept)
+      planned_.first += std::ssize(coming_[kept].positions);
+    for (; coming_.size() > kept; coming_.pop_back()) prefetcher_.cancel(*coming_.back().job);
+    // A single pass in order, such as a prediction's, has no next epoch.
+    const bool may_repeat = std::exchange(has_started_, true) || options_.shuffle_seed;
+    following_ = may_repeat ? std::optional(EpochStart{start.epoch + 1, options_.shuffle_seed ? start.epochs_done + 1 : 0})
+                            : std::nullopt;
+    read_ahead();
+  }
+
+  bool has_next() override { return left_ > 0; }
+
+  std::optional<Chunk> next(int64_t most_steps) override {
+    if (!has_next()) return std::nullopt;
+    if (position_ == std::ssize(current_.positions)) advance();
+    Chunk chunk = take_chunk({staged(), block_order_, 0, order_.batch_size(), most_steps,
+                              std::min(options_.most_steps, block_steps_),
+                              labels_.targets.empty() ? std::nullopt : selection_->target_scaling},
+                             position_, std::ssize(current_.positions));
+    left_ -= chunk.steps * chunk.batch_size;
+    return chunk;
+  }
+
+ private:
+  int64_t choose_block_steps() const {
+    const int64_t batch_size = order_.batch_size();
+    uint64_t batch_bytes = 0;
+    for (const RowSourcePtr& source : sources_) batch_bytes += byte_size(source->type(batch_size));
+    const auto within = [](uint64_t total, uint64_t each) { return std::max(static_cast<int64_t>(total / each), int64_t{1}); };
+    const int64_t most = within(selection_->budget.block_bytes(), batch_bytes);
+    int64_t steps = std::min(within(usual_block_effort, effort_ * batch_size), most);
+    // Steps per execution that were set are kept, as far as the memory limit allows.
+    if (options_.most_staged_bytes == SIZE_MAX)
+      steps = std::min(std::max<int64_t>(steps / options_.most_steps, 1) * options_.most_steps, most);
+    return std::min(steps, ceil_div(sources_[0]->count(), batch_size));
+  }
+
+  std::vector<int32_t> upcoming_positions() const {
+    const Rows rows = planned_.order.values<int32_t>().subspan(
+        planned_.first, std::min(block_order_.size(), planned_.end - planned_.first));
+    return {rows.begin(), rows.end()};
+  }
+
+  void read_ahead() {
+    while (coming_.size() < blocks_ahead) {
+      if (planned_.first == planned_.end) {
+        if (!following_) return;
+        planned_ = order_.stretch(*std::exchange(following_, std::nullopt));
+      }
+      coming_.push_back({upcoming_positions(), spare_arrays(), nullptr});
+      planned_.first += std::ssize(coming_.back().positions);
+      fill(coming_.back());
+    }
+  }
+
+  /// The device may still hold the block that was last used, and writing to that one would copy it.
+  std::vector<Array> spare_arrays() {
+    std::vector<Array> arrays;
+    if (spent_.size() > 1) {
+      arrays = std::move(spent_.front());
+      spent_.pop_front();
+    }
+    for (size_t i = arrays.size(); i < sources_.size(); ++i) arrays.emplace_back(sources_[i]->type(block_order_.size()));
+    return arrays;
+  }
+
+  void fill(Block& block) {
+    std::vector<std::span<std::byte>> spans(block.arrays.size());
+    std::ranges::transform(block.arrays, spans.begin(), &Array::mutable_bytes);
+    const Rows positions = block.positions;
+    const auto at_once = static_cast<int64_t>(std::max<uint64_t>(task_effort / effort_, 1));
+    const auto run = [this, spans, positions, at_once](int64_t task) {
+      const int64_t first = task * at_once;
+      const Rows own = positions.subspan(first, std::min(at_once, std::ssize(positions) - first));
+      const std::vector<int32_t> rows = pick(selection_->rows, std::vector(own.begin(), own.end()));
+      for (size_t i = 0; i < sources_.size(); ++i) {
+        const size_t size = byte_size(sources_[i]->example());
+        sources_[i]->read(i < selection_->inputs.size() ? Rows(rows) : own, spans[i].subspan(first * size, own.size() * size));
+      }
+    };
+    block.job = std::make_shared<Prefetcher::Job>(ceil_div(std::ssize(positions), at_once), run);
+    prefetcher_.submit(block.job);
+  }
+
+  void advance() {
+    prefetcher_.wait_for(*coming_.front().job);
+    if (!current_.arrays.empty()) spent_.push_back(std::move(current_.arrays));
+    current_ = std::move(coming_.front());
+    coming_.pop_front();
+    position_ = 0;
+    read_ahead();
+    Examples inputs{staged().inputs};
+    in_context("a batch of " + name_, [&] { options_.prepare(inputs, {}); });
+  }
+
+  Examples staged() const {
+    const auto targets = current_.arrays.begin() + std::ssize(selection_->inputs);
+    const auto weights = targets + std::ssize(labels_.targets);
+    return {{current_.arrays.begin(), targets}, {targets, weights}, {weights, current_.arrays.end()}};
+  }
+
+  std::string name_;
+  SelectionPtr selection_;
+  FeedOptions options_;
+  EpochOrder order_;
+  /// The targets and the weights, once prepared.
+  Examples labels_;
+  /// The inputs, which go by the selection's rows; and then the labels, which go by position.
+  std::vector<RowSourcePtr> sources_;
+  uint64_t effort_ = 0;
+  int64_t block_steps_ = 1;
+  Array block_order_;
+
+  /// What no block has been started for: the rest of an epoch, and then the one that is expected next.
+  EpochOrder::Stretch planned_;
+  std::optional<EpochStart> following_;
+  bool has_started_ = false;
+  std::deque<Block> coming_;
+  Block current_;
+  int64_t position_ = 0;
+  int64_t left_ = 0;
+  std::deque<std::vector<Array>> spent_;
+  /// Last, so that its threads end before anything that they use.
+  Prefetcher prefetcher_;
+};
+
+}  // namespace
+
+std::unique_ptr<Feed> make_pipeline(const Dataset& data, FeedOptions options) {
+  return std::make_unique<Pipeline>(data, std::move(options));
+}
+
+}  // namespace fulltilt

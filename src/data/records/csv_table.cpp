@@ -1,0 +1,156 @@
+// CSV files as a table. If a column names image files, a column of those images is added.
+#include <fmt/format.h>
+
+#include "core/check.h"
+#include "core/integers.h"
+#include "data/array_names.h"
+#include "data/records/table_files.h"
+#include "formats/csv_reader.h"
+
+namespace fulltilt {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct ImageNames {
+  size_t column;
+  fs::path folder;
+};
+
+/// As a path, with an extension if it needs one.
+std::optional<fs::path> find_image(const fs::path& folder, std::string name) {
+  std::ranges::replace(name, '\\', '/');
+  for (const char* extension : {"", ".jpg", ".png", ".jpeg", ".webp", ".bmp", ".JPG", ".PNG", ".JPEG"}) {
+    if (std::error_code ignored; fs::is_regular_file(folder / (name + extension), ignored))
+      return folder / (name + extension);
+  }
+  return std::nullopt;
+}
+
+Paths likely_folders(const fs::path& csv, const DataOptions& options) {
+  if (!options.images.empty()) return {options.images};
+  const std::string stem = csv.stem().stem().string();
+  Paths folders;
+  std::vector<std::string> names{stem};
+  if (const std::vector<std::string> words = words_of(stem); words.size() > 1) names.push_back(words[0]);
+  if (!split_named_in(stem)) names.emplace_back("train");
+  for (const std::string& name : names) {
+    for (const std::string& folder : {name, name + "_images", "images/" + name, "jpeg/" + name})
+      folders.push_back(csv.parent_path() / folder);
+  }
+  return join(join({csv.parent_path()}, folders), {csv.parent_path() / "images"});
+}
+
+bool may_name_files(const std::string& column) {
+  return std::ranges::any_of(words_of(column), [](const std::string& word) {
+    return contains(std::array{"id", "image", "img", "file", "filename", "fname", "path", "name", "photo"}, word);
+  });
+}
+
+std::optional<ImageNames> find_image_names(const Table& table, const fs::path& csv, const DataOptions& options) {
+  const Paths folders = likely_folders(csv, options);
+  Table::Reader reader(table);
+  std::vector<ImageNames> found;
+  std::string lost;
+  for (size_t column = 0; column < table.columns().size(); ++column) {
+    const std::string& heading = table.columns()[column].name;
+    const auto is_ignored = [&](const std::string& name) { return table.find(name) == column; };
+    if (std::ranges::any_of(options.ignore, is_ignored)) continue;
+    // A few rows, in case the first one's file is missing.
+    for (int64_t row = 0; row < std::min<int64_t>(table.rows(), 5); ++row) {
+      const std::string name(reader.row(row)[column].bytes);
+      if (name.empty() || (!has_image_extension(name) && !may_name_files(heading))) continue;
+      const auto folder = std::ranges::find_if(folders, [&](const fs::path& one) {
+        const std::optional<fs::path> file = find_image(one, name);
+        return file && has_image_extension(*file);
+      });
+      if (folder != folders.end()) {
+        found.push_back({column, *folder});
+        break;
+      }
+      if (has_image_extension(name) && lost.empty()) {
+        lost = fmt::format("{} names the image '{}', which is not in {}; pass --images with its folder, or --ignore '{}'",
+                           reader.place(), name, options.images.empty() ? "that file's folder" : options.images.string(),
+                           heading);
+      }
+    }
+  }
+  // A file's whole name is surer than an id that could be one.
+  const auto is_bare = [&](const ImageNames& names) { return !has_image_extension(reader.row(0)[names.column].bytes); };
+  if (!std::ranges::all_of(found, is_bare)) std::erase_if(found, is_bare);
+  if (found.size() > 1) {
+    fail("{}: both '{}' and '{}' name images, and a model takes one; --ignore the other", table.name(),
+         table.columns()[found[0].column].name, table.columns()[found[1].column].name);
+  }
+  if (!found.empty()) return found[0];
+  if (!lost.empty()) fail("{}", lost);
+  if (!options.images.empty()) fail("no column of {} names the files in {}", table.name(), options.images.string());
+  return std::nullopt;
+}
+
+using RowFilter = std::function<bool(std::vector<Cell>&, TableBuilder&, const std::string& file, int64_t line)>;
+
+/// `filter` may add to a row, and says whether to keep it.
+TablePtr read_rows(const TableFiles& files, const DataOptions& options, const InputBudget& budget,
+                   const RowFilter& filter) {
+  TableBuilder builder(files.name, budget);
+  std::optional<char> usual_mark = '.';
+  std::vector<std::string> first_names;
+  std::vector<Cell> cells;
+  for (const fs::path& path : files.paths) {
+    const std::string file = path.string();
+    builder.start_file(file, "line");
+    std::vector<size_t> columns;
+    const auto on_header = [&](const CsvHeader& header) {
+      if (header.delimiter != ',') usual_mark.reset();
+      std::vector<std::string> names = header.names;
+      for (size_t i = 0; i < names.size(); ++i) {
+        if (names[i].empty()) names[i] = fmt::format("Unnamed: {}", i);
+        columns.push_back(builder.column(names[i]));
+      }
+      if (first_names.empty()) first_names = names;
+      if (!std::ranges::is_permutation(names, first_names))
+        fail("{} has other columns than {}; name the files that belong together", file, files.paths[0].string());
+    };
+    read_csv(path, {options.delimiter, options.encoding}, on_header,
+             [&](std::span<const std::string_view> fields, int64_t line) {
+               cells.resize(fields.size());
+               for (size_t i = 0; i < fields.size(); ++i) cells[columns[i]] = {Cell::Kind::field, fields[i]};
+               if (!filter || filter(cells, builder, file, line)) builder.add_row(cells, line);
+             });
+  }
+  return builder.finish(options.decimal_mark, usual_mark);
+}
+
+}  // namespace
+
+TablePtr read_csv_files(const TableFiles& files, const DataOptions& options, const InputBudget& budget) {
+  TablePtr table = read_rows(files, options, budget, nullptr);
+  const std::optional<ImageNames> names = find_image_names(*table, files.paths[0], options);
+  if (!names) return table;
+  Paths paths;
+  Table::Reader reader(*table);
+  for (int64_t row = 0; row < table->rows(); ++row) {
+    const std::string name(reader.row(row)[names->column].bytes);
+    paths.push_back(find_image(names->folder, name).value_or(names->folder / name));
+  }
+  const std::vector<ImageFile> images = inspect_images(paths, options, budget);
+  const std::string heading = "the files of " + table->columns()[names->column].name;
+  Skipped damaged;
+  size_t row = 0;
+  table = read_rows(files, options, budget, [&](std::vector<Cell>& cells, TableBuilder& builder, const std::string& file, int64_t line) {
+    if (row == images.size()) fail("{} has changed since it was opened", file);
+    const ImageFile& image = images[row++];
+    builder.column(heading);
+    builder.mark_as_naming_images(names->column);
+    cells.push_back({Cell::Kind::image, image.cell_bytes});
+    if (!image.cell_bytes.empty()) return true;
+    const std::string cause = image.damage.empty() ? paths[row - 1].string() + " is not a JPEG, PNG, WebP or BMP image" : image.damage;
+    damaged.add_damaged(fmt::format("{}, line {}: {}", file, line, cause), options);
+    return false;
+  });
+  damaged.report(files.name, "row without a whole image", "rows without a whole image");
+  return table;
+}
+
+}  // namespace fulltilt

@@ -1,0 +1,71 @@
+// Saying what was made of a data set's columns.
+#include <fmt/format.h>
+
+#include <map>
+
+#include "data/records/records.h"
+
+namespace fulltilt {
+namespace {
+
+std::string describe_input(const Records& records, const InputEncoding& input) {
+  const std::vector<size_t>& columns = records.roles.inputs;
+  const Shape& shape = input.example.shape;
+  if (input.is_image) return fmt::format("{} images of {} by {}", shape[2] == 1 ? "grey" : "colour", shape[0], shape[1]);
+  if (input.features.empty()) return fmt::format("{} as {}", column_names(*records.table, columns), to_string(input.example));
+  std::array<std::vector<size_t>, 2> by_kind;
+  for (size_t i = 0; i < columns.size(); ++i) by_kind.at(input.features[i].is_category ? 1 : 0).push_back(columns[i]);
+  std::vector<std::string> parts;
+  if (!by_kind[0].empty()) parts.push_back("numbers " + column_names(*records.table, by_kind[0]));
+  if (!by_kind[1].empty()) parts.push_back("categories " + column_names(*records.table, by_kind[1]));
+  return fmt::format("{}; {} values in all", fmt::join(parts, "; "), element_count(shape));
+}
+
+std::string describe_task(const TargetEncoding& target) {
+  const std::vector<std::string>& names = target.names.names();
+  const std::string listed = names.size() <= 5 ? fmt::format("{}", fmt::join(names, ", "))
+                                               : fmt::format("{}, {}, ..., {}", names[0], names[1], names.back());
+  switch (target.task) {
+    case TargetKind::classes: return fmt::format("{} classes ({})", names.size(), listed);
+    case TargetKind::multi_label: return fmt::format("any of {} labels", names.size());
+    case TargetKind::soft: return names.size() == 1 ? "a probability" : fmt::format("shares of {} classes", names.size());
+    case TargetKind::numeric: return target.scalings.empty() ? "numeric" : "numeric, standardised for the loss";
+  }
+  return {};
+}
+
+}  // namespace
+
+Preprocessing preprocessing_of(const Dataset& data) {
+  return data.selection() ? Preprocessing(data.selection()->encoding) : Preprocessing();
+}
+
+std::vector<std::pair<std::string, std::string>> describe_columns(const Dataset& data) {
+  const SelectionPtr& selection = data.selection();
+  if (!selection || !selection->records) return {};
+  const Records& records = *selection->records;
+  const Roles& roles = records.roles;
+  const Table& table = *records.table;
+  std::vector<std::pair<std::string, std::string>> lines{{"input", describe_input(records, selection->encoding->input)}};
+  if (!selection->targets.empty())
+    lines.emplace_back("label", column_names(table, roles.labels) + ": " + describe_task(selection->encoding->target));
+  for (const auto& [topic, column] : {std::pair("id", roles.id), {"group", roles.group}, {"fold", roles.fold}}) {
+    if (column) lines.emplace_back(topic, column_names(table, {*column}));
+  }
+  std::map<std::string, std::vector<size_t>> unused;
+  for (const auto& [column, reason] : roles.unused) unused[reason].push_back(column);
+  for (const auto& [reason, columns] : unused)
+    lines.emplace_back("unused", column_names(table, columns) + (reason.empty() ? "" : " (" + reason + ")"));
+  return lines;
+}
+
+std::vector<std::string> ids_of(const Dataset& data) {
+  const SelectionPtr selection = selection_of(data);
+  if (selection->records && selection->records->roles.id) return texts_of(*selection, *selection->records->roles.id);
+  std::vector<std::string> numbers;
+  numbers.reserve(selection->rows.size());
+  for (const int32_t row : selection->rows) numbers.push_back(std::to_string(row));
+  return numbers;
+}
+
+}  // namespace fulltilt

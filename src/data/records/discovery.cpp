@@ -1,0 +1,258 @@
+#include "data/records/discovery.h"
+
+#include <fmt/format.h>
+#include <glob.h>
+
+#include <set>
+
+#include "core/check.h"
+#include "core/files.h"
+#include "core/integers.h"
+#include "data/array_names.h"
+#include "formats/csv_reader.h"
+#include "formats/tfrecord.h"
+
+namespace fulltilt {
+namespace {
+
+namespace fs = std::filesystem;
+using Format = TableFiles::Format;
+using BySplit = std::map<Split, TableFiles>;
+
+/// Links are followed, so a loop of them must end somewhere.
+constexpr int deepest_folder = 12;
+
+void refuse_url(const std::string& text) {
+  const std::string scheme = text.substr(0, text.find("://"));
+  if (scheme == text) return;
+  const std::string command = scheme == "gs"   ? fmt::format("gcloud storage cp --recursive '{}' data/", text)
+                              : scheme == "s3" ? fmt::format("aws s3 cp --recursive '{}' data/", text)
+                                               : fmt::format("wget --directory-prefix=data '{}'", text);
+  fail("{} is not on this machine. Local files feed any device, a TPU too, so copy it and pass --data data:\n  mkdir -p data && {}",
+       text, command);
+}
+
+Paths matches_of(const std::string& pattern) {
+  glob_t found{};
+  const std::unique_ptr<glob_t, void (*)(glob_t*)> owner(&found, &globfree);
+  if (glob(pattern.c_str(), GLOB_NOSORT | GLOB_BRACE, nullptr, &found) != 0) fail("no file matches {}", pattern);
+  Paths paths(found.gl_pathv, found.gl_pathv + found.gl_pathc);
+  std::ranges::sort(paths);
+  return paths;
+}
+
+bool has_csv_name(const fs::path& path) {
+  const std::string name = lower_case((path.extension() == ".gz" ? path.stem() : path).extension().string());
+  return name == ".csv" || name == ".tsv";
+}
+
+bool has_tfrecord_name(const fs::path& path) { return lower_case(path.filename().string()).find(".tfrec") != std::string::npos; }
+
+/// In the order of their names, without what editors and archivers hide.
+Paths files_under(const fs::path& folder) {
+  Paths files;
+  std::error_code error;
+  fs::recursive_directory_iterator entry(folder, fs::directory_options::follow_directory_symlink, error);
+  for (; !error && entry != fs::recursive_directory_iterator(); entry.increment(error)) {
+    const std::string name = entry->path().filename().string();
+    if (entry.depth() > deepest_folder)
+      fail("{} is over {} folders deep; is there a loop of links?", entry->path().string(), deepest_folder);
+    std::error_code ignored;
+    if (name.starts_with('.') || name == "__MACOSX") {
+      entry.disable_recursion_pending();
+    } else if (!entry->is_directory(ignored)) {
+      files.push_back(entry->path());
+    }
+  }
+  if (error) fail("cannot read all of {}: {}", folder.string(), error.message());
+  std::ranges::sort(files);
+  return files;
+}
+
+/// By the file's name, else by the nearest folder's below `root`.
+std::optional<Split> split_of(const fs::path& file, const fs::path& root) {
+  for (fs::path rest = root.empty() ? file.filename() : file.lexically_relative(root); !rest.empty(); rest = rest.parent_path()) {
+    if (const std::optional<Split> split = split_named_in(rest.filename().string())) return split;
+  }
+  return std::nullopt;
+}
+
+void add(BySplit& splits, Split split, Format format, const fs::path& file) {
+  splits.try_emplace(split, TableFiles{format}).first->second.paths.push_back(file);
+}
+
+/// The first folder of each image's path below `root`, or "" for one that is in `root` itself.
+std::set<std::string> first_folders(const Paths& files, const fs::path& root) {
+  std::set<std::string> folders;
+  for (const fs::path& file : files) {
+    const fs::path relative = file.lexically_relative(root);
+    if (has_image_extension(file)) folders.insert(relative.has_parent_path() ? relative.begin()->string() : "");
+  }
+  return folders;
+}
+
+/// Archives often wrap everything in a folder or two.
+fs::path unwrapped(const Paths& files, fs::path root) {
+  for (std::set<std::string> folders = first_folders(files, root); folders.size() == 1 && !folders.contains("");) {
+    const fs::path inner = root / *folders.begin();
+    folders = first_folders(files, inner);
+    if (folders == std::set<std::string>{""} && !split_named_in(inner.filename().string())) break;
+    root = inner;
+  }
+  return root;
+}
+
+BySplit image_splits(const Paths& files, const fs::path& folder) {
+  const fs::path root = unwrapped(files, folder);
+  std::map<Split, fs::path> roots;
+  std::vector<std::string> others;
+  for (const std::string& name : first_folders(files, root)) {
+    const std::optional<Split> split = split_named_in(name);
+    if (!split || !roots.try_emplace(*split, root / name).second) others.push_back(name.empty() ? "." : name);
+  }
+  if (roots.empty() && others.empty()) return {};
+  // One folder named "train" among others is a class of vehicle.
+  if (roots.size() < 2) return {{Split::train, {Format::images, {}, files, root}}};
+  if (!others.empty())
+    warn("{} has a folder for each split, so the images in these are not read: {}", root.string(), fmt::join(others, ", "));
+  BySplit splits;
+  for (const auto& [split, own_root] : roots) {
+    for (const fs::path& file : files) {
+      if (file.native().starts_with(own_root.native() + "/")) add(splits, split, Format::images, file);
+    }
+    splits.at(split).root = unwrapped(splits.at(split).paths, own_root);
+  }
+  return splits;
+}
+
+BySplit tfrecord_splits(const Paths& files, const fs::path& folder) {
+  BySplit splits;
+  for (const fs::path& file : files) {
+    std::error_code ignored;
+    if (has_image_extension(file) || has_csv_name(file) || !fs::is_regular_file(file, ignored)) continue;
+    if (has_tfrecord_name(file) ? !contains(std::array{".idx", ".index", ".json"}, file.extension().string()) : is_tfrecord_file(file))
+      add(splits, split_of(file, folder).value_or(Split::train), Format::tfrecord, file);
+  }
+  for (const auto& [split, found] : splits) {
+    const fs::path first = found.paths.front().parent_path();
+    if (const fs::path last = found.paths.back().parent_path(); first != last) {
+      fail("both {} and {} hold TFRecords, which may be copies of each other; name the folder or the files to read",
+           first.string(), last.string());
+    }
+  }
+  return splits;
+}
+
+BySplit csv_splits(Paths files, const fs::path& folder, bool has_classes) {
+  std::erase_if(files, [&](const fs::path& file) {
+    return !has_csv_name(file) || file.lexically_relative(folder).has_parent_path() ||
+           lower_case(file.filename().string()).find("submission") != std::string::npos;
+  });
+  const auto has_no_split = [](const fs::path& file) { return !split_of(file, {}); };
+  if (has_classes || !std::ranges::all_of(files, has_no_split)) std::erase_if(files, has_no_split);
+  BySplit splits;
+  for (const fs::path& file : files) add(splits, split_of(file, {}).value_or(Split::train), Format::csv, file);
+  return splits;
+}
+
+BySplit tables_in_folder(const fs::path& folder) {
+  const Paths files = files_under(folder);
+  BySplit splits = tfrecord_splits(files, folder);
+  if (!splits.empty()) return splits;
+  BySplit images = image_splits(files, folder);
+  const auto has_classes = [](const auto& entry) { return first_folders(entry.second.paths, entry.second.root).size() > 1; };
+  splits = csv_splits(files, folder, std::ranges::any_of(images, has_classes));
+  // A table of labels goes with its images, and a test split may have no table.
+  splits.merge(images);
+  return splits;
+}
+
+Format format_of(const fs::path& file) {
+  require_readable_file(file);
+  if (is_tfrecord_file(file) || has_tfrecord_name(file)) return Format::tfrecord;
+  if (is_image(read_file(file, 32))) return Format::images;
+  if (has_csv_name(file) || is_text_file(file)) return Format::csv;
+  if (fs::file_size(file) == 0) fail("{} is empty", file.string());
+  fail("{} is not in a format that can be read: TFRecord, CSV, an image, a .npz or .npy file from numpy, or IDX",
+       file.string());
+}
+
+fs::path common_folder(const Paths& files) {
+  fs::path folder = files[0].parent_path();
+  for (const fs::path& file : files) {
+    while (folder.has_relative_path() && !file.native().starts_with(folder.native() + "/")) folder = folder.parent_path();
+  }
+  return folder;
+}
+
+BySplit tables_in_files(const Paths& files) {
+  const Format format = format_of(files[0]);
+  if (format == Format::images) return {{Split::train, {format, {}, files, common_folder(files)}}};
+  BySplit splits;
+  for (const fs::path& file : files) {
+    if (format_of(file) != format)
+      fail("{} and {} are in different formats; name the files that belong together", files[0].string(), file.string());
+    add(splits, split_of(file, common_folder(files)).value_or(Split::train), format, file);
+  }
+  return splits;
+}
+
+/// Shards may be named one by one, but a prepared folder must be whole.
+void attach_manifest(TableFiles& files, bool is_folder) {
+  const fs::path folder = files.paths[0].parent_path();
+  const std::optional<Manifest> manifest = read_manifest(folder);
+  const auto is_listed = [&](const fs::path& file) {
+    return manifest && file.parent_path() == folder && manifest->shards.contains(file.filename().string());
+  };
+  if (std::ranges::none_of(files.paths, is_listed)) return;
+  if (const auto other = std::ranges::find_if_not(files.paths, is_listed); other != files.paths.end())
+    fail("{} was not prepared together with the shards in {}; name one data set", other->string(), folder.string());
+  for (const auto& shard : manifest.value().shards) {
+    if (is_folder && !contains(files.paths, folder / shard.first))
+      fail("{} is missing; copy it again, or name the shards that are there", (folder / shard.first).string());
+  }
+  files.manifest = manifest;
+}
+
+}  // namespace
+
+Paths existing_paths(const Paths& given) {
+  if (given.empty()) fail("no data was named");
+  Paths paths;
+  std::set<fs::path> seen;
+  for (const fs::path& path : given) {
+    refuse_url(path.string());
+    std::error_code ignored;
+    const bool is_pattern = !fs::exists(path, ignored) && path.string().find_first_of("*?[{") != std::string::npos;
+    for (const fs::path& match : is_pattern ? matches_of(path.string()) : Paths{path}) {
+      if (!fs::is_directory(match, ignored)) require_readable_file(match);
+      if (seen.insert(fs::absolute(match).lexically_normal()).second) paths.push_back(match);
+    }
+  }
+  return paths;
+}
+
+std::map<Split, TableFiles> find_tables(const Paths& paths, const std::string& name) {
+  BySplit splits;
+  if (paths.size() == 1 && fs::is_directory(paths[0])) {
+    splits = tables_in_folder(paths[0]);
+  } else {
+    Paths files;
+    for (const fs::path& path : paths) files = join(std::move(files), fs::is_directory(path) ? files_under(path) : Paths{path});
+    if (!files.empty()) splits = tables_in_files(files);
+  }
+  if (splits.size() == 1) splits = {{Split::train, splits.begin()->second}};
+  for (auto& [split, files] : splits) {
+    if (files.format == Format::tfrecord) attach_manifest(files, fs::is_directory(paths[0]));
+    const bool is_one_file = files.paths.size() == 1 && files.format != Format::images;
+    files.name = is_one_file ? files.paths[0].string() : name_of_split(name, split, splits.size());
+  }
+  return splits;
+}
+
+std::string name_of_split(const std::string& name, Split split, size_t splits) {
+  constexpr std::array words{"train", "validation", "test"};
+  return splits == 1 ? name : fmt::format("{} ({})", name, words.at(static_cast<size_t>(split)));
+}
+
+}  // namespace fulltilt

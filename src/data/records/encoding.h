@@ -1,0 +1,76 @@
+// What a Preprocessing holds, and its form in a run's JSON.
+#pragma once
+
+#include <unordered_map>
+
+#include "fulltilt/data_files.h"
+
+namespace fulltilt {
+
+/// Finds a name among several. 2 and 2.0 are the same, and so are True and TRUE, as a spreadsheet may change them.
+class Vocabulary {
+ public:
+  Vocabulary() = default;
+  explicit Vocabulary(std::vector<std::string> names);
+
+  static std::string key_of(std::string_view name);
+
+  const std::vector<std::string>& names() const { return names_; }
+  int64_t size() const { return std::ssize(names_); }
+  std::optional<int32_t> find(std::string_view name) const;
+
+ private:
+  std::vector<std::string> names_;
+  std::unordered_map<std::string, int32_t> positions_;
+};
+
+struct Scaling {
+  double mean = 0;
+  double deviation = 1;
+};
+
+/// A number is standardised, and is 0 where it is missing. A category is one-hot, and is all 0 where it is unknown.
+struct FeatureEncoding {
+  std::string column;
+  bool is_category = false;
+  Scaling scaling{};
+  Vocabulary categories{};
+  /// Whether one more value follows, which is 1 where the cell is missing.
+  bool flags_missing = false;
+
+  int64_t width() const { return (is_category ? categories.size() : 1) + (flags_missing ? 1 : 0); }
+};
+
+struct InputEncoding {
+  /// For a table, it may be wider than the features, and the rest is 0.
+  TensorType example;
+  bool is_image = false;
+  /// Empty for images and lists.
+  std::vector<FeatureEncoding> features{};
+};
+
+struct TargetEncoding {
+  TargetKind task = TargetKind::classes;
+  /// Empty if there were no labels.
+  std::vector<std::string> columns{};
+  /// For each of the model's outputs: a class, a label or a quantity.
+  Vocabulary names{};
+  bool one_hot = false;
+  /// One for each output, if they are standardised.
+  std::vector<Scaling> scalings{};
+};
+
+struct Encoding {
+  InputEncoding input;
+  TargetEncoding target;
+  /// The name of the id's column.
+  std::string id{};
+};
+
+std::string to_string(TargetKind task);
+
+/// As JSON.
+std::string encoding_text(const Encoding& encoding);
+Encoding parse_encoding(std::string_view text);
+
+}  // namespace fulltilt

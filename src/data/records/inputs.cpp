@@ -1,0 +1,246 @@
+#include "data/records/inputs.h"
+
+#include <fmt/format.h>
+
+#include <cmath>
+#include <map>
+
+#include "core/check.h"
+#include "core/integers.h"
+#include "data/array_names.h"
+#include "data/records/packing.h"
+#include "formats/fingerprint.h"
+#include "fulltilt/layers.h"
+
+namespace fulltilt {
+namespace {
+
+/// The most frequent ones of a column.
+constexpr size_t most_categories = 256;
+constexpr int64_t longest_image_side = 16'384;
+
+bool is_fixed(const Shape& shape) { return !shape.empty() && !contains(shape, any_extent); }
+
+Shape image_shape_for(const Column& column, const DataOptions& options) {
+  const ModelNeeds& model = options.model;
+  const auto [height, width, channels] = column.image;
+  const bool keeps_size = height > 0 && std::max(height, width) <= 2 * model.usual_image_size;
+  Shape shape{keeps_size ? height : model.usual_image_size, keeps_size ? width : model.usual_image_size, channels};
+  if (options.image_size) shape = {options.image_size->height, options.image_size->width, channels};
+  if (model.input.size() == 1 || model.input.size() > 3)
+    fail("the data holds images, but the model takes examples of {}", to_string(model.input));
+  if (model.input.size() == 2) shape[2] = 1;
+  for (size_t axis = 0; axis < model.input.size(); ++axis) {
+    if (model.input[axis] == any_extent) continue;
+    if (options.image_size && axis < 2 && shape[axis] != model.input[axis])
+      fail("the model takes images of {}, so they cannot be {} by {}", to_string(model.input), shape[0], shape[1]);
+    shape[axis] = model.input[axis];
+  }
+  if (shape[2] != 1 && shape[2] != 3) fail("the model takes {} channels, and images have 1 or 3", shape[2]);
+  if (std::min(shape[0], shape[1]) < 1 || std::max(shape[0], shape[1]) > longest_image_side)
+    fail("an image's sides must be from 1 to {}, not {} by {}", longest_image_side, shape[0], shape[1]);
+  return shape;
+}
+
+/// The pixels of a square image are often stored as one list.
+Shape list_shape_for(const Column& column, const DataOptions& options) {
+  const int64_t size = column.list.shape[0];
+  if (is_fixed(options.model.input) && element_count(options.model.input) == size) return options.model.input;
+  if (const std::optional<Size2> given = options.image_size) {
+    if (given->height < 1 || given->width < 1 || size % (given->height * given->width) != 0)
+      fail("'{}' holds lists of {} numbers, which are not images of {} by {}", column.name, size, given->height, given->width);
+    return {given->height, given->width, size / (given->height * given->width)};
+  }
+  const std::vector<std::string> words = words_of(column.name);
+  for (const int64_t channels : {1, 3}) {
+    const int64_t side = std::llround(std::sqrt(size / channels));
+    if (side * side * channels == size && (contains(words, "image") || contains(words, "pixels"))) return {side, side, channels};
+  }
+  return {size};
+}
+
+Vocabulary most_frequent(const std::map<std::string, int64_t>& counts) {
+  std::vector<std::pair<std::string, int64_t>> ranked(counts.begin(), counts.end());
+  std::ranges::stable_sort(ranked, std::greater(), &std::pair<std::string, int64_t>::second);
+  std::vector<std::string> names(std::min(ranked.size(), most_categories));
+  for (size_t i = 0; i < names.size(); ++i) names[i] = ranked[i].first;
+  std::ranges::sort(names);
+  return Vocabulary(names);
+}
+
+InputEncoding fit_features(const Records& records, Rows rows) {
+  const std::vector<size_t>& columns = records.roles.inputs;
+  std::vector<FeatureEncoding> features;
+  for (const size_t column : columns) {
+    const auto names_it = [&](const std::string& name) { return records.table->find(name) == column; };
+    features.push_back({records.column(column).name, records.column(column).kind == Column::Kind::text ||
+                                                         std::ranges::any_of(records.options.categorical, names_it)});
+  }
+  std::vector<Moments> moments(columns.size());
+  std::vector<std::map<std::string, int64_t>> counts(columns.size());
+  for_each_row(records, rows, [&](size_t /*position*/, const std::vector<Cell>& cells) {
+    for (size_t i = 0; i < columns.size(); ++i) {
+      const Cell& cell = cells[columns[i]];
+      if (cell.is_missing()) {
+        features[i].flags_missing = true;
+      } else if (features[i].is_category) {
+        ++counts[i][Vocabulary::key_of(cell.bytes)];
+      } else {
+        moments[i].add(require_number(cell, records.column(columns[i])));
+      }
+    }
+  });
+  int64_t width = 0;
+  for (size_t i = 0; i < columns.size(); ++i) {
+    features[i].scaling = moments[i].scaling();
+    features[i].categories = most_frequent(counts[i]);
+    width += features[i].width();
+  }
+  const Shape& wanted = records.options.model.input;
+  if (is_fixed(wanted) && element_count(wanted) != width) {
+    fail("the model takes examples of {}, but these columns of {} encode to {} values: {}", to_string(wanted),
+         records.table->name(), width, column_names(*records.table, columns));
+  }
+  return {{DType::float32, is_fixed(wanted) ? wanted : Shape{width}}, false, features};
+}
+
+void encode_features(const Records& records, const InputEncoding& encoding, const std::vector<Cell>& cells,
+                     std::span<float> values) {
+  std::ranges::fill(values, 0.0F);
+  for (size_t i = 0; i < encoding.features.size(); ++i) {
+    const FeatureEncoding& feature = encoding.features[i];
+    const Cell& cell = cells[records.roles.inputs[i]];
+    if (cell.is_missing()) {
+      if (feature.flags_missing) values[feature.width() - 1] = 1;
+    } else if (!feature.is_category) {
+      const double number = require_number(cell, records.column(records.roles.inputs[i]));
+      values[0] = static_cast<float>((number - feature.scaling.mean) / feature.scaling.deviation);
+    } else if (const std::optional<int32_t> category = feature.categories.find(cell.bytes)) {
+      values[*category] = 1;
+    }
+    values = values.subspan(feature.width());
+  }
+}
+
+void encode_list(const Cell& cell, DType dtype, std::span<std::byte> into) {
+  std::string_view bytes = cell.bytes;
+  if (dtype == (cell.kind == Cell::Kind::floats ? DType::float32 : DType::int32)) {
+    std::memcpy(into.data(), bytes.data(), bytes.size());
+  } else if (dtype == DType::uint8) {
+    for (std::byte& value : into) value = static_cast<std::byte>(unpack<int32_t>(bytes));
+  } else {
+    for (float& value : std::span(reinterpret_cast<float*>(into.data()), into.size() / 4))
+      value = static_cast<float>(unpack<int32_t>(bytes));
+  }
+}
+
+class TableSource final : public RowSource {
+ public:
+  TableSource(const RecordsPtr& records, const InputEncoding& encoding)
+      : RowSource(encoding.example, records->table->rows()), records_(records), encoding_(encoding) {}
+
+  void read(Rows rows, std::span<std::byte> into) const override {
+    const size_t size = byte_size(example());
+    Table::Reader reader(*records_->table);
+    for (size_t i = 0; i < rows.size(); ++i) {
+      try {
+        encode(reader, reader.row(rows[i]), into.subspan(i * size, size));
+      } catch (const Error& error) {
+        fail("{}: {}{}", reader.place(), error.what(),
+             encoding_.is_image ? ".\n       Pass --skip-corrupt to go on with the examples that are whole." : "");
+      }
+    }
+  }
+
+  uint64_t effort() const override { return records_->table->row_bytes(); }
+
+  std::vector<uint64_t> fingerprints(Rows rows) const override {
+    std::vector<uint64_t> prints(rows.size());
+    for_each_row(*records_, rows, [&](size_t i, const std::vector<Cell>& cells) {
+      for (const size_t column : records_->roles.inputs) {
+        const Cell& cell = cells[column];
+        prints[i] = cell.kind == Cell::Kind::image
+                        ? place_in(cell).identity
+                        : fingerprint(cell.is_missing() ? "" : cell.bytes, prints[i] + 1);
+      }
+    });
+    return prints;
+  }
+
+ private:
+  void encode(Table::Reader& reader, const std::vector<Cell>& cells, std::span<std::byte> into) const {
+    const Cell& first = cells[records_->roles.inputs[0]];
+    const Shape& shape = example().shape;
+    if (encoding_.is_image) {
+      decode_image(reader.image(first), {shape[0], shape[1], shape[2]}, {reinterpret_cast<uint8_t*>(into.data()), into.size()});
+    } else if (encoding_.features.empty()) {
+      encode_list(first, example().dtype, into);
+    } else {
+      encode_features(*records_, encoding_, cells, {reinterpret_cast<float*>(into.data()), into.size() / 4});
+    }
+  }
+
+  RecordsPtr records_;
+  InputEncoding encoding_;
+};
+
+void check_features(const Records& records, Rows rows, const InputEncoding& encoding, const std::string& name) {
+  const std::vector<size_t>& columns = records.roles.inputs;
+  for (size_t i = 0; i < columns.size(); ++i) {
+    const Column& column = records.column(columns[i]);
+    if (!encoding.features[i].is_category && column.kind == Column::Kind::number && !column.doubt.empty())
+      fail("{}", column.doubt);
+  }
+  std::map<size_t, std::pair<int64_t, std::string>> unseen;
+  for_each_row(records, rows, [&](size_t /*position*/, const std::vector<Cell>& cells) {
+    for (size_t i = 0; i < columns.size(); ++i) {
+      const Cell& cell = cells[columns[i]];
+      const FeatureEncoding& feature = encoding.features[i];
+      if (cell.is_missing()) continue;
+      if (!feature.is_category) require_number(cell, records.column(columns[i]));
+      if (feature.is_category && !feature.categories.find(cell.bytes))
+        ++unseen.try_emplace(i, 0, cell.bytes).first->second.first;
+    }
+  });
+  std::vector<std::string> counts;
+  counts.reserve(unseen.size());
+  for (const auto& [i, found] : unseen)
+    counts.push_back(fmt::format("{} in '{}' (such as '{}')", found.first, encoding.features[i].column, found.second));
+  if (!counts.empty()) warn("{} has categories that were unseen or rare in training, which count as none: {}", name, fmt::join(counts, ", "));
+}
+
+}  // namespace
+
+InputEncoding fit_input(const Records& records, Rows rows) {
+  const Column& first = records.column(records.roles.inputs[0]);
+  if (first.kind == Column::Kind::image) return {{DType::uint8, image_shape_for(first, records.options)}, true};
+  if (first.kind == Column::Kind::list) return {{first.list.dtype, list_shape_for(first, records.options)}};
+  if (records.options.image_size) fail("an image size was given, but {} has no images", records.table->name());
+  if (records.options.model.is_trained) {
+    fail("{} is a table, and the model comes with no preprocessing for its columns; give the run folder that it was "
+         "trained in, or arrays", records.table->name());
+  }
+  return fit_features(records, rows);
+}
+
+RowSourcePtr input_source(const RecordsPtr& records, const InputEncoding& encoding) {
+  return cached(std::make_shared<TableSource>(records, encoding), records->budget);
+}
+
+void check_inputs(const Records& records, Rows rows, const InputEncoding& encoding, const std::string& name) {
+  if (!encoding.features.empty()) {
+    check_features(records, rows, encoding, name);
+    return;
+  }
+  const Column& column = records.column(records.roles.inputs[0]);
+  if (!encoding.is_image && (column.list.shape[0] != element_count(encoding.example.shape) || column.list.dtype > encoding.example.dtype)) {
+    fail("{}: '{}' holds {}, but the model was trained on {}", name, column.name, to_string(column.list),
+         to_string(encoding.example));
+  }
+  if (column.present == records.table->rows()) return;
+  for_each_row(records, rows, [&](size_t /*position*/, const std::vector<Cell>& cells) {
+    if (cells[records.roles.inputs[0]].is_missing()) fail("it has no '{}'", column.name);
+  });
+}
+
+}  // namespace fulltilt

@@ -1,0 +1,41 @@
+// How a table stores a row: its file, its number there, and for each cell a count that holds its size and its kind.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <string>
+#include <string_view>
+
+namespace fulltilt {
+
+inline constexpr uint64_t cell_kinds = 8;
+
+template <class T>
+void pack(const T& value, std::string& bytes) {
+  bytes.append(reinterpret_cast<const char*>(&value), sizeof value);
+}
+
+template <class T>
+T unpack(std::string_view& bytes) {
+  T value;
+  std::memcpy(&value, bytes.data(), sizeof value);
+  bytes.remove_prefix(sizeof value);
+  return value;
+}
+
+/// Seven bits to a byte.
+inline void pack_count(uint64_t count, std::string& bytes) {
+  for (; count >= 128; count >>= 7) bytes += static_cast<char>(count | 128);
+  bytes += static_cast<char>(count);
+}
+
+inline uint64_t unpack_count(std::string_view& bytes) {
+  uint64_t count = 0;
+  for (int shift = 0;; shift += 7) {
+    const uint64_t byte = unpack<uint8_t>(bytes);
+    count |= (byte & 127) << shift;
+    if (byte < 128) return count;
+  }
+}
+
+}  // namespace fulltilt

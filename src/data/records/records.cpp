@@ -1,0 +1,156 @@
+#include "data/records/records.h"
+
+#include <cmath>
+
+#include "core/check.h"
+#include "data/records/inputs.h"
+#include "data/records/table_files.h"
+#include "data/records/targets.h"
+#include "formats/fingerprint.h"
+
+namespace fulltilt {
+namespace {
+
+bool is_marked(const Records& records, const std::vector<Cell>& cells) {
+  const std::optional<size_t> column = records.roles.augmented;
+  return column && !cells[*column].is_missing() && require_number(cells[*column], records.column(*column)) != 0;
+}
+
+std::vector<int32_t> rows_for(const Records& records, Purpose purpose, bool may_have_no_tags) {
+  const Table& table = *records.table;
+  std::vector<int32_t> rows;
+  Skipped unlabelled;
+  Table::Reader reader(table);
+  for (int32_t row = 0; row < table.rows(); ++row) {
+    const std::vector<Cell>& cells = reader.row(row);
+    if (purpose != Purpose::training && is_marked(records, cells)) continue;
+    const bool lacks_label = std::ranges::any_of(records.roles.labels, [&](size_t column) { return cells[column].is_missing(); });
+    if (purpose != Purpose::prediction && lacks_label && !may_have_no_tags) {
+      unlabelled.add(reader.place());
+    } else {
+      rows.push_back(row);
+    }
+  }
+  if (rows.empty()) fail("{} has no {}examples", table.name(), purpose == Purpose::prediction ? "" : "labelled ");
+  unlabelled.report(table.name(), "example without a label", "examples without a label");
+  return rows;
+}
+
+void encode_labels(Selection& selection) {
+  const TargetEncoding& target = selection.encoding->target;
+  selection.targets = {encode_targets(*selection.records, selection.rows, target)};
+  selection.target_scaling.reset();
+  if (target.scalings.empty()) return;
+  std::vector<float> values(2 * target.scalings.size());
+  for (size_t i = 0; i < target.scalings.size(); ++i) {
+    values[i] = static_cast<float>(target.scalings[i].mean);
+    values[target.scalings.size() + i] = static_cast<float>(target.scalings[i].deviation);
+  }
+  selection.target_scaling = Array({2, std::ssize(target.scalings)}, values);
+}
+
+}  // namespace
+
+void for_each_row(const Records& records, Rows rows, const std::function<void(size_t, const std::vector<Cell>&)>& visit) {
+  Table::Reader reader(*records.table);
+  for (size_t i = 0; i < rows.size(); ++i) {
+    const std::vector<Cell>& cells = reader.row(rows[i]);
+    try {
+      visit(i, cells);
+    } catch (const Error& error) {
+      fail("{}: {}", reader.place(), error.what());
+    }
+  }
+}
+
+double require_number(const Cell& cell, const Column& column) {
+  if (const std::optional<double> number = number_in(cell, column.decimal_mark)) return *number;
+  const bool is_text = cell.kind == Cell::Kind::field || cell.kind == Cell::Kind::text;
+  fail("'{}' should be a number, but is '{}'", column.name, is_text ? cell.bytes.substr(0, 60) : "not one value");
+}
+
+void Moments::add(double value) {
+  const double before = value - mean_;
+  mean_ += before / ++count_;
+  squares_ += before * (value - mean_);
+}
+
+Scaling Moments::scaling() const {
+  const double deviation = count_ > 0 ? std::sqrt(squares_ / count_) : 0;
+  if (!std::isfinite(deviation)) fail("a column has numbers that are too large to standardise");
+  return {mean_, deviation > 1e-12 * std::abs(mean_) ? deviation : 1};
+}
+
+Selection select_rows(const RecordsPtr& records, Purpose purpose, std::shared_ptr<const Encoding> like) {
+  const Roles& roles = records->roles;
+  const bool has_tags = roles.labels.size() == 1 && records->column(roles.labels[0]).kind == Column::Kind::text &&
+                        (like ? like->target.task : records->options.task) == TargetKind::multi_label;
+  Selection selection{.inputs = {}, .rows = rows_for(*records, purpose, has_tags), .budget = records->budget, .records = records};
+  selection.is_fitted_here = !like;
+  if (!like) {
+    Encoding fitted{fit_input(*records, selection.rows), {}, roles.id ? records->column(*roles.id).name : ""};
+    if (purpose != Purpose::prediction) {
+      fitted.target = choose_target(*records, selection.rows);
+      fitted.target.scalings = fit_target_scalings(*records, selection.rows, fitted.target);
+    }
+    like = std::make_shared<Encoding>(std::move(fitted));
+  }
+  if (!selection.is_fitted_here || like->input.features.empty())
+    check_inputs(*records, selection.rows, like->input, records->table->name());
+  selection.inputs = {input_source(records, like->input)};
+  selection.encoding = std::move(like);
+  if (purpose != Purpose::prediction) encode_labels(selection);
+  return selection;
+}
+
+Encoding refitted(const Selection& whole, Rows rows) {
+  Encoding encoding = *whole.encoding;
+  if (!encoding.input.features.empty()) {
+    // These rows may have fewer categories than a model of a fixed width was made for. The rest of it is then 0.
+    Records unbound = *whole.records;
+    unbound.options.model.input.clear();
+    encoding.input = fit_input(unbound, rows);
+    if (!whole.records->options.model.input.empty()) encoding.input.example = whole.encoding->input.example;
+  }
+  encoding.target.scalings = fit_target_scalings(*whole.records, rows, encoding.target);
+  return encoding;
+}
+
+Selection reencoded(const Selection& selection, std::shared_ptr<const Encoding> encoding) {
+  Selection other = selection;
+  if (!encoding->input.features.empty() || encoding->input.example != selection.encoding->input.example)
+    other.inputs = {input_source(selection.records, encoding->input)};
+  other.encoding = std::move(encoding);
+  if (!other.targets.empty() && !other.encoding->target.scalings.empty()) encode_labels(other);
+  return other;
+}
+
+Kinship kinship_of(const Selection& selection) {
+  Kinship kinship;
+  if (!selection.records) return kinship;
+  const Records& records = *selection.records;
+  const Roles& roles = records.roles;
+  for_each_row(records, selection.rows, [&](size_t position, const std::vector<Cell>& cells) {
+    // What has no value is like nothing else.
+    const auto key_of = [&](const Cell& cell) {
+      return cell.bytes.empty() ? position : fingerprint(Vocabulary::key_of(cell.bytes));
+    };
+    if (roles.id && roles.augmented) kinship.ids.push_back(key_of(cells[*roles.id]));
+    if (roles.group) kinship.groups.push_back(key_of(cells[*roles.group]));
+    if (roles.augmented) kinship.is_copy.push_back(is_marked(records, cells));
+    if (roles.fold) {
+      const Cell& fold = cells[*roles.fold];
+      const double number = fold.is_missing() ? -1 : require_number(fold, records.column(*roles.fold));
+      kinship.folds.push_back(static_cast<int32_t>(std::clamp<double>(number, -1, INT32_MAX)));
+    }
+  });
+  return kinship;
+}
+
+std::vector<std::string> texts_of(const Selection& selection, size_t column) {
+  std::vector<std::string> texts(selection.rows.size());
+  for_each_row(*selection.records, selection.rows, [&](size_t i, const std::vector<Cell>& cells) { texts[i] = cells[column].bytes; });
+  return texts;
+}
+
+}  // namespace fulltilt

@@ -1,0 +1,37 @@
+// The part that each column of a table plays. It goes by names and kinds, never by position.
+#pragma once
+
+#include "data/records/table.h"
+#include "fulltilt/data_files.h"
+
+namespace fulltilt {
+
+struct Encoding;
+
+struct Roles {
+  /// One column of images or of lists; or any number of the others.
+  std::vector<size_t> inputs;
+  std::vector<size_t> labels;
+  std::optional<size_t> id;
+  std::optional<size_t> group;
+  std::optional<size_t> fold;
+  /// Marks the rows that are augmented copies of the row with the same id.
+  std::optional<size_t> augmented;
+  /// With the reason.
+  std::vector<std::pair<size_t, std::string>> unused;
+};
+
+/// Whether the options name labels, or any column is named like one.
+bool seems_labelled(const Table& table, const DataOptions& options);
+
+/// Doubt is an error that lists the candidates.
+Roles guess_roles(const Table& table, const DataOptions& options, bool needs_labels);
+
+/// The roles that an encoding's columns had, found by name. Missing inputs are an error that names them all. There are no
+/// labels unless all of them are there.
+Roles match_roles(const Table& table, const DataOptions& options, const Encoding& encoding);
+
+/// Quoted, with commas, and cut short if there are many.
+std::string column_names(const Table& table, const std::vector<size_t>& columns);
+
+}  // namespace fulltilt

@@ -1,0 +1,86 @@
+#include "data/records/table_files.h"
+
+#include "core/check.h"
+#include "core/files.h"
+#include "core/integers.h"
+#include "data/array_names.h"
+
+namespace fulltilt {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr uint64_t largest_image_file = uint64_t{1} << 30;
+
+ImageFile inspect_image(const fs::path& path, const DataOptions& options) {
+  try {
+    std::error_code error;
+    if (fs::file_size(path, error) > largest_image_file && !error) return {};
+    if (!has_image_extension(path) && !is_image(read_file(path, 32))) return {};
+    const std::string file = read_file(path);
+    if (!is_image(file)) return {};
+    return in_context(path.string(), [&] {
+      if (options.skip_corrupt) verify_image(file);
+      return ImageFile{image_cell_bytes(describe_image(file), fs::absolute(path).string())};
+    });
+  } catch (const Error& error) {
+    return {{}, error.what()};
+  }
+}
+
+}  // namespace
+
+void Skipped::add_damaged(const std::string& what, const DataOptions& options) {
+  if (!options.skip_corrupt) fail("{}.\n       Pass --skip-corrupt to go on with the examples that are whole.", what);
+  add(what);
+}
+
+void Skipped::report(const std::string& data, std::string_view one, std::string_view several) const {
+  if (count_ == 1) warn("{}: skipped 1 {}: {}", data, one, first_);
+  if (count_ > 1) warn("{}: skipped {} {}; the first: {}", data, count_, several, first_);
+}
+
+bool has_image_extension(const fs::path& path) {
+  return contains(std::array{".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp"}, lower_case(path.extension().string()));
+}
+
+void verify_image(std::string_view file) {
+  std::array<uint8_t, 1> pixel{};
+  decode_image(file, {1, 1, 1}, pixel);
+}
+
+std::vector<ImageFile> inspect_images(std::span<const fs::path> paths, const DataOptions& options,
+                                      const InputBudget& budget) {
+  std::vector<ImageFile> files(paths.size());
+  parallel_for(std::ssize(paths), budget.threads, [&](int64_t i) { files[i] = inspect_image(paths[i], options); });
+  return files;
+}
+
+TablePtr read_image_folder(const TableFiles& files, const DataOptions& options, const InputBudget& budget) {
+  TableBuilder builder(files.name, budget);
+  builder.start_file(files.name, "");
+  builder.column("image");
+  builder.column("id");
+  Skipped strays;
+  Skipped damaged;
+  const std::vector<ImageFile> images = inspect_images(files.paths, options, budget);
+  for (size_t i = 0; i < images.size(); ++i) {
+    const std::string path = files.paths[i].string();
+    if (!images[i].damage.empty()) damaged.add_damaged(images[i].damage, options);
+    if (images[i].damage.empty() && images[i].cell_bytes.empty()) strays.add(path);
+    if (images[i].cell_bytes.empty()) continue;
+    const std::string id = files.paths[i].lexically_relative(files.root).string();
+    std::vector<Cell> cells{{Cell::Kind::image, images[i].cell_bytes}, {Cell::Kind::text, id}};
+    if (const size_t slash = id.find('/'); slash != std::string::npos) {
+      builder.column("label");
+      cells.push_back({Cell::Kind::text, std::string_view(id).substr(0, slash)});
+    }
+    builder.add_row(cells, 0);
+  }
+  strays.report(files.name, "file that is not a JPEG, PNG, WebP or BMP image",
+                "files that are not JPEG, PNG, WebP or BMP images");
+  damaged.report(files.name, "damaged image", "damaged images");
+  return builder.finish();
+}
+
+}  // namespace fulltilt

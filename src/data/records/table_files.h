@@ -1,0 +1,58 @@
+// Reading each kind of file into a table.
+#pragma once
+
+#include "data/records/manifest.h"
+#include "data/records/table.h"
+#include "fulltilt/data_files.h"
+
+namespace fulltilt {
+
+using Paths = std::vector<std::filesystem::path>;
+
+/// The files of one split.
+struct TableFiles {
+  enum class Format : uint8_t { tfrecord, csv, images };
+
+  Format format;
+  std::string name;
+  Paths paths;
+  /// For images: the folder that holds those of the classes.
+  std::filesystem::path root{};
+  /// For TFRecords that were prepared.
+  std::optional<Manifest> manifest{};
+};
+
+/// Counts what is left out, and names the first of it in one warning.
+class Skipped {
+ public:
+  void add(const std::string& what) {
+    if (count_++ == 0) first_ = what;
+  }
+  /// Throws, unless the options say to skip what is damaged.
+  void add_damaged(const std::string& what, const DataOptions& options);
+  void report(const std::string& data, std::string_view one, std::string_view several) const;
+
+ private:
+  int64_t count_ = 0;
+  std::string first_;
+};
+
+bool has_image_extension(const std::filesystem::path& path);
+
+TablePtr read_tfrecords(const TableFiles& files, const DataOptions& options, const InputBudget& budget);
+TablePtr read_csv_files(const TableFiles& files, const DataOptions& options, const InputBudget& budget);
+/// Its columns are "image", "id", and "label" if the images are in folders.
+TablePtr read_image_folder(const TableFiles& files, const DataOptions& options, const InputBudget& budget);
+
+struct ImageFile {
+  /// Empty if the file is no image, or is damaged.
+  std::string cell_bytes;
+  std::string damage;
+};
+/// Looks at several at once.
+std::vector<ImageFile> inspect_images(std::span<const std::filesystem::path> paths, const DataOptions& options,
+                                      const InputBudget& budget);
+/// Throws unless all of it decodes.
+void verify_image(std::string_view file);
+
+}  // namespace fulltilt

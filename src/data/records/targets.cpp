@@ -1,0 +1,242 @@
+#include "data/records/targets.h"
+
+#include <charconv>
+#include <cmath>
+#include <map>
+
+#include "core/check.h"
+#include "core/integers.h"
+#include "data/array_names.h"
+#include "data/records/packing.h"
+#include "data/values.h"
+
+namespace fulltilt {
+namespace {
+
+constexpr size_t most_classes = 100'000;
+/// A table's whole numbers are a quantity if they take more values than this, and their name does not say otherwise.
+constexpr int64_t most_unnamed_classes = 20;
+
+/// Such as "cat dog" or "cat;dog".
+std::vector<std::string_view> tags_in(const Cell& cell) {
+  const std::string_view text = cell.is_missing() ? "" : cell.bytes;
+  const std::string_view separators = text.find_first_of(",;|") == std::string_view::npos ? " " : ",;|";
+  std::vector<std::string_view> tags;
+  for (size_t first = 0; (first = text.find_first_not_of(" ,;|", first)) != std::string_view::npos;) {
+    const std::string_view tag = text.substr(first, text.find_first_of(separators, first) - first);
+    tags.push_back(tag.substr(0, tag.find_last_not_of(' ') + 1));
+    first += tag.size();
+  }
+  return tags;
+}
+
+std::optional<double> truth_in(const Cell& cell) {
+  const std::string word = lower_case(cell.bytes);
+  if (word == "true" || word == "yes") return 1;
+  return word == "false" || word == "no" ? std::optional(0.0) : std::nullopt;
+}
+
+/// The numbers of a row's labels, a list's one after another.
+void append_numbers(const Records& records, const std::vector<Cell>& cells, std::vector<double>& numbers) {
+  for (const size_t column : records.roles.labels) {
+    const Cell& cell = cells[column];
+    if (records.column(column).kind != Column::Kind::list) {
+      const std::optional<double> truth = truth_in(cell);
+      numbers.push_back(truth ? *truth : require_number(cell, records.column(column)));
+      continue;
+    }
+    for (std::string_view bytes = cell.bytes; !bytes.empty();)
+      numbers.push_back(cell.kind == Cell::Kind::floats ? double{unpack<float>(bytes)} : unpack<int32_t>(bytes));
+  }
+}
+
+bool holds_tags(const Records& records, const TargetEncoding& encoding) {
+  return encoding.task == TargetKind::multi_label && encoding.columns.size() == 1 && records.roles.labels.size() == 1 &&
+         records.column(records.roles.labels[0]).kind != Column::Kind::list && encoding.names.size() > 1;
+}
+
+TargetKind task_of_one_column(const Records& records) {
+  const Column& column = records.column(records.roles.labels[0]);
+  if (column.kind == Column::Kind::text) return TargetKind::classes;
+  if (!column.is_whole) return TargetKind::numeric;
+  const std::vector<std::string> words = words_of(column.name);
+  const bool is_named_so = contains(words, "class") || contains(words, "label") || contains(words, "category");
+  const bool is_of_images = records.column(records.roles.inputs[0]).kind == Column::Kind::image;
+  if (is_of_images && (is_named_so || contains(words, "target"))) return TargetKind::classes;
+  const bool repeats = 2 * column.distinct <= column.present || column.distinct <= 2;
+  return repeats && (is_named_so || column.distinct <= most_unnamed_classes) ? TargetKind::classes : TargetKind::numeric;
+}
+
+TargetKind task_of_several_values(const Records& records, Rows rows) {
+  bool are_shares = true;
+  bool are_binary = true;
+  bool sum_to_one = true;
+  std::vector<double> values;
+  for_each_row(records, rows, [&](size_t /*position*/, const std::vector<Cell>& cells) {
+    values.clear();
+    append_numbers(records, cells, values);
+    for (const double value : values) {
+      are_shares = are_shares && value >= 0 && value <= 1;
+      are_binary = are_binary && (value == 0 || value == 1);
+    }
+    sum_to_one = sum_to_one && std::abs(std::accumulate(values.begin(), values.end(), 0.0) - 1) < 0.02;
+  });
+  return are_shares && sum_to_one ? TargetKind::soft : are_binary ? TargetKind::multi_label : TargetKind::numeric;
+}
+
+std::optional<int64_t> integer_in(std::string_view text) {
+  int64_t value = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  return error == std::errc() && end == text.data() + text.size() ? std::optional(value) : std::nullopt;
+}
+
+/// Sorted by their bytes, as Keras sorts folders; or by value, if the column holds numbers.
+std::vector<std::string> distinct_labels(const Records& records, Rows rows, bool as_tags) {
+  const Column& column = records.column(records.roles.labels[0]);
+  std::map<std::pair<double, std::string>, std::string> labels;
+  for_each_row(records, rows, [&](size_t /*position*/, const std::vector<Cell>& cells) {
+    const Cell& cell = cells[records.roles.labels[0]];
+    for (const std::string_view label : as_tags ? tags_in(cell) : std::vector{cell.bytes}) {
+      const std::string key = Vocabulary::key_of(label);
+      const bool is_number = column.kind == Column::Kind::number;
+      labels.try_emplace({is_number ? number_in(cell, column.decimal_mark).value_or(0) : 0, key}, is_number ? key : label);
+    }
+    if (labels.size() > most_classes) fail("'{}' has over {} classes; is it a quantity? See --task", column.name, most_classes);
+  });
+  std::vector<std::string> names;
+  names.reserve(labels.size());
+  for (const auto& entry : labels) names.push_back(entry.second);
+  return names;
+}
+
+/// Labels that are class numbers already keep their places, though some classes have no example.
+std::vector<std::string> class_names(const Records& records, Rows rows) {
+  const Column& column = records.column(records.roles.labels[0]);
+  std::vector<std::string> names = distinct_labels(records, rows, false);
+  const int64_t outputs = records.options.model.outputs;
+  const int64_t found = std::ssize(names);
+  const bool are_numbers = column.kind == Column::Kind::number && std::ranges::all_of(names, [](const std::string& name) {
+    return integer_in(name).value_or(-1) >= 0 && std::to_string(integer_in(name).value()) == name;
+  });
+  if (are_numbers) {
+    const int64_t first = integer_in(names.front()).value();
+    const int64_t last = integer_in(names.back()).value();
+    const bool has_gaps = last - first >= found;
+    const bool is_tabular = records.column(records.roles.inputs[0]).kind != Column::Kind::image;
+    const int64_t room = outputs > 0 ? std::max<int64_t>(outputs, 2) : has_gaps ? (is_tabular ? 2 * found : 2000) : 0;
+    if (last < room) {
+      names.resize(outputs > 0 ? room : last + 1);
+      for (size_t i = 0; i < names.size(); ++i) names[i] = std::to_string(i);
+    }
+  }
+  if (names.size() < 2) {
+    fail("{} has only the class '{}'; a classifier needs two or more, as labels or as folders", records.table->name(), names[0]);
+  }
+  return names;
+}
+
+std::vector<std::string> value_names(const Records& records) {
+  std::vector<std::string> names;
+  for (const size_t position : records.roles.labels) {
+    const Column& column = records.column(position);
+    if (column.kind != Column::Kind::list) names.push_back(column.name);
+    for (int64_t i = 0; column.kind == Column::Kind::list && i < column.list.shape[0]; ++i)
+      names.push_back(fmt::format("{}_{}", column.name, i));
+  }
+  return names;
+}
+
+int32_t require_class(std::string_view label, const TargetEncoding& encoding) {
+  if (const std::optional<int32_t> number = encoding.names.find(label)) return *number;
+  fail("its label '{}' is none of the {} that the model is trained on, which go from '{}' to '{}'", label,
+       encoding.names.size(), encoding.names.names().front(), encoding.names.names().back());
+}
+
+void encode_values(const Records& records, const std::vector<Cell>& cells, const TargetEncoding& encoding,
+                   std::vector<double>& values) {
+  values.clear();
+  append_numbers(records, cells, values);
+  if (std::ssize(values) != encoding.names.size())
+    fail("it has {} target values, and the model is trained on {}", values.size(), encoding.names.size());
+  for (size_t i = 0; i < values.size(); ++i) {
+    const bool is_share = values[i] >= 0 && values[i] <= 1;
+    if (!std::isfinite(values[i]) || (encoding.task != TargetKind::numeric && !is_share))
+      fail("'{}' is {}, which is out of range for this task; see --task", encoding.names.names()[i], values[i]);
+    if (!encoding.scalings.empty()) values[i] = (values[i] - encoding.scalings[i].mean) / encoding.scalings[i].deviation;
+  }
+}
+
+}  // namespace
+
+TargetEncoding choose_target(const Records& records, Rows rows) {
+  const DataOptions& options = records.options;
+  TargetEncoding encoding;
+  for (const size_t column : records.roles.labels) encoding.columns.push_back(records.column(column).name);
+  std::vector<std::string> names = value_names(records);
+  const Column& first = records.column(records.roles.labels[0]);
+  const bool is_one = names.size() == 1;
+  std::optional<TargetKind> task = options.task ? options.task : options.model.task;
+  if (!options.task && task == TargetKind::classes && (!is_one || (first.kind == Column::Kind::number && !first.is_whole)))
+    task = TargetKind::soft;
+  if (!options.task && task == TargetKind::multi_label && is_one) task = TargetKind::classes;
+  for (const size_t column : records.roles.labels) {
+    const Column& label = records.column(column);
+    if (!label.doubt.empty() && (label.kind != Column::Kind::text || task != TargetKind::classes)) fail("{}", label.doubt);
+  }
+  encoding.task = task ? *task : is_one ? task_of_one_column(records) : task_of_several_values(records, rows);
+  if (encoding.task == TargetKind::classes && !is_one) fail("a class is one column, not {}; see --task", names.size());
+  if (encoding.task == TargetKind::classes) names = class_names(records, rows);
+  if (encoding.task == TargetKind::multi_label && is_one && first.kind == Column::Kind::text)
+    names = distinct_labels(records, rows, true);
+  encoding.names = Vocabulary(names);
+  encoding.one_hot = encoding.task == TargetKind::classes && options.model.one_hot;
+  const int64_t outputs = options.model.outputs;
+  const bool is_binary = outputs == 1 && encoding.task == TargetKind::classes && names.size() == 2;
+  if (outputs > 0 && outputs != std::ssize(names) && !is_binary) {
+    fail("the model has {} outputs, but {} has {} {}", outputs, records.table->name(), names.size(),
+         encoding.task == TargetKind::classes ? "classes" : "target values");
+  }
+  return encoding;
+}
+
+std::vector<Scaling> fit_target_scalings(const Records& records, Rows rows, const TargetEncoding& encoding) {
+  if (encoding.task != TargetKind::numeric || !records.options.model.standardize_targets || records.options.model.is_trained) return {};
+  TargetEncoding unscaled = encoding;
+  unscaled.scalings.clear();
+  std::vector<Moments> moments(encoding.names.size());
+  std::vector<double> values;
+  for_each_row(records, rows, [&](size_t /*position*/, const std::vector<Cell>& cells) {
+    encode_values(records, cells, unscaled, values);
+    for (size_t i = 0; i < values.size(); ++i) moments[i].add(values[i]);
+  });
+  std::vector<Scaling> scalings(moments.size());
+  std::ranges::transform(moments, scalings.begin(), &Moments::scaling);
+  return scalings;
+}
+
+Array encode_targets(const Records& records, Rows rows, const TargetEncoding& encoding) {
+  const size_t first = records.roles.labels[0];
+  if (encoding.task == TargetKind::classes && !encoding.one_hot) {
+    std::vector<int32_t> classes(rows.size());
+    for_each_row(records, rows, [&](size_t i, const std::vector<Cell>& cells) { classes[i] = require_class(cells[first].bytes, encoding); });
+    return {{std::ssize(rows)}, classes};
+  }
+  const size_t width = encoding.names.size();
+  Array targets(TensorType{DType::float32, {std::ssize(rows), encoding.names.size()}});
+  const std::span<float> all = targets.mutable_values<float>();
+  const bool as_tags = holds_tags(records, encoding);
+  std::vector<double> values;
+  for_each_row(records, rows, [&](size_t i, const std::vector<Cell>& cells) {
+    const std::span<float> own = all.subspan(i * width, width);
+    if (as_tags || encoding.one_hot) {
+      for (const std::string_view label : as_tags ? tags_in(cells[first]) : std::vector{cells[first].bytes})
+        own[require_class(label, encoding)] = 1;
+      return;
+    }
+    encode_values(records, cells, encoding, values);
+    std::ranges::copy(values, own.begin());
+  });
+  return targets;
+}
+
+}  // namespace fulltilt

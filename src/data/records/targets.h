@@ -1,0 +1,16 @@
+// From a table's labels to a model's targets.
+#pragma once
+
+#include "data/records/records.h"
+
+namespace fulltilt {
+
+/// The task and the names of the outputs. Every one of `rows` has its labels.
+TargetEncoding choose_target(const Records& records, Rows rows);
+/// Empty unless the targets are numeric, and the model lets them be standardised.
+std::vector<Scaling> fit_target_scalings(const Records& records, Rows rows, const TargetEncoding& encoding);
+
+/// Class numbers as int32; anything else as float32, with a column for each output.
+Array encode_targets(const Records& records, Rows rows, const TargetEncoding& encoding);
+
+}  // namespace fulltilt

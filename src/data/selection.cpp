@@ -1,0 +1,62 @@
+#include "data/selection.h"
+
+#include "core/check.h"
+#include "core/integers.h"
+#include "data/records/encoding.h"
+#include "formats/fingerprint.h"
+
+namespace fulltilt {
+
+Selection Selection::subset(Rows positions) const {
+  Selection part{inputs, pick(rows, std::vector(positions.begin(), positions.end())), targets, sample_weights, budget, records, encoding, is_fitted_here, target_scaling};
+  for (Array& array : part.targets) array = array.rows(positions);
+  for (Array& array : part.sample_weights) array = array.rows(positions);
+  return part;
+}
+
+std::vector<uint64_t> Selection::fingerprints() const {
+  std::vector<uint64_t> prints = inputs[0]->fingerprints(rows);
+  for (size_t input = 1; input < inputs.size(); ++input) {
+    const std::vector<uint64_t> more = inputs[input]->fingerprints(rows);
+    for (size_t i = 0; i < prints.size(); ++i) prints[i] = (prints[i] * 31) + more[i];
+  }
+  return prints;
+}
+
+SelectionPtr selection_of(const Dataset& data) {
+  if (data.selection()) return data.selection();
+  const Examples& examples = data.examples();
+  Selection whole{{}, std::vector<int32_t>(data.count()), examples.targets, examples.sample_weights};
+  std::iota(whole.rows.begin(), whole.rows.end(), 0);
+  for (const Array& input : examples.inputs) whole.inputs.push_back(array_source(input));
+  return std::make_shared<Selection>(std::move(whole));
+}
+
+Dataset dataset_of(Selection selection, std::string name) {
+  return {std::make_shared<Selection>(std::move(selection)), std::move(name)};
+}
+
+uint64_t fingerprint(const Selection& selection) {
+  const std::vector<uint64_t> inputs = selection.fingerprints();
+  uint64_t print = fingerprint(std::as_bytes(std::span(inputs)));
+  for (const Array& array : join(selection.targets, selection.sample_weights)) print = fingerprint(array.bytes(), print);
+  return selection.encoding ? fingerprint(encoding_text(*selection.encoding), print) : print;
+}
+
+int64_t warn_of_overlap(const Dataset& train, const Dataset& validation) {
+  std::vector<uint64_t> trained = selection_of(train)->fingerprints();
+  std::ranges::sort(trained);
+  const std::vector<uint64_t> held = selection_of(validation)->fingerprints();
+  const auto is_trained = [&](uint64_t print) { return std::ranges::binary_search(trained, print); };
+  const int64_t count = std::ranges::count_if(held, is_trained);
+  if (count == 0) return 0;
+  const auto first = static_cast<int32_t>(std::ranges::find_if(held, is_trained) - held.begin());
+  warn(
+      "{} of the {} examples in {} {} identical to training examples, which flatters the validation scores; the first "
+      "is '{}'",
+      count, held.size(), validation.name(), count == 1 ? "is" : "are",
+      ids_of(dataset_of(selection_of(validation)->subset(std::vector{first}), validation.name()))[0]);
+  return count;
+}
+
+}  // namespace fulltilt

@@ -1,0 +1,44 @@
+// Some of the examples of files or of larger arrays. Their inputs stay where they are until a batch needs them.
+#pragma once
+
+#include "data/row_source.h"
+#include "fulltilt/data.h"
+
+namespace fulltilt {
+
+struct Encoding;
+struct Records;
+
+struct Selection {
+  std::vector<RowSourcePtr> inputs;
+  /// The rows of `inputs`.
+  std::vector<int32_t> rows;
+  /// With a row for each of those.
+  std::vector<Array> targets{};
+  std::vector<Array> sample_weights{};
+  InputBudget budget{};
+
+  /// Null for arrays.
+  std::shared_ptr<const Records> records{};
+  std::shared_ptr<const Encoding> encoding{};
+  /// Whether the encoding was fitted to these rows, and so must be fitted again to a part of them.
+  bool is_fitted_here = false;
+  /// As a Chunk's.
+  std::optional<Array> target_scaling{};
+
+  /// Those at the given positions of `rows`, encoded as they are here.
+  Selection subset(Rows positions) const;
+  /// One for each example's inputs.
+  std::vector<uint64_t> fingerprints() const;
+};
+
+using SelectionPtr = std::shared_ptr<const Selection>;
+
+/// Of arrays, all their rows. Throws for a stream.
+SelectionPtr selection_of(const Dataset& data);
+Dataset dataset_of(Selection selection, std::string name);
+
+/// It changes with any input or target, and with the preprocessing.
+uint64_t fingerprint(const Selection& selection);
+
+}  // namespace fulltilt

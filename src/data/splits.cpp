@@ -1,0 +1,230 @@
+// Holding examples out, once or fold by fold, so that training sees nothing of them.
+#include <fmt/format.h>
+
+#include <cmath>
+#include <set>
+
+#include "core/check.h"
+#include "core/integers.h"
+#include "data/records/records.h"
+#include "data/strata.h"
+#include "data/values.h"
+#include "fulltilt/folds.h"
+
+namespace fulltilt {
+namespace {
+
+using Positions = std::vector<int32_t>;
+
+void require_fraction(double fraction) {
+  if (std::isnan(fraction) || fraction <= 0 || fraction >= 1)
+    fail("the validation fraction must be between 0 and 1, not {}", fraction);
+}
+
+Positions positions_where(size_t count, const std::function<bool(int32_t)>& is_chosen) {
+  Positions chosen;
+  for (int32_t position = 0; std::cmp_less(position, count); ++position) {
+    if (is_chosen(position)) chosen.push_back(position);
+  }
+  return chosen;
+}
+
+/// The examples that are no copies, and what each of the others is a copy of.
+class Family {
+ public:
+  explicit Family(const Dataset& data) : data_(data), whole_(selection_of(data)), kinship_(kinship_of(*whole_)) {
+    kinship_.is_copy.resize(data.count());
+    originals_ = positions_where(data.count(), [&](int32_t position) { return !kinship_.is_copy[position]; });
+    if (originals_.empty()) fail("{} has only augmented copies, and no original to validate on", data.name());
+    for (size_t i = 0; i < originals_.size() && has_copies() && !kinship_.ids.empty(); ++i) {
+      if (!by_id_.emplace(kinship_.ids[originals_[i]], i).second)
+        fail("{}: the id '{}' is that of two originals, so their copies cannot be told apart", data.name(), id(originals_[i]));
+    }
+  }
+
+  const Kinship& kinship() const { return kinship_; }
+  const Positions& originals() const { return originals_; }
+  bool has_copies() const { return originals_.size() < kinship_.is_copy.size(); }
+  std::string id(int32_t position) const { return ids_of(dataset_of(whole_->subset(Positions{position}), data_.name()))[0]; }
+
+  std::vector<int32_t> strata() const {
+    if (whole_->targets.empty()) return strata_of({}, std::ssize(originals_));
+    return strata_of({has_copies() ? whole_->targets[0].rows(originals_) : whole_->targets[0]}, std::ssize(originals_));
+  }
+
+  /// Without a column of them, each original is its own.
+  std::vector<uint64_t> groups() const {
+    return kinship_.groups.empty() ? std::vector<uint64_t>(originals_.begin(), originals_.end()) : pick(kinship_.groups, originals_);
+  }
+
+  /// Its place among the originals.
+  std::optional<size_t> original_of(int32_t copy) const {
+    const auto found = kinship_.ids.empty() ? by_id_.end() : by_id_.find(kinship_.ids[copy]);
+    return found == by_id_.end() ? std::nullopt : std::optional(found->second);
+  }
+
+  /// From the part of each original to that of each example.
+  std::vector<int32_t> with_copies(const std::vector<int32_t>& parts) const {
+    std::vector<int32_t> all(kinship_.is_copy.size());
+    for (size_t i = 0; i < originals_.size(); ++i) all[originals_[i]] = parts[i];
+    for (const int32_t copy : positions_where(all.size(), [&](int32_t position) { return kinship_.is_copy[position]; })) {
+      const std::optional<size_t> original = original_of(copy);
+      if (!original) {
+        fail("{}: the augmented example '{}' has the id of no original, so its original might be validated on; give "
+             "it its original's id, or train with the data's own folds", data_.name(), id(copy));
+      }
+      all[copy] = parts[*original];
+    }
+    return all;
+  }
+
+ private:
+  const Dataset& data_;
+  SelectionPtr whole_;
+  Kinship kinship_;
+  Positions originals_;
+  std::unordered_map<uint64_t, size_t> by_id_;
+};
+
+/// 1 for those that are held out.
+std::vector<int32_t> deal_examples(const std::vector<int32_t>& strata, double fraction, Random& random) {
+  std::map<int32_t, Positions> members;
+  for (int32_t row = 0; row < std::ssize(strata); ++row) members[strata[row]].push_back(row);
+  std::vector<int32_t> parts(strata.size());
+  int64_t total = 0;
+  int64_t held = 0;
+  for (auto& [stratum, rows] : members) {
+    random.shuffle(rows);
+    // Rounding the running total, and not each class's share, keeps the whole at the fraction.
+    total += std::ssize(rows);
+    // Every class keeps an example to be trained on.
+    const int64_t share = std::min<int64_t>(std::llround(fraction * static_cast<double>(total)) - held, std::ssize(rows) - 1);
+    for (int64_t i = 0; i < share; ++i) parts[rows[i]] = 1;
+    held += share;
+  }
+  return parts;
+}
+
+Splits divide(const Dataset& data, const Positions& kept, const Positions& held, const std::array<std::string, 2>& names,
+              bool keeps_width) {
+  if (!data.selection()) return {Dataset(data.read(kept), names[0]), Dataset(data.read(held), names[1])};
+  Selection whole = *data.selection();
+  if (whole.is_fitted_here) {
+    Encoding encoding = refitted(whole, pick(whole.rows, kept));
+    if (keeps_width) encoding.input.example = whole.encoding->input.example;
+    whole = reencoded(whole, std::make_shared<Encoding>(std::move(encoding)));
+  }
+  Selection validation = whole.subset(held);
+  validation.is_fitted_here = false;
+  return {dataset_of(whole.subset(kept), names[0]), dataset_of(validation, names[1])};
+}
+
+void require_clean_folds(const Dataset& data, const Family& family) {
+  const Kinship& kinship = family.kinship();
+  std::unordered_map<uint64_t, int32_t> fold_of_group;
+  for (int32_t position = 0; position < data.count(); ++position) {
+    const int32_t fold = kinship.folds[position];
+    const std::optional<size_t> original = kinship.is_copy[position] ? family.original_of(position) : std::nullopt;
+    if (const int32_t own = original ? kinship.folds[family.originals()[*original]] : fold; own != fold) {
+      fail("{}: '{}' is in fold {}, and an augmented copy of it in fold {}, which would leak; pass --ignore with the fold "
+           "column to deal new folds", data.name(), family.id(position), own, fold);
+    }
+    if (!kinship.groups.empty() && fold_of_group.try_emplace(kinship.groups[position], fold).first->second != fold) {
+      fail("{}: the group of '{}' is in folds {} and {}, which would leak; pass --ignore with the fold column to deal new "
+           "folds", data.name(), family.id(position), fold_of_group.at(kinship.groups[position]), fold);
+    }
+  }
+}
+
+void warn_of_untrained_classes(const Array& targets, int64_t trained) {
+  const auto classes = classes_of(targets);
+  if (!classes) return;
+  std::set<int32_t> untrained(classes->begin() + trained, classes->end());
+  const std::set<int32_t> seen(classes->begin(), classes->begin() + trained);
+  std::erase_if(untrained, [&](int32_t label) { return seen.contains(label); });
+  // Whole numbers that hardly ever repeat are a quantity, and not classes.
+  if (untrained.empty() || 2 * (seen.size() + untrained.size()) > classes->size()) return;
+  constexpr size_t most_named = 10;
+  const std::vector named(untrained.begin(),
+                          std::next(untrained.begin(), static_cast<int64_t>(std::min(untrained.size(), most_named))));
+  warn(
+      "validation_split takes the last examples, which leaves none to train on for class{} {}{}; shuffle the data "
+      "first",
+      named.size() > 1 ? "es" : "", fmt::join(named, ", "), untrained.size() > most_named ? " and others" : "");
+}
+
+}  // namespace
+
+Splits hold_out(const Dataset& data, double fraction, uint64_t seed) {
+  require_fraction(fraction);
+  Random random(seed, "hold out");
+  const Family family(data);
+  const Kinship& kinship = family.kinship();
+  const std::vector<int32_t> parts = family.with_copies(
+      kinship.groups.empty() ? deal_examples(family.strata(), fraction, random)
+                             : deal_groups(family.strata(), family.groups(), {1 - fraction, fraction}, random));
+  const Positions kept = positions_where(parts.size(), [&](int32_t i) { return parts[i] == 0; });
+  const Positions held = positions_where(parts.size(), [&](int32_t i) { return parts[i] == 1 && !kinship.is_copy[i]; });
+  if (held.empty() || kept.empty()) {
+    fail("holding out {} of the {} examples of {}{} leaves none for {}", fraction, family.originals().size(), data.name(),
+         kinship.groups.empty() ? "" : ", in whole groups,", held.empty() ? "validation" : "training");
+  }
+  return divide(data, kept, held, {"the training part of " + data.name(), "the validation part of " + data.name()}, false);
+}
+
+Splits hold_out_tail(const Dataset& data, double fraction) {
+  require_fraction(fraction);
+  const Examples& examples = data.examples();
+  const int64_t count = examples.count();
+  const auto kept = static_cast<int64_t>(static_cast<double>(count) * (1 - fraction));
+  if (kept == 0 || kept == count) {
+    fail("holding out {} of the {} examples of {} leaves none for {}", fraction, count, data.name(),
+         kept == 0 ? "training" : "validation");
+  }
+  for (const Array& targets : examples.targets) warn_of_untrained_classes(targets, kept);
+  const auto part = [&](int64_t first, int64_t rows, std::string_view use) {
+    std::vector<Array> arrays = all_arrays(examples);
+    for (Array& array : arrays) array = array.row_range(first, rows);
+    return Dataset(with_arrays(examples, arrays), fmt::format("the {} part of {}", use, data.name()));
+  };
+  return {part(0, kept, "training"), part(kept, count - kept, "validation")};
+}
+
+Folds::Folds(const Dataset& data, int64_t count, uint64_t seed) : data_(selection_of(data), data.name()), count_(count) {
+  constexpr int64_t most_folds = 1000;
+  const Family family(data_);
+  numbers_ = family.kinship().folds;
+  is_copy_ = family.kinship().is_copy;
+  const bool has_own = !numbers_.empty();
+  if (has_own) count_ = int64_t{std::ranges::max(numbers_)} + 1;
+  if (has_own && count != automatic && count != count_) {
+    fail("{} has {} folds of its own, numbered from 0, and not {}; ask for {}, or pass --ignore with the fold column to deal new ones",
+         data.name(), count_, count, count_);
+  }
+  if (!has_own && count == automatic) fail("{} has no fold column; say how many folds to make with --folds", data.name());
+  if (count_ < 2 || count_ > most_folds) fail("there must be from 2 to {} folds, not {}", most_folds, count_);
+  if (has_own) {
+    require_clean_folds(data_, family);
+  } else {
+    Random random(seed, "folds");
+    numbers_ = family.with_copies(deal_groups(family.strata(), family.groups(), std::vector<double>(count_, 1), random));
+  }
+  const std::vector<int32_t> taken = pick(numbers_, family.originals());
+  for (int32_t fold = 0; fold < count_; ++fold) {
+    if (contains(taken, fold)) continue;
+    fail("fold {} of {} has nothing to validate on: {}", fold, data.name(),
+         has_own ? "the fold column must number them from 0 without a gap" : "there are too few examples or groups for so many folds");
+  }
+}
+
+std::vector<int32_t> Folds::held_out(int64_t fold) const {
+  if (fold < 0 || fold >= count_) fail("there is no fold {}: they are numbered from 0 to {}", fold, count_ - 1);
+  return positions_where(numbers_.size(), [&](int32_t i) { return numbers_[i] == fold && !is_copy_[i]; });
+}
+
+Splits Folds::split(int64_t fold) const {
+  return divide(data_, positions_where(numbers_.size(), [&](int32_t i) { return numbers_[i] != fold; }), held_out(fold),
+                {fmt::format("{} without fold {}", data_.name(), fold), fmt::format("fold {} of {}", fold, data_.name())}, true);
+}
+
+}  // namespace fulltilt

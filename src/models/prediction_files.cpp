@@ -1,0 +1,184 @@
+// Writing predictions, on their own or in the form of a sample submission.
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "core/check.h"
+#include "core/files.h"
+#include "core/integers.h"
+#include "data/array_names.h"
+#include "data/records/encoding.h"
+#include "data/records/table_files.h"
+#include "data/values.h"
+#include "formats/csv.h"
+#include "formats/csv_reader.h"
+#include "models/answers.h"
+
+namespace fulltilt {
+namespace {
+
+namespace fs = std::filesystem;
+using Meaning = Predictions::Meaning;
+
+struct Sample {
+  std::vector<std::string> headings;
+  /// By column.
+  std::vector<std::vector<std::string>> fields;
+};
+
+Sample read_sample(const fs::path& path) {
+  Sample sample;
+  require_readable_file(path);
+  read_csv(
+      path, {}, [&](const CsvHeader& header) { sample = {header.names, std::vector<std::vector<std::string>>(header.names.size())}; },
+      [&](std::span<const std::string_view> fields, int64_t /*line*/) {
+        for (size_t i = 0; i < fields.size(); ++i) sample.fields[i].emplace_back(fields[i]);
+      });
+  if (sample.headings.size() < 2 || sample.fields[0].empty())
+    fail("{} should have a column of ids, a column for the answers, and a row for each example", path.string());
+  return sample;
+}
+
+/// An image goes by its file's name, with or without its folder and extension.
+std::string bare_name(const std::string& id) {
+  return has_image_extension(id) ? fs::path(id).stem().string() : Vocabulary::key_of(id);
+}
+
+/// The example for each of `wanted`, or -1.
+std::vector<int64_t> match_ids(const std::vector<std::string>& wanted, const std::vector<std::string>& ids) {
+  constexpr int64_t several = -2;
+  std::unordered_map<std::string, int64_t> exact;
+  std::unordered_map<std::string, int64_t> bare;
+  for (int64_t i = 0; i < std::ssize(ids); ++i) {
+    if (const auto [entry, is_new] = exact.try_emplace(ids[i], i); !is_new) entry->second = several;
+    if (const auto [entry, is_new] = bare.try_emplace(bare_name(ids[i]), i); !is_new) entry->second = several;
+  }
+  std::vector<int64_t> examples;
+  for (const std::string& id : wanted) {
+    const auto found = bare.find(bare_name(id));
+    examples.push_back(exact.contains(id) ? exact.at(id) : found == bare.end() ? -1 : found->second);
+    if (examples.back() == several) fail("several examples have the id '{}'; choose another column with --id", id);
+  }
+  return examples;
+}
+
+size_t id_column(const Sample& sample, const Preprocessing& preprocessing) {
+  const std::string own = preprocessing ? preprocessing.encoding()->id : "";
+  const auto named = std::ranges::find(sample.headings, lower_case(own), lower_case);
+  if (named != sample.headings.end()) return named - sample.headings.begin();
+  // The answers of a sample are placeholders, which repeat.
+  const auto distinct = [](const std::vector<std::string>& fields) { return std::unordered_set(fields.begin(), fields.end()).size(); };
+  return std::ranges::max_element(sample.fields, {}, distinct) - sample.fields.begin();
+}
+
+/// The example for each of the sample's rows.
+std::vector<int64_t> order_of(const std::vector<std::string>& wanted, const std::vector<std::string>& ids) {
+  std::vector<int64_t> examples = match_ids(wanted, ids);
+  bool has_no_ids = true;
+  for (size_t i = 0; i < ids.size(); ++i) has_no_ids = has_no_ids && ids[i] == std::to_string(i);
+  const auto unknown = std::ranges::find(examples, -1);
+  if (unknown != examples.end() && has_no_ids && wanted.size() == ids.size()) {
+    warn("the data has no ids, so its examples are taken to be in the order of the sample's rows");
+    return axis_range(std::ssize(ids));
+  }
+  if (unknown != examples.end()) {
+    fail("{} of its {} ids are not in the data, such as '{}'; the data's are like '{}'. See --id",
+         std::ranges::count(examples, -1), examples.size(), wanted[unknown - examples.begin()], ids[0]);
+  }
+  if (examples.size() < ids.size()) warn("the sample has rows for only {} of the {} examples", examples.size(), ids.size());
+  return examples;
+}
+
+AnswerColumn tags_column(const std::vector<AnswerColumn>& labels) {
+  return {"", "", [labels](int64_t example) {
+            std::vector<std::string_view> tags;
+            for (const AnswerColumn& label : labels) {
+              if (label.field(example) == "1") tags.push_back(label.subject);
+            }
+            return csv_text_field(fmt::format("{}", fmt::join(tags, " ")));
+          }};
+}
+
+std::vector<AnswerColumn> answers_for(const Sample& sample, const std::vector<std::string>& headings,
+                                      const Predictions& predictions, bool probabilities) {
+  const auto is_fraction = [](const std::string& field) { return std::fmod(parse_number(field, '.').value_or(0), 1) != 0; };
+  const auto shows_fractions = [&](const std::vector<std::string>& fields) { return std::ranges::any_of(fields, is_fraction); };
+  probabilities = probabilities || (headings.size() > 1 && predictions.meaning == Meaning::one_class) ||
+                  std::ranges::any_of(sample.fields, shows_fractions);
+  std::vector<AnswerColumn> columns = answer_columns(predictions, probabilities);
+  if (headings.size() == 1) {
+    if (columns.size() == 1 || (columns.size() == 2 && predictions.meaning == Meaning::one_class)) return {columns.back()};
+    if (!probabilities && predictions.meaning == Meaning::each_class) return {tags_column(columns)};
+  }
+  if (columns.size() != headings.size())
+    fail("it has {} column(s) for answers, and the model gives {} values", headings.size(), columns.size());
+  std::vector<AnswerColumn> ordered;
+  for (const std::string& heading : headings) {
+    const auto found = std::ranges::find(columns, heading, &AnswerColumn::subject);
+    if (found != columns.end()) ordered.push_back(*found);
+  }
+  if (ordered.size() == columns.size()) return ordered;
+  // Outputs that are only numbered have an order and no names.
+  if (columns.front().subject == "0" || !predictions.preprocessing) return columns;
+  fail("its columns are not named as the model's outputs are: '{}'", fmt::join(predictions.preprocessing.output_names(), "', '"));
+}
+
+/// The sample's own text is copied as it is, since a program will compare it.
+std::string verbatim(const std::string& text) {
+  std::string field = csv_text_field("_" + text);
+  return field.erase(field.find('_'), 1);
+}
+
+std::string submission(const Predictions& predictions, const std::vector<std::string>& ids, const PredictionFileOptions& options) {
+  const Sample sample = read_sample(options.like);
+  return in_context(options.like.string(), [&] {
+    const size_t id = id_column(sample, predictions.preprocessing);
+    const std::vector<int64_t> examples = order_of(sample.fields[id], ids);
+    std::vector<std::string> headings = sample.headings;
+    headings.erase(headings.begin() + static_cast<int64_t>(id));
+    const std::vector<AnswerColumn> answers = answers_for(sample, headings, predictions, options.probabilities);
+    std::vector<std::string> fields(sample.headings.size());
+    std::ranges::transform(sample.headings, fields.begin(), verbatim);
+    std::string text = fmt::format("{}\n", fmt::join(fields, ","));
+    for (size_t row = 0; row < examples.size(); ++row) {
+      for (size_t i = 0; i < fields.size(); ++i)
+        fields[i] = i == id ? verbatim(sample.fields[id][row]) : answers[i < id ? i : i - 1].field(examples[row]);
+      fmt::format_to(std::back_inserter(text), "{}\n", fmt::join(fields, ","));
+    }
+    return text;
+  });
+}
+
+std::string plain_csv(const Predictions& predictions, const std::vector<std::string>& ids, bool probabilities) {
+  const std::vector<AnswerColumn> columns = answer_columns(predictions, probabilities);
+  std::string text = "id";
+  for (const AnswerColumn& column : columns) text += "," + csv_text_field(column.heading);
+  for (int64_t example = 0; example < std::ssize(ids); ++example) {
+    text += "\n" + csv_field(ids[example]);
+    for (const AnswerColumn& column : columns) text += "," + column.field(example);
+  }
+  return text + "\n";
+}
+
+}  // namespace
+
+void save_predictions(const Predictions& predictions, const fs::path& path, const PredictionFileOptions& options) {
+  const bool is_csv = path.extension() == ".csv";
+  if (!is_csv && path.extension() != ".npy") fail("predictions go to a .npy or a .csv file, not to {}", path.string());
+  if (!is_csv && !options.like.empty()) fail("a submission is a .csv file, and {} is not", path.string());
+  if (predictions.values.shape().empty()) fail("there are no predictions in {}", to_string(predictions.values.type()));
+  if (options.probabilities && predictions.meaning == Meaning::values) {
+    fail("the model has no probabilities: its loss is not a cross-entropy, and it does not end in a softmax");
+  }
+  if (!is_csv) {
+    save_npy(options.probabilities ? without_logits(predictions).values : predictions.values, path);
+    return;
+  }
+  const int64_t examples = predictions.values.shape()[0];
+  std::vector<std::string> ids = options.ids;
+  for (int64_t i = 0; options.ids.empty() && i < examples; ++i) ids.push_back(std::to_string(i));
+  if (std::ssize(ids) != examples) fail("there are {} ids for {} predictions", ids.size(), examples);
+  write_file(path, options.like.empty() ? plain_csv(predictions, ids, options.probabilities) : submission(predictions, ids, options));
+}
+
+}  // namespace fulltilt

@@ -1,0 +1,75 @@
+// Training one model on each fold in turn.
+#include <cmath>
+
+#include "core/check.h"
+#include "core/integers.h"
+#include "fulltilt/predictions.h"
+#include "recipes/fold_folder.h"
+
+namespace fulltilt {
+namespace {
+
+/// Of the figures that every fold has.
+void add_statistics(CrossValidation& validation) {
+  if (validation.folds.empty()) return;
+  const auto count = static_cast<double>(validation.folds.size());
+  for (const auto& entry : validation.folds[0].validation.logs) {
+    const std::string& name = entry.first;
+    const auto has_it = [&](const FoldResult& result) { return result.validation.logs.contains(name); };
+    if (!std::ranges::all_of(validation.folds, has_it)) continue;
+    double mean = 0;
+    double variance = 0;
+    for (const FoldResult& result : validation.folds) mean += result.validation.logs.at(name) / count;
+    for (const FoldResult& result : validation.folds) variance += std::pow(result.validation.logs.at(name) - mean, 2) / count;
+    validation.mean[name] = mean;
+    validation.spread[name] = std::sqrt(variance);
+  }
+}
+
+FoldResult score_fold(Trainer& trainer, int64_t fold, const Splits& split, const FitOptions& fit) {
+  const Dataset& held = split.validation.value();
+  const PassOptions pass{fit.validation_options.batch_size ? fit.validation_options.batch_size : fit.batch_size};
+  const Evaluation evaluation = trainer.evaluate(held, pass);
+  const Predictions predictions = interpret(trainer.model(), trainer.predict(held, pass)[0], preprocessing_of(held));
+  return {fold, split.train.value().count(), evaluation, without_logits(predictions).values};
+}
+
+}  // namespace
+
+CrossValidation cross_validate(Trainer& trainer, const Folds& folds, const CrossValidationOptions& options) {
+  Model model = trainer.model();
+  std::map<std::string, Array> initial;
+  for (const WeightInfo& weight : model.weights()) initial[weight.name] = model.weight(weight.name);
+  std::optional<FoldFolder> folder;
+  if (options.run) folder.emplace(*options.run, folds, options.fold);
+
+  CrossValidation validation;
+  for (const int64_t fold : options.fold ? std::vector{*options.fold} : axis_range(folds.count())) {
+    const Splits split = folds.split(fold);
+    for (const auto& [name, value] : initial) model.set_weight(name, value);
+    trainer.restart();
+    FitOptions fit = options.fit ? options.fit(fold, split) : FitOptions{};
+    fit.validation = split.validation;
+    fit.run = folder ? std::optional(folder->options_for(fold)) : std::nullopt;
+    bool has_begun = false;
+    fit.callbacks.push_back({.on_execution_end = [&](const Training& /*training*/) {
+      if (folder && !std::exchange(has_begun, true)) folder->begin(fold);
+    }});
+    warn_of_overlap(split.train.value(), split.validation.value());
+    validation.histories.push_back(trainer.fit(split.train.value(), fit));
+    if (validation.histories.back().interrupted) {
+      const bool is_untouched = folder && options.run->existing == ExistingRun::resume && has_fold_ended(options.run->folder, fold);
+      if (folder && !has_begun && !is_untouched) folder->begin(fold);
+      break;
+    }
+    validation.folds.push_back(score_fold(trainer, fold, split, fit));
+    if (folder) folder->record(validation.folds.back());
+    if (options.on_fold_end) options.on_fold_end(validation.folds.back());
+  }
+  if (folder) validation.folds = folder->results();
+  add_statistics(validation);
+  if (folder) folder->summarize(validation, model);
+  return validation;
+}
+
+}  // namespace fulltilt

@@ -1,0 +1,202 @@
+#include "recipes/fold_folder.h"
+
+#include <fmt/format.h>
+
+#include <cmath>
+#include <cstring>
+
+#include "core/integers.h"
+#include "data/records/records.h"
+#include "data/values.h"
+#include "formats/csv.h"
+#include "formats/fingerprint.h"
+#include "formats/json.h"
+#include "formats/npy.h"
+#include "models/answers.h"
+#include "train/run_settings.h"
+
+namespace fulltilt {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* result_file = "result.json";
+constexpr const char* predictions_file = "oof.npy";
+constexpr const char* answers_file = "oof.csv";
+constexpr const char* scores_file = "folds.csv";
+
+FoldResult read_result(const fs::path& folder, int64_t fold, int64_t examples) {
+  const std::string text = read_file(folder / result_file);
+  require_readable_file(folder / predictions_file);
+  return in_context(folder.string(), [&] {
+    FoldResult result{fold, 0, {{}, examples}, read_npy(*open_bytes(folder / predictions_file))};
+    if (result.predictions.shape().empty() || result.predictions.shape()[0] != examples)
+      fail("{} does not have a row for each of the fold's {} examples", predictions_file, examples);
+    const Json json = parse_json(text);
+    reading_json([&] {
+      result.examples_per_epoch = json.at("examples_per_epoch");
+      for (const auto& [name, value] : json.at("validation").items())
+        result.validation.logs[name] = value.is_null() ? NAN : value.get<double>();
+    });
+    return result;
+  });
+}
+
+std::string scores_csv(const CrossValidation& validation) {
+  std::string text = "fold,examples";
+  for (const auto& entry : validation.mean) text += "," + csv_text_field(entry.first);
+  const auto add_row = [&](const std::string& start, const Logs& logs) {
+    text += "\n" + start;
+    for (const auto& entry : validation.mean) text += fmt::format(",{:.8g}", logs.at(entry.first));
+  };
+  for (const FoldResult& result : validation.folds)
+    add_row(fmt::format("{},{}", result.fold, result.validation.examples), result.validation.logs);
+  add_row("mean,", validation.mean);
+  add_row("spread,", validation.spread);
+  return text + "\n";
+}
+
+/// The predictions of all the folds, in the order of the data.
+std::pair<std::vector<int32_t>, Array> merged(const Folds& folds, const std::vector<FoldResult>& results) {
+  std::vector<int32_t> positions;
+  for (const FoldResult& result : results) positions = join(std::move(positions), folds.held_out(result.fold));
+  std::ranges::sort(positions);
+  const Array& first = results[0].predictions;
+  Array all(TensorType{first.dtype(), join({std::ssize(positions)}, example_shape(first))});
+  const size_t size = all.bytes().size() / positions.size();
+  for (const FoldResult& result : results) {
+    if (result.predictions.dtype() != first.dtype() || example_shape(result.predictions) != example_shape(first))
+      fail("folds {} and {} were trained with models whose outputs differ", results[0].fold, result.fold);
+    const std::byte* row = result.predictions.bytes().data();
+    for (const int32_t position : folds.held_out(result.fold)) {
+      std::memcpy(&all.mutable_bytes()[(std::ranges::lower_bound(positions, position) - positions.begin()) * size], row, size);
+      row += size;
+    }
+  }
+  return {positions, all};
+}
+
+/// The true labels, as the data spells them.
+std::vector<AnswerColumn> truth_columns(const Selection& held) {
+  std::vector<AnswerColumn> columns;
+  const auto is_list = [&](size_t column) { return held.records->column(column).kind == Column::Kind::list; };
+  if (held.records && std::ranges::none_of(held.records->roles.labels, is_list)) {
+    for (const size_t column : held.records->roles.labels) {
+      const std::string& name = held.records->column(column).name;
+      columns.push_back({"", name, [texts = texts_of(held, column)](int64_t example) { return csv_field(texts[example]); }});
+    }
+  } else if (!held.targets.empty()) {
+    const bool is_scaled = held.target_scaling.has_value();
+    Array truth = held.targets[0];
+    const int64_t width = example_size(truth);
+    for (int64_t i = 0; is_scaled && i < truth.size(); ++i)
+      truth.mutable_values<float>()[i] = static_cast<float>((truth.at(i) * held.target_scaling->at(width + (i % width))) + held.target_scaling->at(i % width));
+    columns = answer_columns({truth}, false);
+  }
+  for (AnswerColumn& column : columns) column.heading = columns.size() == 1 ? "target" : "target_" + column.subject;
+  return columns;
+}
+
+}  // namespace
+
+fs::path folder_of_fold(const fs::path& run, int64_t fold) { return run / fmt::format("fold-{}", fold); }
+
+bool has_fold_ended(const fs::path& run, int64_t fold) {
+  std::error_code ignored;
+  return fs::exists(folder_of_fold(run, fold) / result_file, ignored);
+}
+
+FoldFolder::FoldFolder(RunOptions options, const Folds& folds, std::optional<int64_t> only)
+    : options_(std::move(options)),
+      folds_(folds),
+      settings_{{{"data", describe_data(folds.data())},
+                 {"folds", fmt::format("{} with checksum {:016x}", folds.count(), fingerprint(std::as_bytes(std::span(folds.numbers()))))}}} {
+  const fs::path& folder = options_.folder;
+  if (!holds_run(folder)) return;
+  const RunDescription old = read_run_description(folder);
+  if (options_.existing == ExistingRun::overwrite) {
+    // One fold can be replaced beside the others, if they are of the same division.
+    if (!only || old.settings.texts != settings_.texts) stale_folds_ = old.folds;
+    return;
+  }
+  if (old.folds == 0) fail("{} holds a run without folds; choose another folder, or pass --overwrite", folder.string());
+  if (options_.existing == ExistingRun::refuse && !only)
+    fail("{} already holds a run; pass --resume to go on with it, or --overwrite to replace it", folder.string());
+  require_same_settings(folder, settings_);
+}
+
+RunOptions FoldFolder::options_for(int64_t fold) const {
+  RunOptions own = options_;
+  own.folder = folder_of_fold(options_.folder, fold);
+  return own;
+}
+
+void FoldFolder::describe() {
+  if (std::exchange(is_described_, true)) return;
+  if (holds_run(options_.folder) && read_run_description(options_.folder).folds == 0) remove_run(options_.folder);
+  write_run_description(options_.folder, {settings_, false, folds_.count()});
+}
+
+void FoldFolder::begin(int64_t fold) {
+  std::error_code ignored;
+  const auto forget_result = [&](int64_t number) {
+    for (const char* name : {result_file, predictions_file}) fs::remove(folder_of_fold(options_.folder, number) / name, ignored);
+  };
+  forget_result(fold);
+  for (const char* name : {scores_file, answers_file, predictions_file}) fs::remove(options_.folder / name, ignored);
+  for (int64_t stale = 0; stale < stale_folds_; ++stale) {
+    if (stale == fold) continue;
+    forget_result(stale);
+    remove_run(folder_of_fold(options_.folder, stale));
+    fs::remove(folder_of_fold(options_.folder, stale), ignored);
+  }
+  stale_folds_ = 0;
+  describe();
+}
+
+void FoldFolder::record(const FoldResult& result) {
+  describe();
+  const fs::path folder = folder_of_fold(options_.folder, result.fold);
+  save_npy(result.predictions, folder / predictions_file);
+  const Json json{{"examples_per_epoch", result.examples_per_epoch}, {"validation", result.validation.logs}};
+  write_file(folder / result_file, json_text(json, 2) + "\n");
+}
+
+std::vector<FoldResult> FoldFolder::results() const {
+  std::vector<FoldResult> results;
+  std::map<std::string, std::string> first;
+  for (int64_t fold = 0; fold < folds_.count() && stale_folds_ == 0; ++fold) {
+    if (!has_fold_ended(options_.folder, fold)) continue;
+    const fs::path folder = folder_of_fold(options_.folder, fold);
+    results.push_back(read_result(folder, fold, std::ssize(folds_.held_out(fold))));
+    for (const auto& [name, text] : read_run_description(folder).settings.texts) {
+      const bool is_own = contains(std::array{"data", "validation", "initial_weights", "class_weight"}, name);
+      if (!is_own && first.try_emplace(name, text).first->second != text)
+        warn("the {} of fold {} is {}, and that of fold {} is {}", name, fold, text, results[0].fold, first.at(name));
+    }
+  }
+  return results;
+}
+
+void FoldFolder::summarize(const CrossValidation& validation, const Model& model) const {
+  if (validation.folds.empty()) return;
+  write_file(options_.folder / scores_file, scores_csv(validation));
+  const auto [positions, values] = merged(folds_, validation.folds);
+  if (std::ssize(validation.folds) == folds_.count()) save_npy(values, options_.folder / predictions_file);
+  // A mask or an image for each example is not for a spreadsheet.
+  if (values.shape().size() > 2) return;
+  const Selection held = folds_.data().selection()->subset(positions);
+  const Predictions predictions{values, interpret(model, values).meaning, false, Preprocessing(held.encoding)};
+  std::vector<AnswerColumn> columns = join(truth_columns(held), answer_columns(predictions, false));
+  if (predictions.meaning != Predictions::Meaning::values) columns = join(columns, answer_columns(predictions, true));
+  const std::vector<std::string> ids = ids_of(dataset_of(held, folds_.data().name()));
+  std::string text = "id,fold";
+  for (const AnswerColumn& column : columns) text += "," + csv_text_field(column.heading);
+  for (int64_t example = 0; example < std::ssize(positions); ++example) {
+    text += fmt::format("\n{},{}", csv_field(ids[example]), folds_.numbers()[positions[example]]);
+    for (const AnswerColumn& column : columns) text += "," + column.field(example);
+  }
+  write_file(options_.folder / answers_file, text + "\n");
+}
+
+}  // namespace fulltilt

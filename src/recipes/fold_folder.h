@@ -1,0 +1,38 @@
+// The folder of a run of folds: a run for each, their scores, and the out-of-fold predictions.
+#pragma once
+
+#include "fulltilt/folds.h"
+#include "train/run_folder.h"
+
+namespace fulltilt {
+
+std::filesystem::path folder_of_fold(const std::filesystem::path& run, int64_t fold);
+bool has_fold_ended(const std::filesystem::path& run, int64_t fold);
+
+/// Several processes may use one at a time, each for its own fold.
+class FoldFolder {
+ public:
+  /// Throws if the folder holds a run that may not be added to or replaced. `only` is the one fold that will be run.
+  FoldFolder(RunOptions options, const Folds& folds, std::optional<int64_t> only);
+
+  RunOptions options_for(int64_t fold) const;
+  /// Nothing of an earlier run is changed before this.
+  void begin(int64_t fold);
+  void record(const FoldResult& result);
+  /// Of the folds that have ended.
+  std::vector<FoldResult> results() const;
+  /// Writes folds.csv, oof.csv, and once every fold has ended, oof.npy.
+  void summarize(const CrossValidation& validation, const Model& model) const;
+
+ private:
+  void describe();
+
+  RunOptions options_;
+  const Folds& folds_;
+  RunSettings settings_;
+  /// The folds that are to be removed, of a run that is being replaced.
+  int64_t stale_folds_ = 0;
+  bool is_described_ = false;
+};
+
+}  // namespace fulltilt

@@ -1,0 +1,83 @@
+// Averaging predictions over the models of a run's folds, and over views of the examples.
+#include <fmt/format.h>
+
+#include "core/check.h"
+#include "data/records/records.h"
+#include "data/values.h"
+#include "fulltilt/predictions.h"
+#include "recipes/fold_folder.h"
+
+namespace fulltilt {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::vector<fs::path> models_in(const fs::path& path) {
+  const int64_t folds = holds_run(path) ? read_run_description(path).folds : 0;
+  if (folds == 0) return {path};
+  std::vector<fs::path> ended;
+  std::vector<int64_t> others;
+  for (int64_t fold = 0; fold < folds; ++fold) {
+    if (has_fold_ended(path, fold)) {
+      ended.push_back(folder_of_fold(path, fold));
+    } else {
+      others.push_back(fold);
+    }
+  }
+  if (ended.empty()) fail("no fold of {} has ended; repeat its command with --resume", path.string());
+  if (!others.empty()) warn("{} has no model for fold {}, so the others are averaged", path.string(), fmt::join(others, ", "));
+  return ended;
+}
+
+void copy_weights(const Model& from, Model to) {
+  if (from.weights().size() != to.weights().size()) fail("its model is not that of the other folds");
+  for (const WeightInfo& weight : from.weights()) to.set_weight(weight.name, from.weight(weight.name));
+}
+
+/// Each fold has statistics of its own, of the same columns.
+Dataset as_seen_by(const Dataset& data, const Preprocessing& own) {
+  const SelectionPtr& selection = data.selection();
+  if (!own || !selection || !selection->records) return data;
+  if (!std::ranges::equal(own.encoding()->input.features, selection->encoding->input.features, {}, &FeatureEncoding::column, &FeatureEncoding::column))
+    fail("{} was not opened with the model's preprocessing", data.name());
+  return dataset_of(reencoded(*selection, own.encoding()), data.name());
+}
+
+}  // namespace
+
+Predictor::Predictor(const fs::path& model, const TrainerOptions& options)
+    : paths_(models_in(model)), trainer_(load_model(paths_[0]), options), preprocessing_(load_preprocessing(paths_[0])) {}
+
+Augmentation Predictor::usual_views() const {
+  RunSettings settings = holds_run(paths_[0]) ? read_run_description(paths_[0]).settings : RunSettings{};
+  const Augmentation trained = geometric_part(parse_augmentation(settings.texts.try_emplace("augment", "none").first->second));
+  // A flip would turn a 6 into something else.
+  return trained == Augmentation{} ? Augmentation{.rotate = 5, .zoom = 0.05, .shift = 0.05} : trained;
+}
+
+Predictions Predictor::predict(const Dataset& data, const PredictorOptions& options) {
+  if (options.views < 1) fail("there must be at least 1 view, not {}", options.views);
+  const Augmentation augmentation = options.augmentation.value_or(usual_views());
+  Predictions mean;
+  std::vector<double> sums;
+  for (const fs::path& path : paths_) {
+    if (paths_.size() > 1) in_context(path.string(), [&] { copy_weights(load_model(path), trainer_.model()); });
+    const Preprocessing own = load_preprocessing(path);
+    const Dataset examples = as_seen_by(data, own);
+    for (int64_t view = 0; view < options.views; ++view) {
+      const std::vector<Array> outputs = trainer_.predict(
+          examples, {.batch_size = options.batch_size, .view = view == 0 ? std::nullopt : std::optional(View{augmentation, view})});
+      if (outputs.size() != 1) fail("the model has {} outputs, and a file holds one", outputs.size());
+      mean = interpret(trainer_.model(), outputs[0], own);
+      if (paths_.size() == 1 && options.views == 1) return mean;
+      mean = without_logits(mean);
+      sums.resize(mean.values.size());
+      for_each_value(mean.values, [&](int64_t position, double value) { sums[position] += value; });
+    }
+  }
+  for (double& sum : sums) sum /= static_cast<double>(model_count() * options.views);
+  mean.values = Array(mean.values.shape(), std::vector<float>(sums.begin(), sums.end()));
+  return mean;
+}
+
+}  // namespace fulltilt
