@@ -29,11 +29,14 @@ CLI::Option* add_count(CLI::App& app, const std::string& name, Target& target, c
 }
 
 /// It may be repeated, and each value may be a list.
-CLI::Option* add_names(CLI::App& app, const std::string& name, std::vector<std::string>& target, const std::string& help) {
+CLI::Option* add_names(CLI::App& app, const std::string& name, std::vector<std::string>& target,
+                       const std::string& help) {
   const auto read = [&target](const std::vector<std::string>& texts) {
     for (const std::string& text : texts) std::ranges::copy(items_in(text), std::back_inserter(target));
   };
-  return app.add_option_function<std::vector<std::string>>(name, read, help)->type_name("COLUMN")->allow_extra_args(false);
+  return app.add_option_function<std::vector<std::string>>(name, read, help)
+      ->type_name("COLUMN")
+      ->allow_extra_args(false);
 }
 
 void add_data_options(CLI::App& app, DataOptions& data) {
@@ -46,15 +49,19 @@ void add_data_options(CLI::App& app, DataOptions& data) {
   add_names(app, "--categorical", data.categorical, "Take as categories, whatever it looks like");
   add(app, "--task", "NAME", "classes, multi-label, soft or numeric (default: by the labels)",
       [&data](const std::string& text) { data.task = task_named(text); });
-  add(app, "--image-size", "N|HxW", "Resize images to this", [&data](const std::string& text) { data.image_size = image_size_in(text); });
-  add(app, "--images", "DIR", "The folder of the images that a CSV file names", [&data](const std::string& text) { data.images = text; });
+  add(app, "--image-size", "N|HxW", "Resize images to this",
+      [&data](const std::string& text) { data.image_size = image_size_in(text); });
+  add(app, "--images", "DIR", "The folder of the images that a CSV file names",
+      [&data](const std::string& text) { data.images = text; });
   app.add_flag("--skip-corrupt", data.skip_corrupt, "Leave out damaged records and images");
-  add(app, "--delimiter", "CHAR", "Of a CSV file (default: detected)", [&data](const std::string& text) { data.delimiter = delimiter_in(text); });
+  add(app, "--delimiter", "CHAR", "Of a CSV file (default: detected)",
+      [&data](const std::string& text) { data.delimiter = delimiter_in(text); });
   add(app, "--decimal", ".|,", "Its decimal mark (default: detected)", [&data](const std::string& text) {
     if (text != "." && text != ",") throw Error(fmt::format("'{}' is not . or ,", text));
     data.decimal_mark = text[0];
   });
-  app.add_option("--encoding", data.encoding, "Its encoding, such as utf-8 or cp1252 (default: detected)")->type_name("NAME");
+  app.add_option("--encoding", data.encoding, "Its encoding, such as utf-8 or cp1252 (default: detected)")
+      ->type_name("NAME");
   add_count(app, "--input-threads", data.threads, "For reading and decoding (default: one for each core)");
   add(app, "--memory-limit", "SIZE", "Of this process, such as 2GiB; data beyond it stays on disk",
       [&data](const std::string& text) { data.memory_limit = bytes_in(text); });
@@ -62,7 +69,8 @@ void add_data_options(CLI::App& app, DataOptions& data) {
 }
 
 CLI::Option* add_augment(CLI::App& app, Arguments& arguments, const std::string& help) {
-  return add(app, "--augment", "LIST", help, [&arguments](const std::string& text) { arguments.augmentation = parse_augmentation(text); });
+  return add(app, "--augment", "LIST", help,
+             [&arguments](const std::string& text) { arguments.augmentation = parse_augmentation(text); });
 }
 
 void add_preview(CLI::App& app, Arguments& arguments, CLI::Option* augment) {
@@ -115,14 +123,18 @@ CLI::App& add_command(CLI::App& app, Command command, const std::string& name, c
 }
 
 void add_training_options(CLI::App& train, Arguments& arguments) {
-  CLI::Option* validation = train.add_option("--validation", arguments.validation,
-                  "Other data, a fraction to hold out, or none (default: the data's own split)")
-      ->type_name("DATA|FRACTION");
+  CLI::Option* validation =
+      train
+          .add_option("--validation", arguments.validation,
+                      "Other data, a fraction to hold out, or none (default: the data's own split)")
+          ->type_name("DATA|FRACTION");
   CLI::Option* out = train.add_option("--out", arguments.out, "The folder for checkpoints, logs and the trained model")
                          ->type_name("RUN");
-  add_count(train, "--folds", arguments.folds, "Cross-validate: train N models, each without one fold", 2)->excludes(validation);
+  add_count(train, "--folds", arguments.folds, "Cross-validate: train N models, each without one fold", 2)
+      ->excludes(validation);
   add_count(train, "--fold", arguments.fold, "Train only this one, from 0", 0)->excludes(validation);
-  add_preview(train, arguments, add_augment(train, arguments, "Change training images on the device, as in flip,rotate=15,cutmix"));
+  add_preview(train, arguments,
+              add_augment(train, arguments, "Change training images on the device, as in flip,rotate=15,cutmix"));
   add_count(train, "--epochs", arguments.epochs, "Passes over the data (default 1)");
   add_count(train, "--steps", arguments.steps, "Stop after so many steps");
   add(train, "--optimizer", "NAME[,KEY=VALUE]", "sgd, adam, adamw or rmsprop, as in sgd,momentum=0.9,clipnorm=1",
@@ -164,8 +176,10 @@ void add_prediction_options(CLI::App& predict, Arguments& arguments) {
       })
       ->required();
   predict.add_flag("--probabilities", arguments.probabilities, "Write the probability of each class");
-  predict.add_option("--like", arguments.like, "Take the headers and the order of rows from a sample submission")->type_name("SAMPLE.csv");
-  CLI::Option* views = add_count(predict, "--tta", arguments.views, "Average N views: the original, and geometric augmentations");
+  predict.add_option("--like", arguments.like, "Take the headers and the order of rows from a sample submission")
+      ->type_name("SAMPLE.csv");
+  CLI::Option* views =
+      add_count(predict, "--tta", arguments.views, "Average N views: the original, and geometric augmentations");
   add_augment(predict, arguments, "For those views (default: the run's own)")->needs(views);
   add_count(predict, "--seed", arguments.trainer.seed, "For those views (default 0)", 0)->needs(views);
 }
@@ -186,7 +200,8 @@ void check_together(const Arguments& arguments) {
   if (arguments.command != Command::prepare) return;
   if (arguments.out.empty() && arguments.preview.empty()) throw CLI::RequiredError("--out");
   if (arguments.copies > 0 && !arguments.augmentation) throw CLI::RequiresError("--copies", "--augment");
-  if (arguments.copies == 0 && arguments.augmentation && !arguments.out.empty()) throw CLI::RequiresError("--augment", "--copies");
+  if (arguments.copies == 0 && arguments.augmentation && !arguments.out.empty())
+    throw CLI::RequiresError("--augment", "--copies");
 }
 
 }  // namespace
@@ -198,8 +213,11 @@ std::optional<int> parse_arguments(int argc, const char* const* argv, Arguments&
   app.get_formatter()->column_width(36);
   add_training_options(add_command(app, Command::train, "train", "Train a model", arguments), arguments);
   add_command(app, Command::evaluate, "evaluate", "Measure a model's loss and metrics", arguments);
-  add_prediction_options(add_command(app, Command::predict, "predict", "Write a model's outputs to a file", arguments), arguments);
-  add_preparation_options(add_command(app, Command::prepare, "prepare", "Write images, with folds and augmented copies, as TFRecords", arguments), arguments);
+  add_prediction_options(add_command(app, Command::predict, "predict", "Write a model's outputs to a file", arguments),
+                         arguments);
+  add_preparation_options(add_command(app, Command::prepare, "prepare",
+                                      "Write images, with folds and augmented copies, as TFRecords", arguments),
+                          arguments);
   CLI::App& devices =
       add_command(app, Command::devices, "devices", "List the devices, and why any cannot be used", arguments);
   CLI::Option* check =

@@ -53,7 +53,6 @@ struct Arguments {
 inline constexpr int exit_failure = 1;
 inline constexpr int exit_usage = 2;
 
-
 /// If there is no command to run, prints the help or the mistake, and returns the exit status.
 std::optional<int> parse_arguments(int argc, const char* const* argv, Arguments& arguments);
 

@@ -72,14 +72,16 @@ Dataset held_out_split(const Arguments& arguments, const Model& model, const Pre
     if (files.has(split) && (purpose == Purpose::prediction || files.has_targets(split, saved)))
       return files.open(split, purpose, saved);
   }
-  throw Error(fmt::format(
-      "{} has no targets to compare the model's outputs with; choose the column with --label, or name the array y or y_test",
-      arguments.data[0]));
+  throw Error(
+      fmt::format("{} has no targets to compare the model's outputs with; choose the column with --label, or name the "
+                  "array y or y_test",
+                  arguments.data[0]));
 }
 
 void preview(const Arguments& arguments, const Dataset& data) {
   if (arguments.preview.empty()) return;
-  save_preview(data, arguments.augmentation.value(), arguments.preview, arguments.trainer.seed, arguments.trainer.hardware);
+  save_preview(data, arguments.augmentation.value(), arguments.preview, arguments.trainer.seed,
+               arguments.trainer.hardware);
   announce("preview", arguments.preview + " has the originals on the left");
 }
 

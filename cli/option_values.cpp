@@ -73,7 +73,8 @@ uint64_t bytes_in(const std::string& text) {
   const size_t power = unit.empty() ? 0 : std::string_view("bkmgt").find(unit[0]);
   const std::string rest = unit.empty() ? "" : unit.substr(1);
   const double bytes = number_in(text.substr(0, end)).value_or(0) * std::pow(rest == "b" ? 1000 : 1024, power);
-  if (power == std::string::npos || (!rest.empty() && rest != "b" && rest != "ib" && rest != "i") || bytes < 1 || bytes > 1e18)
+  if (power == std::string::npos || (!rest.empty() && rest != "b" && rest != "ib" && rest != "i") || bytes < 1 ||
+      bytes > 1e18)
     throw Error(fmt::format("'{}' is not a size such as 2GiB or 500MB", text));
   return static_cast<uint64_t>(bytes);
 }

@@ -20,12 +20,16 @@ int predict(const Arguments& arguments) {
   // A wrong name should not cost a whole prediction.
   if (!arguments.like.empty() && !std::filesystem::is_regular_file(arguments.like))
     throw Error(fmt::format("there is no sample submission {}", arguments.like));
-  const Predictions predictions = predictor.predict(data, {arguments.batch_size, arguments.views, arguments.augmentation});
+  const Predictions predictions =
+      predictor.predict(data, {arguments.batch_size, arguments.views, arguments.augmentation});
   save_predictions(predictions, arguments.out, {arguments.probabilities, ids_of(data), arguments.like});
   warn_if_over_limit(arguments.data_options);
   announce("done", "the predictions are in " + arguments.out);
   if (arguments.json) {
-    print_json({{"device", predictor.device().name}, {"examples", data.count()}, {"models", predictor.model_count()}, {"views", arguments.views}});
+    print_json({{"device", predictor.device().name},
+                {"examples", data.count()},
+                {"models", predictor.model_count()},
+                {"views", arguments.views}});
   }
   return 0;
 }

@@ -32,13 +32,17 @@ int prepare(const Arguments& arguments) {
     return status_after_signal();
   }
   warn_if_over_limit(arguments.data_options);
-  announce("folds", fmt::format("{} originals, with {} cop{} of each", fmt::join(prepared->folds, ", "), arguments.copies,
-                                arguments.copies == 1 ? "y" : "ies"));
-  announce("done", fmt::format("{} records in {} shard{} of {:.1f} MiB in all; train with --data {} --folds {}",
-                               grouped(prepared->records), prepared->shards, prepared->shards == 1 ? "" : "s",
-                               static_cast<double>(prepared->bytes) / (1 << 20), arguments.out, prepared->folds.size()));
+  announce("folds", fmt::format("{} originals, with {} cop{} of each", fmt::join(prepared->folds, ", "),
+                                arguments.copies, arguments.copies == 1 ? "y" : "ies"));
+  announce("done",
+           fmt::format("{} records in {} shard{} of {:.1f} MiB in all; train with --data {} --folds {}",
+                       grouped(prepared->records), prepared->shards, prepared->shards == 1 ? "" : "s",
+                       static_cast<double>(prepared->bytes) / (1 << 20), arguments.out, prepared->folds.size()));
   if (arguments.json)
-    print_json({{"folds", prepared->folds}, {"records", prepared->records}, {"shards", prepared->shards}, {"bytes", prepared->bytes}});
+    print_json({{"folds", prepared->folds},
+                {"records", prepared->records},
+                {"shards", prepared->shards},
+                {"bytes", prepared->bytes}});
   return 0;
 }
 

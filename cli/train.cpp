@@ -18,8 +18,8 @@ void require_other_folder(const Arguments& arguments) {
   const std::filesystem::path out = arguments.out;
   const std::string within = relative(arguments.model, out, ignored).string();
   const bool is_its_fold = (arguments.folds || arguments.fold) && within.starts_with("fold-");
-  if (!out.empty() &&
-      (equivalent(out, arguments.model, ignored) || equivalent(out / "model.keras", arguments.model, ignored) || is_its_fold)) {
+  if (!out.empty() && (equivalent(out, arguments.model, ignored) ||
+                       equivalent(out / "model.keras", arguments.model, ignored) || is_its_fold)) {
     throw Error(
         fmt::format("the run would replace {}, which it starts from; choose another --out, or repeat the first command "
                     "with --resume and more --epochs",
@@ -40,7 +40,8 @@ ModelNeeds needs_in_training(const Arguments& arguments, const std::optional<Mod
   return needs;
 }
 
-TrainingData with_validation(const Arguments& arguments, const DataFiles& files, const Dataset& train, const ModelNeeds& needs) {
+TrainingData with_validation(const Arguments& arguments, const DataFiles& files, const Dataset& train,
+                             const ModelNeeds& needs) {
   const bool is_own = arguments.validation.empty();
   const std::string word = arguments.validation.size() == 1 ? arguments.validation[0] : "";
   if (const std::optional<double> fraction = number_in(word)) {
@@ -94,7 +95,11 @@ std::vector<Callback> callbacks_for(const Arguments& arguments, const TrainingDa
 std::optional<RunOptions> run_options(const Arguments& arguments) {
   if (arguments.out.empty()) return std::nullopt;
   using enum ExistingRun;
-  return RunOptions{arguments.out, arguments.resume ? resume : arguments.overwrite ? overwrite : refuse, arguments.checkpoint_every};
+  return RunOptions{arguments.out,
+                    arguments.resume      ? resume
+                    : arguments.overwrite ? overwrite
+                                          : refuse,
+                    arguments.checkpoint_every};
 }
 
 FitOptions fit_options(const Arguments& arguments, const TrainingData& data, const std::vector<Metric>& metrics) {
@@ -113,10 +118,12 @@ FitOptions fit_options(const Arguments& arguments, const TrainingData& data, con
 
 std::string describe_sizes(const Arguments& arguments, const TrainingData& data) {
   return fmt::format("{} training and {} validation examples, batch {}", grouped(data.train.count()),
-                     data.validation ? grouped(data.validation->count()) : "no", arguments.batch_size.value_or(default_batch_size));
+                     data.validation ? grouped(data.validation->count()) : "no",
+                     arguments.batch_size.value_or(default_batch_size));
 }
 
-void announce_run(const Arguments& arguments, const Model& model, const TrainerOptions& options, const std::string& data) {
+void announce_run(const Arguments& arguments, const Model& model, const TrainerOptions& options,
+                  const std::string& data) {
   announce("model", fmt::format("{}, {} parameters{}", arguments.model, grouped(model.parameter_count()),
                                 is_builtin(arguments.model) ? ", random weights" : ""));
   announce("data", data);
@@ -129,7 +136,8 @@ void announce_run(const Arguments& arguments, const Model& model, const TrainerO
                                    optimizer->schedule ? "; " + to_string(*optimizer->schedule) + " schedule" : ""));
 }
 
-CrossValidation train_folds(const Arguments& arguments, Trainer& trainer, const Folds& folds, const std::vector<Metric>& metrics) {
+CrossValidation train_folds(const Arguments& arguments, Trainer& trainer, const Folds& folds,
+                            const std::vector<Metric>& metrics) {
   const auto fit = [&](int64_t fold, const Splits& split) {
     const TrainingData data{split.train.value(), split.validation};
     announce(fmt::format("fold {}", fold), describe_sizes(arguments, data));
@@ -149,7 +157,8 @@ int train(const Arguments& arguments) {
   }
   const ModelNeeds needs = needs_in_training(arguments, stored);
   const DataFiles files = find_data(arguments.data, arguments, needs);
-  TrainingData data{training_split(files, arguments, stored ? load_preprocessing(arguments.model) : Preprocessing()), std::nullopt};
+  TrainingData data{training_split(files, arguments, stored ? load_preprocessing(arguments.model) : Preprocessing()),
+                    std::nullopt};
   std::optional<Folds> folds;
   if (arguments.folds || arguments.fold) {
     folds.emplace(data.train, arguments.folds.value_or(automatic), arguments.trainer.seed);
@@ -159,18 +168,21 @@ int train(const Arguments& arguments) {
   if (data.validation) warn_of_overlap(data.train, *data.validation);
   preview(arguments, data.train);
 
-  const Model model = stored ? *stored : builtin_model(arguments.model, data.train, {arguments.trainer.loss, arguments.trainer.seed});
+  const Model model =
+      stored ? *stored : builtin_model(arguments.model, data.train, {arguments.trainer.loss, arguments.trainer.seed});
   const TrainerOptions options = with_optimizer(trainer_options(arguments, model), arguments, model);
   const std::vector<Metric> metrics = options.metrics.value_or(model.settings().metrics);
   Trainer trainer(model, options);
   if (arguments.learning_rate) trainer.set_learning_rate(*arguments.learning_rate);
   announce_device(trainer.device());
   announce_run(arguments, model, options,
-               folds ? fmt::format("{} examples in {} folds", grouped(data.train.count()), folds->count()) : describe_sizes(arguments, data));
+               folds ? fmt::format("{} examples in {} folds", grouped(data.train.count()), folds->count())
+                     : describe_sizes(arguments, data));
 
   stop_gently_on_signals();
-  const CrossValidation result = folds ? train_folds(arguments, trainer, *folds, metrics)
-                                       : CrossValidation{{trainer.fit(data.train, fit_options(arguments, data, metrics))}, {}, {}, {}};
+  const CrossValidation result =
+      folds ? train_folds(arguments, trainer, *folds, metrics)
+            : CrossValidation{{trainer.fit(data.train, fit_options(arguments, data, metrics))}, {}, {}, {}};
   warn_if_over_limit(arguments.data_options);
   report_training(arguments, trainer.device(), result);
   return result.histories.back().interrupted ? status_after_signal() : 0;

@@ -41,7 +41,9 @@ void add_folds(Json& json, const CrossValidation& result) {
   Evaluation mean{result.mean};
   json["folds"] = Json::array();
   for (const FoldResult& fold : result.folds) {
-    json["folds"].push_back({{"fold", fold.fold}, {"examples_per_epoch", fold.examples_per_epoch}, {"validation", json_of(fold.validation)}});
+    json["folds"].push_back({{"fold", fold.fold},
+                             {"examples_per_epoch", fold.examples_per_epoch},
+                             {"validation", json_of(fold.validation)}});
     mean.examples += fold.validation.examples;
   }
   json["validation"] = result.folds.empty() ? Json() : json_of(mean);
@@ -85,12 +87,14 @@ void report_training(const Arguments& arguments, const DeviceInfo& device, const
   const Progress total = total_of(result.histories);
   announce_scores(result);
   if (result.histories.back().interrupted) {
-    announce("stopped", fmt::format("after step {}; {}", grouped(total.steps),
-                                    arguments.out.empty() ? "with --out, it would have been saved" : "add --resume to go on"));
+    announce("stopped",
+             fmt::format("after step {}; {}", grouped(total.steps),
+                         arguments.out.empty() ? "with --out, it would have been saved" : "add --resume to go on"));
   } else {
-    const std::string kept = result.folds.empty() ? "the model is in " : "the models and the out-of-fold predictions are in ";
-    announce("done", fmt::format("{} steps in {} executions, {:.3g} ms a step; {}", grouped(total.steps), grouped(total.executions),
-                                 1e3 * total.seconds / static_cast<double>(total.steps),
+    const std::string kept =
+        result.folds.empty() ? "the model is in " : "the models and the out-of-fold predictions are in ";
+    announce("done", fmt::format("{} steps in {} executions, {:.3g} ms a step; {}", grouped(total.steps),
+                                 grouped(total.executions), 1e3 * total.seconds / static_cast<double>(total.steps),
                                  arguments.out.empty() ? "pass --out RUN to keep the model" : kept + arguments.out));
   }
   if (arguments.json) print_json(json_of(arguments, device, result));

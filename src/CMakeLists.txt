@@ -8,7 +8,7 @@ target_link_options(fulltilt PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DI
 set_target_properties(fulltilt PROPERTIES VERSION ${PROJECT_VERSION}
                                           SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 
-fulltilt_module(core)
+fulltilt_module(core LINKS Threads::Threads)
 fulltilt_module(graph USES core)
 fulltilt_module(transforms USES core graph)
 fulltilt_module(backend USES core graph)
@@ -28,6 +28,7 @@ fulltilt_module(nn USES core graph)
 fulltilt_module(models USES core formats data nn LINKS nlohmann_json::nlohmann_json)
 fulltilt_module(train USES core graph transforms backend backend/reference device formats data nn models
                 LINKS ZLIB::ZLIB nlohmann_json::nlohmann_json)
+fulltilt_module(recipes USES core formats data models train LINKS nlohmann_json::nlohmann_json)
 fulltilt_module(check USES core graph transforms backend backend/reference device)
 
 # The fuzzers link the modules above instead of the library.

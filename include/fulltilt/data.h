@@ -29,7 +29,8 @@ using BatchReader = std::function<std::optional<Examples>()>;
 
 struct Selection;
 
-/// Arrays, examples that are read from files as they are needed, or a stream. Cheap to copy. `name` is what error messages call it.
+/// Arrays, examples that are read from files as they are needed, or a stream. Cheap to copy. `name` is what error
+/// messages call it.
 class Dataset {
  public:
   explicit Dataset(Array x) : Dataset(Examples{{std::move(x)}}) {}
@@ -56,7 +57,7 @@ class Dataset {
   BatchReader open() const;
   std::optional<int64_t> expected_batches() const { return batches_; }
 
-   /// Private to the library. Null for arrays and streams.
+  /// Private to the library. Null for arrays and streams.
   const std::shared_ptr<const Selection>& selection() const { return selection_; }
 
  private:

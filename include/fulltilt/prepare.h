@@ -30,7 +30,8 @@ struct Prepared {
 
 /// Writes shards with the features image, label, id, fold and augmented. A copy has its original's id and fold. The
 /// folder appears whole, or not at all.
-std::optional<Prepared> prepare(const Dataset& data, const std::filesystem::path& folder, const PrepareOptions& options = {});
+std::optional<Prepared> prepare(const Dataset& data, const std::filesystem::path& folder,
+                                const PrepareOptions& options = {});
 
 /// A PNG file with a row for each of a few examples: the original, and then augmented versions of it.
 void save_preview(const Dataset& data, const Augmentation& augmentation, const std::filesystem::path& path,

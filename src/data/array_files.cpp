@@ -35,7 +35,8 @@ struct Store {
 };
 
 uint64_t bytes_in_memory(const ArrayHeader& header) {
-  return element_count(header.shape) * (header.stored.bytes == 1 && header.stored.kind != StoredType::Kind::signed_integer ? 1 : 4);
+  return element_count(header.shape) *
+         (header.stored.bytes == 1 && header.stored.kind != StoredType::Kind::signed_integer ? 1 : 4);
 }
 
 RowSourcePtr spool_array(ByteSource& source, const ArrayHeader& header, const InputBudget& budget) {
@@ -54,7 +55,8 @@ RowSourcePtr spool_array(ByteSource& source, const ArrayHeader& header, const In
   return cached(spooled_source({dtype, example}, count, std::move(spool)), budget);
 }
 
-Dataset read_split(const Store& store, const std::vector<std::pair<Role, std::string>>& names, const std::string& title) {
+Dataset read_split(const Store& store, const std::vector<std::pair<Role, std::string>>& names,
+                   const std::string& title) {
   Examples examples;
   std::vector<RowSourcePtr> spooled;
   for (const auto& [role, name] : names) {
@@ -72,7 +74,9 @@ Dataset read_split(const Store& store, const std::vector<std::pair<Role, std::st
       if (is_large && store.has_limit && bytes > store.budget.limit / 2)
         fail("it takes {} MiB, and only inputs in C order can stay on disk; raise the memory limit", bytes >> 20);
       if (role == Role::input) spooled.emplace_back();
-      (role == Role::input ? examples.inputs : role == Role::target ? examples.targets : examples.sample_weights)
+      (role == Role::input    ? examples.inputs
+       : role == Role::target ? examples.targets
+                              : examples.sample_weights)
           .push_back(read_array(*source, header));
     });
   }
@@ -102,11 +106,13 @@ ArraySplits assemble(const Store& store, const std::set<std::string>& names, std
       fail("{}: '{}' has no inputs to go with it among: {}; {}", path, name, fmt::join(names, ", "), hint);
     parts[place.split].emplace_back(place.role, name);
   }
-  if (parts.empty()) fail("{}: found no inputs{}{}; {}", path, names.empty() ? "" : " among: ", fmt::join(names, ", "), hint);
+  if (parts.empty())
+    fail("{}: found no inputs{}{}; {}", path, names.empty() ? "" : " among: ", fmt::join(names, ", "), hint);
   ArraySplits splits;
   for (const auto& [split, own] : parts) {
-    splits[split] = {std::ranges::count(own, Role::target, &std::pair<Role, std::string>::first) > 0,
-                     [store, own = own, title = name_of_split(path, split, parts.size())] { return read_split(store, own, title); }};
+    splits[split] = {
+        std::ranges::count(own, Role::target, &std::pair<Role, std::string>::first) > 0,
+        [store, own = own, title = name_of_split(path, split, parts.size())] { return read_split(store, own, title); }};
   }
   return splits;
 }
@@ -122,7 +128,9 @@ ArraySplits in_npz(Store store) {
   }
   store.open = [zip, extension](const std::string& name) { return zip->open(name + std::string(extension)); };
   store.read_header = read_npy_header;
-  store.place = [path = store.path.string()](const std::string& name) { return fmt::format("{}, array '{}'", path, name); };
+  store.place = [path = store.path.string()](const std::string& name) {
+    return fmt::format("{}, array '{}'", path, name);
+  };
   return assemble(store, names, "name the arrays x and y, or x_train, y_train, x_test and y_test");
 }
 
@@ -154,7 +162,10 @@ std::optional<ArraySplits> find_arrays(const fs::path& path, const InputBudget& 
                 require_readable_file(folder / name);
                 return open_bytes(folder / name);
               },
-              read_idx_header, [folder](const std::string& name) { return (folder / name).string(); }, budget, has_limit};
+              read_idx_header,
+              [folder](const std::string& name) { return (folder / name).string(); },
+              budget,
+              has_limit};
   if (!folder.empty()) {
     const std::set<std::string> names = idx_files_in(folder);
     if (names.empty()) return std::nullopt;
@@ -166,7 +177,9 @@ std::optional<ArraySplits> find_arrays(const fs::path& path, const InputBudget& 
   if (start.empty()) fail("{} is empty", path.string());
   if (start != npy_magic && !has_idx_name(path.filename().string())) return std::nullopt;
   if (start == npy_magic) store.read_header = read_npy_header;
-  return ArraySplits{{Split::train, {false, [store, name = path.string()] { return read_split(store, {{Role::input, name}}, name); }}}};
+  return ArraySplits{{Split::train, {false, [store, name = path.string()] {
+                                       return read_split(store, {{Role::input, name}}, name);
+                                     }}}};
 }
 
 void save_npy(const Array& array, const fs::path& path) { write_file(path, npy_bytes(array)); }

@@ -15,6 +15,7 @@ struct ArraySplit {
 
 /// Nothing unless `path` is a `.npz` or `.npy` file, an IDX file or a folder of those. With `has_limit`, or where
 /// inputs are too large for memory, the data sets are selections, which are staged within the budget.
-std::optional<std::map<Split, ArraySplit>> find_arrays(const std::filesystem::path& path, const InputBudget& budget, bool has_limit);
+std::optional<std::map<Split, ArraySplit>> find_arrays(const std::filesystem::path& path, const InputBudget& budget,
+                                                       bool has_limit);
 
 }  // namespace fulltilt

@@ -16,8 +16,8 @@ InputBudget budget_of(const DataOptions& options) {
   InputBudget budget;
   if (options.threads != automatic) budget.threads = options.threads;
   if (options.memory_limit && *options.memory_limit < resident_bytes()) {
-    fail("the memory limit is {} MiB, and the process needs {} MiB before it has read any data", *options.memory_limit >> 20,
-         resident_bytes() >> 20);
+    fail("the memory limit is {} MiB, and the process needs {} MiB before it has read any data",
+         *options.memory_limit >> 20, resident_bytes() >> 20);
   }
   budget.limit = std::min(budget.limit, options.memory_limit.value_or(UINT64_MAX));
   return budget;
@@ -26,7 +26,8 @@ InputBudget budget_of(const DataOptions& options) {
 void refuse_column_options(const DataOptions& options, const std::string& name) {
   if (!options.labels.empty() || !options.id.empty() || !options.group.empty() || !options.ignore.empty() ||
       !options.categorical.empty() || options.task || !options.images.empty())
-    fail("{} holds arrays, which have no columns to choose from; their names give their parts, and --loss the task", name);
+    fail("{} holds arrays, which have no columns to choose from; their names give their parts, and --loss the task",
+         name);
   if (options.image_size) fail("{} holds arrays, which reach the model as they are stored and are not resized", name);
 }
 
@@ -57,7 +58,10 @@ struct DataFiles::Contents {
     const TableFiles& own = files.at(split);
     TablePtr& table = tables[split];
     using enum TableFiles::Format;
-    if (!table) table = (own.format == tfrecord ? read_tfrecords : own.format == csv ? read_csv_files : read_image_folder)(own, options, budget);
+    if (!table)
+      table = (own.format == tfrecord ? read_tfrecords
+               : own.format == csv    ? read_csv_files
+                                      : read_image_folder)(own, options, budget);
     if (table->rows() == 0) fail("{} has no examples", own.name);
     return {table, {}, own.manifest ? with_manifest(options, *own.manifest, *table) : options, budget};
   }
@@ -66,18 +70,22 @@ struct DataFiles::Contents {
 DataFiles::DataFiles(const std::vector<std::filesystem::path>& paths, DataOptions options) {
   const Paths found = existing_paths(paths);
   const InputBudget budget = budget_of(options);
-  const std::string name = paths.size() == 1 ? paths[0].string() : fmt::format("{} and {} more", paths[0].string(), paths.size() - 1);
+  const std::string name =
+      paths.size() == 1 ? paths[0].string() : fmt::format("{} and {} more", paths[0].string(), paths.size() - 1);
   contents_ = std::make_shared<Contents>(Contents{std::move(options), budget, name});
   if (auto arrays = find_arrays(found[0], budget, contents_->options.memory_limit.has_value())) {
-    if (found.size() > 1) fail("{} holds arrays, which are named by one file or one folder, and not by several", found[0].string());
+    if (found.size() > 1)
+      fail("{} holds arrays, which are named by one file or one folder, and not by several", found[0].string());
     refuse_column_options(contents_->options, name);
     contents_->arrays = std::move(*arrays);
     return;
   }
   contents_->files = find_tables(found, name);
   if (contents_->files.empty()) {
-    fail("{}: found no inputs; a folder must hold images, TFRecords, CSV files, or IDX files with names like "
-         "train-images-idx3-ubyte.gz", name);
+    fail(
+        "{}: found no inputs; a folder must hold images, TFRecords, CSV files, or IDX files with names like "
+        "train-images-idx3-ubyte.gz",
+        name);
   }
 }
 
@@ -107,18 +115,22 @@ Dataset DataFiles::open(Split split, Purpose purpose, const Preprocessing& like)
       fail("{} holds arrays, but the model was trained on a table, whose columns it finds by name", contents_->name);
     Dataset data = contents_->arrays.at(split).open();
     if (like && purpose != Purpose::prediction && !like.encoding()->target.scalings.empty())
-      fail("{} holds arrays, but the model was trained on standardised targets; give it records like those", contents_->name);
+      fail("{} holds arrays, but the model was trained on standardised targets; give it records like those",
+           contents_->name);
     return data;
   }
   Records records = contents_->records(split);
   const Table& table = *records.table;
   const bool needs_labels = purpose != Purpose::prediction;
-  records.roles = like ? match_roles(table, records.options, *like.encoding()) : guess_roles(table, records.options, needs_labels);
-  if (needs_labels && records.roles.labels.empty()) fail("{} does not have the labels that the model was trained on; see --label", table.name());
+  records.roles =
+      like ? match_roles(table, records.options, *like.encoding()) : guess_roles(table, records.options, needs_labels);
+  if (needs_labels && records.roles.labels.empty())
+    fail("{} does not have the labels that the model was trained on; see --label", table.name());
   if (const std::optional<Size2> size = records.options.image_size; like && size) {
     const Shape& shape = like.encoding()->input.example.shape;
     if (shape.size() != 3 || shape[0] != size->height || shape[1] != size->width)
-      fail("the model was trained on examples of {}, so images cannot be {} by {}", to_string(shape), size->height, size->width);
+      fail("the model was trained on examples of {}, so images cannot be {} by {}", to_string(shape), size->height,
+           size->width);
   }
   return dataset_of(select_rows(std::make_shared<Records>(records), purpose, like.encoding()), table.name());
 }
@@ -132,7 +144,8 @@ Splits open_data(const std::filesystem::path& path) {
     if (!fitted) fitted = preprocessing_of(data);
     return data;
   };
-  return {open(Split::train, Purpose::training), open(Split::validation, Purpose::evaluation), open(Split::test, Purpose::evaluation)};
+  return {open(Split::train, Purpose::training), open(Split::validation, Purpose::evaluation),
+          open(Split::test, Purpose::evaluation)};
 }
 
 }  // namespace fulltilt

@@ -60,8 +60,6 @@ const Examples& Dataset::examples() const {
   return examples_;
 }
 
-int64_t Dataset::count() const { return examples().count(); }
-
 BatchReader Dataset::open() const {
   if (!is_stream()) fail("{} is not a stream", name_);
   return open_();

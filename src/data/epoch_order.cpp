@@ -22,9 +22,10 @@ void warn_of_short_epoch(const std::string& name, int64_t steps, int64_t wanted,
 EpochOrder::EpochOrder(const Dataset& data, const FeedOptions& options)
     : name_(data.name()),
       count_(data.count()),
-      batch_size_(std::min(options.batch_size.value_or(options.steps_per_epoch ? ceil_div(count_, *options.steps_per_epoch)
-                                                                               : default_batch_size),
-                           count_)),
+      batch_size_(
+          std::min(options.batch_size.value_or(options.steps_per_epoch ? ceil_div(count_, *options.steps_per_epoch)
+                                                                       : default_batch_size),
+                   count_)),
       wanted_steps_(options.steps_per_epoch),
       seed_(options.shuffle_seed),
       unshuffled_(in_order(seed_ ? 0 : count_)) {

@@ -29,7 +29,8 @@ class ArrayFeed final : public Feed {
 
   std::optional<Chunk> next(int64_t most_steps) override {
     if (!has_next()) return std::nullopt;
-    return take_chunk({examples_, left_.order, 0, order_.batch_size(), most_steps, most_steps_}, left_.first, left_.end);
+    return take_chunk({examples_, left_.order, 0, order_.batch_size(), most_steps, most_steps_}, left_.first,
+                      left_.end);
   }
 
  private:

@@ -37,7 +37,8 @@ class Pipeline final : public Feed {
     for (const RowSourcePtr& input : sources_) types.push_back(input->type(data.count()));
     in_context(name_, [&] { options_.prepare(labels_, types); });
     for (const Array& array : all_arrays(labels_)) sources_.push_back(array_source(array));
-    for (const RowSourcePtr& source : sources_) effort_ += std::max<uint64_t>(source->effort(), byte_size(source->example()));
+    for (const RowSourcePtr& source : sources_)
+      effort_ += std::max<uint64_t>(source->effort(), byte_size(source->example()));
     block_steps_ = choose_block_steps();
     block_order_ = in_order(block_steps_ * order_.batch_size());
   }
@@ -55,8 +56,9 @@ class Pipeline final : public Feed {
     for (; coming_.size() > kept; coming_.pop_back()) prefetcher_.cancel(*coming_.back().job);
     // A single pass in order, such as a prediction's, has no next epoch.
     const bool may_repeat = std::exchange(has_started_, true) || options_.shuffle_seed;
-    following_ = may_repeat ? std::optional(EpochStart{start.epoch + 1, options_.shuffle_seed ? start.epochs_done + 1 : 0})
-                            : std::nullopt;
+    following_ = may_repeat
+                     ? std::optional(EpochStart{start.epoch + 1, options_.shuffle_seed ? start.epochs_done + 1 : 0})
+                     : std::nullopt;
     read_ahead();
   }
 
@@ -65,10 +67,10 @@ class Pipeline final : public Feed {
   std::optional<Chunk> next(int64_t most_steps) override {
     if (!has_next()) return std::nullopt;
     if (position_ == std::ssize(current_.positions)) advance();
-    Chunk chunk = take_chunk({staged(), block_order_, 0, order_.batch_size(), most_steps,
-                              std::min(options_.most_steps, block_steps_),
-                              labels_.targets.empty() ? std::nullopt : selection_->target_scaling},
-                             position_, std::ssize(current_.positions));
+    Chunk chunk = take_chunk(
+        {staged(), block_order_, 0, order_.batch_size(), most_steps, std::min(options_.most_steps, block_steps_),
+         labels_.targets.empty() ? std::nullopt : selection_->target_scaling},
+        position_, std::ssize(current_.positions));
     left_ -= chunk.steps * chunk.batch_size;
     return chunk;
   }
@@ -78,7 +80,9 @@ class Pipeline final : public Feed {
     const int64_t batch_size = order_.batch_size();
     uint64_t batch_bytes = 0;
     for (const RowSourcePtr& source : sources_) batch_bytes += byte_size(source->type(batch_size));
-    const auto within = [](uint64_t total, uint64_t each) { return std::max(static_cast<int64_t>(total / each), int64_t{1}); };
+    const auto within = [](uint64_t total, uint64_t each) {
+      return std::max(static_cast<int64_t>(total / each), int64_t{1});
+    };
     const int64_t most = within(selection_->budget.block_bytes(), batch_bytes);
     int64_t steps = std::min(within(usual_block_effort, effort_ * batch_size), most);
     // Steps per execution that were set are kept, as far as the memory limit allows.
@@ -112,7 +116,8 @@ class Pipeline final : public Feed {
       arrays = std::move(spent_.front());
       spent_.pop_front();
     }
-    for (size_t i = arrays.size(); i < sources_.size(); ++i) arrays.emplace_back(sources_[i]->type(block_order_.size()));
+    for (size_t i = arrays.size(); i < sources_.size(); ++i)
+      arrays.emplace_back(sources_[i]->type(block_order_.size()));
     return arrays;
   }
 
@@ -127,7 +132,8 @@ class Pipeline final : public Feed {
       const std::vector<int32_t> rows = pick(selection_->rows, std::vector(own.begin(), own.end()));
       for (size_t i = 0; i < sources_.size(); ++i) {
         const size_t size = byte_size(sources_[i]->example());
-        sources_[i]->read(i < selection_->inputs.size() ? Rows(rows) : own, spans[i].subspan(first * size, own.size() * size));
+        sources_[i]->read(i < selection_->inputs.size() ? Rows(rows) : own,
+                          spans[i].subspan(first * size, own.size() * size));
       }
     };
     block.job = std::make_shared<Prefetcher::Job>(ceil_div(std::ssize(positions), at_once), run);

@@ -116,7 +116,8 @@ std::vector<uint64_t> RowSource::fingerprints(Rows rows) const {
   const size_t size = byte_size(example_);
   std::vector<uint64_t> prints(rows.size());
   for_each_block(*this, rows, [&](int64_t first, const Array& block) {
-    for (int64_t i = 0; i < block.shape()[0]; ++i) prints[first + i] = fingerprint(block.bytes().subspan(i * size, size));
+    for (int64_t i = 0; i < block.shape()[0]; ++i)
+      prints[first + i] = fingerprint(block.bytes().subspan(i * size, size));
   });
   return prints;
 }

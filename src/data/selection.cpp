@@ -8,7 +8,11 @@
 namespace fulltilt {
 
 Selection Selection::subset(Rows positions) const {
-  Selection part{inputs, pick(rows, std::vector(positions.begin(), positions.end())), targets, sample_weights, budget, records, encoding, is_fitted_here, target_scaling};
+  Selection part{inputs,        pick(rows, std::vector(positions.begin(), positions.end())),
+                 targets,       sample_weights,
+                 budget,        records,
+                 encoding,      is_fitted_here,
+                 target_scaling};
   for (Array& array : part.targets) array = array.rows(positions);
   for (Array& array : part.sample_weights) array = array.rows(positions);
   return part;
@@ -39,7 +43,8 @@ Dataset dataset_of(Selection selection, std::string name) {
 uint64_t fingerprint(const Selection& selection) {
   const std::vector<uint64_t> inputs = selection.fingerprints();
   uint64_t print = fingerprint(std::as_bytes(std::span(inputs)));
-  for (const Array& array : join(selection.targets, selection.sample_weights)) print = fingerprint(array.bytes(), print);
+  for (const Array& array : join(selection.targets, selection.sample_weights))
+    print = fingerprint(array.bytes(), print);
   return selection.encoding ? fingerprint(encoding_text(*selection.encoding), print) : print;
 }
 

@@ -38,14 +38,17 @@ class Family {
     if (originals_.empty()) fail("{} has only augmented copies, and no original to validate on", data.name());
     for (size_t i = 0; i < originals_.size() && has_copies() && !kinship_.ids.empty(); ++i) {
       if (!by_id_.emplace(kinship_.ids[originals_[i]], i).second)
-        fail("{}: the id '{}' is that of two originals, so their copies cannot be told apart", data.name(), id(originals_[i]));
+        fail("{}: the id '{}' is that of two originals, so their copies cannot be told apart", data.name(),
+             id(originals_[i]));
     }
   }
 
   const Kinship& kinship() const { return kinship_; }
   const Positions& originals() const { return originals_; }
   bool has_copies() const { return originals_.size() < kinship_.is_copy.size(); }
-  std::string id(int32_t position) const { return ids_of(dataset_of(whole_->subset(Positions{position}), data_.name()))[0]; }
+  std::string id(int32_t position) const {
+    return ids_of(dataset_of(whole_->subset(Positions{position}), data_.name()))[0];
+  }
 
   std::vector<int32_t> strata() const {
     if (whole_->targets.empty()) return strata_of({}, std::ssize(originals_));
@@ -54,7 +57,8 @@ class Family {
 
   /// Without a column of them, each original is its own.
   std::vector<uint64_t> groups() const {
-    return kinship_.groups.empty() ? std::vector<uint64_t>(originals_.begin(), originals_.end()) : pick(kinship_.groups, originals_);
+    return kinship_.groups.empty() ? std::vector<uint64_t>(originals_.begin(), originals_.end())
+                                   : pick(kinship_.groups, originals_);
   }
 
   /// Its place among the originals.
@@ -67,11 +71,14 @@ class Family {
   std::vector<int32_t> with_copies(const std::vector<int32_t>& parts) const {
     std::vector<int32_t> all(kinship_.is_copy.size());
     for (size_t i = 0; i < originals_.size(); ++i) all[originals_[i]] = parts[i];
-    for (const int32_t copy : positions_where(all.size(), [&](int32_t position) { return kinship_.is_copy[position]; })) {
+    for (const int32_t copy :
+         positions_where(all.size(), [&](int32_t position) { return kinship_.is_copy[position]; })) {
       const std::optional<size_t> original = original_of(copy);
       if (!original) {
-        fail("{}: the augmented example '{}' has the id of no original, so its original might be validated on; give "
-             "it its original's id, or train with the data's own folds", data_.name(), id(copy));
+        fail(
+            "{}: the augmented example '{}' has the id of no original, so its original might be validated on; give "
+            "it its original's id, or train with the data's own folds",
+            data_.name(), id(copy));
       }
       all[copy] = parts[*original];
     }
@@ -98,15 +105,16 @@ std::vector<int32_t> deal_examples(const std::vector<int32_t>& strata, double fr
     // Rounding the running total, and not each class's share, keeps the whole at the fraction.
     total += std::ssize(rows);
     // Every class keeps an example to be trained on.
-    const int64_t share = std::min<int64_t>(std::llround(fraction * static_cast<double>(total)) - held, std::ssize(rows) - 1);
+    const int64_t share =
+        std::min<int64_t>(std::llround(fraction * static_cast<double>(total)) - held, std::ssize(rows) - 1);
     for (int64_t i = 0; i < share; ++i) parts[rows[i]] = 1;
     held += share;
   }
   return parts;
 }
 
-Splits divide(const Dataset& data, const Positions& kept, const Positions& held, const std::array<std::string, 2>& names,
-              bool keeps_width) {
+Splits divide(const Dataset& data, const Positions& kept, const Positions& held,
+              const std::array<std::string, 2>& names, bool keeps_width) {
   if (!data.selection()) return {Dataset(data.read(kept), names[0]), Dataset(data.read(held), names[1])};
   Selection whole = *data.selection();
   if (whole.is_fitted_here) {
@@ -126,12 +134,18 @@ void require_clean_folds(const Dataset& data, const Family& family) {
     const int32_t fold = kinship.folds[position];
     const std::optional<size_t> original = kinship.is_copy[position] ? family.original_of(position) : std::nullopt;
     if (const int32_t own = original ? kinship.folds[family.originals()[*original]] : fold; own != fold) {
-      fail("{}: '{}' is in fold {}, and an augmented copy of it in fold {}, which would leak; pass --ignore with the fold "
-           "column to deal new folds", data.name(), family.id(position), own, fold);
+      fail(
+          "{}: '{}' is in fold {}, and an augmented copy of it in fold {}, which would leak; pass --ignore with the "
+          "fold "
+          "column to deal new folds",
+          data.name(), family.id(position), own, fold);
     }
     if (!kinship.groups.empty() && fold_of_group.try_emplace(kinship.groups[position], fold).first->second != fold) {
-      fail("{}: the group of '{}' is in folds {} and {}, which would leak; pass --ignore with the fold column to deal new "
-           "folds", data.name(), family.id(position), fold_of_group.at(kinship.groups[position]), fold);
+      fail(
+          "{}: the group of '{}' is in folds {} and {}, which would leak; pass --ignore with the fold column to deal "
+          "new "
+          "folds",
+          data.name(), family.id(position), fold_of_group.at(kinship.groups[position]), fold);
     }
   }
 }
@@ -166,10 +180,11 @@ Splits hold_out(const Dataset& data, double fraction, uint64_t seed) {
   const Positions kept = positions_where(parts.size(), [&](int32_t i) { return parts[i] == 0; });
   const Positions held = positions_where(parts.size(), [&](int32_t i) { return parts[i] == 1 && !kinship.is_copy[i]; });
   if (held.empty() || kept.empty()) {
-    fail("holding out {} of the {} examples of {}{} leaves none for {}", fraction, family.originals().size(), data.name(),
-         kinship.groups.empty() ? "" : ", in whole groups,", held.empty() ? "validation" : "training");
+    fail("holding out {} of the {} examples of {}{} leaves none for {}", fraction, family.originals().size(),
+         data.name(), kinship.groups.empty() ? "" : ", in whole groups,", held.empty() ? "validation" : "training");
   }
-  return divide(data, kept, held, {"the training part of " + data.name(), "the validation part of " + data.name()}, false);
+  return divide(data, kept, held, {"the training part of " + data.name(), "the validation part of " + data.name()},
+                false);
 }
 
 Splits hold_out_tail(const Dataset& data, double fraction) {
@@ -190,7 +205,8 @@ Splits hold_out_tail(const Dataset& data, double fraction) {
   return {part(0, kept, "training"), part(kept, count - kept, "validation")};
 }
 
-Folds::Folds(const Dataset& data, int64_t count, uint64_t seed) : data_(selection_of(data), data.name()), count_(count) {
+Folds::Folds(const Dataset& data, int64_t count, uint64_t seed)
+    : data_(selection_of(data), data.name()), count_(count) {
   constexpr int64_t most_folds = 1000;
   const Family family(data_);
   numbers_ = family.kinship().folds;
@@ -198,22 +214,27 @@ Folds::Folds(const Dataset& data, int64_t count, uint64_t seed) : data_(selectio
   const bool has_own = !numbers_.empty();
   if (has_own) count_ = int64_t{std::ranges::max(numbers_)} + 1;
   if (has_own && count != automatic && count != count_) {
-    fail("{} has {} folds of its own, numbered from 0, and not {}; ask for {}, or pass --ignore with the fold column to deal new ones",
-         data.name(), count_, count, count_);
+    fail(
+        "{} has {} folds of its own, numbered from 0, and not {}; ask for {}, or pass --ignore with the fold column to "
+        "deal new ones",
+        data.name(), count_, count, count_);
   }
-  if (!has_own && count == automatic) fail("{} has no fold column; say how many folds to make with --folds", data.name());
+  if (!has_own && count == automatic)
+    fail("{} has no fold column; say how many folds to make with --folds", data.name());
   if (count_ < 2 || count_ > most_folds) fail("there must be from 2 to {} folds, not {}", most_folds, count_);
   if (has_own) {
     require_clean_folds(data_, family);
   } else {
     Random random(seed, "folds");
-    numbers_ = family.with_copies(deal_groups(family.strata(), family.groups(), std::vector<double>(count_, 1), random));
+    numbers_ =
+        family.with_copies(deal_groups(family.strata(), family.groups(), std::vector<double>(count_, 1), random));
   }
   const std::vector<int32_t> taken = pick(numbers_, family.originals());
   for (int32_t fold = 0; fold < count_; ++fold) {
     if (contains(taken, fold)) continue;
     fail("fold {} of {} has nothing to validate on: {}", fold, data.name(),
-         has_own ? "the fold column must number them from 0 without a gap" : "there are too few examples or groups for so many folds");
+         has_own ? "the fold column must number them from 0 without a gap"
+                 : "there are too few examples or groups for so many folds");
   }
 }
 
@@ -223,8 +244,9 @@ std::vector<int32_t> Folds::held_out(int64_t fold) const {
 }
 
 Splits Folds::split(int64_t fold) const {
-  return divide(data_, positions_where(numbers_.size(), [&](int32_t i) { return numbers_[i] != fold; }), held_out(fold),
-                {fmt::format("{} without fold {}", data_.name(), fold), fmt::format("fold {} of {}", fold, data_.name())}, true);
+  return divide(
+      data_, positions_where(numbers_.size(), [&](int32_t i) { return numbers_[i] != fold; }), held_out(fold),
+      {fmt::format("{} without fold {}", data_.name(), fold), fmt::format("fold {} of {}", fold, data_.name())}, true);
 }
 
 }  // namespace fulltilt

@@ -21,23 +21,26 @@ std::vector<AnswerColumn> class_columns(const Array& values, int64_t classes, co
   for (int64_t i = 0; i < width; ++i) {
     columns.push_back({width == 1 ? "label" : fmt::format("label_{}", i), "", [=](int64_t example) {
                          const auto row = values.values<float>().subspan(((example * width) + i) * classes, classes);
-                         return csv_field(name_at(names, classes == 1 && row[0] > 0.5 ? 1 : std::ranges::max_element(row) - row.begin()));
+                         return csv_field(name_at(
+                             names, classes == 1 && row[0] > 0.5 ? 1 : std::ranges::max_element(row) - row.begin()));
                        }});
   }
   return columns;
 }
 
-std::vector<AnswerColumn> value_columns(const Array& values, const std::vector<std::string>& names, std::string_view kind,
-                                        bool is_rounded) {
+std::vector<AnswerColumn> value_columns(const Array& values, const std::vector<std::string>& names,
+                                        std::string_view kind, bool is_rounded) {
   const int64_t width = example_size(values);
   std::vector<AnswerColumn> columns;
   for (int64_t i = 0; i < width; ++i) {
     const std::string subject = name_at(names, i);
-    columns.push_back({width == 1 ? std::string(kind) : fmt::format("{}_{}", kind, subject), subject, [=](int64_t example) {
-                         const double value = values.at((example * width) + i);
-                         if (is_rounded) return std::string(value > 0.5 ? "1" : "0");
-                         return values.dtype() == DType::float32 ? fmt::format("{}", static_cast<float>(value)) : fmt::format("{}", value);
-                       }});
+    columns.push_back(
+        {width == 1 ? std::string(kind) : fmt::format("{}_{}", kind, subject), subject, [=](int64_t example) {
+           const double value = values.at((example * width) + i);
+           if (is_rounded) return std::string(value > 0.5 ? "1" : "0");
+           return values.dtype() == DType::float32 ? fmt::format("{}", static_cast<float>(value))
+                                                   : fmt::format("{}", value);
+         }});
   }
   return columns;
 }
@@ -53,7 +56,8 @@ std::vector<AnswerColumn> answer_columns(const Predictions& predictions, bool pr
   const std::vector<std::string> names = predictions.preprocessing.output_names();
   if (predictions.meaning == Meaning::values) return value_columns(values, names, "prediction", false);
   if (probabilities) return value_columns(values, names, "probability", false);
-  if (const auto row = first_non_finite(values)) fail("the output for example {} is not a number, so it has no label", *row);
+  if (const auto row = first_non_finite(values))
+    fail("the output for example {} is not a number, so it has no label", *row);
   if (predictions.meaning == Meaning::one_class) return class_columns(values, values.shape().back(), names);
   const bool has_two_classes = example_size(values) == 1 && names.size() == 2;
   return has_two_classes ? class_columns(values, 1, names) : value_columns(values, names, "label", true);

@@ -25,7 +25,8 @@ std::optional<Layer> scaling_for(const Selection& data) {
 
 Score loss_for(const TargetEncoding& target) {
   switch (target.task) {
-    case TargetKind::classes: return target.one_hot ? Score(CategoricalCrossentropy{}) : SparseCategoricalCrossentropy{};
+    case TargetKind::classes:
+      return target.one_hot ? Score(CategoricalCrossentropy{}) : SparseCategoricalCrossentropy{};
     case TargetKind::soft: return target.names.size() > 1 ? Score(CategoricalCrossentropy{}) : BinaryCrossentropy{};
     case TargetKind::multi_label: return BinaryCrossentropy{};
     case TargetKind::numeric: return MeanSquaredError{};
@@ -140,7 +141,9 @@ Model builtin_model(std::string_view name, const Dataset& data, const BuiltinOpt
       fail("{} needs one array of inputs and one of targets, but there are {} and {}", name, examples.inputs.size(),
            examples.targets.size());
     }
-    const Score loss = options.loss ? options.loss : examples.encoding ? loss_for(examples.encoding->target) : loss_for(examples.targets[0]);
+    const Score loss = options.loss        ? options.loss
+                       : examples.encoding ? loss_for(examples.encoding->target)
+                                           : loss_for(examples.targets[0]);
     Shape example = examples.inputs[0]->example().shape;
     if (body.takes_images && ((example.size() != 2 && example.size() != 3) || example[0] < 4 || example[1] < 4)) {
       fail(
@@ -154,7 +157,8 @@ Model builtin_model(std::string_view name, const Dataset& data, const BuiltinOpt
     const std::optional<Layer> scaling = scaling_for(examples);
     Dense head = head_for(loss, examples.targets[0]);
     // The last classes may have no example here.
-    if (examples.encoding && takes_class_numbers(loss)) head.units = std::max(head.units, examples.encoding->target.names.size());
+    if (examples.encoding && takes_class_numbers(loss))
+      head.units = std::max(head.units, examples.encoding->target.names.size());
     Model model({x}, {Layer(head)(body.wire(scaling ? (*scaling)(x) : x))}, {std::string(name), options.seed});
     standardize(model, examples);
     const auto has_one_input = [](const Architecture::Call& call) { return call.inputs.size() == 1; };

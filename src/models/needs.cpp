@@ -9,7 +9,8 @@ namespace fulltilt {
 ModelNeeds needs_of(const Score& loss) {
   const std::string name = loss ? name_of(loss) : "";
   if (takes_class_numbers(loss)) return {.task = TargetKind::classes};
-  if (name.starts_with("categorical_") || name == "kl_divergence") return {.task = TargetKind::classes, .one_hot = true};
+  if (name.starts_with("categorical_") || name == "kl_divergence")
+    return {.task = TargetKind::classes, .one_hot = true};
   if (name.starts_with("binary_")) return {.task = TargetKind::multi_label};
   // The others depend on the targets' sign or ratio.
   if (contains(std::array{"mean_squared_error", "mean_absolute_error", "huber", "log_cosh"}, name))

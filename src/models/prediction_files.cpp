@@ -30,7 +30,10 @@ Sample read_sample(const fs::path& path) {
   Sample sample;
   require_readable_file(path);
   read_csv(
-      path, {}, [&](const CsvHeader& header) { sample = {header.names, std::vector<std::vector<std::string>>(header.names.size())}; },
+      path, {},
+      [&](const CsvHeader& header) {
+        sample = {header.names, std::vector<std::vector<std::string>>(header.names.size())};
+      },
       [&](std::span<const std::string_view> fields, int64_t /*line*/) {
         for (size_t i = 0; i < fields.size(); ++i) sample.fields[i].emplace_back(fields[i]);
       });
@@ -67,7 +70,9 @@ size_t id_column(const Sample& sample, const Preprocessing& preprocessing) {
   const auto named = std::ranges::find(sample.headings, lower_case(own), lower_case);
   if (named != sample.headings.end()) return named - sample.headings.begin();
   // The answers of a sample are placeholders, which repeat.
-  const auto distinct = [](const std::vector<std::string>& fields) { return std::unordered_set(fields.begin(), fields.end()).size(); };
+  const auto distinct = [](const std::vector<std::string>& fields) {
+    return std::unordered_set(fields.begin(), fields.end()).size();
+  };
   return std::ranges::max_element(sample.fields, {}, distinct) - sample.fields.begin();
 }
 
@@ -85,7 +90,8 @@ std::vector<int64_t> order_of(const std::vector<std::string>& wanted, const std:
     fail("{} of its {} ids are not in the data, such as '{}'; the data's are like '{}'. See --id",
          std::ranges::count(examples, -1), examples.size(), wanted[unknown - examples.begin()], ids[0]);
   }
-  if (examples.size() < ids.size()) warn("the sample has rows for only {} of the {} examples", examples.size(), ids.size());
+  if (examples.size() < ids.size())
+    warn("the sample has rows for only {} of the {} examples", examples.size(), ids.size());
   return examples;
 }
 
@@ -101,13 +107,18 @@ AnswerColumn tags_column(const std::vector<AnswerColumn>& labels) {
 
 std::vector<AnswerColumn> answers_for(const Sample& sample, const std::vector<std::string>& headings,
                                       const Predictions& predictions, bool probabilities) {
-  const auto is_fraction = [](const std::string& field) { return std::fmod(parse_number(field, '.').value_or(0), 1) != 0; };
-  const auto shows_fractions = [&](const std::vector<std::string>& fields) { return std::ranges::any_of(fields, is_fraction); };
+  const auto is_fraction = [](const std::string& field) {
+    return std::fmod(parse_number(field, '.').value_or(0), 1) != 0;
+  };
+  const auto shows_fractions = [&](const std::vector<std::string>& fields) {
+    return std::ranges::any_of(fields, is_fraction);
+  };
   probabilities = probabilities || (headings.size() > 1 && predictions.meaning == Meaning::one_class) ||
                   std::ranges::any_of(sample.fields, shows_fractions);
   std::vector<AnswerColumn> columns = answer_columns(predictions, probabilities);
   if (headings.size() == 1) {
-    if (columns.size() == 1 || (columns.size() == 2 && predictions.meaning == Meaning::one_class)) return {columns.back()};
+    if (columns.size() == 1 || (columns.size() == 2 && predictions.meaning == Meaning::one_class))
+      return {columns.back()};
     if (!probabilities && predictions.meaning == Meaning::each_class) return {tags_column(columns)};
   }
   if (columns.size() != headings.size())
@@ -120,7 +131,8 @@ std::vector<AnswerColumn> answers_for(const Sample& sample, const std::vector<st
   if (ordered.size() == columns.size()) return ordered;
   // Outputs that are only numbered have an order and no names.
   if (columns.front().subject == "0" || !predictions.preprocessing) return columns;
-  fail("its columns are not named as the model's outputs are: '{}'", fmt::join(predictions.preprocessing.output_names(), "', '"));
+  fail("its columns are not named as the model's outputs are: '{}'",
+       fmt::join(predictions.preprocessing.output_names(), "', '"));
 }
 
 /// The sample's own text is copied as it is, since a program will compare it.
@@ -129,7 +141,8 @@ std::string verbatim(const std::string& text) {
   return field.erase(field.find('_'), 1);
 }
 
-std::string submission(const Predictions& predictions, const std::vector<std::string>& ids, const PredictionFileOptions& options) {
+std::string submission(const Predictions& predictions, const std::vector<std::string>& ids,
+                       const PredictionFileOptions& options) {
   const Sample sample = read_sample(options.like);
   return in_context(options.like.string(), [&] {
     const size_t id = id_column(sample, predictions.preprocessing);
@@ -178,7 +191,8 @@ void save_predictions(const Predictions& predictions, const fs::path& path, cons
   std::vector<std::string> ids = options.ids;
   for (int64_t i = 0; options.ids.empty() && i < examples; ++i) ids.push_back(std::to_string(i));
   if (std::ssize(ids) != examples) fail("there are {} ids for {} predictions", ids.size(), examples);
-  write_file(path, options.like.empty() ? plain_csv(predictions, ids, options.probabilities) : submission(predictions, ids, options));
+  write_file(path, options.like.empty() ? plain_csv(predictions, ids, options.probabilities)
+                                        : submission(predictions, ids, options));
 }
 
 }  // namespace fulltilt

@@ -1,7 +1,6 @@
 // What a model's outputs mean.
 #include "fulltilt/predictions.h"
 
-
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -99,7 +98,8 @@ Predictions interpret(const Model& model, const Array& outputs, const Preprocess
 }
 
 Predictions without_logits(Predictions predictions) {
-  if (std::exchange(predictions.are_logits, false)) predictions.values = probabilities_from(predictions.values, predictions.meaning);
+  if (std::exchange(predictions.are_logits, false))
+    predictions.values = probabilities_from(predictions.values, predictions.meaning);
   return predictions;
 }
 

@@ -20,7 +20,8 @@ void add_statistics(CrossValidation& validation) {
     double mean = 0;
     double variance = 0;
     for (const FoldResult& result : validation.folds) mean += result.validation.logs.at(name) / count;
-    for (const FoldResult& result : validation.folds) variance += std::pow(result.validation.logs.at(name) - mean, 2) / count;
+    for (const FoldResult& result : validation.folds)
+      variance += std::pow(result.validation.logs.at(name) - mean, 2) / count;
     validation.mean[name] = mean;
     validation.spread[name] = std::sqrt(variance);
   }
@@ -58,7 +59,8 @@ CrossValidation cross_validate(Trainer& trainer, const Folds& folds, const Cross
     warn_of_overlap(split.train.value(), split.validation.value());
     validation.histories.push_back(trainer.fit(split.train.value(), fit));
     if (validation.histories.back().interrupted) {
-      const bool is_untouched = folder && options.run->existing == ExistingRun::resume && has_fold_ended(options.run->folder, fold);
+      const bool is_untouched =
+          folder && options.run->existing == ExistingRun::resume && has_fold_ended(options.run->folder, fold);
       if (folder && !has_begun && !is_untouched) folder->begin(fold);
       break;
     }

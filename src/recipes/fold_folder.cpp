@@ -69,7 +69,8 @@ std::pair<std::vector<int32_t>, Array> merged(const Folds& folds, const std::vec
       fail("folds {} and {} were trained with models whose outputs differ", results[0].fold, result.fold);
     const std::byte* row = result.predictions.bytes().data();
     for (const int32_t position : folds.held_out(result.fold)) {
-      std::memcpy(&all.mutable_bytes()[(std::ranges::lower_bound(positions, position) - positions.begin()) * size], row, size);
+      std::memcpy(&all.mutable_bytes()[(std::ranges::lower_bound(positions, position) - positions.begin()) * size], row,
+                  size);
       row += size;
     }
   }
@@ -83,14 +84,16 @@ std::vector<AnswerColumn> truth_columns(const Selection& held) {
   if (held.records && std::ranges::none_of(held.records->roles.labels, is_list)) {
     for (const size_t column : held.records->roles.labels) {
       const std::string& name = held.records->column(column).name;
-      columns.push_back({"", name, [texts = texts_of(held, column)](int64_t example) { return csv_field(texts[example]); }});
+      columns.push_back(
+          {"", name, [texts = texts_of(held, column)](int64_t example) { return csv_field(texts[example]); }});
     }
   } else if (!held.targets.empty()) {
     const bool is_scaled = held.target_scaling.has_value();
     Array truth = held.targets[0];
     const int64_t width = example_size(truth);
     for (int64_t i = 0; is_scaled && i < truth.size(); ++i)
-      truth.mutable_values<float>()[i] = static_cast<float>((truth.at(i) * held.target_scaling->at(width + (i % width))) + held.target_scaling->at(i % width));
+      truth.mutable_values<float>()[i] = static_cast<float>(
+          (truth.at(i) * held.target_scaling->at(width + (i % width))) + held.target_scaling->at(i % width));
     columns = answer_columns({truth}, false);
   }
   for (AnswerColumn& column : columns) column.heading = columns.size() == 1 ? "target" : "target_" + column.subject;
@@ -110,7 +113,8 @@ FoldFolder::FoldFolder(RunOptions options, const Folds& folds, std::optional<int
     : options_(std::move(options)),
       folds_(folds),
       settings_{{{"data", describe_data(folds.data())},
-                 {"folds", fmt::format("{} with checksum {:016x}", folds.count(), fingerprint(std::as_bytes(std::span(folds.numbers()))))}}} {
+                 {"folds", fmt::format("{} with checksum {:016x}", folds.count(),
+                                       fingerprint(std::as_bytes(std::span(folds.numbers()))))}}} {
   const fs::path& folder = options_.folder;
   if (!holds_run(folder)) return;
   const RunDescription old = read_run_description(folder);
@@ -140,7 +144,8 @@ void FoldFolder::describe() {
 void FoldFolder::begin(int64_t fold) {
   std::error_code ignored;
   const auto forget_result = [&](int64_t number) {
-    for (const char* name : {result_file, predictions_file}) fs::remove(folder_of_fold(options_.folder, number) / name, ignored);
+    for (const char* name : {result_file, predictions_file})
+      fs::remove(folder_of_fold(options_.folder, number) / name, ignored);
   };
   forget_result(fold);
   for (const char* name : {scores_file, answers_file, predictions_file}) fs::remove(options_.folder / name, ignored);

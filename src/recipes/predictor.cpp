@@ -25,7 +25,8 @@ std::vector<fs::path> models_in(const fs::path& path) {
     }
   }
   if (ended.empty()) fail("no fold of {} has ended; repeat its command with --resume", path.string());
-  if (!others.empty()) warn("{} has no model for fold {}, so the others are averaged", path.string(), fmt::join(others, ", "));
+  if (!others.empty())
+    warn("{} has no model for fold {}, so the others are averaged", path.string(), fmt::join(others, ", "));
   return ended;
 }
 
@@ -38,7 +39,8 @@ void copy_weights(const Model& from, Model to) {
 Dataset as_seen_by(const Dataset& data, const Preprocessing& own) {
   const SelectionPtr& selection = data.selection();
   if (!own || !selection || !selection->records) return data;
-  if (!std::ranges::equal(own.encoding()->input.features, selection->encoding->input.features, {}, &FeatureEncoding::column, &FeatureEncoding::column))
+  if (!std::ranges::equal(own.encoding()->input.features, selection->encoding->input.features, {},
+                          &FeatureEncoding::column, &FeatureEncoding::column))
     fail("{} was not opened with the model's preprocessing", data.name());
   return dataset_of(reencoded(*selection, own.encoding()), data.name());
 }
@@ -46,11 +48,14 @@ Dataset as_seen_by(const Dataset& data, const Preprocessing& own) {
 }  // namespace
 
 Predictor::Predictor(const fs::path& model, const TrainerOptions& options)
-    : paths_(models_in(model)), trainer_(load_model(paths_[0]), options), preprocessing_(load_preprocessing(paths_[0])) {}
+    : paths_(models_in(model)),
+      trainer_(load_model(paths_[0]), options),
+      preprocessing_(load_preprocessing(paths_[0])) {}
 
 Augmentation Predictor::usual_views() const {
   RunSettings settings = holds_run(paths_[0]) ? read_run_description(paths_[0]).settings : RunSettings{};
-  const Augmentation trained = geometric_part(parse_augmentation(settings.texts.try_emplace("augment", "none").first->second));
+  const Augmentation trained =
+      geometric_part(parse_augmentation(settings.texts.try_emplace("augment", "none").first->second));
   // A flip would turn a 6 into something else.
   return trained == Augmentation{} ? Augmentation{.rotate = 5, .zoom = 0.05, .shift = 0.05} : trained;
 }
@@ -65,8 +70,9 @@ Predictions Predictor::predict(const Dataset& data, const PredictorOptions& opti
     const Preprocessing own = load_preprocessing(path);
     const Dataset examples = as_seen_by(data, own);
     for (int64_t view = 0; view < options.views; ++view) {
-      const std::vector<Array> outputs = trainer_.predict(
-          examples, {.batch_size = options.batch_size, .view = view == 0 ? std::nullopt : std::optional(View{augmentation, view})});
+      const std::vector<Array> outputs =
+          trainer_.predict(examples, {.batch_size = options.batch_size,
+                                      .view = view == 0 ? std::nullopt : std::optional(View{augmentation, view})});
       if (outputs.size() != 1) fail("the model has {} outputs, and a file holds one", outputs.size());
       mean = interpret(trainer_.model(), outputs[0], own);
       if (paths_.size() == 1 && options.views == 1) return mean;

@@ -47,7 +47,8 @@ class Draft {
     const fs::path old = path_.string() + ".old";
     if (fs::exists(folder_)) fs::rename(folder_, old, error);
     if (!error) fs::rename(path_, folder_, error);
-    if (error) fail("cannot put the shards in {}: {}; choose a new folder inside it", folder_.string(), error.message());
+    if (error)
+      fail("cannot put the shards in {}: {}; choose a new folder inside it", folder_.string(), error.message());
     fs::remove_all(old, error);
   }
 
@@ -71,12 +72,14 @@ void require_free(const fs::path& folder, bool overwrite) {
 
 void check(const PrepareOptions& options, const Selection& data, const std::string& name) {
   const Augmentation& augmentation = options.augmentation;
-  if (options.copies < 0 || options.copies > most_copies) fail("there can be from 0 to {} copies, not {}", most_copies, options.copies);
+  if (options.copies < 0 || options.copies > most_copies)
+    fail("there can be from 0 to {} copies, not {}", most_copies, options.copies);
   if (augmentation.mixup > 0 || augmentation.cutmix > 0 || augmentation.label_smoothing > 0)
     fail("mixup, cutmix and label_smoothing change labels, and a mixed copy would be in two folds; pass them to train");
   if ((options.copies > 0) == (augmentation == Augmentation{})) fail("--copies and --augment go together");
   if (data.inputs[0]->example().dtype != DType::uint8)
-    fail("prepare stores images as bytes, but those of {} are {}; augment them in training", name, to_string(data.inputs[0]->example().dtype));
+    fail("prepare stores images as bytes, but those of {} are {}; augment them in training", name,
+         to_string(data.inputs[0]->example().dtype));
   if (data.targets.size() != 1 || data.targets[0].shape().size() > 2 || !data.sample_weights.empty())
     fail("prepare needs one label or one row of targets for each example of {}, and no sample weights", name);
 }
@@ -87,10 +90,12 @@ Manifest manifest_for(const Selection& data) {
   const auto classes = classes_of(targets);
   const int64_t width = example_size(targets);
   bool is_binary = width > 1;
-  for_each_value(targets, [&](int64_t /*position*/, double value) { is_binary = is_binary && (value == 0 || value == 1); });
-  const bool has_classes = classes && width == 1 && std::ranges::max(*classes) < std::max<int64_t>(targets.size() / 2, 1000);
-  using enum TargetKind;
-  Manifest manifest{has_classes ? TargetKind::classes : classes && width > 1 ? soft : is_binary ? multi_label : numeric, {}};
+  for_each_value(targets,
+                 [&](int64_t /*position*/, double value) { is_binary = is_binary && (value == 0 || value == 1); });
+  const bool has_classes =
+      classes && width == 1 && std::ranges::max(*classes) < std::max<int64_t>(targets.size() / 2, 1000);
+  Manifest manifest{has_classes ? TargetKind::classes : is_binary ? TargetKind::multi_label : TargetKind::numeric, {}};
+  if (classes && width > 1) manifest.task = TargetKind::soft;
   for (int64_t i = 0; i < (has_classes ? std::ranges::max(*classes) + 1 : width); ++i)
     manifest.names.push_back(has_classes ? std::to_string(i) : fmt::format("y_{}", i));
   return manifest;
@@ -130,7 +135,12 @@ class ShardWriter {
 class RecordMaker {
  public:
   RecordMaker(const Folds& folds, const ImageShape& shape, TargetKind task)
-      : data_(*folds.data().selection()), folds_(folds), shape_(shape), task_(task), ids_(ids_of(folds.data())), sources_(data_.fingerprints()) {
+      : data_(*folds.data().selection()),
+        folds_(folds),
+        shape_(shape),
+        task_(task),
+        ids_(ids_of(folds.data())),
+        sources_(data_.fingerprints()) {
     if (std::unordered_set(ids_.begin(), ids_.end()).size() < ids_.size() || contains(ids_, "")) {
       warn("the ids of {} are missing or repeat, so each gets its example's number after it", folds.data().name());
       for (size_t i = 0; i < ids_.size(); ++i) ids_[i] += fmt::format("#{}", i);
@@ -139,7 +149,9 @@ class RecordMaker {
   }
 
   std::string record(int32_t position, std::span<const uint8_t> pixels, bool is_copy) const {
-    const std::string image = shape_.height * shape_.width <= most_png_pixels ? png_bytes(pixels, shape_) : jpeg_bytes(pixels, shape_, jpeg_quality);
+    const std::string image = shape_.height * shape_.width <= most_png_pixels
+                                  ? png_bytes(pixels, shape_)
+                                  : jpeg_bytes(pixels, shape_, jpeg_quality);
     using Strings = std::vector<std::string_view>;
     using Integers = std::vector<int64_t>;
     std::vector<Feature> features{{"augmented", Integers{is_copy ? 1 : 0}},
@@ -193,7 +205,8 @@ std::optional<Prepared> prepare(const Dataset& data, const fs::path& folder, con
   check(options, selection, data.name());
   require_free(folder, options.overwrite);
   const bool has_own_folds = selection.records && selection.records->roles.fold;
-  const Folds folds(originals, options.folds == automatic && !has_own_folds ? usual_folds : options.folds, options.seed);
+  const Folds folds(originals, options.folds == automatic && !has_own_folds ? usual_folds : options.folds,
+                    options.seed);
   Manifest manifest = manifest_for(selection);
   manifest.settings = {{"folds", std::to_string(folds.count())},
                        {"copies", std::to_string(options.copies)},

@@ -30,8 +30,8 @@ std::pair<double, double> range_of(const Array& images) {
 
 }  // namespace
 
-void save_preview(const Dataset& data, const Augmentation& augmentation, const std::filesystem::path& path, uint64_t seed,
-                  const HardwareOptions& hardware) {
+void save_preview(const Dataset& data, const Augmentation& augmentation, const std::filesystem::path& path,
+                  uint64_t seed, const HardwareOptions& hardware) {
   const auto [height, width, channels] = picture_shape(data, "a preview");
   std::vector<int32_t> positions(data.count());
   std::iota(positions.begin(), positions.end(), 0);
@@ -54,7 +54,8 @@ void save_preview(const Dataset& data, const Augmentation& augmentation, const s
       const double share = (value - low) / (high - low);
       const auto level = static_cast<uint8_t>(std::isnan(share) ? 0 : std::lround(255 * std::clamp(share, 0.0, 1.0)));
       for (int64_t cell = 0; cell < factor * factor; ++cell)
-        pixels[((((y + (cell / factor)) * sheet.width) + x + (cell % factor)) * channels) + (position % channels)] = level;
+        pixels[((((y + (cell / factor)) * sheet.width) + x + (cell % factor)) * channels) + (position % channels)] =
+            level;
     });
   }
   write_file(path, png_bytes(pixels, sheet));

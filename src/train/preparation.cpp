@@ -100,8 +100,7 @@ void Preparation::weigh_classes(Examples& examples, const std::vector<TensorType
     fail("beside class weights, there must be one sample weight for each example");
   }
   if (const int64_t last = class_weight_.rbegin()->first;
-      !engine_.options().train_step &&
-      last >= std::max<int64_t>(join({1}, output_shapes(inputs)[0]).back(), 2)) {
+      !engine_.options().train_step && last >= std::max<int64_t>(join({1}, output_shapes(inputs)[0]).back(), 2)) {
     fail("there is a weight for class {}, but the model has no such class", last);
   }
   std::vector<float> weights;

@@ -71,7 +71,8 @@ RunDescription read_run_description(const fs::path& folder) {
         fail("it was written by a newer Fulltilt; upgrade to open it");
       RunDescription description{{json.at("settings")}, json.at("has_model"), json.value<int64_t>("folds", 0)};
       if (json.contains("preprocessing"))
-        description.settings.preprocessing = Preprocessing(std::make_shared<Encoding>(parse_encoding(json_text(json.at("preprocessing")))));
+        description.settings.preprocessing =
+            Preprocessing(std::make_shared<Encoding>(parse_encoding(json_text(json.at("preprocessing")))));
       return description;
     });
   });
@@ -83,14 +84,16 @@ void write_run_description(const fs::path& folder, const RunDescription& descrip
             {"settings", description.settings.texts},
             {"has_model", description.has_model}};
   if (description.folds != 0) json["folds"] = description.folds;
-  if (const Preprocessing& own = description.settings.preprocessing) json["preprocessing"] = parse_json(encoding_text(*own.encoding()));
+  if (const Preprocessing& own = description.settings.preprocessing)
+    json["preprocessing"] = parse_json(encoding_text(*own.encoding()));
   write_file(folder / description_file, json_text(json, 2) + "\n");
 }
 
 void require_same_settings(const fs::path& folder, RunSettings now) {
   std::vector<std::string> differences;
   for (const auto& [name, before] : read_run_description(folder).settings.texts) {
-    if (now.texts[name] != before) differences.push_back(fmt::format("{} was {}, and is now {}", name, before, now.texts[name]));
+    if (now.texts[name] != before)
+      differences.push_back(fmt::format("{} was {}, and is now {}", name, before, now.texts[name]));
   }
   if (differences.empty()) return;
   fail("the run in {} cannot be resumed with other settings:\n  {}", folder.string(), fmt::join(differences, "\n  "));
@@ -99,7 +102,8 @@ void require_same_settings(const fs::path& folder, RunSettings now) {
 void remove_run(const fs::path& folder) {
   std::error_code ignored;
   for (const fs::path& file : files_in(folder / checkpoint_folder, "step-", "")) fs::remove(file, ignored);
-  for (const char* name : {description_file, model_file, history_file, steps_file, checkpoint_folder}) fs::remove(folder / name, ignored);
+  for (const char* name : {description_file, model_file, history_file, steps_file, checkpoint_folder})
+    fs::remove(folder / name, ignored);
 }
 
 RunFolder::RunFolder(RunOptions options, RunSettings settings)
@@ -126,7 +130,8 @@ std::vector<fs::path> RunFolder::checkpoints() const {
 void RunFolder::find_resume_point() {
   const std::vector<fs::path> files = checkpoints();
   const RunDescription description = read_run_description(options_.folder);
-  if (description.folds != 0) fail("{} holds a run of folds; pass --folds {} to go on with it", options_.folder.string(), description.folds);
+  if (description.folds != 0)
+    fail("{} holds a run of folds; pass --folds {} to go on with it", options_.folder.string(), description.folds);
   if (files.empty() && description.has_model) {
     fail("the run in {} has no checkpoints left to resume from; train from its model into another folder",
          options_.folder.string());
@@ -208,11 +213,11 @@ Preprocessing load_preprocessing(const fs::path& model) {
 
 Model load_model(const fs::path& path) {
   if (std::error_code ignored; !fs::is_directory(path, ignored)) return keras::read_keras_file(path);
-  if (!holds_run(path))
-    fail("{} is a folder with no {}, so it is not a run", path.string(), description_file);
+  if (!holds_run(path)) fail("{} is a folder with no {}, so it is not a run", path.string(), description_file);
   const RunDescription description = read_run_description(path);
   if (description.folds != 0) {
-    fail("{} has a model for each fold, and only predict takes them all; name one, such as {}", path.string(), (path / "fold-0").string());
+    fail("{} has a model for each fold, and only predict takes them all; name one, such as {}", path.string(),
+         (path / "fold-0").string());
   }
   if (!description.has_model) {
     fail("the run in {} did not end, so it has no trained model; repeat its command with --resume", path.string());

@@ -50,7 +50,6 @@ class RunFolder {
   /// Oldest first.
   std::vector<std::filesystem::path> checkpoints() const;
   void find_resume_point();
-  
 
   RunOptions options_;
   RunSettings settings_;

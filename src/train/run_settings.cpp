@@ -11,8 +11,6 @@
 namespace fulltilt {
 namespace {
 
-
-
 std::string describe(const Model& model) {
   const std::string structure = json_text(keras::write_model_config(model).at("config").at("layers"));
   return fmt::format("{} layers and {} parameters with checksum {}", model.contents().architecture.layers.size(),
@@ -70,7 +68,7 @@ RunSettings settings_of_run(Engine& engine, const Dataset& data, const FitOption
   std::vector<Callback> described = options.callbacks;
   std::erase_if(described, [](const Callback& callback) { return callback.description.empty(); });
   const std::map<std::string, std::string> texts{
-{"model", describe(engine.model())},
+      {"model", describe(engine.model())},
       {"initial_weights", start.weights},
       {"data", describe_data(data)},
       {"validation", options.validation ? describe_data(*options.validation) : "none"},
@@ -90,9 +88,9 @@ RunSettings settings_of_run(Engine& engine, const Dataset& data, const FitOption
       {"steps_per_epoch", options.steps_per_epoch ? std::to_string(*options.steps_per_epoch) : "all"},
       {"initial_epoch", std::to_string(options.initial_epoch)},
       {"seed", std::to_string(engine.options().seed)},
-{"augment", to_string(options.augmentation)},
-};
-return {texts, preprocessing_of(data)};
+      {"augment", to_string(options.augmentation)},
+  };
+  return {texts, preprocessing_of(data)};
 }
 
 }  // namespace fulltilt

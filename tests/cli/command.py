@@ -1,5 +1,6 @@
 """Running the built programs."""
 
+import csv
 import json
 import os
 import shlex
@@ -8,6 +9,7 @@ import sysconfig
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("FULLTILT_BUILD", ROOT / "build/release")).resolve()
@@ -43,3 +45,36 @@ def blobs(count=200, classes=3):
     rng = np.random.default_rng(count)
     y = rng.integers(0, classes, count)
     return (3 * np.eye(4)[y] + 0.3 * rng.normal(size=(count, 4))).astype("float32"), y
+
+
+def rows_of(path):
+    with open(path, newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def steps_of(run_folder):
+    return Path(run_folder, "steps.csv").read_text()
+
+
+def peak_mib_of(arguments):
+    """A child starts as large as its parent, so GNU time stands between the two."""
+    command = ["time", "-f", "%M", FULLTILT, *shlex.split(arguments)]
+    process = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert process.returncode == 0, process.stderr
+    return int(process.stderr.split()[-1]) / 1024
+
+
+def pictures(count=24, shape=(12, 12, 3), classes=3):
+    """Noise that is brighter for each class, sorted by class."""
+    rng = np.random.default_rng(count)
+    y = np.arange(count) * classes // count
+    return (rng.integers(0, 90, (count, *shape)).T + 70 * y).T.astype("uint8"), y
+
+
+def save_pictures(folder, x, names):
+    """Each goes to the folder of its name. Returns their paths below `folder`."""
+    paths = [f"{name}/{number:03}.png".lstrip("/") for number, name in enumerate(names)]
+    for path, pixels in zip(paths, x, strict=True):
+        Path(folder, path).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels).save(Path(folder, path))
+    return paths

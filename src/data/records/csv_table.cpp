@@ -69,9 +69,9 @@ std::optional<ImageNames> find_image_names(const Table& table, const fs::path& c
         break;
       }
       if (has_image_extension(name) && lost.empty()) {
-        lost = fmt::format("{} names the image '{}', which is not in {}; pass --images with its folder, or --ignore '{}'",
-                           reader.place(), name, options.images.empty() ? "that file's folder" : options.images.string(),
-                           heading);
+        lost = fmt::format(
+            "{} names the image '{}', which is not in {}; pass --images with its folder, or --ignore '{}'",
+            reader.place(), name, options.images.empty() ? "that file's folder" : options.images.string(), heading);
       }
     }
   }
@@ -138,17 +138,20 @@ TablePtr read_csv_files(const TableFiles& files, const DataOptions& options, con
   const std::string heading = "the files of " + table->columns()[names->column].name;
   Skipped damaged;
   size_t row = 0;
-  table = read_rows(files, options, budget, [&](std::vector<Cell>& cells, TableBuilder& builder, const std::string& file, int64_t line) {
-    if (row == images.size()) fail("{} has changed since it was opened", file);
-    const ImageFile& image = images[row++];
-    builder.column(heading);
-    builder.mark_as_naming_images(names->column);
-    cells.push_back({Cell::Kind::image, image.cell_bytes});
-    if (!image.cell_bytes.empty()) return true;
-    const std::string cause = image.damage.empty() ? paths[row - 1].string() + " is not a JPEG, PNG, WebP or BMP image" : image.damage;
-    damaged.add_damaged(fmt::format("{}, line {}: {}", file, line, cause), options);
-    return false;
-  });
+  table = read_rows(files, options, budget,
+                    [&](std::vector<Cell>& cells, TableBuilder& builder, const std::string& file, int64_t line) {
+                      if (row == images.size()) fail("{} has changed since it was opened", file);
+                      const ImageFile& image = images[row++];
+                      builder.column(heading);
+                      builder.mark_as_naming_images(names->column);
+                      cells.push_back({Cell::Kind::image, image.cell_bytes});
+                      if (!image.cell_bytes.empty()) return true;
+                      const std::string cause = image.damage.empty()
+                                                    ? paths[row - 1].string() + " is not a JPEG, PNG, WebP or BMP image"
+                                                    : image.damage;
+                      damaged.add_damaged(fmt::format("{}, line {}: {}", file, line, cause), options);
+                      return false;
+                    });
   damaged.report(files.name, "row without a whole image", "rows without a whole image");
   return table;
 }

@@ -11,8 +11,10 @@ namespace {
 std::string describe_input(const Records& records, const InputEncoding& input) {
   const std::vector<size_t>& columns = records.roles.inputs;
   const Shape& shape = input.example.shape;
-  if (input.is_image) return fmt::format("{} images of {} by {}", shape[2] == 1 ? "grey" : "colour", shape[0], shape[1]);
-  if (input.features.empty()) return fmt::format("{} as {}", column_names(*records.table, columns), to_string(input.example));
+  if (input.is_image)
+    return fmt::format("{} images of {} by {}", shape[2] == 1 ? "grey" : "colour", shape[0], shape[1]);
+  if (input.features.empty())
+    return fmt::format("{} as {}", column_names(*records.table, columns), to_string(input.example));
   std::array<std::vector<size_t>, 2> by_kind;
   for (size_t i = 0; i < columns.size(); ++i) by_kind.at(input.features[i].is_category ? 1 : 0).push_back(columns[i]);
   std::vector<std::string> parts;
@@ -28,7 +30,8 @@ std::string describe_task(const TargetEncoding& target) {
   switch (target.task) {
     case TargetKind::classes: return fmt::format("{} classes ({})", names.size(), listed);
     case TargetKind::multi_label: return fmt::format("any of {} labels", names.size());
-    case TargetKind::soft: return names.size() == 1 ? "a probability" : fmt::format("shares of {} classes", names.size());
+    case TargetKind::soft:
+      return names.size() == 1 ? "a probability" : fmt::format("shares of {} classes", names.size());
     case TargetKind::numeric: return target.scalings.empty() ? "numeric" : "numeric, standardised for the loss";
   }
   return {};
@@ -46,7 +49,8 @@ std::vector<std::pair<std::string, std::string>> describe_columns(const Dataset&
   const Records& records = *selection->records;
   const Roles& roles = records.roles;
   const Table& table = *records.table;
-  std::vector<std::pair<std::string, std::string>> lines{{"input", describe_input(records, selection->encoding->input)}};
+  std::vector<std::pair<std::string, std::string>> lines{
+      {"input", describe_input(records, selection->encoding->input)}};
   if (!selection->targets.empty())
     lines.emplace_back("label", column_names(table, roles.labels) + ": " + describe_task(selection->encoding->target));
   for (const auto& [topic, column] : {std::pair("id", roles.id), {"group", roles.group}, {"fold", roles.fold}}) {

@@ -28,8 +28,10 @@ void refuse_url(const std::string& text) {
   const std::string command = scheme == "gs"   ? fmt::format("gcloud storage cp --recursive '{}' data/", text)
                               : scheme == "s3" ? fmt::format("aws s3 cp --recursive '{}' data/", text)
                                                : fmt::format("wget --directory-prefix=data '{}'", text);
-  fail("{} is not on this machine. Local files feed any device, a TPU too, so copy it and pass --data data:\n  mkdir -p data && {}",
-       text, command);
+  fail(
+      "{} is not on this machine. Local files feed any device, a TPU too, so copy it and pass --data data:\n  mkdir -p "
+      "data && {}",
+      text, command);
 }
 
 Paths matches_of(const std::string& pattern) {
@@ -46,7 +48,9 @@ bool has_csv_name(const fs::path& path) {
   return name == ".csv" || name == ".tsv";
 }
 
-bool has_tfrecord_name(const fs::path& path) { return lower_case(path.filename().string()).find(".tfrec") != std::string::npos; }
+bool has_tfrecord_name(const fs::path& path) {
+  return lower_case(path.filename().string()).find(".tfrec") != std::string::npos;
+}
 
 /// In the order of their names, without what editors and archivers hide.
 Paths files_under(const fs::path& folder) {
@@ -71,7 +75,8 @@ Paths files_under(const fs::path& folder) {
 
 /// By the file's name, else by the nearest folder's below `root`.
 std::optional<Split> split_of(const fs::path& file, const fs::path& root) {
-  for (fs::path rest = root.empty() ? file.filename() : file.lexically_relative(root); !rest.empty(); rest = rest.parent_path()) {
+  for (fs::path rest = root.empty() ? file.filename() : file.lexically_relative(root); !rest.empty();
+       rest = rest.parent_path()) {
     if (const std::optional<Split> split = split_named_in(rest.filename().string())) return split;
   }
   return std::nullopt;
@@ -114,7 +119,8 @@ BySplit image_splits(const Paths& files, const fs::path& folder) {
   // One folder named "train" among others is a class of vehicle.
   if (roots.size() < 2) return {{Split::train, {Format::images, {}, files, root}}};
   if (!others.empty())
-    warn("{} has a folder for each split, so the images in these are not read: {}", root.string(), fmt::join(others, ", "));
+    warn("{} has a folder for each split, so the images in these are not read: {}", root.string(),
+         fmt::join(others, ", "));
   BySplit splits;
   for (const auto& [split, own_root] : roots) {
     for (const fs::path& file : files) {
@@ -130,7 +136,8 @@ BySplit tfrecord_splits(const Paths& files, const fs::path& folder) {
   for (const fs::path& file : files) {
     std::error_code ignored;
     if (has_image_extension(file) || has_csv_name(file) || !fs::is_regular_file(file, ignored)) continue;
-    if (has_tfrecord_name(file) ? !contains(std::array{".idx", ".index", ".json"}, file.extension().string()) : is_tfrecord_file(file))
+    if (has_tfrecord_name(file) ? !contains(std::array{".idx", ".index", ".json"}, file.extension().string())
+                                : is_tfrecord_file(file))
       add(splits, split_of(file, folder).value_or(Split::train), Format::tfrecord, file);
   }
   for (const auto& [split, found] : splits) {
@@ -160,7 +167,9 @@ BySplit tables_in_folder(const fs::path& folder) {
   BySplit splits = tfrecord_splits(files, folder);
   if (!splits.empty()) return splits;
   BySplit images = image_splits(files, folder);
-  const auto has_classes = [](const auto& entry) { return first_folders(entry.second.paths, entry.second.root).size() > 1; };
+  const auto has_classes = [](const auto& entry) {
+    return first_folders(entry.second.paths, entry.second.root).size() > 1;
+  };
   splits = csv_splits(files, folder, std::ranges::any_of(images, has_classes));
   // A table of labels goes with its images, and a test split may have no table.
   splits.merge(images);
@@ -180,7 +189,8 @@ Format format_of(const fs::path& file) {
 fs::path common_folder(const Paths& files) {
   fs::path folder = files[0].parent_path();
   for (const fs::path& file : files) {
-    while (folder.has_relative_path() && !file.native().starts_with(folder.native() + "/")) folder = folder.parent_path();
+    while (folder.has_relative_path() && !file.native().starts_with(folder.native() + "/"))
+      folder = folder.parent_path();
   }
   return folder;
 }
@@ -238,7 +248,8 @@ std::map<Split, TableFiles> find_tables(const Paths& paths, const std::string& n
     splits = tables_in_folder(paths[0]);
   } else {
     Paths files;
-    for (const fs::path& path : paths) files = join(std::move(files), fs::is_directory(path) ? files_under(path) : Paths{path});
+    for (const fs::path& path : paths)
+      files = join(std::move(files), fs::is_directory(path) ? files_under(path) : Paths{path});
     if (!files.empty()) splits = tables_in_files(files);
   }
   if (splits.size() == 1) splits = {{Split::train, splits.begin()->second}};

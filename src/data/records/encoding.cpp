@@ -24,12 +24,14 @@ Scaling scaling_in(const Json& json) {
 }
 
 InputEncoding input_in(const Json& json) {
-  InputEncoding input{{named(type_names, json.at("dtype").get<std::string>(), "type"), json.at("shape")}, json.at("is_image")};
+  InputEncoding input{{named(type_names, json.at("dtype").get<std::string>(), "type"), json.at("shape")},
+                      json.at("is_image")};
   int64_t width = 0;
   for (const Json& feature : json.at("features")) {
     const bool is_category = feature.contains("categories");
     input.features.push_back({feature.at("column"), is_category, is_category ? Scaling{} : scaling_in(feature),
-                              is_category ? Vocabulary(feature.at("categories")) : Vocabulary(), feature.at("flags_missing")});
+                              is_category ? Vocabulary(feature.at("categories")) : Vocabulary(),
+                              feature.at("flags_missing")});
     width += input.features.back().width();
   }
   const auto& [dtype, shape] = input.example;
@@ -44,7 +46,8 @@ TargetEncoding target_in(const Json& json) {
   TargetEncoding target{task_named(json.at("task").get<std::string>()), json.at("columns"),
                         Vocabulary(json.at("names")), json.at("one_hot")};
   for (const Json& scaling : json.at("scalings")) target.scalings.push_back(scaling_in(scaling));
-  if (!target.scalings.empty() && std::ssize(target.scalings) != target.names.size()) fail("it does not scale each target once");
+  if (!target.scalings.empty() && std::ssize(target.scalings) != target.names.size())
+    fail("it does not scale each target once");
   return target;
 }
 
@@ -80,7 +83,8 @@ std::string encoding_text(const Encoding& encoding) {
   const auto& [input, target, id] = encoding;
   Json features = Json::array();
   for (const FeatureEncoding& feature : input.features) {
-    features.push_back(feature.is_category ? Json{{"categories", feature.categories.names()}} : json_of(feature.scaling));
+    features.push_back(feature.is_category ? Json{{"categories", feature.categories.names()}}
+                                           : json_of(feature.scaling));
     features.back().update({{"column", feature.column}, {"flags_missing", feature.flags_missing}});
   }
   Json scalings = Json::array();
@@ -101,7 +105,8 @@ std::string encoding_text(const Encoding& encoding) {
 
 Encoding parse_encoding(std::string_view text) {
   const Json json = parse_json(text);
-  return reading_json([&] { return Encoding{input_in(json.at("input")), target_in(json.at("target")), json.at("id")}; });
+  return reading_json(
+      [&] { return Encoding{input_in(json.at("input")), target_in(json.at("target")), json.at("id")}; });
 }
 
 }  // namespace fulltilt

@@ -48,13 +48,15 @@ Shape list_shape_for(const Column& column, const DataOptions& options) {
   if (is_fixed(options.model.input) && element_count(options.model.input) == size) return options.model.input;
   if (const std::optional<Size2> given = options.image_size) {
     if (given->height < 1 || given->width < 1 || size % (given->height * given->width) != 0)
-      fail("'{}' holds lists of {} numbers, which are not images of {} by {}", column.name, size, given->height, given->width);
+      fail("'{}' holds lists of {} numbers, which are not images of {} by {}", column.name, size, given->height,
+           given->width);
     return {given->height, given->width, size / (given->height * given->width)};
   }
   const std::vector<std::string> words = words_of(column.name);
   for (const int64_t channels : {1, 3}) {
     const int64_t side = std::llround(std::sqrt(size / channels));
-    if (side * side * channels == size && (contains(words, "image") || contains(words, "pixels"))) return {side, side, channels};
+    if (side * side * channels == size && (contains(words, "image") || contains(words, "pixels")))
+      return {side, side, channels};
   }
   return {size};
 }
@@ -159,9 +161,8 @@ class TableSource final : public RowSource {
     for_each_row(*records_, rows, [&](size_t i, const std::vector<Cell>& cells) {
       for (const size_t column : records_->roles.inputs) {
         const Cell& cell = cells[column];
-        prints[i] = cell.kind == Cell::Kind::image
-                        ? place_in(cell).identity
-                        : fingerprint(cell.is_missing() ? "" : cell.bytes, prints[i] + 1);
+        prints[i] = cell.kind == Cell::Kind::image ? place_in(cell).identity
+                                                   : fingerprint(cell.is_missing() ? "" : cell.bytes, prints[i] + 1);
       }
     });
     return prints;
@@ -172,7 +173,8 @@ class TableSource final : public RowSource {
     const Cell& first = cells[records_->roles.inputs[0]];
     const Shape& shape = example().shape;
     if (encoding_.is_image) {
-      decode_image(reader.image(first), {shape[0], shape[1], shape[2]}, {reinterpret_cast<uint8_t*>(into.data()), into.size()});
+      decode_image(reader.image(first), {shape[0], shape[1], shape[2]},
+                   {reinterpret_cast<uint8_t*>(into.data()), into.size()});
     } else if (encoding_.features.empty()) {
       encode_list(first, example().dtype, into);
     } else {
@@ -206,7 +208,9 @@ void check_features(const Records& records, Rows rows, const InputEncoding& enco
   counts.reserve(unseen.size());
   for (const auto& [i, found] : unseen)
     counts.push_back(fmt::format("{} in '{}' (such as '{}')", found.first, encoding.features[i].column, found.second));
-  if (!counts.empty()) warn("{} has categories that were unseen or rare in training, which count as none: {}", name, fmt::join(counts, ", "));
+  if (!counts.empty())
+    warn("{} has categories that were unseen or rare in training, which count as none: {}", name,
+         fmt::join(counts, ", "));
 }
 
 }  // namespace
@@ -217,8 +221,10 @@ InputEncoding fit_input(const Records& records, Rows rows) {
   if (first.kind == Column::Kind::list) return {{first.list.dtype, list_shape_for(first, records.options)}};
   if (records.options.image_size) fail("an image size was given, but {} has no images", records.table->name());
   if (records.options.model.is_trained) {
-    fail("{} is a table, and the model comes with no preprocessing for its columns; give the run folder that it was "
-         "trained in, or arrays", records.table->name());
+    fail(
+        "{} is a table, and the model comes with no preprocessing for its columns; give the run folder that it was "
+        "trained in, or arrays",
+        records.table->name());
   }
   return fit_features(records, rows);
 }
@@ -233,7 +239,8 @@ void check_inputs(const Records& records, Rows rows, const InputEncoding& encodi
     return;
   }
   const Column& column = records.column(records.roles.inputs[0]);
-  if (!encoding.is_image && (column.list.shape[0] != element_count(encoding.example.shape) || column.list.dtype > encoding.example.dtype)) {
+  if (!encoding.is_image &&
+      (column.list.shape[0] != element_count(encoding.example.shape) || column.list.dtype > encoding.example.dtype)) {
     fail("{}: '{}' holds {}, but the model was trained on {}", name, column.name, to_string(column.list),
          to_string(encoding.example));
   }

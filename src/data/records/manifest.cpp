@@ -20,7 +20,8 @@ std::optional<Manifest> read_manifest(const std::filesystem::path& folder) {
     return reading_json([&] {
       if (json.at("format_version").get<int>() != format_version)
         fail("it was written by a newer Fulltilt; upgrade to open it");
-      return Manifest{task_named(json.at("task").get<std::string>()), json.at("names"), json.at("shards"), json.at("settings")};
+      return Manifest{task_named(json.at("task").get<std::string>()), json.at("names"), json.at("shards"),
+                      json.at("settings")};
     });
   });
 }

@@ -24,7 +24,8 @@ std::vector<int32_t> rows_for(const Records& records, Purpose purpose, bool may_
   for (int32_t row = 0; row < table.rows(); ++row) {
     const std::vector<Cell>& cells = reader.row(row);
     if (purpose != Purpose::training && is_marked(records, cells)) continue;
-    const bool lacks_label = std::ranges::any_of(records.roles.labels, [&](size_t column) { return cells[column].is_missing(); });
+    const bool lacks_label =
+        std::ranges::any_of(records.roles.labels, [&](size_t column) { return cells[column].is_missing(); });
     if (purpose != Purpose::prediction && lacks_label && !may_have_no_tags) {
       unlabelled.add(reader.place());
     } else {
@@ -51,7 +52,8 @@ void encode_labels(Selection& selection) {
 
 }  // namespace
 
-void for_each_row(const Records& records, Rows rows, const std::function<void(size_t, const std::vector<Cell>&)>& visit) {
+void for_each_row(const Records& records, Rows rows,
+                  const std::function<void(size_t, const std::vector<Cell>&)>& visit) {
   Table::Reader reader(*records.table);
   for (size_t i = 0; i < rows.size(); ++i) {
     const std::vector<Cell>& cells = reader.row(rows[i]);
@@ -85,7 +87,8 @@ Selection select_rows(const RecordsPtr& records, Purpose purpose, std::shared_pt
   const Roles& roles = records->roles;
   const bool has_tags = roles.labels.size() == 1 && records->column(roles.labels[0]).kind == Column::Kind::text &&
                         (like ? like->target.task : records->options.task) == TargetKind::multi_label;
-  Selection selection{.inputs = {}, .rows = rows_for(*records, purpose, has_tags), .budget = records->budget, .records = records};
+  Selection selection{
+      .inputs = {}, .rows = rows_for(*records, purpose, has_tags), .budget = records->budget, .records = records};
   selection.is_fitted_here = !like;
   if (!like) {
     Encoding fitted{fit_input(*records, selection.rows), {}, roles.id ? records->column(*roles.id).name : ""};
@@ -149,7 +152,8 @@ Kinship kinship_of(const Selection& selection) {
 
 std::vector<std::string> texts_of(const Selection& selection, size_t column) {
   std::vector<std::string> texts(selection.rows.size());
-  for_each_row(*selection.records, selection.rows, [&](size_t i, const std::vector<Cell>& cells) { texts[i] = cells[column].bytes; });
+  for_each_row(*selection.records, selection.rows,
+               [&](size_t i, const std::vector<Cell>& cells) { texts[i] = cells[column].bytes; });
   return texts;
 }
 

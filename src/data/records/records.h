@@ -19,7 +19,8 @@ struct Records {
 using RecordsPtr = std::shared_ptr<const Records>;
 
 /// Calls `visit(position, cells)` for each of `rows`, and says in which an Error arose.
-void for_each_row(const Records& records, Rows rows, const std::function<void(size_t, const std::vector<Cell>&)>& visit);
+void for_each_row(const Records& records, Rows rows,
+                  const std::function<void(size_t, const std::vector<Cell>&)>& visit);
 
 /// The number in a cell that is not missing. Throws if it holds none.
 double require_number(const Cell& cell, const Column& column);

@@ -25,25 +25,29 @@ bool has_word(const Column& column, Words words) {
 bool is_scalar(const Column& column) { return column.kind == Kind::number || column.kind == Kind::text; }
 
 bool is_row_number(const Column& column) {
-  return column.is_whole && !column.repeats && (column.name.starts_with("Unnamed: ") || is_named(column, {"index", "rowid", "row"}));
+  return column.is_whole && !column.repeats &&
+         (column.name.starts_with("Unnamed: ") || is_named(column, {"index", "rowid", "row"}));
 }
 
 bool is_named_as_id(const Column& column) {
   const std::vector<std::string> words = words_of(column.name);
   if (!is_scalar(column) || (column.kind == Kind::number && !column.is_whole)) return false;
-  return column.names_images || is_row_number(column) || (!words.empty() && (words.back() == "id" || words.back() == "uuid")) ||
+  return column.names_images || is_row_number(column) ||
+         (!words.empty() && (words.back() == "id" || words.back() == "uuid")) ||
          is_named(column, {"image_name", "filename", "file_name", "image_filename", "file", "path"});
 }
 
 bool is_named_as_group(const Column& column) {
-  return is_scalar(column) && column.repeats && has_word(column, {"patient", "subject", "participant", "speaker", "group"}) &&
+  return is_scalar(column) && column.repeats &&
+         has_word(column, {"patient", "subject", "participant", "speaker", "group"}) &&
          (is_named_as_id(column) || is_named(column, {"patient", "participant", "speaker"}));
 }
 
 /// Hands out a table's columns, each at most once.
 class Casting {
  public:
-  Casting(const Table& table, const DataOptions& options) : table_(table), options_(options), free_(table.columns().size()) {
+  Casting(const Table& table, const DataOptions& options)
+      : table_(table), options_(options), free_(table.columns().size()) {
     std::iota(free_.begin(), free_.end(), 0);
     for (const std::string& name : options.ignore) {
       if (const std::optional<size_t> column = table.find(name)) leave(*column, "ignored");
@@ -53,7 +57,8 @@ class Casting {
   const Column& operator[](size_t column) const { return table_.columns()[column]; }
 
   size_t take(size_t column) {
-    if (std::erase(free_, column) == 0) fail("{}: '{}' was given two parts to play", table_.name(), (*this)[column].name);
+    if (std::erase(free_, column) == 0)
+      fail("{}: '{}' was given two parts to play", table_.name(), (*this)[column].name);
     return column;
   }
 
@@ -89,28 +94,31 @@ class Casting {
   }
 
   Columns label_candidates() const {
-    const bool is_tabular = std::ranges::all_of(table_.columns(), [](const Column& column) {
-      return column.kind != Kind::image && column.kind != Kind::list;
-    });
+    const bool is_tabular = std::ranges::all_of(
+        table_.columns(), [](const Column& column) { return column.kind != Kind::image && column.kind != Kind::list; });
     const auto can_be = [](const Column& column) { return is_scalar(column) || column.kind == Kind::list; };
     const auto has_label_word = [=](const Column& column) {
       return can_be(column) && (has_word(column, {"label", "labels", "target", "targets"}) ||
                                 (!is_tabular && has_word(column, {"class", "category"})));
     };
-    return best({[=](const Column& column) {
-                   return can_be(column) && is_named(column, {"label", "labels", "target", "targets", "class", "y"});
-                 },
-                 // "image/class/label" beside "image/class/text".
-                 [=](const Column& column) { return has_label_word(column) && words_of(column.name).back() == "label"; },
-                 has_label_word});
+    return best(
+        {[=](const Column& column) {
+           return can_be(column) && is_named(column, {"label", "labels", "target", "targets", "class", "y"});
+         },
+         // "image/class/label" beside "image/class/text".
+         [=](const Column& column) { return has_label_word(column) && words_of(column.name).back() == "label"; },
+         has_label_word});
   }
 
   void cast_folds() {
-    roles.fold = take_only(free([](const Column& column) {
-                             return column.kind == Kind::number && column.is_whole && is_named(column, {"fold", "kfold"});
-                           }),
-                           "the fold", "--ignore the others");
-    const Columns marks = free([](const Column& column) { return column.name == "augmented" && column.kind == Kind::number && column.distinct <= 2; });
+    roles.fold =
+        take_only(free([](const Column& column) {
+                    return column.kind == Kind::number && column.is_whole && is_named(column, {"fold", "kfold"});
+                  }),
+                  "the fold", "--ignore the others");
+    const Columns marks = free([](const Column& column) {
+      return column.name == "augmented" && column.kind == Kind::number && column.distinct <= 2;
+    });
     if (!marks.empty() && (roles.fold || table_.find("id"))) roles.augmented = take(marks[0]);
   }
 
@@ -122,28 +130,34 @@ class Casting {
     if (!roles.group) roles.group = one_of(free(is_named_as_group), "the group", "choose one with --group");
     if (roles.id) return;
     const auto is_unique = [](const Column& column) { return is_named_as_id(column) && !column.repeats; };
-    const Columns ids = best({[](const Column& column) { return is_scalar(column) && is_named(column, {"id"}); },
-                              [](const Column& column) { return column.names_images; },
-                              [=](const Column& column) { return is_unique(column) && !is_row_number(column); }, is_unique});
+    const Columns ids =
+        best({[](const Column& column) { return is_scalar(column) && is_named(column, {"id"}); },
+              [](const Column& column) { return column.names_images; },
+              [=](const Column& column) { return is_unique(column) && !is_row_number(column); }, is_unique});
     roles.id = one_of(ids, "the id", "choose one with --id");
   }
 
   void cast_images_or_lists() {
-    const auto is_whole_input = [](const Column& column) { return column.kind == Kind::image || column.kind == Kind::list; };
+    const auto is_whole_input = [](const Column& column) {
+      return column.kind == Kind::image || column.kind == Kind::list;
+    };
     const auto is_named_as_input = [](const Column& column) { return has_word(column, {"image", "img", "pixels"}); };
-    const Columns inputs = best({[](const Column& column) { return column.kind == Kind::image && column.name == "image"; },
-                                 [](const Column& column) { return column.kind == Kind::image; },
-                                 [=](const Column& column) { return is_whole_input(column) && is_named_as_input(column); },
-                                 [=](const Column& column) { return column.kind == Kind::other && is_named_as_input(column); },
-                                 is_whole_input});
+    const Columns inputs =
+        best({[](const Column& column) { return column.kind == Kind::image && column.name == "image"; },
+              [](const Column& column) { return column.kind == Kind::image; },
+              [=](const Column& column) { return is_whole_input(column) && is_named_as_input(column); },
+              [=](const Column& column) { return column.kind == Kind::other && is_named_as_input(column); },
+              is_whole_input});
     if (!inputs.empty() && (*this)[inputs[0]].kind == Kind::other) fail("{}", (*this)[inputs[0]].doubt);
-    if (const std::optional<size_t> input = take_only(inputs, "the input", "--ignore the others")) roles.inputs = {*input};
+    if (const std::optional<size_t> input = take_only(inputs, "the input", "--ignore the others"))
+      roles.inputs = {*input};
   }
 
   void cast_features() {
     for (const size_t position : Columns(free_)) {
       const Column& column = (*this)[position];
-      const bool is_chosen = std::ranges::any_of(options_.categorical, [&](const std::string& name) { return table_.find(name) == position; });
+      const bool is_chosen = std::ranges::any_of(
+          options_.categorical, [&](const std::string& name) { return table_.find(name) == position; });
       const bool is_free_text = column.kind == Kind::text && column.distinct > 20 &&
                                 (column.distinct == most_distinct || 2 * column.distinct > column.present);
       if (!is_scalar(column)) {
@@ -207,7 +221,8 @@ Roles guess_roles(const Table& table, const DataOptions& options, bool needs_lab
   // Beside an image and its ids, one column has nothing else to be.
   if (!roles.inputs.empty() && rest.size() == 1) cast_label(rest);
   if (needs_labels && roles.labels.empty()) {
-    if (rest.empty()) fail("{} has no labels; put the images of each class in a folder, or list them in a CSV file", table.name());
+    if (rest.empty())
+      fail("{} has no labels; put the images of each class in a folder, or list them in a CSV file", table.name());
     fail("{}: no column is named like a label; choose with --label from {}", table.name(), column_names(table, rest));
   }
   if (roles.inputs.empty()) casting.cast_features();
@@ -238,7 +253,8 @@ Roles match_roles(const Table& table, const DataOptions& options, const Encoding
     fail("{} lacks columns that the model was trained on: '{}'", table.name(), fmt::join(missing, "', '"));
   if (!options.id.empty()) roles.id = casting.take(casting.require(options.id, "--id"));
   if (const auto id = table.find(encoding.id); id && !roles.id && !encoding.id.empty()) roles.id = casting.take(*id);
-  if (!options.group.empty() && table.find(options.group)) roles.group = casting.take(table.find(options.group).value());
+  if (!options.group.empty() && table.find(options.group))
+    roles.group = casting.take(table.find(options.group).value());
   casting.cast_folds();
   if (encoding.input.features.empty()) {
     // Images may come in another format, whose label has another name.
@@ -248,7 +264,8 @@ Roles match_roles(const Table& table, const DataOptions& options, const Encoding
     casting.cast_images_or_lists();
     const Kind wanted = encoding.input.is_image ? Kind::image : Kind::list;
     if (roles.inputs.empty() || casting[roles.inputs[0]].kind != wanted)
-      fail("{} has no {}, which the model was trained on", table.name(), encoding.input.is_image ? "images" : "lists of numbers");
+      fail("{} has no {}, which the model was trained on", table.name(),
+           encoding.input.is_image ? "images" : "lists of numbers");
   }
   casting.cast_ids(false);
   casting.leave_the_rest();

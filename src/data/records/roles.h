@@ -27,8 +27,8 @@ bool seems_labelled(const Table& table, const DataOptions& options);
 /// Doubt is an error that lists the candidates.
 Roles guess_roles(const Table& table, const DataOptions& options, bool needs_labels);
 
-/// The roles that an encoding's columns had, found by name. Missing inputs are an error that names them all. There are no
-/// labels unless all of them are there.
+/// The roles that an encoding's columns had, found by name. Missing inputs are an error that names them all. There are
+/// no labels unless all of them are there.
 Roles match_roles(const Table& table, const DataOptions& options, const Encoding& encoding);
 
 /// Quoted, with commas, and cut short if there are many.

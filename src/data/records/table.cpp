@@ -28,7 +28,8 @@ std::optional<double> days_in(std::string_view text) {
   const chrono::year_month_day date(chrono::year(part(0, 4)), chrono::month(part(5, 2)), chrono::day(part(8, 2)));
   const bool has_time = text.size() >= 16 && (text[10] == 'T' || text[10] == ' ') && text[13] == ':';
   if (part(0, 4) < 0 || !date.ok() || (text.size() > 10 && !has_time)) return std::nullopt;
-  const int seconds = (3600 * part(11, 2)) + (60 * part(14, 2)) + (text.size() > 16 && text[16] == ':' ? part(17, 2) : 0);
+  const int seconds =
+      (3600 * part(11, 2)) + (60 * part(14, 2)) + (text.size() > 16 && text[16] == ':' ? part(17, 2) : 0);
   return static_cast<double>(chrono::sys_days(date).time_since_epoch().count()) + (seconds / 86400.0);
 }
 

@@ -94,12 +94,14 @@ void TableBuilder::count(const Cell& cell, Column& column, Tally& tally, int64_t
   } else if (kind == Column::Kind::image) {
     const ImageShape shape = place_in(cell).shape;
     const bool is_alike = is_first || (shape.height == column.image.height && shape.width == column.image.width);
-    column.image = {is_alike ? shape.height : 0, is_alike ? shape.width : 0, std::max(shape.channels, column.image.channels)};
+    column.image = {is_alike ? shape.height : 0, is_alike ? shape.width : 0,
+                    std::max(shape.channels, column.image.channels)};
     table_->image_bytes_ += place_in(cell).size;
   } else {
     if (kind == Column::Kind::number) count_spellings(cell, tally, number);
     const bool is_text = kind == Column::Kind::text || !tally.spellings[0].exception.empty();
-    const size_t room = is_text ? most_distinct : std::clamp<size_t>(most_remembered / tallies_.size(), 64, most_distinct);
+    const size_t room =
+        is_text ? most_distinct : std::clamp<size_t>(most_remembered / tallies_.size(), 64, most_distinct);
     if (tally.seen.size() < room && !tally.seen.insert(fingerprint(cell.bytes)).second) column.repeats = true;
   }
 }

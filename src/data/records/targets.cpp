@@ -64,7 +64,8 @@ TargetKind task_of_one_column(const Records& records) {
   const bool is_of_images = records.column(records.roles.inputs[0]).kind == Column::Kind::image;
   if (is_of_images && (is_named_so || contains(words, "target"))) return TargetKind::classes;
   const bool repeats = 2 * column.distinct <= column.present || column.distinct <= 2;
-  return repeats && (is_named_so || column.distinct <= most_unnamed_classes) ? TargetKind::classes : TargetKind::numeric;
+  return repeats && (is_named_so || column.distinct <= most_unnamed_classes) ? TargetKind::classes
+                                                                             : TargetKind::numeric;
 }
 
 TargetKind task_of_several_values(const Records& records, Rows rows) {
@@ -99,9 +100,11 @@ std::vector<std::string> distinct_labels(const Records& records, Rows rows, bool
     for (const std::string_view label : as_tags ? tags_in(cell) : std::vector{cell.bytes}) {
       const std::string key = Vocabulary::key_of(label);
       const bool is_number = column.kind == Column::Kind::number;
-      labels.try_emplace({is_number ? number_in(cell, column.decimal_mark).value_or(0) : 0, key}, is_number ? key : label);
+      labels.try_emplace({is_number ? number_in(cell, column.decimal_mark).value_or(0) : 0, key},
+                         is_number ? key : label);
     }
-    if (labels.size() > most_classes) fail("'{}' has over {} classes; is it a quantity? See --task", column.name, most_classes);
+    if (labels.size() > most_classes)
+      fail("'{}' has over {} classes; is it a quantity? See --task", column.name, most_classes);
   });
   std::vector<std::string> names;
   names.reserve(labels.size());
@@ -115,9 +118,10 @@ std::vector<std::string> class_names(const Records& records, Rows rows) {
   std::vector<std::string> names = distinct_labels(records, rows, false);
   const int64_t outputs = records.options.model.outputs;
   const int64_t found = std::ssize(names);
-  const bool are_numbers = column.kind == Column::Kind::number && std::ranges::all_of(names, [](const std::string& name) {
-    return integer_in(name).value_or(-1) >= 0 && std::to_string(integer_in(name).value()) == name;
-  });
+  const bool are_numbers =
+      column.kind == Column::Kind::number && std::ranges::all_of(names, [](const std::string& name) {
+        return integer_in(name).value_or(-1) >= 0 && std::to_string(integer_in(name).value()) == name;
+      });
   if (are_numbers) {
     const int64_t first = integer_in(names.front()).value();
     const int64_t last = integer_in(names.back()).value();
@@ -130,7 +134,8 @@ std::vector<std::string> class_names(const Records& records, Rows rows) {
     }
   }
   if (names.size() < 2) {
-    fail("{} has only the class '{}'; a classifier needs two or more, as labels or as folders", records.table->name(), names[0]);
+    fail("{} has only the class '{}'; a classifier needs two or more, as labels or as folders", records.table->name(),
+         names[0]);
   }
   return names;
 }
@@ -162,7 +167,8 @@ void encode_values(const Records& records, const std::vector<Cell>& cells, const
     const bool is_share = values[i] >= 0 && values[i] <= 1;
     if (!std::isfinite(values[i]) || (encoding.task != TargetKind::numeric && !is_share))
       fail("'{}' is {}, which is out of range for this task; see --task", encoding.names.names()[i], values[i]);
-    if (!encoding.scalings.empty()) values[i] = (values[i] - encoding.scalings[i].mean) / encoding.scalings[i].deviation;
+    if (!encoding.scalings.empty())
+      values[i] = (values[i] - encoding.scalings[i].mean) / encoding.scalings[i].deviation;
   }
 }
 
@@ -176,12 +182,14 @@ TargetEncoding choose_target(const Records& records, Rows rows) {
   const Column& first = records.column(records.roles.labels[0]);
   const bool is_one = names.size() == 1;
   std::optional<TargetKind> task = options.task ? options.task : options.model.task;
-  if (!options.task && task == TargetKind::classes && (!is_one || (first.kind == Column::Kind::number && !first.is_whole)))
+  if (!options.task && task == TargetKind::classes &&
+      (!is_one || (first.kind == Column::Kind::number && !first.is_whole)))
     task = TargetKind::soft;
   if (!options.task && task == TargetKind::multi_label && is_one) task = TargetKind::classes;
   for (const size_t column : records.roles.labels) {
     const Column& label = records.column(column);
-    if (!label.doubt.empty() && (label.kind != Column::Kind::text || task != TargetKind::classes)) fail("{}", label.doubt);
+    if (!label.doubt.empty() && (label.kind != Column::Kind::text || task != TargetKind::classes))
+      fail("{}", label.doubt);
   }
   encoding.task = task ? *task : is_one ? task_of_one_column(records) : task_of_several_values(records, rows);
   if (encoding.task == TargetKind::classes && !is_one) fail("a class is one column, not {}; see --task", names.size());
@@ -200,7 +208,9 @@ TargetEncoding choose_target(const Records& records, Rows rows) {
 }
 
 std::vector<Scaling> fit_target_scalings(const Records& records, Rows rows, const TargetEncoding& encoding) {
-  if (encoding.task != TargetKind::numeric || !records.options.model.standardize_targets || records.options.model.is_trained) return {};
+  if (encoding.task != TargetKind::numeric || !records.options.model.standardize_targets ||
+      records.options.model.is_trained)
+    return {};
   TargetEncoding unscaled = encoding;
   unscaled.scalings.clear();
   std::vector<Moments> moments(encoding.names.size());
@@ -218,7 +228,9 @@ Array encode_targets(const Records& records, Rows rows, const TargetEncoding& en
   const size_t first = records.roles.labels[0];
   if (encoding.task == TargetKind::classes && !encoding.one_hot) {
     std::vector<int32_t> classes(rows.size());
-    for_each_row(records, rows, [&](size_t i, const std::vector<Cell>& cells) { classes[i] = require_class(cells[first].bytes, encoding); });
+    for_each_row(records, rows, [&](size_t i, const std::vector<Cell>& cells) {
+      classes[i] = require_class(cells[first].bytes, encoding);
+    });
     return {{std::ssize(rows)}, classes};
   }
   const size_t width = encoding.names.size();

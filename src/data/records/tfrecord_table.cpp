@@ -42,10 +42,12 @@ bool is_plain_text(std::string_view bytes) {
 class RecordsReader {
  public:
   RecordsReader(const TableFiles& files, const DataOptions& options, const InputBudget& budget)
-      : files_(files), options_(options), builder_(files.name, budget),
+      : files_(files),
+        options_(options),
+        builder_(files.name, budget),
         has_numbered_classes_(files.manifest && std::ranges::all_of(files.manifest->names, [](const std::string& name) {
-          return number_in({Kind::number, name}, '.').has_value();
-        })) {}
+                                return number_in({Kind::number, name}, '.').has_value();
+                              })) {}
 
   TablePtr read() {
     for (const std::filesystem::path& path : files_.paths) {
@@ -57,7 +59,8 @@ class RecordsReader {
           path,
           [&](const Record& record) {
             ++records;
- try { convert(record);
+            try {
+              convert(record);
             } catch (const Error& error) {
               on_damage(fmt::format("{}, record {} (byte {}): {}", path.string(), record.number, record.position,
                                     error.what()));
@@ -68,7 +71,8 @@ class RecordsReader {
           on_damage);
       const std::string name = path.filename().string();
       if (files_.manifest && !options_.skip_corrupt && files_.manifest->shards.at(name) != records) {
-        on_damage(fmt::format("{} has {} records, and was prepared with {}", path.string(), records, files_.manifest->shards.at(name)));
+        on_damage(fmt::format("{} has {} records, and was prepared with {}", path.string(), records,
+                              files_.manifest->shards.at(name)));
       }
     }
     damaged_.report(files_.name, "damaged record", "damaged records");
@@ -82,7 +86,8 @@ class RecordsReader {
     const std::string_view bytes = values[0];
     if (is_plain_text(bytes)) return {Kind::text, std::string(bytes)};
     if (!is_image(bytes))
-      return {Kind::other, "holds bytes that are not a JPEG, PNG, WebP or BMP file; encode images, as tf.io.encode_png does"};
+      return {Kind::other,
+              "holds bytes that are not a JPEG, PNG, WebP or BMP file; encode images, as tf.io.encode_png does"};
     if (options_.skip_corrupt) verify_image(bytes);
     ImagePlace place = describe_image(bytes);
     // A compressed file cannot be read from the middle.
@@ -106,7 +111,8 @@ class RecordsReader {
 
   OwnedCell take_feature(std::string_view name) {
     const auto found = std::ranges::find(features_, name, &std::pair<std::string, OwnedCell>::first);
-    if (found == features_.end()) fail("it has no '{}', so it does not belong with the {} beside it", name, manifest_file);
+    if (found == features_.end())
+      fail("it has no '{}', so it does not belong with the {} beside it", name, manifest_file);
     OwnedCell cell = std::move(found->second);
     features_.erase(found);
     return cell;

@@ -1,0 +1,135 @@
+"""Runs of folds, prepared data, and averaged predictions."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from command import blobs, error_of, peak_mib_of, pictures, result_of, run, save_pictures, steps_of
+from sklearn.metrics import f1_score, log_loss, roc_auc_score
+
+FOLDS = "train mlp --data data.npz --folds 3 --batch-size 16"
+
+
+@pytest.fixture
+def data():
+    x, y = blobs(96, 2)
+    x += 2 * np.random.default_rng(0).normal(size=x.shape).astype("float32")
+    np.savez("data.npz", x=x, y=y)
+    return x, y
+
+
+def test_scores_are_scikit_learns_of_the_out_of_fold_predictions(data, device):
+    result = result_of(f"{FOLDS} --epochs 2 --metrics auc,macro_f1 --out run --device {device}")
+    answers = pd.read_csv("run/oof.csv")
+    assert list(answers.id) == list(range(96))
+    assert list(answers.target) == list(data[1])
+    np.testing.assert_allclose(np.load("run/oof.npy")[:, 1], answers.probability_1, rtol=1e-6)
+    scores = [
+        [
+            log_loss(own.target, own.probability_1),
+            roc_auc_score(own.target, own.probability_1),
+            f1_score(own.target, own.label, average="macro"),
+        ]
+        for _, own in answers.groupby("fold")
+    ]
+
+    def figures(part):
+        return [part["loss"], part["metrics"]["auc"], part["metrics"]["macro_f1"]]
+
+    assert [fold["examples_per_epoch"] for fold in result["folds"]] == [64] * 3
+    np.testing.assert_allclose([figures(fold["validation"]) for fold in result["folds"]], scores, atol=1e-5)
+    summary = [figures(result["validation"]), figures(result["validation"]["spread"])]
+    np.testing.assert_allclose(summary, [np.mean(scores, 0), np.std(scores, 0)], atol=1e-5)
+    np.testing.assert_allclose(pd.read_csv("run/folds.csv")[["loss", "auc", "macro_f1"]], scores + summary, atol=1e-5)
+
+
+def test_a_fold_is_a_run_on_the_other_folds_and_nothing_else(data):
+    x, y = data
+    run(f"{FOLDS} --epochs 2 --out run")
+    others = pd.read_csv("run/oof.csv").fold != 2
+    np.savez("others.npz", x=x[others], y=y[others])
+    run("train mlp --data others.npz --batch-size 16 --epochs 2 --out alone")
+    assert steps_of("run/fold-2") == steps_of("alone")
+
+
+@pytest.mark.usefixtures("data")
+def test_folds_can_be_run_one_by_one_resumed_and_replaced():
+    command = f"{FOLDS} --schedule constant --epochs 2"
+    run(f"{command} --out whole")
+    assert [fold["fold"] for fold in result_of(f"{command} --fold 2 --out parts")["folds"]] == [2]
+    assert "no model for fold 0, 1" in run("predict parts --data data.npz --out p.npy").stderr
+    run(f"{command} --fold 0 --steps 3 --out parts")
+    assert "already holds a run" in error_of(f"{command} --out parts")
+    assert "already holds a run" in error_of(f"{command} --fold 2 --out parts")
+    assert "folds was 3" in error_of(f"{command} --seed 1 --out parts --resume")
+    assert "pass --folds 3" in error_of("train mlp --data data.npz --out parts --resume")
+    assert "there is no fold 3" in error_of(f"{command} --fold 3")
+    assert "name one, such as parts/fold-0" in error_of("evaluate parts --data data.npz")
+    run(f"{command} --out parts --resume")
+    for name in ["oof.csv", "folds.csv"]:
+        assert Path("parts", name).read_text() == Path("whole", name).read_text()
+    run("train mlp --data data.npz --folds 2 --fold 1 --out parts --overwrite")
+    assert sorted(path.name for path in Path("parts").glob("fold-*")) == ["fold-1"]
+
+
+def test_identical_examples_across_a_split_are_a_warning(data):
+    assert "identical" not in run(FOLDS).stderr
+    np.savez("data.npz", x=np.tile(data[0], (2, 1)), y=np.tile(data[1], 2))
+    assert "identical to training examples" in run(FOLDS).stderr
+    assert "identical to training examples" in run("train mlp --data data.npz --validation 0.5").stderr
+
+
+def test_the_fifth_fold_uses_no_more_memory_than_the_first():
+    x, y = pictures(400, (64, 64, 3))
+    np.savez("data.npz", x=x, y=y)
+    command = "train mlp --data data.npz --folds 5 --device cpu --overwrite --out run"
+    # The first run fills the kernel cache. The model's state is 36 MiB, and the staged input 20.
+    peaks = [peak_mib_of(f"{command} {flags}") for flags in ["--fold 0", "--fold 0", ""]]
+    assert peaks[2] < peaks[1] + 16
+
+
+def test_predict_averages_probabilities_over_folds_and_views(device):
+    x, y = pictures()
+    np.savez("data.npz", x=x, y=y)
+    np.save("mirrored.npy", x[:, :, ::-1])
+    run("train mlp --data data.npz --folds 2 --augment flip,brightness --out run")
+
+    def predict(arguments):
+        run(f"predict {arguments} --out p.npy --device {device}")
+        return np.load("p.npy")
+
+    plain = predict("run --data data.npz")
+    np.testing.assert_allclose(plain, np.mean([predict(f"run/fold-{k} --data data.npz") for k in (0, 1)], 0), atol=1e-6)
+    mirrored = predict("run --data mirrored.npy")
+    averaged = predict("run --data data.npz --tta 4")
+    # Each of the three other views is flipped or not.
+    misses = np.array([abs(averaged - (plain * (4 - flips) + mirrored * flips) / 4).max(1) for flips in range(4)])
+    assert misses.min(0).max() < 1e-6
+    assert len(set(misses.argmin(0))) > 1
+    np.testing.assert_allclose(predict("run --data data.npz --tta 4 --batch-size 7"), averaged, atol=1e-6)
+
+
+def test_prepared_data_keeps_names_and_counts_only_originals_outside_training():
+    x, y = pictures()
+    save_pictures("images", x, np.array(["a", "b", "c"])[y])
+    prepare = "prepare images --out ready --folds 4 --copies 2 --augment flip,rotate"
+    assert result_of(prepare)["folds"] == [6] * 4
+    first = Path("ready/train-00000.tfrec").read_bytes()
+    assert "pass --overwrite" in error_of(prepare)
+    run(f"{prepare} --overwrite --input-threads 1")
+    assert Path("ready/train-00000.tfrec").read_bytes() == first
+    assert sorted(path.name for path in Path().iterdir()) == ["images", "ready"]
+
+    (fold,) = result_of("train mlp --data ready --fold 1 --out run")["folds"]
+    assert (fold["examples_per_epoch"], fold["validation"]["examples"]) == (54, 6)
+    assert json.loads(Path("run/fold-1/run.json").read_text())["preprocessing"]["target"]["names"] == ["a", "b", "c"]
+    on_files = result_of("evaluate run/fold-1 --data images")
+    on_records = result_of("evaluate run/fold-1 --data ready")
+    assert (on_records["examples"], on_records["loss"]) == (24, pytest.approx(on_files["loss"], rel=1e-5))
+    assert "24 of the 24 examples in images are identical" in run("train mlp --data ready --validation images").stderr
+
+    assert "has 4 folds of its own" in error_of("train mlp --data ready --folds 5")
+    assert "a mixed copy would be in two folds" in error_of("prepare images --out other --copies 1 --augment mixup")
+    assert "which was not prepared there" in error_of("prepare images --out run --overwrite")
