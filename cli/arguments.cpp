@@ -145,7 +145,7 @@ void add_training_options(CLI::App& train, Arguments& arguments) {
   });
   add(train, "--schedule", "NAME[,KEY=VALUE]", "constant, cosine or exponential, as in cosine,warmup_steps=100",
       [&arguments](const std::string& text) { arguments.schedule = parse_schedule(text); });
-  add(train, "--class-weight", "LIST|balanced", "Weights in the loss, as in 0=1,1=2.5",
+  add(train, "--class-weight", "LIST|balanced", "Weights in the loss, as in 0=1,1=2.5 or cat=1,dog=2.5",
       [&arguments](const std::string& text) {
         arguments.balance_classes = text == "balanced";
         if (!arguments.balance_classes) arguments.class_weight = class_weights_in(text);

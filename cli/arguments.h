@@ -1,12 +1,12 @@
 // The command line, parsed.
 #pragma once
 
-#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "fulltilt/fulltilt.h"
+#include "option_values.h"
 
 namespace fulltilt::cli {
 
@@ -34,7 +34,7 @@ struct Arguments {
   std::optional<double> learning_rate;
   std::optional<Schedule> schedule;
   bool balance_classes = false;
-  std::map<int64_t, double> class_weight;
+  ClassWeights class_weight;
   std::optional<int64_t> early_stop;
   std::optional<int64_t> reduce_lr;
   std::string monitor;

@@ -48,6 +48,13 @@ TrainerOptions trainer_options(const Arguments& arguments, const Model& model) {
   return options;
 }
 
+void require_apart(const std::filesystem::path& output, const std::vector<std::string>& inputs) {
+  for (const std::string& input : inputs) {
+    if (std::error_code ignored; equivalent(output, input, ignored))
+      throw Error(fmt::format("{} is the data, and would be written over; choose another --out", input));
+  }
+}
+
 DataFiles find_data(const std::vector<std::string>& paths, const Arguments& arguments, const ModelNeeds& needs) {
   DataOptions options = arguments.data_options;
   options.model = needs;

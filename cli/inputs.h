@@ -14,6 +14,9 @@ Model open_model(const std::string& name);
 /// The trainer's options for this model. A cross-entropy from the command line takes logits if the model gives them.
 TrainerOptions trainer_options(const Arguments& arguments, const Model& model);
 
+/// Throws if `output` is one of the files.
+void require_apart(const std::filesystem::path& output, const std::vector<std::string>& inputs);
+
 DataFiles find_data(const std::vector<std::string>& paths, const Arguments& arguments, const ModelNeeds& needs);
 /// The data's training split, having said what its columns are.
 Dataset training_split(const DataFiles& files, const Arguments& arguments, const Preprocessing& like = {});

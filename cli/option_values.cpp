@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <charconv>
 #include <cmath>
 
@@ -45,16 +46,29 @@ std::vector<std::string> items_in(std::string_view text) {
   return items;
 }
 
-std::map<int64_t, double> class_weights_in(const std::string& text) {
-  std::map<int64_t, double> weights;
+ClassWeights class_weights_in(const std::string& text) {
+  ClassWeights weights;
   for (const std::string& item : items_in(text)) {
-    const size_t sign = item.find_first_of("=:");
+    const size_t sign = item.find_last_of("=:");
     const std::optional<double> weight = number_in(sign == std::string::npos ? item : item.substr(sign + 1));
     if (!weight) throw Error(fmt::format("'{}' is not 'balanced', or a list such as 0=1,1=2.5", text));
-    const int64_t label = sign == std::string::npos ? std::ssize(weights) : whole_number(item.substr(0, sign), 0);
-    if (!weights.emplace(label, *weight).second) throw Error(fmt::format("class {} has two weights", label));
+    weights.emplace_back(sign == std::string::npos ? "" : item.substr(0, sign), *weight);
   }
   return weights;
+}
+
+std::map<int64_t, double> by_class_number(const ClassWeights& weights, const std::vector<std::string>& names) {
+  const bool has_numbers =
+      std::ranges::any_of(names, [](const std::string& name) { return number_in(name).has_value(); });
+  std::map<int64_t, double> numbered;
+  for (const auto& [name, weight] : weights) {
+    std::optional<int64_t> number = has_numbers ? std::nullopt : parsed<int64_t>(name);
+    if (const auto found = std::ranges::find(names, name); found != names.end()) number = found - names.begin();
+    if (name.empty()) number = std::ssize(numbered);
+    if (!number) throw Error(fmt::format("there is a weight for '{}', but the data has no such class", name));
+    if (!numbered.emplace(*number, weight).second) throw Error(fmt::format("class {} has two weights", *number));
+  }
+  return numbered;
 }
 
 Size2 image_size_in(const std::string& text) {

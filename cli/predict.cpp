@@ -10,6 +10,8 @@ int predict(const Arguments& arguments) {
   require_stored_model(arguments.model);
   Predictor predictor(arguments.model, arguments.trainer);
   const Dataset data = held_out_split(arguments, predictor.model(), predictor.preprocessing(), Purpose::prediction);
+  require_apart(arguments.out, arguments.data);
+  require_apart(arguments.out, {data.name()});
   announce_device(predictor.device());
   announce("data", fmt::format("{} examples from {}", grouped(data.count()), data.name()));
   if (predictor.model_count() > 1) announce("model", fmt::format("the mean of {} folds", predictor.model_count()));

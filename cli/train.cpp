@@ -54,6 +54,8 @@ TrainingData with_validation(const Arguments& arguments, const DataFiles& files,
   for (const Split split : {Split::validation, Split::test, Split::train}) {
     if ((split != Split::train || !is_own) && other.has_targets(split, fitted))
       return {train, other.open(split, Purpose::evaluation, fitted)};
+    if (split == Split::validation && other.has(split))
+      fmt::print(stderr, "warning: the validation split has no labels like those of training, so it is not used\n");
   }
   if (!is_own) throw Error(fmt::format("{} has no targets to validate against", arguments.validation[0]));
   return {train, std::nullopt};
@@ -108,7 +110,9 @@ FitOptions fit_options(const Arguments& arguments, const TrainingData& data, con
                      arguments.batch_size,
                      !arguments.no_shuffle,
                      data.validation,
-                     arguments.balance_classes ? balanced_class_weights(data.train) : arguments.class_weight,
+                     arguments.balance_classes
+                         ? balanced_class_weights(data.train)
+                         : by_class_number(arguments.class_weight, preprocessing_of(data.train).output_names()),
                      callbacks_for(arguments, data, metrics)};
   options.interrupted = is_asked_to_stop;
   options.augmentation = arguments.augmentation.value_or(Augmentation{});
@@ -159,6 +163,9 @@ int train(const Arguments& arguments) {
   const DataFiles files = find_data(arguments.data, arguments, needs);
   TrainingData data{training_split(files, arguments, stored ? load_preprocessing(arguments.model) : Preprocessing()),
                     std::nullopt};
+  for (const char* name : {"history.csv", "steps.csv", "folds.csv", "oof.csv", "oof.npy"}) {
+    if (!arguments.out.empty()) require_apart(std::filesystem::path(arguments.out) / name, {data.train.name()});
+  }
   std::optional<Folds> folds;
   if (arguments.folds || arguments.fold) {
     folds.emplace(data.train, arguments.folds.value_or(automatic), arguments.trainer.seed);

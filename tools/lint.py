@@ -14,7 +14,8 @@ BUILD = ROOT / "build/release"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "fulltilt-lint"
 CLANG_FORMAT = "clang-format-19"
 # Compiler warnings are left to the build, whose flags and standard library are GCC's.
-CLANG_TIDY = ["clang-tidy-19", "--quiet", "--extra-arg=-w"]
+# From version 22, clang-tidy does not look through system headers, which took three quarters of its time.
+CLANG_TIDY = ["clang-tidy-22", "--quiet", "--extra-arg=-w"]
 RUFF = [sys.executable, "-m", "ruff"]
 
 

@@ -56,7 +56,7 @@ enum class Confusion : uint8_t { precision, recall, true_positives, false_positi
 Statistic confusion(Confusion figure, double threshold = 0.5, std::optional<int64_t> class_id = {});
 
 enum class Averaging : uint8_t { micro, macro, weighted };
-/// The targets are one-hot rows. Without a threshold, the largest output is the positive.
+/// The targets are one-hot rows or class numbers. Without a threshold, the largest output is the positive.
 Statistic f1_score(Averaging average = Averaging::macro, std::optional<double> threshold = {});
 
 struct IouOptions {

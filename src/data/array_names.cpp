@@ -9,10 +9,11 @@
 namespace fulltilt {
 namespace {
 
-const NameTable<Split> split_words{
-    {"train", Split::train},      {"training", Split::train},        {"val", Split::validation},
-    {"valid", Split::validation}, {"validation", Split::validation}, {"dev", Split::validation},
-    {"test", Split::test},        {"testing", Split::test},          {"t10k", Split::test}};
+const NameTable<Split> split_words{{"train", Split::train},           {"training", Split::train},
+                                   {"val", Split::validation},        {"valid", Split::validation},
+                                   {"validation", Split::validation}, {"dev", Split::validation},
+                                   {"eval", Split::validation},       {"test", Split::test},
+                                   {"testing", Split::test},          {"t10k", Split::test}};
 
 const NameTable<Role> role_words{{"x", Role::input},        {"image", Role::input},   {"images", Role::input},
                                  {"features", Role::input}, {"input", Role::input},   {"inputs", Role::input},

@@ -3,6 +3,7 @@
 
 #include "core/check.h"
 #include "data/array_files.h"
+#include "data/array_names.h"
 #include "data/records/discovery.h"
 #include "data/records/records.h"
 
@@ -43,6 +44,28 @@ DataOptions with_manifest(DataOptions options, const Manifest& manifest, const T
   return options;
 }
 
+/// Preprocessing that was fitted earlier cannot follow other options.
+void require_agreement(const Records& records, const Encoding& encoding, Purpose purpose) {
+  const DataOptions& options = records.options;
+  const Shape& shape = encoding.input.example.shape;
+  if (const std::optional<Size2> size = options.image_size;
+      size && (shape.size() != 3 || shape[0] != size->height || shape[1] != size->width))
+    fail("the model was trained on examples of {}, so images cannot be {} by {}", to_string(shape), size->height,
+         size->width);
+  if (options.task && options.task != encoding.target.task)
+    fail("the model was trained for the task {}, and not {}", to_string(encoding.target.task),
+         to_string(*options.task));
+  for (const std::string& name : options.categorical) {
+    const auto is_it = [&](const FeatureEncoding& feature) {
+      return feature.is_category && lower_case(feature.column) == lower_case(name);
+    };
+    if (std::ranges::none_of(encoding.input.features, is_it))
+      fail("the model was not trained with '{}' as categories", name);
+  }
+  if (purpose == Purpose::training && !options.group.empty() && !records.roles.group)
+    fail("{} has no column '{}' for --group", records.table->name(), options.group);
+}
+
 }  // namespace
 
 struct DataFiles::Contents {
@@ -54,8 +77,9 @@ struct DataFiles::Contents {
   std::map<Split, TablePtr> tables{};
 
   /// With no roles yet.
-  Records records(Split split) {
-    const TableFiles& own = files.at(split);
+  Records records(Split split, const Preprocessing& like) {
+    TableFiles& own = files.at(split);
+    own.may_assume_point = !like || !like.encoding()->has_decimal_commas;
     TablePtr& table = tables[split];
     using enum TableFiles::Format;
     if (!table)
@@ -94,7 +118,7 @@ bool DataFiles::has(Split split) const { return contents_->arrays.contains(split
 bool DataFiles::has_targets(Split split, const Preprocessing& like) const {
   if (!has(split)) return false;
   if (contents_->arrays.contains(split)) return contents_->arrays.at(split).has_targets;
-  const Records records = contents_->records(split);
+  const Records records = contents_->records(split, like);
   if (!like) return seems_labelled(*records.table, records.options);
   const Encoding& encoding = *like.encoding();
   const std::vector<size_t> labels = match_roles(*records.table, records.options, encoding).labels;
@@ -119,19 +143,14 @@ Dataset DataFiles::open(Split split, Purpose purpose, const Preprocessing& like)
            contents_->name);
     return data;
   }
-  Records records = contents_->records(split);
+  Records records = contents_->records(split, like);
   const Table& table = *records.table;
   const bool needs_labels = purpose != Purpose::prediction;
   records.roles =
       like ? match_roles(table, records.options, *like.encoding()) : guess_roles(table, records.options, needs_labels);
   if (needs_labels && records.roles.labels.empty())
     fail("{} does not have the labels that the model was trained on; see --label", table.name());
-  if (const std::optional<Size2> size = records.options.image_size; like && size) {
-    const Shape& shape = like.encoding()->input.example.shape;
-    if (shape.size() != 3 || shape[0] != size->height || shape[1] != size->width)
-      fail("the model was trained on examples of {}, so images cannot be {} by {}", to_string(shape), size->height,
-           size->width);
-  }
+  if (like) require_agreement(records, *like.encoding(), purpose);
   return dataset_of(select_rows(std::make_shared<Records>(records), purpose, like.encoding()), table.name());
 }
 

@@ -76,13 +76,21 @@ size_t id_column(const Sample& sample, const Preprocessing& preprocessing) {
   return std::ranges::max_element(sample.fields, {}, distinct) - sample.fields.begin();
 }
 
+/// Whether they are 0, 1, 2 and so on.
+bool is_counting(const std::vector<std::string>& names) {
+  return std::ranges::equal(names, axis_range(std::ssize(names)), {}, {},
+                            [](int64_t number) { return std::to_string(number); });
+}
+
 /// The example for each of the sample's rows.
 std::vector<int64_t> order_of(const std::vector<std::string>& wanted, const std::vector<std::string>& ids) {
   std::vector<int64_t> examples = match_ids(wanted, ids);
-  bool has_no_ids = true;
-  for (size_t i = 0; i < ids.size(); ++i) has_no_ids = has_no_ids && ids[i] == std::to_string(i);
+  const bool has_no_ids = is_counting(ids);
+  if (has_no_ids && wanted.size() != ids.size())
+    fail("it has {} rows, and the data has {} examples and no ids to match them by; see --id", wanted.size(),
+         ids.size());
   const auto unknown = std::ranges::find(examples, -1);
-  if (unknown != examples.end() && has_no_ids && wanted.size() == ids.size()) {
+  if (unknown != examples.end() && has_no_ids) {
     warn("the data has no ids, so its examples are taken to be in the order of the sample's rows");
     return axis_range(std::ssize(ids));
   }
@@ -125,12 +133,17 @@ std::vector<AnswerColumn> answers_for(const Sample& sample, const std::vector<st
     fail("it has {} column(s) for answers, and the model gives {} values", headings.size(), columns.size());
   std::vector<AnswerColumn> ordered;
   for (const std::string& heading : headings) {
-    const auto found = std::ranges::find(columns, heading, &AnswerColumn::subject);
-    if (found != columns.end()) ordered.push_back(*found);
+    auto found = std::ranges::find(columns, heading, &AnswerColumn::subject);
+    // As in "c7" or "class_7".
+    if (found == columns.end())
+      found = std::ranges::find(columns, heading.substr(heading.find_last_not_of("0123456789") + 1),
+                                &AnswerColumn::subject);
+    if (found != columns.end() && std::ranges::count(ordered, found->subject, &AnswerColumn::subject) == 0)
+      ordered.push_back(*found);
   }
   if (ordered.size() == columns.size()) return ordered;
   // Outputs that are only numbered have an order and no names.
-  if (columns.front().subject == "0" || !predictions.preprocessing) return columns;
+  if (is_counting(predictions.preprocessing.output_names())) return columns;
   fail("its columns are not named as the model's outputs are: '{}'",
        fmt::join(predictions.preprocessing.output_names(), "', '"));
 }

@@ -105,8 +105,13 @@ std::vector<AnswerColumn> truth_columns(const Selection& held) {
 fs::path folder_of_fold(const fs::path& run, int64_t fold) { return run / fmt::format("fold-{}", fold); }
 
 bool has_fold_ended(const fs::path& run, int64_t fold) {
-  std::error_code ignored;
-  return fs::exists(folder_of_fold(run, fold) / result_file, ignored);
+  const fs::path path = folder_of_fold(run, fold) / result_file;
+  if (std::error_code ignored; !fs::exists(path, ignored) || !holds_run(run)) return false;
+  const Json division = read_run_description(run).settings.texts;
+  const std::string text = read_file(path);
+  // It may be left from a run that the folder held before.
+  return in_context(path.string(),
+                    [&] { return reading_json([&] { return parse_json(text).at("division") == division; }); });
 }
 
 FoldFolder::FoldFolder(RunOptions options, const Folds& folds, std::optional<int64_t> only)
@@ -116,7 +121,13 @@ FoldFolder::FoldFolder(RunOptions options, const Folds& folds, std::optional<int
                  {"folds", fmt::format("{} with checksum {:016x}", folds.count(),
                                        fingerprint(std::as_bytes(std::span(folds.numbers()))))}}} {
   const fs::path& folder = options_.folder;
-  if (!holds_run(folder)) return;
+  if (!holds_run(folder)) {
+    for (const char* name : {scores_file, answers_file, predictions_file}) {
+      if (std::error_code ignored; options_.existing != ExistingRun::overwrite && fs::exists(folder / name, ignored))
+        fail("a run would replace {}; choose another folder, or pass --overwrite", (folder / name).string());
+    }
+    return;
+  }
   const RunDescription old = read_run_description(folder);
   if (options_.existing == ExistingRun::overwrite) {
     // One fold can be replaced beside the others, if they are of the same division.
@@ -163,7 +174,9 @@ void FoldFolder::record(const FoldResult& result) {
   describe();
   const fs::path folder = folder_of_fold(options_.folder, result.fold);
   save_npy(result.predictions, folder / predictions_file);
-  const Json json{{"examples_per_epoch", result.examples_per_epoch}, {"validation", result.validation.logs}};
+  const Json json{{"division", settings_.texts},
+                  {"examples_per_epoch", result.examples_per_epoch},
+                  {"validation", result.validation.logs}};
   write_file(folder / result_file, json_text(json, 2) + "\n");
 }
 

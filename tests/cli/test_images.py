@@ -98,7 +98,7 @@ def test_a_keras_model_decides_the_size_the_channels_and_the_form_of_the_labels(
     model.compile("sgd", keras.losses.CategoricalCrossentropy(from_logits=True))
     model.save("model.keras")
     small = np.stack([Image.fromarray(pixels).convert("L").resize((9, 6), Image.Resampling.BILINEAR) for pixels in x])
-    expected = np.mean(model.loss(np.eye(3)[y], model(small[..., None])))
+    expected = float(model.loss(np.eye(3)[y], model(small[..., None])))
     # A pixel may round the other way.
     assert result_of("evaluate model.keras --data images")["loss"] == pytest.approx(expected, abs=5e-3)
     assert "cannot be 8 by 8" in error_of("train model.keras --data images --image-size 8")
@@ -138,3 +138,45 @@ def test_arrays_larger_than_the_memory_limit_train_inside_it():
     assert peak_mib_of(f"{command} --memory-limit 160MiB --out small") < 160
     assert peak_mib_of(f"{command} --out large") > 256
     assert steps_of("small") == steps_of("large")
+
+
+@pytest.mark.parametrize(
+    ("folders", "data", "classes", "examples"),
+    [
+        (["train/a", "train/b", "test/a", "test/b"], "d/train d/test", "a, b", 4),
+        (["train/a", "train/b", "eval/a", "eval/b"], "'d/*/*/*.png'", "a, b", 4),
+        (["train/a", "train/b", "unsorted", "unsorted"], "d", "a, b", 4),
+        (["bullet_train", "cat", "dog", "test_tube"], "d", "bullet_train, cat, dog, test_tube", 8),
+    ],
+)
+def test_splits_and_classes_are_told_apart(folders, data, classes, examples):
+    save_pictures("d", pictures(8)[0], folders * 2)
+    started = run(f"train mlp --data {data}").stderr
+    assert f"classes ({classes})" in started
+    assert f"{examples} training" in started
+
+
+def test_labels_in_file_names_and_pixels_in_columns():
+    x, y = pictures(24, (12, 12))
+    np.savez("arrays.npz", x=x[..., None], y=y)
+    Path("flat").mkdir()
+    for number, pixels in enumerate(x):
+        Image.fromarray(pixels).save(f"flat/{NAMES[y[number]]}.{number:02}.png")
+    pd.DataFrame(x.reshape(24, -1)).add_prefix("pixel").assign(label=y).to_csv("pixels.csv", index=False)
+    for data in ["arrays.npz", "flat", "pixels.csv"]:
+        run(f"{TRAIN} --data {data} --out {data}.run")
+        assert steps_of(f"{data}.run") == steps_of("arrays.npz.run")
+
+
+def test_ids_that_both_splits_have_lead_to_the_right_images():
+    x, y = pictures(8, classes=2)
+    for split, images in {"train": x, "test": x[::-1]}.items():
+        ids = [Path(path).stem for path in save_pictures(split, images, [""] * 8)]
+    table = pd.DataFrame({"id": ids, "kind_id": [ids[label] for label in y]})
+    for name in ["train", "sample_submission", "list"]:
+        table.to_csv(f"{name}.csv", index=False)
+    assert "2 classes" in run("train mlp --data train.csv --label kind_id --out run").stderr
+    for name in ["train", "sample_submission"]:
+        run(f"predict run --data {name}.csv --out {name}.npy")
+    np.testing.assert_allclose(np.load("train.npy")[::-1], np.load("sample_submission.npy"), atol=1e-6)
+    assert "choose with --images" in error_of("predict run --data list.csv --out p.npy")

@@ -216,3 +216,61 @@ def test_a_competitions_folder_goes_to_a_submission():
     )
     Path("bare.keras").write_bytes(Path("run/model.keras").read_bytes())
     assert "no preprocessing for its columns" in error_of("predict bare.keras --data data --out s.csv")
+
+
+def test_no_output_replaces_the_data():
+    text = "x,label\n1,a\n2,b\n3,a\n4,b\n"
+    Path("folds.csv").write_text(text)
+    Path("t.csv").write_text(text)
+    assert "would replace ./folds.csv" in error_of("train mlp --data t.csv --folds 2 --out .")
+    assert "is the data" in error_of("train mlp --data folds.csv --folds 2 --out . --overwrite")
+    run("train mlp --data t.csv --out run")
+    assert "is the data" in error_of("predict run --data t.csv --out ./t.csv")
+    assert Path("folds.csv").read_text() == Path("t.csv").read_text() == text
+
+
+def test_a_folders_tables_are_never_swapped_or_joined_unasked():
+    Path("data").mkdir()
+    houses(40).to_csv("data/houses.csv", index=False)
+    houses(10).to_csv("data/test.csv", index=False)
+    result = result_of("train mlp --data data --label kind")
+    assert (result["examples"], result["validation"]["examples"]) == (40, 10)
+    houses(40).to_csv("data/more.csv", index=False)
+    assert "could each be the table to read" in error_of("train mlp --data data --label kind")
+
+
+def test_copies_and_patients_are_found_however_they_are_written_and_however_many():
+    ids = np.tile(np.arange(10_050), 2)
+    table = pd.DataFrame({"x": np.arange(len(ids)), "label": ids % 2})
+    table.assign(patient_id=ids).to_csv("visits.csv", index=False)
+    assert "group    'patient_id'" in run("train mlp --data visits.csv --steps 1").stderr
+    table.assign(SampleId=ids, augmented=table.x >= 10_050).to_csv("copies.csv", index=False)
+    (fold,) = result_of("train mlp --data copies.csv --steps 1 --folds 2 --fold 0")["folds"]
+    assert (fold["examples_per_epoch"], fold["validation"]["examples"]) == (10_050, 5025)
+
+
+def test_a_run_refuses_what_contradicts_its_preprocessing():
+    Path("t.csv").write_text('x,label\n"1,5",1\n"2,5",2\n')
+    Path("new.csv").write_text('x,other\n"1,250",2\n')
+    run("train mlp --data t.csv --out run")
+    assert "which is ambiguous" in error_of("predict run --data new.csv --out p.csv")
+    for flags, message in {
+        "--group g": "no column 'g'",
+        "--task numeric": "task classes",
+        "--categorical x": "'x'",
+    }.items():
+        assert message in error_of(f"train run --data t.csv --schedule constant {flags}")
+
+
+def test_classes_go_by_their_names_in_weights_and_in_a_sample():
+    Path("t.csv").write_text("x,label\n1,1\n2,2\n")
+    for name, weights in {"named": "2=9", "listed": "1,9"}.items():
+        run(f"train mlp --data t.csv --class-weight {weights} --out {name}")
+    assert steps_of("named") == steps_of("listed")
+    assert "no such class" in error_of("train mlp --data t.csv --class-weight 0=9")
+    run("predict named --data t.csv --out p.npy")
+    Path("sample.csv").write_text("row,class_2,class_1\n1,0,0\n2,0,0\n")
+    run("predict named --data t.csv --like sample.csv --out s.csv")
+    np.testing.assert_allclose(pd.read_csv("s.csv")[["class_1", "class_2"]], np.load("p.npy"), rtol=1e-6)
+    Path("sample.csv").write_text("row,label\n1,0\n")
+    assert "no ids to match them by" in error_of("predict named --data t.csv --like sample.csv --out s.csv")

@@ -1,9 +1,12 @@
 // CSV files as a table. If a column names image files, a column of those images is added.
 #include <fmt/format.h>
 
+#include <cmath>
+
 #include "core/check.h"
 #include "core/integers.h"
 #include "data/array_names.h"
+#include "data/records/packing.h"
 #include "data/records/table_files.h"
 #include "formats/csv_reader.h"
 
@@ -27,18 +30,34 @@ std::optional<fs::path> find_image(const fs::path& folder, std::string name) {
   return std::nullopt;
 }
 
-Paths likely_folders(const fs::path& csv, const DataOptions& options) {
-  if (!options.images.empty()) return {options.images};
-  const std::string stem = csv.stem().stem().string();
-  Paths folders;
-  std::vector<std::string> names{stem};
-  if (const std::vector<std::string> words = words_of(stem); words.size() > 1) names.push_back(words[0]);
-  if (!split_named_in(stem)) names.emplace_back("train");
-  for (const std::string& name : names) {
-    for (const std::string& folder : {name, name + "_images", "images/" + name, "jpeg/" + name})
-      folders.push_back(csv.parent_path() / folder);
+bool has_image(const fs::path& folder, const std::string& name) {
+  const std::optional<fs::path> file = find_image(folder, name);
+  return file && has_image_extension(*file);
+}
+
+/// The first folder of those for a split, or for a file's stem, in which `name` is an image.
+std::optional<fs::path> folder_with(const std::string& name, const fs::path& parent, const std::string& stem) {
+  for (const std::string& folder : {stem, stem + "_images", "images/" + stem, "jpeg/" + stem}) {
+    if (has_image(parent / folder, name)) return parent / folder;
   }
-  return join(join({csv.parent_path()}, folders), {csv.parent_path() / "images"});
+  return std::nullopt;
+}
+
+std::optional<fs::path> folder_of_image(const std::string& name, const fs::path& csv, const DataOptions& options) {
+  if (!options.images.empty()) return has_image(options.images, name) ? std::optional(options.images) : std::nullopt;
+  const fs::path parent = csv.parent_path();
+  if (has_image(parent, name)) return parent;
+  const std::string stem = csv.stem().stem().string();
+  if (const std::optional<fs::path> own = folder_with(name, parent, stem)) return own;
+  const std::optional<Split> split = contains(words_of(stem), "submission") ? Split::test : split_named_in(stem);
+  const std::optional<fs::path> train = split == Split::test ? std::nullopt : folder_with(name, parent, "train");
+  const std::optional<fs::path> test =
+      split.value_or(Split::test) == Split::test ? folder_with(name, parent, "test") : std::nullopt;
+  if (train && test)
+    fail("{} names images that both {} and {} have; choose with --images", csv.string(), train->string(),
+         test->string());
+  if (train || test) return train ? train : test;
+  return has_image(parent / "images", name) ? std::optional(parent / "images") : std::nullopt;
 }
 
 bool may_name_files(const std::string& column) {
@@ -48,23 +67,19 @@ bool may_name_files(const std::string& column) {
 }
 
 std::optional<ImageNames> find_image_names(const Table& table, const fs::path& csv, const DataOptions& options) {
-  const Paths folders = likely_folders(csv, options);
+  const std::vector<std::string> otherwise_used = join(join(options.ignore, options.labels), {options.group});
   Table::Reader reader(table);
   std::vector<ImageNames> found;
   std::string lost;
   for (size_t column = 0; column < table.columns().size(); ++column) {
     const std::string& heading = table.columns()[column].name;
     const auto is_ignored = [&](const std::string& name) { return table.find(name) == column; };
-    if (std::ranges::any_of(options.ignore, is_ignored)) continue;
+    if (std::ranges::any_of(otherwise_used, is_ignored)) continue;
     // A few rows, in case the first one's file is missing.
     for (int64_t row = 0; row < std::min<int64_t>(table.rows(), 5); ++row) {
       const std::string name(reader.row(row)[column].bytes);
       if (name.empty() || (!has_image_extension(name) && !may_name_files(heading))) continue;
-      const auto folder = std::ranges::find_if(folders, [&](const fs::path& one) {
-        const std::optional<fs::path> file = find_image(one, name);
-        return file && has_image_extension(*file);
-      });
-      if (folder != folders.end()) {
+      if (const std::optional<fs::path> folder = folder_of_image(name, csv, options)) {
         found.push_back({column, *folder});
         break;
       }
@@ -78,6 +93,8 @@ std::optional<ImageNames> find_image_names(const Table& table, const fs::path& c
   // A file's whole name is surer than an id that could be one.
   const auto is_bare = [&](const ImageNames& names) { return !has_image_extension(reader.row(0)[names.column].bytes); };
   if (!std::ranges::all_of(found, is_bare)) std::erase_if(found, is_bare);
+  const auto repeats = [&](const ImageNames& names) { return table.columns()[names.column].repeats; };
+  if (!std::ranges::all_of(found, repeats)) std::erase_if(found, repeats);
   if (found.size() > 1) {
     fail("{}: both '{}' and '{}' name images, and a model takes one; --ignore the other", table.name(),
          table.columns()[found[0].column].name, table.columns()[found[1].column].name);
@@ -88,25 +105,60 @@ std::optional<ImageNames> find_image_names(const Table& table, const fs::path& c
   return std::nullopt;
 }
 
+/// Columns such as pixel0 to pixel783 are one list.
+class PixelColumns {
+ public:
+  explicit PixelColumns(const std::vector<std::string>& names = {}) {
+    for (size_t i = 0; i < names.size(); ++i) {
+      const std::string name = lower_case(names[i]);
+      if (name.starts_with("pixel") && name.find_first_not_of("_0123456789", 5) == std::string::npos)
+        positions_.push_back(i);
+    }
+    if (positions_.size() < 16) positions_.clear();
+  }
+
+  bool has(size_t position) const { return std::ranges::binary_search(positions_, position); }
+
+  Cell gather(std::span<const std::string_view> fields, char decimal_mark) {
+    integers_.clear();
+    floats_.clear();
+    for (const size_t position : positions_) {
+      const std::optional<double> value = parse_number(fields[position], decimal_mark);
+      if (!value) return {Cell::Kind::other, "has a value that is not a number"};
+      pack(static_cast<float>(*value), floats_);
+      if (*value == std::floor(*value) && std::abs(*value) <= INT32_MAX) pack(static_cast<int32_t>(*value), integers_);
+    }
+    return integers_.size() == floats_.size() ? Cell{Cell::Kind::integers, integers_}
+                                              : Cell{Cell::Kind::floats, floats_};
+  }
+
+ private:
+  std::vector<size_t> positions_;
+  std::string integers_;
+  std::string floats_;
+};
+
 using RowFilter = std::function<bool(std::vector<Cell>&, TableBuilder&, const std::string& file, int64_t line)>;
 
 /// `filter` may add to a row, and says whether to keep it.
 TablePtr read_rows(const TableFiles& files, const DataOptions& options, const InputBudget& budget,
                    const RowFilter& filter) {
   TableBuilder builder(files.name, budget);
-  std::optional<char> usual_mark = '.';
+  std::optional<char> usual_mark = files.may_assume_point ? std::optional('.') : std::nullopt;
   std::vector<std::string> first_names;
   std::vector<Cell> cells;
   for (const fs::path& path : files.paths) {
     const std::string file = path.string();
     builder.start_file(file, "line");
     std::vector<size_t> columns;
+    PixelColumns pixels;
     const auto on_header = [&](const CsvHeader& header) {
       if (header.delimiter != ',') usual_mark.reset();
       std::vector<std::string> names = header.names;
+      pixels = PixelColumns(names);
       for (size_t i = 0; i < names.size(); ++i) {
         if (names[i].empty()) names[i] = fmt::format("Unnamed: {}", i);
-        columns.push_back(builder.column(names[i]));
+        columns.push_back(builder.column(pixels.has(i) ? "pixels" : names[i]));
       }
       if (first_names.empty()) first_names = names;
       if (!std::ranges::is_permutation(names, first_names))
@@ -114,8 +166,12 @@ TablePtr read_rows(const TableFiles& files, const DataOptions& options, const In
     };
     read_csv(path, {options.delimiter, options.encoding}, on_header,
              [&](std::span<const std::string_view> fields, int64_t line) {
-               cells.resize(fields.size());
-               for (size_t i = 0; i < fields.size(); ++i) cells[columns[i]] = {Cell::Kind::field, fields[i]};
+               cells.assign(std::ranges::max(columns) + 1, {});
+               for (size_t i = 0; i < fields.size(); ++i) {
+                 if (cells[columns[i]].kind != Cell::Kind::missing) continue;
+                 cells[columns[i]] = pixels.has(i) ? pixels.gather(fields, options.decimal_mark.value_or('.'))
+                                                   : Cell{Cell::Kind::field, fields[i]};
+               }
                if (!filter || filter(cells, builder, file, line)) builder.add_row(cells, line);
              });
   }
@@ -135,7 +191,7 @@ TablePtr read_csv_files(const TableFiles& files, const DataOptions& options, con
     paths.push_back(find_image(names->folder, name).value_or(names->folder / name));
   }
   const std::vector<ImageFile> images = inspect_images(paths, options, budget);
-  const std::string heading = "the files of " + table->columns()[names->column].name;
+  const std::string heading = "the files in " + (names->folder.empty() ? "." : names->folder.string());
   Skipped damaged;
   size_t row = 0;
   table = read_rows(files, options, budget,

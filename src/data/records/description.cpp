@@ -12,7 +12,8 @@ std::string describe_input(const Records& records, const InputEncoding& input) {
   const std::vector<size_t>& columns = records.roles.inputs;
   const Shape& shape = input.example.shape;
   if (input.is_image)
-    return fmt::format("{} images of {} by {}", shape[2] == 1 ? "grey" : "colour", shape[0], shape[1]);
+    return fmt::format("{} as {} images of {} by {}", column_names(*records.table, columns),
+                       shape[2] == 1 ? "grey" : "colour", shape[0], shape[1]);
   if (input.features.empty())
     return fmt::format("{} as {}", column_names(*records.table, columns), to_string(input.example));
   std::array<std::vector<size_t>, 2> by_kind;

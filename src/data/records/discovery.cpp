@@ -107,6 +107,12 @@ fs::path unwrapped(const Paths& files, fs::path root) {
   return root;
 }
 
+Paths files_below(Paths files, const fs::path& folder) {
+  std::erase_if(files,
+                [prefix = folder.native() + "/"](const fs::path& file) { return !file.native().starts_with(prefix); });
+  return files;
+}
+
 BySplit image_splits(const Paths& files, const fs::path& folder) {
   const fs::path root = unwrapped(files, folder);
   std::map<Split, fs::path> roots;
@@ -116,17 +122,22 @@ BySplit image_splits(const Paths& files, const fs::path& folder) {
     if (!split || !roots.try_emplace(*split, root / name).second) others.push_back(name.empty() ? "." : name);
   }
   if (roots.empty() && others.empty()) return {};
-  // One folder named "train" among others is a class of vehicle.
-  if (roots.size() < 2) return {{Split::train, {Format::images, {}, files, root}}};
+  // Among classes, "train" is a vehicle, and "test_tube" is no split either.
+  const bool has_classes = std::ranges::any_of(roots, [&](const auto& entry) {
+    const Paths own = files_below(files, entry.second);
+    return first_folders(own, unwrapped(own, entry.second)).size() > 1;
+  });
+  const bool are_all_splits = roots.size() > 1 && (others.empty() || others == std::vector<std::string>{"."});
+  if (!has_classes && !are_all_splits) return {{Split::train, {Format::images, {}, files, root}}};
+  if (!others.empty() && !roots.contains(Split::train))
+    fail("{} has a folder for a split, and none named train; name the folder to read", root.string());
   if (!others.empty())
     warn("{} has a folder for each split, so the images in these are not read: {}", root.string(),
          fmt::join(others, ", "));
   BySplit splits;
   for (const auto& [split, own_root] : roots) {
-    for (const fs::path& file : files) {
-      if (file.native().starts_with(own_root.native() + "/")) add(splits, split, Format::images, file);
-    }
-    splits.at(split).root = unwrapped(splits.at(split).paths, own_root);
+    const Paths own = files_below(files, own_root);
+    splits.emplace(split, TableFiles{Format::images, {}, own, unwrapped(own, own_root)});
   }
   return splits;
 }
@@ -156,9 +167,15 @@ BySplit csv_splits(Paths files, const fs::path& folder, bool has_classes) {
            lower_case(file.filename().string()).find("submission") != std::string::npos;
   });
   const auto has_no_split = [](const fs::path& file) { return !split_of(file, {}); };
-  if (has_classes || !std::ranges::all_of(files, has_no_split)) std::erase_if(files, has_no_split);
+  const auto is_for_training = [](const fs::path& file) { return split_of(file, {}) == Split::train; };
+  if (has_classes || std::ranges::any_of(files, is_for_training)) std::erase_if(files, has_no_split);
   BySplit splits;
   for (const fs::path& file : files) add(splits, split_of(file, {}).value_or(Split::train), Format::csv, file);
+  for (const auto& [split, found] : splits) {
+    if (found.paths.size() > 1)
+      fail("{} and {} could each be the table to read; name one, or with a pattern all that belong together",
+           found.paths[0].string(), found.paths[1].string());
+  }
   return splits;
 }
 
@@ -180,7 +197,9 @@ Format format_of(const fs::path& file) {
   require_readable_file(file);
   if (is_tfrecord_file(file) || has_tfrecord_name(file)) return Format::tfrecord;
   if (is_image(read_file(file, 32))) return Format::images;
-  if (has_csv_name(file) || is_text_file(file)) return Format::csv;
+  // A failed download leaves a web page under the name that was asked for.
+  const bool should_be_binary = has_image_extension(file) || file.extension() == ".npz" || file.extension() == ".npy";
+  if (has_csv_name(file) || (!should_be_binary && is_text_file(file))) return Format::csv;
   if (fs::file_size(file) == 0) fail("{} is empty", file.string());
   fail("{} is not in a format that can be read: TFRecord, CSV, an image, a .npz or .npy file from numpy, or IDX",
        file.string());
@@ -196,13 +215,16 @@ fs::path common_folder(const Paths& files) {
 }
 
 BySplit tables_in_files(const Paths& files) {
-  const Format format = format_of(files[0]);
-  if (format == Format::images) return {{Split::train, {format, {}, files, common_folder(files)}}};
+  const fs::path folder = common_folder(files);
+  const auto named = std::ranges::find_if(files, has_image_extension);
+  const Format format = files.size() > 1 && named != files.end() ? Format::images : format_of(files[0]);
+  if (format == Format::images)
+    return named != files.end() ? image_splits(files, folder) : BySplit{{Split::train, {format, {}, files, folder}}};
   BySplit splits;
   for (const fs::path& file : files) {
     if (format_of(file) != format)
       fail("{} and {} are in different formats; name the files that belong together", files[0].string(), file.string());
-    add(splits, split_of(file, common_folder(files)).value_or(Split::train), format, file);
+    add(splits, split_of(file, folder.empty() ? "." : folder).value_or(Split::train), format, file);
   }
   return splits;
 }

@@ -80,7 +80,7 @@ std::string to_string(TargetKind task) { return std::string(name_in(task_names, 
 TargetKind task_named(std::string_view name) { return named(task_names, name, "task"); }
 
 std::string encoding_text(const Encoding& encoding) {
-  const auto& [input, target, id] = encoding;
+  const auto& [input, target, id, has_decimal_commas] = encoding;
   Json features = Json::array();
   for (const FeatureEncoding& feature : input.features) {
     features.push_back(feature.is_category ? Json{{"categories", feature.categories.names()}}
@@ -100,13 +100,16 @@ std::string encoding_text(const Encoding& encoding) {
                       {"names", target.names.names()},
                       {"one_hot", target.one_hot},
                       {"scalings", scalings}}},
-                    {"id", id}});
+                    {"id", id},
+                    {"has_decimal_commas", has_decimal_commas}});
 }
 
 Encoding parse_encoding(std::string_view text) {
   const Json json = parse_json(text);
-  return reading_json(
-      [&] { return Encoding{input_in(json.at("input")), target_in(json.at("target")), json.at("id")}; });
+  return reading_json([&] {
+    return Encoding{input_in(json.at("input")), target_in(json.at("target")), json.at("id"),
+                    json.at("has_decimal_commas")};
+  });
 }
 
 }  // namespace fulltilt

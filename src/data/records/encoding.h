@@ -65,6 +65,8 @@ struct Encoding {
   TargetEncoding target;
   /// The name of the id's column.
   std::string id{};
+  /// Whether the numbers that it was fitted to were written so.
+  bool has_decimal_commas = false;
 };
 
 std::string to_string(TargetKind task);

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "core/check.h"
+#include "data/array_names.h"
 #include "data/records/inputs.h"
 #include "data/records/table_files.h"
 #include "data/records/targets.h"
@@ -13,7 +14,8 @@ namespace {
 
 bool is_marked(const Records& records, const std::vector<Cell>& cells) {
   const std::optional<size_t> column = records.roles.augmented;
-  return column && !cells[*column].is_missing() && require_number(cells[*column], records.column(*column)) != 0;
+  return column && !cells[*column].is_missing() &&
+         require_number_or_truth(cells[*column], records.column(*column)) != 0;
 }
 
 std::vector<int32_t> rows_for(const Records& records, Purpose purpose, bool may_have_no_tags) {
@@ -71,6 +73,12 @@ double require_number(const Cell& cell, const Column& column) {
   fail("'{}' should be a number, but is '{}'", column.name, is_text ? cell.bytes.substr(0, 60) : "not one value");
 }
 
+double require_number_or_truth(const Cell& cell, const Column& column) {
+  const std::string word = lower_case(cell.bytes.substr(0, 6));
+  if (word == "true" || word == "yes") return 1;
+  return word == "false" || word == "no" ? 0 : require_number(cell, column);
+}
+
 void Moments::add(double value) {
   const double before = value - mean_;
   mean_ += before / ++count_;
@@ -92,6 +100,9 @@ Selection select_rows(const RecordsPtr& records, Purpose purpose, std::shared_pt
   selection.is_fitted_here = !like;
   if (!like) {
     Encoding fitted{fit_input(*records, selection.rows), {}, roles.id ? records->column(*roles.id).name : ""};
+    fitted.has_decimal_commas = std::ranges::any_of(records->table->columns(), [](const Column& column) {
+      return column.kind == Column::Kind::number && column.decimal_mark == ',';
+    });
     if (purpose != Purpose::prediction) {
       fitted.target = choose_target(*records, selection.rows);
       fitted.target.scalings = fit_target_scalings(*records, selection.rows, fitted.target);

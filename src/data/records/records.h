@@ -25,6 +25,9 @@ void for_each_row(const Records& records, Rows rows,
 /// The number in a cell that is not missing. Throws if it holds none.
 double require_number(const Cell& cell, const Column& column);
 
+/// The same, but true and yes are 1, and false and no are 0.
+double require_number_or_truth(const Cell& cell, const Column& column);
+
 /// The running mean and deviation.
 class Moments {
  public:

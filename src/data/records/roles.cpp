@@ -116,10 +116,9 @@ class Casting {
                     return column.kind == Kind::number && column.is_whole && is_named(column, {"fold", "kfold"});
                   }),
                   "the fold", "--ignore the others");
-    const Columns marks = free([](const Column& column) {
-      return column.name == "augmented" && column.kind == Kind::number && column.distinct <= 2;
-    });
-    if (!marks.empty() && (roles.fold || table_.find("id"))) roles.augmented = take(marks[0]);
+    const Columns marks =
+        free([](const Column& column) { return is_scalar(column) && is_named(column, {"augmented", "is_augmented"}); });
+    if (!marks.empty()) roles.augmented = take(marks[0]);
   }
 
   /// `strict` makes doubt an error; otherwise the doubtful get no part.
@@ -129,7 +128,10 @@ class Casting {
     };
     if (!roles.group) roles.group = one_of(free(is_named_as_group), "the group", "choose one with --group");
     if (roles.id) return;
-    const auto is_unique = [](const Column& column) { return is_named_as_id(column) && !column.repeats; };
+    // Copies repeat the id of their original.
+    const auto is_unique = [this](const Column& column) {
+      return is_named_as_id(column) && (!column.repeats || roles.augmented);
+    };
     const Columns ids =
         best({[](const Column& column) { return is_scalar(column) && is_named(column, {"id"}); },
               [](const Column& column) { return column.names_images; },

@@ -150,6 +150,8 @@ class TableBuilder {
     /// The first cell that is a different number each way.
     std::string ambiguous;
     std::unordered_set<uint64_t> seen;
+    /// Of every cell, for a column that may be an id or a group, until one is seen to repeat.
+    std::optional<std::vector<uint64_t>> keys;
   };
 
   std::string place(int64_t number) const;

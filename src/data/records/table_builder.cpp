@@ -2,6 +2,8 @@
 #include <cmath>
 
 #include "core/check.h"
+#include "core/integers.h"
+#include "data/array_names.h"
 #include "data/records/packing.h"
 #include "data/records/table.h"
 #include "formats/fingerprint.h"
@@ -55,6 +57,9 @@ size_t TableBuilder::column(const std::string& name) {
     if (tallies_.size() == most_columns) fail("{} has over {} columns", table_->name_, most_columns);
     table_->columns_.push_back({name});
     tallies_.emplace_back();
+    const std::vector<std::string> words = words_of(name);
+    if (!words.empty() && contains(std::array{"id", "patient", "participant", "speaker"}, words.back()))
+      tallies_.back().keys.emplace();
   }
   return entry->second;
 }
@@ -103,6 +108,7 @@ void TableBuilder::count(const Cell& cell, Column& column, Tally& tally, int64_t
     const size_t room =
         is_text ? most_distinct : std::clamp<size_t>(most_remembered / tallies_.size(), 64, most_distinct);
     if (tally.seen.size() < room && !tally.seen.insert(fingerprint(cell.bytes)).second) column.repeats = true;
+    if (tally.keys && !column.repeats) tally.keys->push_back(fingerprint(cell.bytes));
   }
 }
 
@@ -158,6 +164,10 @@ TablePtr TableBuilder::finish(std::optional<char> decimal_mark, std::optional<ch
   if (is_attested[0] != is_attested[1]) usual_mark = is_attested[0] ? '.' : ',';
   for (size_t i = 0; i < columns.size(); ++i) {
     columns[i].distinct = std::ssize(tallies_[i].seen);
+    if (std::optional<std::vector<uint64_t>>& keys = tallies_[i].keys; keys && !columns[i].repeats) {
+      std::ranges::sort(*keys);
+      columns[i].repeats = std::ranges::adjacent_find(*keys) != keys->end();
+    }
     if (columns[i].kind == Column::Kind::number) decide_numbers(columns[i], tallies_[i], decimal_mark, usual_mark);
   }
   return std::move(table_);

@@ -1,5 +1,7 @@
 #include "data/records/table_files.h"
 
+#include <set>
+
 #include "core/check.h"
 #include "core/files.h"
 #include "core/integers.h"
@@ -26,6 +28,24 @@ ImageFile inspect_image(const fs::path& path, const DataOptions& options) {
   } catch (const Error& error) {
     return {{}, error.what()};
   }
+}
+
+/// "cat" for cat.12.jpg, and "Maine_Coon" for Maine_Coon_7.jpg.
+std::string prefix_of(const fs::path& path) {
+  const std::string stem = path.stem().string();
+  const size_t end = stem.find_last_not_of("0123456789._- ") + 1;
+  return end < stem.size() && stem.find_first_of("0123456789") >= end ? stem.substr(0, end) : "";
+}
+
+/// Whether the names of images that lie in one folder seem to start with their classes.
+bool have_class_prefixes(const TableFiles& files) {
+  std::set<std::string> prefixes;
+  for (const fs::path& path : files.paths) {
+    if (!has_image_extension(path)) continue;
+    if (path.lexically_relative(files.root).has_parent_path() || prefix_of(path).empty()) return false;
+    prefixes.insert(prefix_of(path));
+  }
+  return prefixes.size() > 1 && 2 * prefixes.size() <= files.paths.size();
 }
 
 }  // namespace
@@ -61,6 +81,7 @@ TablePtr read_image_folder(const TableFiles& files, const DataOptions& options, 
   builder.start_file(files.name, "");
   builder.column("image");
   builder.column("id");
+  const bool has_prefixes = have_class_prefixes(files);
   Skipped strays;
   Skipped damaged;
   const std::vector<ImageFile> images = inspect_images(files.paths, options, budget);
@@ -71,7 +92,11 @@ TablePtr read_image_folder(const TableFiles& files, const DataOptions& options, 
     if (images[i].cell_bytes.empty()) continue;
     const std::string id = files.paths[i].lexically_relative(files.root).string();
     std::vector<Cell> cells{{Cell::Kind::image, images[i].cell_bytes}, {Cell::Kind::text, id}};
-    if (const size_t slash = id.find('/'); slash != std::string::npos) {
+    const std::string prefix = prefix_of(id);
+    if (has_prefixes) {
+      builder.column("prefix");
+      cells.push_back({prefix.empty() ? Cell::Kind::missing : Cell::Kind::text, prefix});
+    } else if (const size_t slash = id.find('/'); slash != std::string::npos) {
       builder.column("label");
       cells.push_back({Cell::Kind::text, std::string_view(id).substr(0, slash)});
     }

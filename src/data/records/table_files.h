@@ -20,6 +20,8 @@ struct TableFiles {
   std::filesystem::path root{};
   /// For TFRecords that were prepared.
   std::optional<Manifest> manifest{};
+  /// For CSV with commas between its fields, where the numbers do not show their decimal mark.
+  bool may_assume_point = true;
 };
 
 /// Counts what is left out, and names the first of it in one warning.
@@ -41,7 +43,7 @@ bool has_image_extension(const std::filesystem::path& path);
 
 TablePtr read_tfrecords(const TableFiles& files, const DataOptions& options, const InputBudget& budget);
 TablePtr read_csv_files(const TableFiles& files, const DataOptions& options, const InputBudget& budget);
-/// Its columns are "image", "id", and "label" if the images are in folders.
+/// Its columns are "image", "id", and "label" if the images are in folders or "prefix" if their names have classes.
 TablePtr read_image_folder(const TableFiles& files, const DataOptions& options, const InputBudget& budget);
 
 struct ImageFile {

@@ -30,19 +30,12 @@ std::vector<std::string_view> tags_in(const Cell& cell) {
   return tags;
 }
 
-std::optional<double> truth_in(const Cell& cell) {
-  const std::string word = lower_case(cell.bytes);
-  if (word == "true" || word == "yes") return 1;
-  return word == "false" || word == "no" ? std::optional(0.0) : std::nullopt;
-}
-
 /// The numbers of a row's labels, a list's one after another.
 void append_numbers(const Records& records, const std::vector<Cell>& cells, std::vector<double>& numbers) {
   for (const size_t column : records.roles.labels) {
     const Cell& cell = cells[column];
     if (records.column(column).kind != Column::Kind::list) {
-      const std::optional<double> truth = truth_in(cell);
-      numbers.push_back(truth ? *truth : require_number(cell, records.column(column)));
+      numbers.push_back(require_number_or_truth(cell, records.column(column)));
       continue;
     }
     for (std::string_view bytes = cell.bytes; !bytes.empty();)
@@ -60,7 +53,8 @@ TargetKind task_of_one_column(const Records& records) {
   if (column.kind == Column::Kind::text) return TargetKind::classes;
   if (!column.is_whole) return TargetKind::numeric;
   const std::vector<std::string> words = words_of(column.name);
-  const bool is_named_so = contains(words, "class") || contains(words, "label") || contains(words, "category");
+  const bool is_named_so =
+      contains(words, "id") || contains(words, "class") || contains(words, "label") || contains(words, "category");
   const bool is_of_images = records.column(records.roles.inputs[0]).kind == Column::Kind::image;
   if (is_of_images && (is_named_so || contains(words, "target"))) return TargetKind::classes;
   const bool repeats = 2 * column.distinct <= column.present || column.distinct <= 2;
