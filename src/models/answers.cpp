@@ -18,6 +18,7 @@ std::string name_at(const std::vector<std::string>& names, int64_t position) {
 std::vector<AnswerColumn> class_columns(const Array& values, int64_t classes, const std::vector<std::string>& names) {
   const int64_t width = example_size(values) / classes;
   std::vector<AnswerColumn> columns;
+  columns.reserve(width);
   for (int64_t i = 0; i < width; ++i) {
     columns.push_back({width == 1 ? "label" : fmt::format("label_{}", i), "", [=](int64_t example) {
                          const auto row = values.values<float>().subspan(((example * width) + i) * classes, classes);

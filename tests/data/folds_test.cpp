@@ -106,7 +106,7 @@ TEST_P(PreparedData, TrainsOnNothingThatComesFromWhatItValidatesOn) {
                                                                  .train_step = log_who_is_there,
                                                                  .test_step = log_who_is_there,
                                                                  .hardware = {GetParam()}});
-  const FitOptions options{.batch_size = 6, .augmentation = parse_augmentation("flip")};
+  FitOptions options{.batch_size = 6, .augmentation = parse_augmentation("flip")};
   const Folds folds(data, 3);
   const CrossValidation result =
       cross_validate(trainer, folds, {.fit = [&](int64_t /*fold*/, const Splits& /*split*/) { return options; }});
@@ -123,9 +123,8 @@ TEST_P(PreparedData, TrainsOnNothingThatComesFromWhatItValidatesOn) {
   EXPECT_EQ(ever_held.size(), originals);
 
   const Splits parts = hold_out(data, 0.3);
-  FitOptions once = options;
-  once.validation = parts.validation;
-  EXPECT_EQ(expect_clean(trainer.fit(parts.train.value(), once)).size(), 6);
+  options.validation = parts.validation;
+  EXPECT_EQ(expect_clean(trainer.fit(parts.train.value(), options)).size(), 6);
 }
 
 TEST_P(PreparedData, OrArraysGiveEachFoldTheResultOfANewTrainerOnItsExamples) {
@@ -136,7 +135,7 @@ TEST_P(PreparedData, OrArraysGiveEachFoldTheResultOfANewTrainerOnItsExamples) {
   };
   const auto model = [] { return sequential({4}, {Dense{5}, BatchNormalization{}, Dropout{0.2}, Dense{3}}); };
   const Folds folds({random_floats({48, 4}, 1), random_labels(48, 3, 2)}, 3);
-  const FitOptions options{.epochs = 2, .batch_size = 8};
+  FitOptions options{.epochs = 2, .batch_size = 8};
   Trainer shared = trainer_of(model());
   const CrossValidation result =
       cross_validate(shared, folds, {.fit = [&](int64_t /*fold*/, const Splits& /*split*/) { return options; }});
