@@ -16,7 +16,7 @@ void pack(const T& value, std::string& bytes) {
 
 template <class T>
 T unpack(std::string_view& bytes) {
-  T value;
+  T value{};
   bytes.copy(reinterpret_cast<char*>(&value), sizeof value);
   bytes.remove_prefix(sizeof value);
   return value;
