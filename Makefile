@@ -23,7 +23,7 @@ define build
 endef
 
 .PHONY: build build-accelerator build-tests wheel demo test test-peers test-sanitized test-wheel test-pip-install \
-	test-applications fuzz bench bench-steps bench-python lint format clean
+	test-applications fuzz bench bench-steps bench-python bench-input lint format clean
 .NOTPARALLEL:
 
 build:
@@ -101,6 +101,10 @@ bench-steps: build-tests
 bench-python: build-tests
 	tools/setup peers
 	$(PYTHON) bench/from_python.py $(BENCH_FLAGS)
+
+bench-input: build-tests
+	tools/setup peers
+	$(PYTHON) bench/input.py $(BENCH_FLAGS)
 
 lint: build-tests
 	tools/setup lint
