@@ -62,11 +62,11 @@ std::map<int64_t, double> by_class_number(const ClassWeights& weights, const std
       std::ranges::any_of(names, [](const std::string& name) { return number_in(name).has_value(); });
   std::map<int64_t, double> numbered;
   for (const auto& [name, weight] : weights) {
-    std::optional<int64_t> number = has_numbers ? std::nullopt : parsed<int64_t>(name);
+    int64_t number = has_numbers ? -1 : parsed<int64_t>(name).value_or(-1);
     if (const auto found = std::ranges::find(names, name); found != names.end()) number = found - names.begin();
     if (name.empty()) number = std::ssize(numbered);
-    if (!number) throw Error(fmt::format("there is a weight for '{}', but the data has no such class", name));
-    if (!numbered.emplace(*number, weight).second) throw Error(fmt::format("class {} has two weights", *number));
+    if (number < 0) throw Error(fmt::format("there is a weight for '{}', but the data has no such class", name));
+    if (!numbered.emplace(number, weight).second) throw Error(fmt::format("class {} has two weights", number));
   }
   return numbered;
 }
