@@ -51,11 +51,11 @@ void keep_channels(Picture& picture, int64_t channels) {
 
 void lay_on_white(Picture& picture) {
   const std::span<uint8_t> pixels = picture.pixels;
-  uint8_t* to = pixels.data();
+  size_t next = 0;
   for (size_t i = 0; i < pixels.size(); i += 4) {
     const int alpha = pixels[i + 3];
     for (size_t channel = 0; channel < 3; ++channel)
-      *to++ = 255 - ((((255 - pixels[i + channel]) * alpha) + 127) / 255);
+      pixels[next++] = 255 - ((((255 - pixels[i + channel]) * alpha) + 127) / 255);
   }
   keep_channels(picture, 3);
 }
@@ -63,9 +63,9 @@ void lay_on_white(Picture& picture) {
 /// By the weights of ITU-R BT.601, as JPEG and Pillow have them.
 void make_grey(Picture& picture) {
   const std::span<uint8_t> pixels = picture.pixels;
-  uint8_t* to = pixels.data();
+  size_t next = 0;
   for (size_t i = 0; i < pixels.size(); i += 3) {
-    *to++ = ((19'595 * pixels[i]) + (38'470 * pixels[i + 1]) + (7'471 * pixels[i + 2]) + 0x8000) >> 16;
+    pixels[next++] = ((19'595 * pixels[i]) + (38'470 * pixels[i + 1]) + (7'471 * pixels[i + 2]) + 0x8000) >> 16;
   }
   keep_channels(picture, 1);
 }

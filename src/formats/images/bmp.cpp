@@ -118,10 +118,11 @@ class BmpFile final : public ImageFile {
       for (int64_t x = 0; x < width_; ++x) paint(picture, y, x, packed_value(row, x, bits_));
       return;
     }
-    uint8_t* to = pixel(picture, y, 0);
+    const int64_t channels = picture.shape.channels;
+    uint8_t* const to = pixel(picture, y, 0);
     for (int64_t x = 0; x < width_; ++x) {
       const uint32_t value = little_endian(row.substr(x * bits_ / 8, bits_ / 8));
-      for (int64_t i = 0; i < picture.shape.channels; ++i) *to++ = field_of(value, masks_[i]);
+      for (int64_t i = 0; i < channels; ++i) to[(x * channels) + i] = field_of(value, masks_[i]);
     }
   }
 

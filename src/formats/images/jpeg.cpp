@@ -29,10 +29,10 @@ std::string message_of(j_common_ptr state) {
 /// Adobe's files store how much light each ink leaves, and others how much it takes.
 void cmyk_to_rgb(std::span<uint8_t> pixels, bool is_adobe) {
   const int flip = is_adobe ? 0 : 255;
-  uint8_t* to = pixels.data();
+  size_t next = 0;
   for (size_t i = 0; i < pixels.size(); i += 4) {
     const int light = pixels[i + 3] ^ flip;
-    for (size_t ink = 0; ink < 3; ++ink) *to++ = (((pixels[i + ink] ^ flip) * light) + 127) / 255;
+    for (size_t ink = 0; ink < 3; ++ink) pixels[next++] = (((pixels[i + ink] ^ flip) * light) + 127) / 255;
   }
 }
 

@@ -54,14 +54,14 @@ void turn_upright(std::span<const uint8_t> stored, const ImageShape& stored_shap
   int64_t across = orientation.from_right ? -channels : channels;
   if (orientation.transposed) std::swap(down, across);
   const ImageShape shape = orientation.turned(stored_shape);
-  uint8_t* to = upright.data();
+  size_t next = 0;
   for (int64_t y = 0; y < shape.height; ++y) {
     for (int64_t x = 0; x < shape.width; ++x) {
       const uint8_t* const from = &stored[first + (y * down) + (x * across)];
-      *to++ = from[0];
+      upright[next++] = from[0];
       if (channels == 1) continue;
-      *to++ = from[1];
-      *to++ = from[2];
+      upright[next++] = from[1];
+      upright[next++] = from[2];
     }
   }
 }
