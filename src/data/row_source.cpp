@@ -2,6 +2,7 @@
 
 #include <cstring>
 #include <mutex>
+#include <optional>
 
 #include "core/integers.h"
 #include "data/values.h"
@@ -77,17 +78,26 @@ class CachedSource final : public RowSource {
     return kept;
   }
 
-  void keep(Rows rows, std::span<const std::byte> examples) const {
+  /// Nothing once the budget is spent.
+  std::optional<std::pair<int32_t, std::byte*>> take_slot() const {
     const std::scoped_lock lock(mutex_);
-    for (size_t i = 0; i < rows.size() && !is_full_; ++i) {
-      if (slots_[rows[i]] >= 0) continue;
-      if (used_ == pages_.size() * page_rows_) {
-        is_full_ = resident_bytes() + (page_rows_ * size_) > ceiling_;
-        if (is_full_) return;
-        pages_.push_back(allocate_zeroed(page_rows_ * size_));
-      }
-      std::memcpy(address(used_), &examples[i * size_], size_);
-      slots_[rows[i]] = static_cast<int32_t>(used_++);
+    if (!is_full_ && used_ == pages_.size() * page_rows_) {
+      is_full_ = resident_bytes() + (page_rows_ * size_) > ceiling_;
+      if (!is_full_) pages_.push_back(allocate_zeroed(page_rows_ * size_));
+    }
+    if (is_full_) return std::nullopt;
+    const size_t slot = used_++;
+    return std::pair(static_cast<int32_t>(slot), address(slot));
+  }
+
+  /// The copy, which faults pages in, holds up no other thread.
+  void keep(Rows rows, std::span<const std::byte> examples) const {
+    for (size_t i = 0; i < rows.size(); ++i) {
+      const auto slot = take_slot();
+      if (!slot) return;
+      std::memcpy(slot->second, &examples[i * size_], size_);
+      const std::scoped_lock lock(mutex_);
+      slots_[rows[i]] = slot->first;
     }
   }
 

@@ -1,10 +1,32 @@
 // JSON as Python writes it.
 #pragma once
 
+#include <limits>
 #include <nlohmann/json.hpp>
 #include <string_view>
 
 #include "core/check.h"
+
+/// The library would cast a number such as 1e300 to an integer, which is undefined.
+template <class Integer>
+struct nlohmann::adl_serializer<Integer,
+                                std::enable_if_t<std::is_integral_v<Integer> && !std::is_same_v<Integer, bool>>> {
+  template <class AnyJson>
+  static void from_json(const AnyJson& value, Integer& result) {
+    if (value.is_number_float()) {
+      using Limits = std::numeric_limits<Integer>;
+      const auto number = value.template get<double>();
+      if (number < static_cast<double>(Limits::min()) || number >= static_cast<double>(Limits::max()))
+        fulltilt::fail("its JSON has {} where a whole number of at most {} bits belongs", number, Limits::digits);
+    }
+    nlohmann::from_json(value, result);
+  }
+
+  template <class AnyJson>
+  static void to_json(AnyJson& value, Integer number) {
+    nlohmann::to_json(value, number);
+  }
+};
 
 namespace fulltilt {
 

@@ -99,7 +99,7 @@ def test_bad_files_are_named():
         "short.npz": "cut short",
         "page.npz": "not in a format that can be read",
         "absent.npz": "No such file",
-        "empty": "must hold IDX files",
+        "empty": "a folder must hold images",
         "idx": "train-images-idx3-ubyte.gz: its gzip stream ends too early",
     }.items():
         message = error_of(f"train mlp --data {data}")

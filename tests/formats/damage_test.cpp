@@ -81,6 +81,12 @@ TEST(DamagedFiles, ThatClaimAHugeSizeAreRefusedBeforeAllocating) {
   }
 }
 
+TEST(Json, RefusesToMakeAnIntegerOfANumberBeyondItsRange) {
+  EXPECT_EQ(parse_json("[3.0]")[0].get<size_t>(), 3);
+  EXPECT_THAT(error_of([] { parse_json("[1e300]").get<Shape>(); }), HasSubstr("where a whole number"));
+  EXPECT_THAT(error_of([] { parse_json("-1.5").get<size_t>(); }), HasSubstr("where a whole number"));
+}
+
 TEST(Json, TakesPythonsInfinityAndGivesItBack) {
   const std::string text = R"({"a":[Infinity,-Infinity],"b":"Infinity \" Infinity"})";
   EXPECT_EQ(json_text(parse_json(text)), text);
