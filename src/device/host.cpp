@@ -71,7 +71,7 @@ Paths python_prefixes(const Host& host) {
 
 Host Host::current() {
   Host host;
-  for (char** entry = environ; *entry != nullptr; ++entry) {
+  for (const char* const* entry = environ; *entry != nullptr; ++entry) {
     const std::string_view text = *entry;
     if (const size_t sign = text.find('='); sign != std::string_view::npos)
       host.environment.emplace(text.substr(0, sign), text.substr(sign + 1));

@@ -45,7 +45,9 @@ void compile_builtin(const std::string& name, const std::string& plugin, const s
   for (const auto& [task, word] :
        {std::pair(Task::train, "train"), {Task::test, "evaluate"}, {Task::predict, "predict"}}) {
     fmt::print("{}-{}", name, word);
-    engine.compiled(task, {.source = data.examples(), .order = labels, .batch_size = 128, .most_steps = count / 128});
+    const bool augments = name == "convnet" && task == Task::train;
+    engine.compiled(task, {.source = data.examples(), .order = labels, .batch_size = 128, .most_steps = count / 128},
+                    parse_augmentation(augments ? "flip,rotate,zoom,contrast,cutmix" : "none"), nullptr);
   }
 }
 

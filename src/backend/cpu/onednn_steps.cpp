@@ -37,7 +37,7 @@ dnnl::primitive_attr attributes() {
 
 /// oneDNN 2 describes the operation first, and oneDNN 3 takes the same arguments directly.
 template <class Primitive, class Hint, class... Args>
-typename Primitive::primitive_desc describe(const Hint& hint, const Args&... args) {
+Primitive::primitive_desc describe(const Hint& hint, const Args&... args) {
   constexpr bool has_hint = !std::is_null_pointer_v<Hint>;
 #if DNNL_VERSION_MAJOR >= 3
   if constexpr (has_hint) {

@@ -8,7 +8,7 @@
 namespace fulltilt::cpu {
 
 Target host_target() {
-#if defined(__x86_64__)
+#ifdef __x86_64__
   const char* variable = std::getenv("FULLTILT_CPU_ISA");
   const std::string_view cap = variable == nullptr ? "" : variable;
   if (!cap.empty() && cap != "avx2" && cap != "sse2") fail("FULLTILT_CPU_ISA is '{}'; it may be avx2 or sse2", cap);

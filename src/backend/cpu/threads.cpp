@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <fstream>
 
-#if defined(__x86_64__)
+#ifdef __x86_64__
 #include <xmmintrin.h>
 #endif
 
@@ -14,7 +14,7 @@
 namespace fulltilt::cpu {
 namespace {
 
-#if defined(__x86_64__)
+#ifdef __x86_64__
 constexpr uint64_t flush_bits = 0x8040;  // MXCSR's flush-to-zero and denormals-are-zero
 uint64_t float_mode() { return _mm_getcsr(); }
 void set_float_mode(uint64_t mode) { _mm_setcsr(static_cast<unsigned>(mode)); }
