@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -122,7 +123,7 @@ def main() -> int:
         print(json.dumps({"images_per_second": time_tf_data(Path(args.tf_data[0]), int(args.tf_data[1]))}))
         return 0
     with tempfile.TemporaryDirectory(dir=BUILD) as scratch:
-        parts = {
+        parts: dict[str, Callable[[], bool]] = {
             "read": lambda: compare_reading(Path(scratch), args.rounds),
             "augment": check_augmentation,
             "memory": lambda: check_memory(Path(scratch)),

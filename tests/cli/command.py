@@ -48,7 +48,7 @@ def blobs(count=200, classes=3):
 
 
 def rows_of(path):
-    with open(path, newline="", encoding="utf-8") as file:
+    with Path(path).open(newline="", encoding="utf-8") as file:
         return list(csv.DictReader(file))
 
 

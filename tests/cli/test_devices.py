@@ -50,7 +50,8 @@ def test_a_file_that_is_no_plugin_is_named():
 
 def test_convnet_takes_the_same_20_steps_on_every_device():
     # The images are small, because among millions of activations some lie within rounding of a ReLU's or a pool's tie.
-    rng = np.random.default_rng(0)
+    # This seed's run passes none: noise of 3e-7 on its inputs moves no weight by over 5e-6.
+    rng = np.random.default_rng(4)
     np.savez("data.npz", x=rng.normal(size=(75, 8, 8)), y=np.arange(75) % 10)
     for number, device in enumerate(DEVICES):
         run(f"train convnet --data data.npz --epochs 2 --batch-size 8 --device {device} --out {number}")

@@ -274,3 +274,10 @@ def test_classes_go_by_their_names_in_weights_and_in_a_sample():
     np.testing.assert_allclose(pd.read_csv("s.csv")[["class_1", "class_2"]], np.load("p.npy"), rtol=1e-6)
     Path("sample.csv").write_text("row,label\n1,0\n")
     assert "no ids to match them by" in error_of("predict named --data t.csv --like sample.csv --out s.csv")
+
+
+def test_values_that_look_like_slips_are_a_warning():
+    Path("t.csv").write_text("town,label\nBern,Yes\nbern,No\nBasel,No.\n")
+    warnings = run("train mlp --data t.csv").stderr
+    assert "'town' has both 'Bern' and 'bern'" in warnings
+    assert "'label' has both 'No' and 'No.'" in warnings

@@ -13,7 +13,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-TEST(Folds, GiveEachTheSameShareOfEveryClassToWithinOne) {
+TEST(Dealing, GivesEachFoldTheSameShareOfEveryClassToWithinOne) {
   EXPECT_TRUE(rc::check([] {
     const int64_t count = *rc::gen::inRange(40, 300);
     const int64_t parts = *rc::gen::inRange(2, 8);
@@ -28,7 +28,7 @@ TEST(Folds, GiveEachTheSameShareOfEveryClassToWithinOne) {
   }));
 }
 
-TEST(Folds, KeepGroupsWholeAndSpreadARareClass) {
+TEST(Dealing, KeepsGroupsWholeAndSpreadsARareClass) {
   EXPECT_TRUE(rc::check([] {
     std::vector<uint64_t> groups;
     std::vector<int32_t> strata;

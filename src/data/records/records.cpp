@@ -39,6 +39,19 @@ std::vector<int32_t> rows_for(const Records& records, Purpose purpose, bool may_
   return rows;
 }
 
+/// Such as Adelie and "adelie.", which are seldom meant to differ.
+void warn_of_lookalikes(const Vocabulary& vocabulary, const std::string& column, const std::string& table) {
+  std::unordered_map<std::string, std::string> by_key;
+  for (const std::string& name : vocabulary.names()) {
+    std::string key = lower_case(name.substr(0, name.find_last_not_of('.') + 1));
+    std::erase(key, ' ');
+    if (const auto [other, is_new] = by_key.try_emplace(key, name); !is_new) {
+      warn("{}: '{}' has both '{}' and '{}', which count as different values", table, column, other->second, name);
+      return;
+    }
+  }
+}
+
 void encode_labels(Selection& selection) {
   const TargetEncoding& target = selection.encoding->target;
   selection.targets = {encode_targets(*selection.records, selection.rows, target)};
@@ -107,6 +120,10 @@ Selection select_rows(const RecordsPtr& records, Purpose purpose, std::shared_pt
       fitted.target = choose_target(*records, selection.rows);
       fitted.target.scalings = fit_target_scalings(*records, selection.rows, fitted.target);
     }
+    for (const FeatureEncoding& feature : fitted.input.features)
+      warn_of_lookalikes(feature.categories, feature.column, records->table->name());
+    if (fitted.target.columns.size() == 1)
+      warn_of_lookalikes(fitted.target.names, fitted.target.columns[0], records->table->name());
     like = std::make_shared<Encoding>(std::move(fitted));
   }
   if (!selection.is_fitted_here || like->input.features.empty())
