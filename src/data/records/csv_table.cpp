@@ -45,7 +45,7 @@ std::optional<fs::path> folder_with(const std::string& name, const fs::path& par
 
 std::optional<fs::path> folder_of_image(const std::string& name, const fs::path& csv, const DataOptions& options) {
   if (!options.images.empty()) return has_image(options.images, name) ? std::optional(options.images) : std::nullopt;
-  const fs::path parent = csv.parent_path();
+  fs::path parent = csv.parent_path();
   if (has_image(parent, name)) return parent;
   const std::string stem = csv.stem().stem().string();
   if (const std::optional<fs::path> own = folder_with(name, parent, stem)) return own;
@@ -138,6 +138,26 @@ class PixelColumns {
   std::string floats_;
 };
 
+/// One without a name gets pandas's.
+std::vector<std::string> column_names_in(const CsvHeader& header) {
+  std::vector<std::string> names = header.names;
+  for (size_t i = 0; i < names.size(); ++i) {
+    if (names[i].empty()) names[i] = fmt::format("Unnamed: {}", i);
+  }
+  return names;
+}
+
+/// `columns` has the table's column for each field.
+void place_fields(std::span<const std::string_view> fields, const std::vector<size_t>& columns, PixelColumns& pixels,
+                  char decimal_mark, std::vector<Cell>& cells) {
+  cells.assign(std::ranges::max(columns) + 1, {});
+  for (size_t i = 0; i < fields.size(); ++i) {
+    Cell& cell = cells[columns[i]];
+    if (cell.kind == Cell::Kind::missing)
+      cell = pixels.has(i) ? pixels.gather(fields, decimal_mark) : Cell{Cell::Kind::field, fields[i]};
+  }
+}
+
 using RowFilter = std::function<bool(std::vector<Cell>&, TableBuilder&, const std::string& file, int64_t line)>;
 
 /// `filter` may add to a row, and says whether to keep it.
@@ -154,24 +174,16 @@ TablePtr read_rows(const TableFiles& files, const DataOptions& options, const In
     PixelColumns pixels;
     const auto on_header = [&](const CsvHeader& header) {
       if (header.delimiter != ',') usual_mark.reset();
-      std::vector<std::string> names = header.names;
+      const std::vector<std::string> names = column_names_in(header);
       pixels = PixelColumns(names);
-      for (size_t i = 0; i < names.size(); ++i) {
-        if (names[i].empty()) names[i] = fmt::format("Unnamed: {}", i);
-        columns.push_back(builder.column(pixels.has(i) ? "pixels" : names[i]));
-      }
+      for (size_t i = 0; i < names.size(); ++i) columns.push_back(builder.column(pixels.has(i) ? "pixels" : names[i]));
       if (first_names.empty()) first_names = names;
       if (!std::ranges::is_permutation(names, first_names))
         fail("{} has other columns than {}; name the files that belong together", file, files.paths[0].string());
     };
     read_csv(path, {options.delimiter, options.encoding}, on_header,
              [&](std::span<const std::string_view> fields, int64_t line) {
-               cells.assign(std::ranges::max(columns) + 1, {});
-               for (size_t i = 0; i < fields.size(); ++i) {
-                 if (cells[columns[i]].kind != Cell::Kind::missing) continue;
-                 cells[columns[i]] = pixels.has(i) ? pixels.gather(fields, options.decimal_mark.value_or('.'))
-                                                   : Cell{Cell::Kind::field, fields[i]};
-               }
+               place_fields(fields, columns, pixels, options.decimal_mark.value_or('.'), cells);
                if (!filter || filter(cells, builder, file, line)) builder.add_row(cells, line);
              });
   }
