@@ -76,7 +76,7 @@ std::string ZipReader::read(const std::string& name, uint64_t limit) const {
   });
 }
 
-std::string zip_bytes(const std::vector<std::pair<std::string, std::string>>& entries) {
+std::string zip_bytes(std::vector<std::pair<std::string, std::string>> entries) {
   constexpr time_t fixed_time = 347'155'200;  // 1981, which is after zip's epoch in every time zone
   const std::unique_ptr<zip_source_t, void (*)(zip_source_t*)> memory(zip_source_buffer_create(nullptr, 0, 0, nullptr),
                                                                       &zip_source_free);
@@ -96,6 +96,7 @@ std::string zip_bytes(const std::vector<std::pair<std::string, std::string>>& en
   if (zip_close(closing) != 0) archive.reset(closing);
   zip_stat_t status;
   check(!archive && zip_source_stat(memory.get(), &status) == 0 && zip_source_open(memory.get()) == 0);
+  entries.clear();
   std::string bytes(status.size, '\0');
   check(zip_source_read(memory.get(), bytes.data(), bytes.size()) == std::ssize(bytes));
   return bytes;

@@ -143,9 +143,11 @@ std::string keras_bytes(const Model& model) {
     }
   }
   const Json metadata{{"keras_version", contents.keras_version}, {"saved_by", "Fulltilt " FULLTILT_VERSION}};
-  return zip_bytes({{metadata_entry, json_text(metadata)},
-                    {config_entry, json_text(root)},
-                    {weights_entry, hdf5_bytes(arrays, paths)}});
+  std::vector<std::pair<std::string, std::string>> entries{{metadata_entry, json_text(metadata)},
+                                                           {config_entry, json_text(root)}};
+  // An initialiser list would copy the weights.
+  entries.emplace_back(weights_entry, hdf5_bytes(arrays, paths));
+  return zip_bytes(std::move(entries));
 }
 
 }  // namespace
