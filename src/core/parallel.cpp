@@ -11,15 +11,18 @@
 
 namespace fulltilt {
 
-int64_t usable_cores() {
-  cpu_set_t allowed;
-  int64_t cores =
-      sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : std::thread::hardware_concurrency();
+int64_t within_quota(int64_t cores) {
   int64_t quota = 0;
   int64_t period = 0;
   if (std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period && quota > 0 && period > 0)
     cores = std::min(cores, ceil_div(quota, period));
   return std::max<int64_t>(cores, 1);
+}
+
+int64_t usable_cores() {
+  cpu_set_t allowed;
+  const bool is_known = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
+  return within_quota(is_known ? CPU_COUNT(&allowed) : std::thread::hardware_concurrency());
 }
 
 void parallel_for(int64_t count, int64_t threads, const std::function<void(int64_t)>& body) {

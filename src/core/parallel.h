@@ -6,7 +6,9 @@
 
 namespace fulltilt {
 
-/// Those that the process may run on, within any quota of its container.
+/// Fewer, if the process's container has a quota.
+int64_t within_quota(int64_t cores);
+/// Those that the process may run on, within that.
 int64_t usable_cores();
 
 /// Calls `body` for each number below `count`. If some throw, the error is that of the lowest.

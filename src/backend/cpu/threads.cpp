@@ -3,13 +3,12 @@
 #include <omp.h>
 
 #include <algorithm>
-#include <fstream>
 
 #ifdef __x86_64__
 #include <xmmintrin.h>
 #endif
 
-#include "core/integers.h"
+#include "core/parallel.h"
 
 namespace fulltilt::cpu {
 namespace {
@@ -36,15 +35,7 @@ void set_team_float_mode(int team, uint64_t mode) {
 
 }  // namespace
 
-int available_cores() {
-  int64_t cores = omp_get_max_threads();
-  int64_t quota = 0;
-  int64_t period = 0;
-  if (std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period && quota > 0 && period > 0) {
-    cores = std::min(cores, ceil_div(quota, period));
-  }
-  return static_cast<int>(cores);
-}
+int available_cores() { return static_cast<int>(within_quota(omp_get_max_threads())); }
 
 int useful_threads(int64_t cycles, int available) {
   // A barrier takes a microsecond or two, and the operands must cross to the other core's cache.
