@@ -42,7 +42,7 @@ TEST(Dealing, KeepsGroupsWholeAndSpreadsARareClass) {
     const std::vector<int32_t> parts = deal_groups(strata, groups, std::vector<double>(5, 1), random);
     std::vector<int> rare(5);
     for (size_t i = 0; i < parts.size(); ++i) {
-      RC_ASSERT(i == 0U || groups[i] != groups[i - 1] || parts[i] == parts[i - 1]);
+      if (i > 0 && groups[i] == groups[i - 1]) RC_ASSERT(parts[i] == parts[i - 1]);
       rare[parts[i]] += strata[i];
     }
     RC_ASSERT(rare == std::vector<int>(5, 2));
