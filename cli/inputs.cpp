@@ -38,11 +38,20 @@ TrainerOptions trainer_options(const Arguments& arguments, const Model& model) {
     if (auto* loss = score.target<BinaryFocalCrossentropy>()) loss->from_logits = from_logits;
   };
   fit_to_model(options.loss);
+  // Under a binary loss each logit stands alone, even if no example has more than one label.
+  const auto of_outputs = [&](Statistic statistic) {
+    const Score& loss = options.loss ? options.loss : model.settings().loss;
+    if (!from_logits || !loss || !name_of(loss).starts_with("binary_")) return statistic;
+    statistic.count = [count = statistic.count](const Tensor& targets, const Tensor& logits, const Tensor& weights) {
+      return count(targets, sigmoid(logits), weights);
+    };
+    return statistic;
+  };
   if (options.metrics) {
     for (Metric& metric : *options.metrics) {
       fit_to_model(metric.score);
-      if (metric.name == "auc" || metric.name == "roc_auc") metric.statistic = roc_auc(from_logits);
-      if (metric.name == "f1" || metric.name == "macro_f1") metric.statistic = macro_f1(from_logits);
+      if (metric.name == "auc" || metric.name == "roc_auc") metric.statistic = of_outputs(roc_auc(from_logits));
+      if (metric.name == "f1" || metric.name == "macro_f1") metric.statistic = of_outputs(macro_f1(from_logits));
     }
   }
   return options;

@@ -6,6 +6,7 @@
 
 #include "core/check.h"
 #include "formats/csv_rows.h"
+#include "formats/image.h"
 
 namespace fulltilt {
 namespace {
@@ -191,6 +192,7 @@ class Sample {
 
   /// Some names may be numbers, such as years.
   bool header_is_data() const {
+    if (std::ranges::any_of(header().fields, has_image_extension)) return true;
     if (!header().has_number() || header_counts_from_zero()) return false;
     return std::ranges::none_of(header().fields, is_word) || recurs_below(header_);
   }

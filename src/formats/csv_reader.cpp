@@ -19,7 +19,8 @@ constexpr int64_t sample_lines = 16;
 constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
 
 bool is_total(std::string_view field) {
-  static constexpr std::array<std::string_view, 6> labels{"Total", "TOTAL", "Totals", "Total:", "Grand Total", "Sum"};
+  static constexpr std::array<std::string_view, 7> labels{"Total",  "total",       "TOTAL", "Totals",
+                                                          "Total:", "Grand Total", "Sum"};
   return std::ranges::find(labels, field) != labels.end();
 }
 
@@ -39,11 +40,14 @@ class Table {
 
   CsvHeader header() const { return {layout_.names, layout_.delimiter == no_delimiter ? ',' : layout_.delimiter}; }
   int64_t line() const { return splitter_.line(); }
+  /// Of those that were passed over between others: the ones with a field for each column, and all empty.
+  int64_t hollow_rows() const { return hollow_rows_; }
 
   /// Empty at the end.
   Fields next_row() {
     const size_t columns = layout_.names.size();
     std::optional<int64_t> blank_line;
+    int64_t hollow_rows = 0;
     while (split()) {
       if (line() <= layout_.header_line) continue;
       const Fields fields = splitter_.fields();
@@ -51,6 +55,7 @@ class Table {
       // pandas and Python write "" for a missing value that is alone in its row.
       if (filled == 0 && (columns > 1 || !splitter_.has_quotes())) {
         if (!blank_line) blank_line = line();
+        if (fields.size() == columns) ++hollow_rows;
         continue;
       }
       if (blank_line && columns == 1) {
@@ -59,6 +64,7 @@ class Table {
             *blank_line);
       }
       require_width(fields.size(), filled);
+      hollow_rows_ += hollow_rows;
       // Joining files repeats their header.
       if (columns > 1 && std::ranges::equal(fields.first(columns), layout_.names)) continue;
       if (is_total(fields[0])) {
@@ -120,6 +126,7 @@ class Table {
   std::string_view rest_;
   bool has_more_ = true;
   /// "Total" in many rows is a category.
+  int64_t hollow_rows_ = 0;
   int64_t totals_ = 0;
   int64_t total_line_ = 0;
   int64_t last_line_ = 0;
@@ -147,6 +154,10 @@ void read_csv(const fs::path& path, const CsvOptions& options, const std::functi
   in_file([&] { table.emplace(reader, options.delimiter); });
   on_header(table->header());
   for (Fields row; !(row = in_file([&] { return table->next_row(); })).empty();) on_row(row, table->line());
+  if (table->hollow_rows() > 0) {
+    warn("{}: left out {} row(s) in which every field is empty; write NA in a row to keep it", path.string(),
+         table->hollow_rows());
+  }
 }
 
 }  // namespace fulltilt

@@ -1,5 +1,7 @@
 #include "formats/image.h"
 
+#include <strings.h>
+
 #include <algorithm>
 #include <array>
 
@@ -90,6 +92,26 @@ class Workspace {
   static inline thread_local PixelBuffer resized;
 };
 
+/// Fills the start of `pixels`, and returns its channels: a grey image is left with one.
+int64_t decode_stretched(ImageFile& image, ImageShape shape, std::span<uint8_t> pixels) {
+  if (const std::optional<ColourPlanes> planes = image.decode_planes(shape, Workspace::decoded)) {
+    stretch_to_rgb(*planes, pixels, shape);
+    return shape.channels;
+  }
+  Picture picture = image.decode(shape, Workspace::decoded);
+  if (picture.shape.channels == 4) lay_on_white(picture);
+  if (picture.shape.channels > shape.channels) make_grey(picture);
+  shape.channels = picture.shape.channels;
+  const auto reduced = [&](int64_t size) { return static_cast<double>(size) / static_cast<double>(picture.reduction); };
+  if (picture.shape == shape) {
+    std::ranges::copy(picture.pixels, pixels.begin());
+  } else {
+    stretch(picture.pixels, picture.shape, {reduced(image.shape().height), reduced(image.shape().width)}, pixels,
+            shape);
+  }
+  return shape.channels;
+}
+
 }  // namespace
 
 void require_pixels(std::span<const uint8_t> pixels, const ImageShape& shape) {
@@ -102,6 +124,11 @@ void fail_cut_short(std::string_view format) { fail("the {} image is cut short; 
 
 void fail_damaged(std::string_view format, std::string_view cause) {
   fail("the {} image is damaged ({}); copy it again", format, cause);
+}
+
+bool has_image_extension(const std::filesystem::path& path) {
+  return std::ranges::any_of(std::array{".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp"},
+                             [&](const char* known) { return strcasecmp(path.extension().c_str(), known) == 0; });
 }
 
 bool is_image(std::string_view start) { return opener_of(start) != nullptr; }
@@ -118,23 +145,9 @@ void decode_image(std::string_view file, const ImageShape& wanted, std::span<uin
   const Workspace workspace;
   // Turning and spreading come last, when there are usually the fewest pixels.
   ImageShape shape = orientation.turned(wanted);
-  Picture picture = image->decode(shape, Workspace::decoded);
-  if (picture.shape.channels == 4) lay_on_white(picture);
-  if (picture.shape.channels > wanted.channels) make_grey(picture);
-  shape.channels = picture.shape.channels;
-
-  const std::span<uint8_t> resized =
-      orientation.is_upright() ? pixels.first(bytes_of(shape)) : Workspace::resized.take(bytes_of(shape));
-  if (picture.shape == shape) {
-    std::ranges::copy(picture.pixels, resized.begin());
-  } else {
-    const auto reduced = [&](int64_t size) {
-      return static_cast<double>(size) / static_cast<double>(picture.reduction);
-    };
-    stretch(picture.pixels, picture.shape, {reduced(image->shape().height), reduced(image->shape().width)}, resized,
-            shape);
-  }
-  if (!orientation.is_upright()) turn_upright(resized, shape, orientation, pixels);
+  const std::span<uint8_t> resized = orientation.is_upright() ? pixels : Workspace::resized.take(pixels.size());
+  shape.channels = decode_stretched(*image, shape, resized);
+  if (!orientation.is_upright()) turn_upright(resized.first(bytes_of(shape)), shape, orientation, pixels);
   if (shape.channels < wanted.channels) spread_grey(pixels);
 }
 

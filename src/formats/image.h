@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <span>
 #include <string>
 #include <string_view>
@@ -22,6 +23,8 @@ struct ImageShape {
 
 /// Whether it starts as a JPEG, PNG, WebP or BMP file does. 32 bytes are enough to tell.
 bool is_image(std::string_view start);
+/// Of one of those formats, in any case.
+bool has_image_extension(const std::filesystem::path& path);
 
 /// From the header, and upright by any EXIF orientation. A grey image has 1 channel, and any other 3.
 ImageShape image_shape(std::string_view file);

@@ -108,7 +108,9 @@ class OutlineEnvironment final : public Environment {
     return parameter({DType::float32, request.shape});
   }
   void update(const std::string& /*weight*/, const Tensor& /*value*/) override {}
-  Tensor uniform(const std::string& /*path*/, const Shape& shape) override { return full(shape, 0); }
+  Tensor uniform(const std::string& /*caller*/, const std::string& /*key*/, const Shape& shape) override {
+    return full(shape, 0);
+  }
 
   void penalize(const Tensor& /*penalty*/) override {}
 

@@ -54,10 +54,12 @@ Predictor::Predictor(const fs::path& model, const TrainerOptions& options)
 
 Augmentation Predictor::usual_views() const {
   RunSettings settings = holds_run(paths_[0]) ? read_run_description(paths_[0]).settings : RunSettings{};
-  const Augmentation trained =
+  Augmentation trained =
       geometric_part(parse_augmentation(settings.texts.try_emplace("augment", "none").first->second));
+  if (trained.crop == 1) trained.crop = 0;
   // A flip would turn a 6 into something else.
-  return trained == Augmentation{} ? Augmentation{.rotate = 5, .zoom = 0.05, .shift = 0.05} : trained;
+  return trained == Augmentation{.fill = trained.fill} ? Augmentation{.rotate = 5, .zoom = 0.05, .shift = 0.05}
+                                                       : trained;
 }
 
 Predictions Predictor::predict(const Dataset& data, const PredictorOptions& options) {

@@ -113,6 +113,16 @@ def test_predict_averages_probabilities_over_folds_and_views(device):
     np.testing.assert_allclose(predict("run --data data.npz --tta 4 --batch-size 7"), averaged, atol=1e-6)
 
 
+@pytest.mark.parametrize("augment", ["brightness,fill=nearest", "crop=1"])
+def test_views_differ_after_training_with_nothing_that_moves_pixels(augment):
+    x, y = pictures()
+    np.savez("data.npz", x=x, y=y)
+    run(f"train mlp --data data.npz --augment {augment} --out run")
+    for views in (1, 3):
+        run(f"predict run --data data.npz --tta {views} --out {views}.npy")
+    assert abs(np.load("1.npy") - np.load("3.npy")).max() > 1e-4
+
+
 def test_prepared_data_keeps_names_and_counts_only_originals_outside_training():
     x, y = pictures()
     save_pictures("images", x, np.array(["a", "b", "c"])[y])

@@ -111,7 +111,14 @@ def test_images_are_turned_upright(kind, orientation):
     upright = ImageOps.exif_transpose(Image.open("image"))
     assert upright.size == ((37, 53) if orientation > 4 else (53, 37))
     np.testing.assert_array_equal(decoded("image"), upright)
-    np.testing.assert_allclose(decoded("image", 30, 28, 3), upright.resize((28, 30), Image.BILINEAR), atol=1)
+    expected = upright.resize((28, 30), Image.BILINEAR)
+    if kind == "jpeg":
+        # Its colours are resized before they are converted, which the test of large JPEGs compares with Pillow.
+        picture().save("plain", kind)
+        plain = Image.fromarray(decoded("plain", *((28, 30) if orientation > 4 else (30, 28)), 3).astype("uint8"))
+        plain.getexif()[ORIENTATION] = orientation
+        expected = ImageOps.exif_transpose(plain)
+    np.testing.assert_allclose(decoded("image", 30, 28, 3), expected, atol=0 if kind == "jpeg" else 1)
 
 
 @pytest.mark.parametrize("channels", [1, 3])
@@ -134,13 +141,22 @@ def test_resizing_is_pillows_to_rounding(before, after, channels):
     np.testing.assert_allclose(decoded("image.png", *after, channels), expected, atol=1)
 
 
-@pytest.mark.parametrize("size", [224, 128, 90, 25])
+@pytest.mark.parametrize("size", [600, 300, 224, 128, 90, 25])
 @pytest.mark.parametrize("subsampling", [0, 1, 2])
 def test_a_large_jpeg_comes_out_as_if_it_had_been_decoded_whole(size, subsampling):
     picture(height=533, width=403).save("image.jpg", quality=90, subsampling=subsampling)
     error = decoded("image.jpg", size, size, 3) - Image.open("image.jpg").resize((size, size), Image.BILINEAR)
     assert np.abs(error).mean() < 1
     assert np.abs(error.mean(axis=(0, 1))).max() < 0.3
+
+
+@pytest.mark.parametrize("colour", [(255, 0, 0), (0, 255, 0), (0, 0, 255), (255, 255, 255), (0, 0, 0), (250, 240, 5)])
+@pytest.mark.parametrize("progressive", [False, True])
+@pytest.mark.parametrize("size", [(1, 1), (5, 3), (17, 33)])
+def test_a_resized_jpeg_keeps_extreme_colours_to_its_edges(colour, progressive, size):
+    Image.new("RGB", size, colour).save("image.jpg", progressive=progressive)
+    expected = np.broadcast_to(Image.open("image.jpg").getpixel((0, 0)), (20, 19, 3))
+    np.testing.assert_allclose(decoded("image.jpg", 20, 19, 3), expected, atol=1)
 
 
 @pytest.mark.parametrize("mode", ["L", "RGB"])

@@ -60,3 +60,12 @@ def test_a_run_keeps_the_epoch_with_the_highest_f1_in_a_file_that_keras_loads():
     assert best["val_roc_auc"] == pytest.approx(roc_auc_score(y[128:], p, multi_class="ovr"), abs=1e-7)
     assert best["val_macro_f1"] == pytest.approx(f1_score(y[128:], p.argmax(1), average="macro"), abs=1e-7)
     assert np.isfinite(history["roc_auc"]).all()
+
+
+def test_logits_under_a_binary_loss_stand_alone_even_with_one_label_to_a_row():
+    logits, noisy = tied_logits(3)
+    y = np.eye(3, dtype="float32")[noisy.argmax(1)]
+    loss = keras.losses.BinaryCrossentropy(from_logits=True)
+    expect_figures(
+        logits, y, "linear", loss, "cpu", area=roc_auc_score(y, logits), f1=f1_score(y, logits > 0, average="macro")
+    )

@@ -103,6 +103,15 @@ def test_a_damaged_record_is_named_by_file_and_position(tf):
     assert result_of(f"{TRAIN} --data a.tfrec --skip-corrupt")["examples"] == 31
 
 
+def test_a_shard_that_is_damaged_from_its_first_byte_or_empty_is_not_passed_over(tf):
+    images, y = jpegs(tf)
+    write(tf, "shards/train-00000-of-00002", {"image": images, "label": y})
+    Path("shards/train-00001-of-00002").write_bytes(b"?" + Path("shards/train-00000-of-00002").read_bytes()[1:])
+    assert "train-00001-of-00002, record 0" in error_of(f"{TRAIN} --data shards")
+    Path("shards/train-00001-of-00002").write_bytes(b"")
+    assert "train-00001-of-00002 is empty" in run(f"{TRAIN} --data shards").stderr
+
+
 @pytest.mark.parametrize(("side", "decode", "noise"), [(12, "decode_png", 0), (144, "decode_jpeg", 2)])
 def test_tensorflow_reads_what_prepare_writes(tf, side, decode, noise):
     small, y = pictures(12, (4, 4, 3))

@@ -124,6 +124,9 @@ TEST(Csv, FaultsNameTheLineAndTheWayOut) {
            {"a,b\n1,\"x\n2,\"y\"\n", "line 2: a quoted field goes on after its closing quote on line 3"},
            {"a,b\nmm,kg\n" + rows, "line 2: the row has words above numbers"},
            {"a,b\nx,1\ny,2\nTotal,3\n", "line 4: the last row seems to be a total"},
+           {"a,b\nx,1\ny,2\ntotal,3\n", "line 4: the last row seems to be a total"},
+           {"a.png,cat\nb.png,dog\n", "line 1: the first row holds values, not names"},
+           {"a.JPG\nb.JPG\n", "line 1: the first row holds values, not names"},
            {"a,b\n" + rows + "1,\0\n"s, "line 100002: it has a zero byte"},
            {"a,b\n\xc3\xa9,\xc3\xa9\n\xe9,1\n", "line 3: the byte 0xe9 is not valid here in UTF-8; correct it, or"},
            {"a,b\n\x81,1\n", "line 2: the byte 0x81 is not valid here in WINDOWS-1252"},
@@ -132,6 +135,15 @@ TEST(Csv, FaultsNameTheLineAndTheWayOut) {
     EXPECT_THAT(shown(bytes), HasSubstr(message));
   }
   EXPECT_EQ(shown("a,b\nTotal,1\nTotal,2\n"), "a,b/Total,1/Total,2");
+}
+
+TEST(Csv, CountsTheRowsOfEmptyFieldsThatItLeavesOutBetweenOthers) {
+  std::string warnings;
+  const WarningScope scope([&](const std::string& text) { warnings += text; });
+  EXPECT_EQ(shown("a,b\n1,2\n\n3,4\n,\n"), "a,b/1,2/3,4");
+  EXPECT_EQ(warnings, "");
+  EXPECT_EQ(shown("a,b\n1,2\n,\n3,4\n,\n5,6\n"), "a,b/1,2/3,4/5,6");
+  EXPECT_THAT(warnings, HasSubstr("2 row(s) in which every field is empty"));
 }
 
 TEST(Csv, HasLimits) {

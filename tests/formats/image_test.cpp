@@ -121,6 +121,10 @@ TEST(Jpeg, ThatHasLostPixelsIsRefused) {
     ASSERT_THAT(refusal(file.substr(0, length)), HasSubstr("cut short")) << length;
   }
   EXPECT_THAT(refusal(file.substr(0, file.size() - 100) + "\xff\xd9"), HasSubstr("the JPEG image is damaged"));
+  const std::string zeroed = file.substr(0, file.size() - 300) + std::string(5000, '\0');
+  EXPECT_THAT(refusal(zeroed), HasSubstr("part of it is zeros"));
+  EXPECT_THAT(refusal(zeroed + "\xff\xd9"), HasSubstr("part of it is zeros"));
+  EXPECT_EQ(decoded(file + std::string(5000, '\0')), decoded(file));
 }
 
 TEST(Png, GivesBackWhatWasWritten) {

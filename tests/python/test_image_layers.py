@@ -192,3 +192,9 @@ def test_keras_2s_layers_keep_their_meaning():
         augmentation = json.loads(archive.read("config.json"))["config"]["layers"][2]["config"]["layers"]
     (contrast,) = (entry for entry in augmentation if entry["class_name"] == "RandomContrast")
     assert keras.saving.deserialize_keras_object(contrast).factor == (0.2, 0.2)
+
+
+def test_layers_that_share_a_seed_keep_an_image_and_its_mask_aligned(device):
+    image, mask, other = variants(device, PICTURE, *(layers.RandomRotation(0.2, seed=seed) for seed in (42, 42, 43)))
+    np.testing.assert_array_equal(image, mask)
+    assert (image != other).any(axis=(1, 2, 3)).all()

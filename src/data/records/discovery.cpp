@@ -10,6 +10,7 @@
 #include "core/integers.h"
 #include "data/array_names.h"
 #include "formats/csv_reader.h"
+#include "formats/image.h"
 #include "formats/tfrecord.h"
 
 namespace fulltilt {
@@ -142,14 +143,30 @@ BySplit image_splits(const Paths& files, const fs::path& folder) {
   return splits;
 }
 
-BySplit tfrecord_splits(const Paths& files, const fs::path& folder) {
-  BySplit splits;
+/// The shards of one set have the same.
+std::string without_digits(const fs::path& file) {
+  std::string name = file.filename().string();
+  std::erase_if(name, [](char c) { return c >= '0' && c <= '9'; });
+  return file.parent_path() / name;
+}
+
+BySplit tfrecord_splits(Paths files, const fs::path& folder) {
+  std::error_code ignored;
+  std::erase_if(files, [&](const fs::path& file) {
+    return has_image_extension(file) || has_csv_name(file) || !fs::is_regular_file(file, ignored);
+  });
+  // A shard whose first bytes are damaged is known by its name.
+  std::set<std::string> sets;
   for (const fs::path& file : files) {
-    std::error_code ignored;
-    if (has_image_extension(file) || has_csv_name(file) || !fs::is_regular_file(file, ignored)) continue;
     if (has_tfrecord_name(file) ? !contains(std::array{".idx", ".index", ".json"}, file.extension().string())
                                 : is_tfrecord_file(file))
-      add(splits, split_of(file, folder).value_or(Split::train), Format::tfrecord, file);
+      sets.insert(without_digits(file));
+  }
+  BySplit splits;
+  for (const fs::path& file : files) {
+    if (!sets.contains(without_digits(file))) continue;
+    if (fs::is_empty(file, ignored)) warn("the shard {} is empty; if it should not be, copy it again", file.string());
+    add(splits, split_of(file, folder).value_or(Split::train), Format::tfrecord, file);
   }
   for (const auto& [split, found] : splits) {
     const fs::path first = found.paths.front().parent_path();

@@ -60,10 +60,6 @@ void Skipped::report(const std::string& data, std::string_view one, std::string_
   if (count_ > 1) warn("{}: skipped {} {}; the first: {}", data, count_, several, first_);
 }
 
-bool has_image_extension(const fs::path& path) {
-  return contains(std::array{".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp"}, lower_case(path.extension().string()));
-}
-
 void verify_image(std::string_view file) {
   std::array<uint8_t, 1> pixel{};
   decode_image(file, {1, 1, 1}, pixel);

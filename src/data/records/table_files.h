@@ -39,8 +39,6 @@ class Skipped {
   std::string first_;
 };
 
-bool has_image_extension(const std::filesystem::path& path);
-
 TablePtr read_tfrecords(const TableFiles& files, const DataOptions& options, const InputBudget& budget);
 TablePtr read_csv_files(const TableFiles& files, const DataOptions& options, const InputBudget& budget);
 /// Its columns are "image", "id", and "label" if the images are in folders or "prefix" if their names have classes.

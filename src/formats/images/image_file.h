@@ -2,8 +2,10 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
 #include "formats/image.h"
+#include "formats/images/resize.h"
 
 namespace fulltilt {
 
@@ -55,6 +57,10 @@ class ImageFile {
   virtual std::string_view exif() const { return {}; }
   /// The picture may be reduced, where that is quicker, but not to less than `wanted`'s height and width.
   virtual Picture decode(const ImageShape& wanted, PixelBuffer& buffer) = 0;
+  /// In place of that, if the file holds such planes and they are to be stretched to an image in colour.
+  virtual std::optional<ColourPlanes> decode_planes(const ImageShape& /*wanted*/, PixelBuffer& /*buffer*/) {
+    return std::nullopt;
+  }
 };
 
 std::unique_ptr<ImageFile> open_jpeg(std::string_view file);

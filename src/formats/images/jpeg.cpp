@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdio>
+#include <utility>
 
 // It needs <cstdio> first.
 #include <jpeglib.h>
@@ -10,6 +11,7 @@
 #include <jerror.h>
 
 #include "core/check.h"
+#include "core/integers.h"
 #include "formats/images/image_file.h"
 
 namespace fulltilt {
@@ -36,9 +38,18 @@ void cmyk_to_rgb(std::span<uint8_t> pixels, bool is_adobe) {
   }
 }
 
+/// The side, in pixels, that a block of this component is decoded to.
+int64_t block_side(const jpeg_component_info& component) {
+#if JPEG_LIB_VERSION >= 70
+  return component.DCT_h_scaled_size;
+#else
+  return component.DCT_scaled_size;
+#endif
+}
+
 class JpegFile final : public ImageFile {
  public:
-  explicit JpegFile(std::string_view file) : file_size_(file.size()) {
+  explicit JpegFile(std::string_view file) : file_(file) {
     state_.err = jpeg_std_error(&errors_);
     errors_.error_exit = on_error;
     errors_.emit_message = on_message;
@@ -64,15 +75,7 @@ class JpegFile final : public ImageFile {
   }
 
   Picture decode(const ImageShape& wanted, PixelBuffer& buffer) override {
-    if (state_.out_color_space == JCS_UNKNOWN) fail_damaged("JPEG", "it is not grey, colour or CMYK");
-    const bool has_huffman_codes = state_.arith_code == FALSE;
-    if (has_huffman_codes && block_count() > 8 * file_size_) fail_cut_short("JPEG");
-    const bool shows_missing_data = has_huffman_codes && jpeg_has_multiple_scans(&state_) == FALSE;
-
-    const int64_t reduction = reduction_for(wanted);
-    state_.scale_num = 1;
-    state_.scale_denom = reduction;
-    state_.dct_method = JDCT_ISLOW;
+    const int64_t reduction = prepare_for(wanted);
     // Shrinking blends neighbours anyway, so colours that are stored at half size need not be interpolated first.
     const bool shrinks = 2 * int64_t{state_.image_height} >= 3 * reduction * wanted.height &&
                          2 * int64_t{state_.image_width} >= 3 * reduction * wanted.width;
@@ -82,8 +85,7 @@ class JpegFile final : public ImageFile {
                     .reduction = reduction};
     picture.pixels = buffer.take(bytes_of(picture.shape));
     read_rows(picture);
-    // A file that lacks only its end marker is whole, where that can be told.
-    if (has_run_out_ && !shows_missing_data) fail_cut_short("JPEG");
+    require_whole();
     if (state_.out_color_space == JCS_CMYK) {
       cmyk_to_rgb(picture.pixels, state_.saw_Adobe_marker == TRUE);
       picture.shape.channels = 3;
@@ -92,7 +94,73 @@ class JpegFile final : public ImageFile {
     return picture;
   }
 
+  std::optional<ColourPlanes> decode_planes(const ImageShape& wanted, PixelBuffer& buffer) override {
+    if (state_.jpeg_color_space != JCS_YCbCr || state_.num_components != 3 || wanted.channels != 3) return std::nullopt;
+    prepare_for(wanted);
+    jpeg_calc_output_dimensions(&state_);
+    if (state_.output_height == wanted.height && state_.output_width == wanted.width) return std::nullopt;
+    state_.raw_data_out = TRUE;
+    jpeg_start_decompress(&state_);
+    ColourPlanes planes;
+    // libjpeg writes a strip of whole blocks at a time.
+    std::array<std::vector<uint8_t*>, 3> strips;
+    std::array<int64_t, 4> offsets{};
+    for (size_t i = 0; i < 3; ++i) {
+      planes[i] = layout_of(state_.comp_info[i]);
+      strips[i].resize(state_.comp_info[i].v_samp_factor * block_side(state_.comp_info[i]));
+      offsets[i + 1] = offsets[i] + (state_.total_iMCU_rows * std::ssize(strips[i]) * planes[i].stride);
+    }
+    uint8_t* const pixels = buffer.take(offsets[3]).data();
+    for (size_t i = 0; i < 3; ++i) planes[i].pixels = pixels + offsets[i];
+    std::array rows{strips[0].data(), strips[1].data(), strips[2].data()};
+    while (state_.output_scanline < state_.output_height) {
+      for (size_t i = 0; i < 3; ++i) {
+        for (uint8_t*& row : strips[i]) row = pixels + std::exchange(offsets[i], offsets[i] + planes[i].stride);
+      }
+      jpeg_read_raw_data(&state_, rows.data(), state_.max_v_samp_factor * DCTSIZE);
+    }
+    require_whole();
+    return planes;
+  }
+
  private:
+  /// Returns the reduction.
+  int64_t prepare_for(const ImageShape& wanted) {
+    if (state_.out_color_space == JCS_UNKNOWN) fail_damaged("JPEG", "it is not grey, colour or CMYK");
+    const bool has_huffman_codes = state_.arith_code == FALSE;
+    if (has_huffman_codes && block_count() > 8 * file_.size()) fail_cut_short("JPEG");
+    shows_missing_data_ = has_huffman_codes && jpeg_has_multiple_scans(&state_) == FALSE;
+    state_.scale_num = 1;
+    state_.scale_denom = reduction_for(wanted);
+    state_.dct_method = JDCT_ISLOW;
+    return state_.scale_denom;
+  }
+
+  /// A file that lacks only its end marker is whole, where that can be told.
+  void require_whole() const {
+    if (has_run_out_ && !shows_missing_data_) fail_cut_short("JPEG");
+    // An interrupted download can leave zeros, which decode to something, but do not end where the image does.
+    constexpr size_t margin = 32;
+    const size_t left = has_run_out_ ? 0 : state_.src->bytes_in_buffer;
+    if (left >= margin &&
+        file_.substr(file_.size() - left - margin, 2 * margin).find_first_not_of('\0') == std::string_view::npos) {
+      fail_damaged("JPEG", "part of it is zeros");
+    }
+  }
+
+  Plane layout_of(const jpeg_component_info& component) const {
+    const int64_t side = block_side(component);
+    const auto extent = [&](int64_t size, int factor, int largest_factor) {
+      return static_cast<double>(size * factor * side) / (largest_factor * DCTSIZE);
+    };
+    return {nullptr,
+            component.downsampled_height,
+            component.downsampled_width,
+            round_up(component.width_in_blocks * side, 32),
+            {extent(state_.image_height, component.v_samp_factor, state_.max_v_samp_factor),
+             extent(state_.image_width, component.h_samp_factor, state_.max_h_samp_factor)}};
+  }
+
   /// Only these have vector code: decoding to 5/8, say, is slower than to the whole. An eighth needs a margin, because
   /// its colours are not interpolated.
   int64_t reduction_for(const ImageShape& wanted) const {
@@ -154,8 +222,9 @@ class JpegFile final : public ImageFile {
   jpeg_progress_mgr progress_{};
   jpeg_decompress_struct state_{};
   std::unique_ptr<jpeg_decompress_struct, void (*)(j_decompress_ptr)> owner_{&state_, jpeg_destroy_decompress};
-  uint64_t file_size_;
+  std::string_view file_;
   bool has_run_out_ = false;
+  bool shows_missing_data_ = false;
 };
 
 /// libjpeg's own destination in memory cannot be freed after an error.

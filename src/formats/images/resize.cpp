@@ -11,6 +11,9 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <map>
+#include <memory>
+#include <tuple>
 #include <vector>
 
 #include "core/integers.h"
@@ -23,6 +26,7 @@ static_assert(std::endian::native == std::endian::little);
 constexpr int64_t lanes = 16;
 constexpr int weight_bits = 14;
 using Bytes [[gnu::vector_size(lanes)]] = uint8_t;
+using Shorts [[gnu::vector_size(lanes)]] = int16_t;
 using Words [[gnu::vector_size(lanes)]] = uint32_t;
 
 Bytes load(const uint8_t* from) {
@@ -122,6 +126,16 @@ class Filter {
   std::vector<size_t> starts_;
 };
 
+/// Most data sets have images of one size, so each thread keeps the filters of the last few.
+std::shared_ptr<const Filter> filter_for(int64_t from_size, double extent, int64_t to_size, int64_t stride) {
+  constexpr size_t most_kept = 12;
+  thread_local std::map<std::tuple<int64_t, double, int64_t, int64_t>, std::shared_ptr<const Filter>> kept;
+  if (kept.size() > most_kept) kept.clear();
+  std::shared_ptr<const Filter>& filter = kept[{from_size, extent, to_size, stride}];
+  if (!filter) filter = std::make_shared<Filter>(from_size, extent, to_size, stride);
+  return filter;
+}
+
 [[gnu::always_inline]] inline Bytes blend(const uint8_t* column, std::span<const TapPair> taps) {
   Words a = Words{} + (1U << (weight_bits - 1));
   Words b = a;
@@ -170,47 +184,104 @@ void blend_row(const uint8_t* from, int64_t bytes, std::span<const TapPair> taps
   }
 }
 
-void blend_columns(const uint8_t* from, const Filter& filter, const ImageShape& to_shape, uint8_t* to) {
-  for (int64_t x = 0; x < to_shape.width; ++x) {
-    const std::span<const TapPair> taps = filter[x];
-    for (int64_t channel = 0; channel < to_shape.channels; ++channel, to += lanes) {
-      const Bytes blended = blend(from + (channel * lanes), taps);
-      std::memcpy(to, &blended, lanes);
+/// Stretches one source, a band at a time.
+class Bands {
+ public:
+  Bands(const Plane& from, int64_t channels, const ImageShape& to_shape)
+      : pixels_(from.pixels),
+        channels_(channels),
+        row_bytes_(std::max(from.width * channels, lanes)),
+        stride_(round_up(row_bytes_, lanes)),
+        to_shape_(to_shape),
+        down_(filter_for(from.height, from.extent.height, to_shape.height, from.stride)),
+        across_(filter_for(from.width, from.extent.width, to_shape.width, channels * lanes)),
+        rows_(lanes * stride_),
+        columns_(lanes * stride_) {}
+
+  /// Writes a vector for each channel of each pixel in a row. Its lanes are the rows from `top` on.
+  void stretch(int64_t top, Bytes* to) {
+    for (int64_t y = 0; y < std::min(lanes, to_shape_.height - top); ++y)
+      blend_row(pixels_, row_bytes_, (*down_)[top + y], &rows_[y * stride_]);
+    for (int64_t x = 0; x < stride_; x += lanes) transpose(&rows_[x], stride_, &columns_[x * lanes], lanes);
+    const uint8_t* const columns = columns_.data();
+    const int64_t channels = channels_;
+    const int64_t to_channels = to_shape_.channels;
+    for (int64_t x = 0, width = to_shape_.width; x < width; ++x, to += to_channels) {
+      const std::span<const TapPair> taps = (*across_)[x];
+      for (int64_t channel = 0; channel < channels; ++channel) to[channel] = blend(columns + (channel * lanes), taps);
     }
   }
+
+ private:
+  const uint8_t* pixels_;
+  int64_t channels_;
+  int64_t row_bytes_;
+  int64_t stride_;
+  ImageShape to_shape_;
+  std::shared_ptr<const Filter> down_;
+  std::shared_ptr<const Filter> across_;
+  std::vector<uint8_t> rows_;
+  std::vector<uint8_t> columns_;
+};
+
+/// `fill(top, band)` writes a band as `Bands::stretch` does.
+template <class Fill>
+void write_bands(std::span<uint8_t> to, const ImageShape& shape, const Fill& fill) {
+  const int64_t row_bytes = shape.width * shape.channels;
+  const int64_t stride = round_up(row_bytes, lanes);
+  std::vector<uint8_t> band(lanes * stride);
+  std::vector<uint8_t> rows(lanes * stride);
+  for (int64_t top = 0; top < shape.height; top += lanes) {
+    fill(top, reinterpret_cast<Bytes*>(band.data()));
+    for (int64_t x = 0; x < stride; x += lanes) transpose(&band[x * lanes], lanes, &rows[x], stride);
+    for (int64_t y = 0; y < std::min(lanes, shape.height - top); ++y)
+      std::memcpy(&to[(top + y) * row_bytes], &rows[y * stride], row_bytes);
+  }
+}
+
+/// Three vectors of Y, Cb and Cr become R, G and B, by JFIF's factors in 256ths.
+void convert_to_rgb(Bytes* pixel) {
+  // The even bytes, or the odd ones, as numbers of 16 bits.
+  const auto converted = [&](int shift) {
+    const auto channel = [&](int i) { return (std::bit_cast<Shorts>(pixel[i]) >> shift) & 0xff; };
+    const auto clamped = [&](Shorts value) {
+      const Shorts positive = value > 0 ? value : 0;
+      return (positive < 255 ? positive : 255) << shift;
+    };
+    const Shorts y = channel(0);
+    const Shorts blue = channel(1) - 128;
+    const Shorts red = channel(2) - 128;
+    return std::array{clamped(y + red + (((red * 103) + 128) >> 8)),
+                      clamped(y - red + (((red * 73) - (blue * 88) + 128) >> 8)),
+                      clamped(y + blue + (((blue * 198) + 128) >> 8))};
+  };
+  const std::array even = converted(0);
+  const std::array odd = converted(8);
+  for (size_t i = 0; i < 3; ++i) pixel[i] = std::bit_cast<Bytes>(even[i] | odd[i]);
 }
 
 }  // namespace
 
 void stretch(std::span<const uint8_t> from, const ImageShape& from_shape, Extent extent, std::span<uint8_t> to,
              const ImageShape& to_shape) {
-  const int64_t channels = from_shape.channels;
-  const int64_t from_row = from_shape.width * channels;
-  const int64_t to_row = to_shape.width * channels;
+  const int64_t stride = from_shape.width * from_shape.channels;
   // A vector that is loaded from a short row runs on into the next, and from the last into this padding.
   std::vector<uint8_t> padded;
-  if (from_row < lanes) {
+  if (stride < lanes) {
     padded.resize(from.size() + lanes);
     std::ranges::copy(from, padded.begin());
     from = padded;
   }
-  const Filter down(from_shape.height, extent.height, to_shape.height, from_row);
-  const Filter across(from_shape.width, extent.width, to_shape.width, channels * lanes);
-  const int64_t from_stride = round_up(from_row, lanes);
-  const int64_t to_stride = round_up(to_row, lanes);
-  std::vector<uint8_t> rows(lanes * std::max(from_stride, to_stride));
-  std::vector<uint8_t> columns(lanes * from_stride);
-  std::vector<uint8_t> blended(lanes * to_stride);
-  for (int64_t top = 0; top < to_shape.height; top += lanes) {
-    const int64_t count = std::min(lanes, to_shape.height - top);
-    for (int64_t y = 0; y < count; ++y) {
-      blend_row(from.data(), std::max(from_row, lanes), down[top + y], &rows[y * from_stride]);
-    }
-    for (int64_t x = 0; x < from_stride; x += lanes) transpose(&rows[x], from_stride, &columns[x * lanes], lanes);
-    blend_columns(columns.data(), across, to_shape, blended.data());
-    for (int64_t x = 0; x < to_stride; x += lanes) transpose(&blended[x * lanes], lanes, &rows[x], to_stride);
-    for (int64_t y = 0; y < count; ++y) std::memcpy(&to[(top + y) * to_row], &rows[y * to_stride], to_row);
-  }
+  Bands bands({from.data(), from_shape.height, from_shape.width, stride, extent}, from_shape.channels, to_shape);
+  write_bands(to, to_shape, [&](int64_t top, Bytes* band) { bands.stretch(top, band); });
+}
+
+void stretch_to_rgb(const ColourPlanes& from, std::span<uint8_t> to, const ImageShape& to_shape) {
+  std::array planes{Bands(from[0], 1, to_shape), Bands(from[1], 1, to_shape), Bands(from[2], 1, to_shape)};
+  write_bands(to, to_shape, [&](int64_t top, Bytes* band) {
+    for (size_t i = 0; i < planes.size(); ++i) planes[i].stretch(top, band + i);
+    for (int64_t x = 0; x < to_shape.width; ++x) convert_to_rgb(band + (3 * x));
+  });
 }
 
 }  // namespace fulltilt

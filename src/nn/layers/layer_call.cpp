@@ -57,7 +57,7 @@ Tensor LayerCall::with_bias(const Tensor& x, bool use_bias) const {
 }
 
 Tensor LayerCall::uniform(const Shape& shape, std::optional<int64_t> seed) const {
-  return environment.uniform(seed ? fmt::format("{}/{}", name, *seed) : name, shape);
+  return environment.uniform(name, seed ? fmt::format("{}/{}", name, *seed) : name, shape);
 }
 
 Masked call_layer(const LayerConfig& layer, const LayerCall& call) {

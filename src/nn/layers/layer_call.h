@@ -23,8 +23,8 @@ class Environment {
 
   virtual Tensor weight(const WeightRequest& request) = 0;
   virtual void update(const std::string& weight, const Tensor& value) = 0;
-  /// Each call with one path gives other values.
-  virtual Tensor uniform(const std::string& path, const Shape& shape) = 0;
+  /// The values depend on `key`, and on how many calls there have been with this `caller`.
+  virtual Tensor uniform(const std::string& caller, const std::string& key, const Shape& shape) = 0;
   /// Adds a scalar to the loss.
   virtual void penalize(const Tensor& penalty) = 0;
 };

@@ -35,7 +35,11 @@ class Draws {
  public:
   Draws(const LayerCall& call, std::optional<int64_t> seed) : call_(call), seed_(seed) {}
 
-  Tensor uniform() const { return call_.uniform({call_.raw_input().extent(0)}, seed_); }
+  /// Layers that share a seed draw alike, which is how an image and its mask are kept aligned in Keras.
+  Tensor uniform() const {
+    return call_.environment.uniform(call_.name, seed_ ? fmt::format("/seed/{}", *seed_) : call_.name,
+                                     {call_.raw_input().extent(0)});
+  }
   Tensor within(Limits limits) const {
     if (limits.lower == limits.upper) return full({call_.raw_input().extent(0)}, limits.lower);
     return between(uniform(), limits.lower, limits.upper);
