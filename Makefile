@@ -23,7 +23,7 @@ define build
 endef
 
 .PHONY: build build-accelerator build-tests wheel demo test test-peers test-sanitized test-wheel test-pip-install \
-	test-applications fuzz bench bench-steps bench-python bench-input lint format clean
+	test-applications fuzz bench bench-steps bench-python bench-input bench-scale lint format clean
 .NOTPARALLEL:
 
 build:
@@ -105,6 +105,9 @@ bench-python: build-tests
 bench-input: build-tests
 	tools/setup peers
 	$(PYTHON) bench/input.py $(BENCH_FLAGS)
+
+bench-scale: build-tests
+	$(PYTHON) bench/scale.py $(BENCH_FLAGS)
 
 lint: build-tests
 	tools/setup lint

@@ -21,13 +21,16 @@ int main(int argc, char** argv) try {
   app.add_option("--batch-size", batch_size);
   app.add_option("--repeats", repeats)->check(CLI::PositiveNumber);
   app.add_option("--device", hardware.device);
+  app.add_option("--threads", hardware.threads);
+  app.add_option_function<std::string>(
+      "--precision", [&](const std::string& name) { hardware.precision = ft::precision_named(name); });
   app.add_option("--steps-per-execution", steps_per_execution, "0 for auto");
   CLI11_PARSE(app, argc, argv);
   hardware.steps_per_execution = steps_per_execution;
 
   ft::Trainer trainer(ft::load_model(model), {.hardware = hardware});
   const ft::Dataset examples = ft::open_data(data).train.value();
-  const double compile_seconds = trainer.fit(examples, {.batch_size = batch_size}).compile_seconds;
+  const ft::History first = trainer.fit(examples, {.batch_size = batch_size});
   std::vector<std::pair<double, double>> times_and_idle_shares;
   while (times_and_idle_shares.size() < repeats) {
     const auto start = std::chrono::steady_clock::now();
@@ -38,8 +41,10 @@ int main(int argc, char** argv) try {
   }
   std::ranges::sort(times_and_idle_shares);
   const auto [step_seconds, idle_share] = times_and_idle_shares[repeats / 2];
-  fmt::print("{{\"us_per_step\": {:.2f}, \"idle_fraction\": {:.4f}, \"compile_seconds\": {:.3f}}}\n",
-             1e6 * step_seconds, idle_share, compile_seconds);
+  if (ft::join_ranks().number != 0) return 0;
+  fmt::print(
+      R"({{"us_per_step": {:.2f}, "idle_fraction": {:.4f}, "compile_seconds": {:.3f}, "exchanged_bytes": {}}}{})",
+      1e6 * step_seconds, idle_share, first.compile_seconds, first.exchanged_bytes_per_step, "\n");
   return 0;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "error: %s\n", error.what());

@@ -36,11 +36,13 @@ def last_line_of(command: Sequence[str | Path], **environment: str) -> dict[str,
     return figures
 
 
-def time_fulltilt(workload: str, *flags: str) -> dict[str, float]:
+def time_fulltilt(workload: str, *flags: str, launcher: Sequence[str] = ()) -> dict[str, float]:
     """With the kernel cache off, so that the compile time is a cold one."""
     files = [FILES / f"{workload}.keras", FILES / f"{workload}.npz"]
     batch = f"--batch-size={WORKLOADS[workload].batch}"
-    return last_line_of([BUILD / "bin/time_fulltilt", *files, batch, *flags], FULLTILT_CACHE="", VIRTUAL_ENV=sys.prefix)
+    return last_line_of(
+        [*launcher, BUILD / "bin/time_fulltilt", *files, batch, *flags], FULLTILT_CACHE="", VIRTUAL_ENV=sys.prefix
+    )
 
 
 def time_peer(peer: str, workload: str, *flags: str) -> dict[str, float]:

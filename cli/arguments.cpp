@@ -95,8 +95,11 @@ CLI::App& add_command(CLI::App& app, Command command, const std::string& name, c
         command == Command::train ? fmt::format("{}, ", fmt::join(builtin_model_names(), ", ")) : "";
     sub.add_option("MODEL", arguments.model, builtins + "a .keras file, or a run folder")->required()->type_name("");
     sub.add_option("--data", arguments.data, formats)->required()->type_name("DATA");
-    add_count(sub, "--batch-size", arguments.batch_size,
-              fmt::format("Examples in a step (default {})", default_batch_size));
+    CLI::Option* global =
+        add_count(sub, "--batch-size", arguments.batch_size,
+                  fmt::format("Examples in a step, over all replicas (default {})", default_batch_size));
+    add_count(sub, "--batch-size-per-replica", arguments.trainer.hardware.batch_size_per_replica, "Or on each replica")
+        ->excludes(global);
   }
   HardwareOptions& hardware = arguments.trainer.hardware;
   sub.add_option("--device", hardware.device, "auto (the default), tpu, gpu, cpu, reference, pjrt or pjrt:PATH")
@@ -108,6 +111,10 @@ CLI::App& add_command(CLI::App& app, Command command, const std::string& name, c
       [&hardware](const std::string& text) {
         hardware.steps_per_execution = text == "auto" ? automatic : whole_number(text, 1);
       });
+  add(sub, "--replicas", "N|auto", "Split each batch over so many (default: every device, or mpirun's ranks)",
+      [&hardware](const std::string& text) { hardware.replicas = text == "auto" ? automatic : whole_number(text, 1); });
+  add(sub, "--precision", "NAME", "float32, or bfloat16 with float32 weights (default: the model's policy)",
+      [&hardware](const std::string& text) { hardware.precision = precision_named(text); });
   if (command == Command::predict) return sub;
 
   TrainerOptions& trainer = arguments.trainer;
@@ -143,6 +150,7 @@ void add_training_options(CLI::App& train, Arguments& arguments) {
     arguments.learning_rate = number_in(text);
     if (arguments.learning_rate.value_or(-1) < 0) throw Error(fmt::format("'{}' is not a number from 0", text));
   });
+  train.add_flag("--scale-lr", arguments.trainer.hardware.scale_lr, "Multiply it by the number of replicas");
   add(train, "--schedule", "NAME[,KEY=VALUE]", "constant, cosine or exponential, as in cosine,warmup_steps=100",
       [&arguments](const std::string& text) { arguments.schedule = parse_schedule(text); });
   add(train, "--class-weight", "LIST|balanced", "Weights in the loss, as in 0=1,1=2.5 or cat=1,dog=2.5",
@@ -154,7 +162,9 @@ void add_training_options(CLI::App& train, Arguments& arguments) {
             "Stop after N epochs without improvement, and keep the best weights", 0);
   add_count(train, "--reduce-lr", arguments.reduce_lr,
             "Divide the learning rate by 10 after N epochs without improvement", 0);
-  train.add_option("--monitor", arguments.monitor, "The figure that those two watch (default val_loss, else loss)")
+  train
+      .add_option("--monitor", arguments.monitor,
+                  "The figure for those two, and for the best checkpoint (default val_loss, else loss)")
       ->type_name("NAME");
   add_count(train, "--seed", arguments.trainer.seed,
             "For initial weights, shuffling, dropout, augmentation and held-out data (default 0)", 0);
@@ -194,8 +204,8 @@ void add_preparation_options(CLI::App& prepare, Arguments& arguments) {
 }
 
 void check_together(const Arguments& arguments) {
-  if (!arguments.monitor.empty() && !arguments.early_stop && !arguments.reduce_lr)
-    throw CLI::RequiresError("--monitor", "--early-stop or --reduce-lr");
+  if (!arguments.monitor.empty() && !arguments.early_stop && !arguments.reduce_lr && arguments.out.empty())
+    throw CLI::RequiresError("--monitor", "--early-stop, --reduce-lr or --out");
   if (!arguments.like.empty() && !arguments.out.ends_with(".csv")) throw CLI::RequiresError("--like", "--out FILE.csv");
   if (arguments.command != Command::prepare) return;
   if (arguments.out.empty() && arguments.preview.empty()) throw CLI::RequiredError("--out");

@@ -48,6 +48,9 @@ struct Arguments {
   int64_t views = 1;
   int64_t copies = 0;
   bool check = false;
+
+  /// Under mpirun, only rank 0 writes files.
+  bool is_follower = false;
 };
 
 inline constexpr int exit_failure = 1;

@@ -1,3 +1,6 @@
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <cstdio>
 #include <exception>
 #include <new>
@@ -6,9 +9,10 @@
 
 namespace {
 
+using fulltilt::cli::Arguments;
 using fulltilt::cli::Command;
 
-int run(const fulltilt::cli::Arguments& arguments) {
+int run(const Arguments& arguments) {
   switch (arguments.command) {
     case Command::train: return train(arguments);
     case Command::evaluate: return evaluate(arguments);
@@ -19,17 +23,53 @@ int run(const fulltilt::cli::Arguments& arguments) {
   return fulltilt::cli::exit_usage;
 }
 
+/// While it lives, nothing is printed: every rank would say the same as rank 0.
+class Silence {
+ public:
+  Silence() : error_(dup(STDERR_FILENO)) {
+    const int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
+    for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) dup2(nowhere, stream);
+    close(nowhere);
+  }
+  Silence(const Silence&) = delete;
+  Silence& operator=(const Silence&) = delete;
+  ~Silence() {
+    dup2(error_, STDERR_FILENO);
+    close(error_);
+  }
+
+ private:
+  int error_;
+};
+
+int run_as_rank(Arguments& arguments, fulltilt::Rank& rank) {
+  if (arguments.trainer.hardware.replicas != 1) rank = fulltilt::join_ranks();
+  if (rank.count > 1 && (arguments.command == Command::prepare || arguments.command == Command::devices))
+    throw fulltilt::Error("only train, evaluate and predict run under mpirun");
+  arguments.is_follower = rank.number != 0;
+  std::optional<Silence> silence;
+  if (arguments.is_follower) silence.emplace();
+  return run(arguments);
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
+  fulltilt::Rank rank;
+  std::string error;
   try {
-    fulltilt::cli::Arguments arguments;
+    Arguments arguments;
     const std::optional<int> status = parse_arguments(argc, argv, arguments);
-    return status ? *status : run(arguments);
+    return status ? *status : run_as_rank(arguments, rank);
   } catch (const std::bad_alloc&) {
-    std::fputs("error: out of memory; lower the batch size, or use less data\n", stderr);
-  } catch (const std::exception& error) {
-    std::fprintf(stderr, "error: %s\n", error.what());
+    error = "out of memory; lower the batch size, or use less data";
+  } catch (const std::exception& thrown) {
+    error = thrown.what();
+  }
+  if (rank.number == 0) {
+    std::fprintf(stderr, "error: %s\n", error.c_str());
+  } else if (!fulltilt::leave_ranks(true)) {
+    std::fprintf(stderr, "error: on rank %d: %s\n", static_cast<int>(rank.number), error.c_str());
   }
   return fulltilt::cli::exit_failure;
 }

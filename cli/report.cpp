@@ -18,10 +18,16 @@ std::string grouped(int64_t number) {
   return fmt::format("{},{:03}", grouped(number / 1000), number % 1000);
 }
 
+int64_t batch_size_of(const Arguments& arguments, const DeviceInfo& device) {
+  const std::optional<int64_t> per_replica = arguments.trainer.hardware.batch_size_per_replica;
+  return per_replica ? *per_replica * device.replicas : arguments.batch_size.value_or(default_batch_size);
+}
+
 void announce(std::string_view topic, std::string_view text) { fmt::print(stderr, "{:<9}{}\n", topic, text); }
 
 void announce_device(const DeviceInfo& device) {
-  announce("device", fmt::format("{}, {}, float32", device.name, device.description));
+  announce("device", fmt::format("{}, {}, {} replica{}, {}", device.name, device.description, device.replicas,
+                                 device.replicas == 1 ? "" : "s", to_string(device.precision)));
 }
 
 void warn_if_over_limit(const DataOptions& options) {

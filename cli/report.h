@@ -3,7 +3,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "fulltilt/fulltilt.h"
+#include "arguments.h"
 
 namespace fulltilt::cli {
 
@@ -11,6 +11,9 @@ using Json = nlohmann::ordered_json;
 
 /// "60,000".
 std::string grouped(int64_t number);
+
+/// Over all replicas.
+int64_t batch_size_of(const Arguments& arguments, const DeviceInfo& device);
 
 void announce(std::string_view topic, std::string_view text);
 void announce_device(const DeviceInfo& device);

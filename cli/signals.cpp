@@ -19,6 +19,7 @@ void stop_gently_on_signals() {
 
 bool is_asked_to_stop() { return signal_received != 0; }
 
-int status_after_signal() { return 128 + signal_received; }
+// The signal may have gone to another rank.
+int status_after_signal() { return 128 + (is_asked_to_stop() ? signal_received.load() : SIGTERM); }
 
 }  // namespace fulltilt::cli

@@ -17,9 +17,10 @@ void require_other_folder(const Arguments& arguments) {
   std::error_code ignored;
   const std::filesystem::path out = arguments.out;
   const std::string within = relative(arguments.model, out, ignored).string();
-  const bool is_its_fold = (arguments.folds || arguments.fold) && within.starts_with("fold-");
+  const bool is_its_part =
+      ((arguments.folds || arguments.fold) && within.starts_with("fold-")) || within.starts_with("checkpoints/");
   if (!out.empty() && (equivalent(out, arguments.model, ignored) ||
-                       equivalent(out / "model.keras", arguments.model, ignored) || is_its_fold)) {
+                       equivalent(out / "model.keras", arguments.model, ignored) || is_its_part)) {
     throw Error(
         fmt::format("the run would replace {}, which it starts from; choose another --out, or repeat the first command "
                     "with --resume and more --epochs",
@@ -97,11 +98,13 @@ std::vector<Callback> callbacks_for(const Arguments& arguments, const TrainingDa
 std::optional<RunOptions> run_options(const Arguments& arguments) {
   if (arguments.out.empty()) return std::nullopt;
   using enum ExistingRun;
-  return RunOptions{arguments.out,
-                    arguments.resume      ? resume
-                    : arguments.overwrite ? overwrite
-                                          : refuse,
-                    arguments.checkpoint_every};
+  RunOptions options{arguments.out,
+                     arguments.resume      ? resume
+                     : arguments.overwrite ? overwrite
+                                           : refuse,
+                     arguments.checkpoint_every};
+  if (!arguments.monitor.empty()) options.best = Monitor{arguments.monitor};
+  return options;
 }
 
 FitOptions fit_options(const Arguments& arguments, const TrainingData& data, const std::vector<Metric>& metrics) {
@@ -120,14 +123,22 @@ FitOptions fit_options(const Arguments& arguments, const TrainingData& data, con
   return options;
 }
 
-std::string describe_sizes(const Arguments& arguments, const TrainingData& data) {
-  return fmt::format("{} training and {} validation examples, batch {}", grouped(data.train.count()),
-                     data.validation ? grouped(data.validation->count()) : "no",
-                     arguments.batch_size.value_or(default_batch_size));
+std::string describe_batch(const Arguments& arguments, const DeviceInfo& device) {
+  const int64_t size = batch_size_of(arguments, device);
+  if (device.replicas == 1) return fmt::format("batch {}", size);
+  const int64_t share = (size + device.replicas - 1) / device.replicas;
+  return fmt::format("batch {} ({}{} on each of {} replicas)", size, size % device.replicas == 0 ? "" : "up to ", share,
+                     device.replicas);
 }
 
-void announce_run(const Arguments& arguments, const Model& model, const TrainerOptions& options,
+std::string describe_sizes(const Arguments& arguments, const DeviceInfo& device, const TrainingData& data) {
+  return fmt::format("{} training and {} validation examples, {}", grouped(data.train.count()),
+                     data.validation ? grouped(data.validation->count()) : "no", describe_batch(arguments, device));
+}
+
+void announce_run(const Arguments& arguments, const Trainer& trainer, const TrainerOptions& options,
                   const std::string& data) {
+  const Model model = trainer.model();
   announce("model", fmt::format("{}, {} parameters{}", arguments.model, grouped(model.parameter_count()),
                                 is_builtin(arguments.model) ? ", random weights" : ""));
   announce("data", data);
@@ -138,13 +149,18 @@ void announce_run(const Arguments& arguments, const Model& model, const TrainerO
   optimizer->learning_rate = arguments.learning_rate.value_or(optimizer->learning_rate);
   announce("training", fmt::format("{}; {}{}", name_of(loss), to_string(*optimizer),
                                    optimizer->schedule ? "; " + to_string(*optimizer->schedule) + " schedule" : ""));
+  if (options.hardware.scale_lr) {
+    const int64_t replicas = trainer.device().replicas;
+    announce("scaled", fmt::format("the learning rate by {}, to {:g}", replicas,
+                                   optimizer->learning_rate * static_cast<double>(replicas)));
+  }
 }
 
 CrossValidation train_folds(const Arguments& arguments, Trainer& trainer, const Folds& folds,
                             const std::vector<Metric>& metrics) {
   const auto fit = [&](int64_t fold, const Splits& split) {
     const TrainingData data{split.train.value(), split.validation};
-    announce(fmt::format("fold {}", fold), describe_sizes(arguments, data));
+    announce(fmt::format("fold {}", fold), describe_sizes(arguments, trainer.device(), data));
     if (Model model = trainer.model(); is_builtin(arguments.model)) adapt_builtin_model(model, data.train);
     return fit_options(arguments, data, metrics);
   };
@@ -173,7 +189,7 @@ int train(const Arguments& arguments) {
     data = with_validation(arguments, files, data.train, needs);
   }
   if (data.validation) warn_of_overlap(data.train, *data.validation);
-  preview(arguments, data.train);
+  if (!arguments.is_follower) preview(arguments, data.train);
 
   const Model model =
       stored ? *stored : builtin_model(arguments.model, data.train, {arguments.trainer.loss, arguments.trainer.seed});
@@ -182,9 +198,9 @@ int train(const Arguments& arguments) {
   Trainer trainer(model, options);
   if (arguments.learning_rate) trainer.set_learning_rate(*arguments.learning_rate);
   announce_device(trainer.device());
-  announce_run(arguments, model, options,
+  announce_run(arguments, trainer, options,
                folds ? fmt::format("{} examples in {} folds", grouped(data.train.count()), folds->count())
-                     : describe_sizes(arguments, data));
+                     : describe_sizes(arguments, trainer.device(), data));
 
   stop_gently_on_signals();
   const CrossValidation result =

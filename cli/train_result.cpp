@@ -54,8 +54,9 @@ Json json_of(const Arguments& arguments, const DeviceInfo& device, const CrossVa
   const History& last = result.histories.back();
   const Progress total = total_of(result.histories);
   Json json{{"device", device.name},
-            {"replicas", 1},
-            {"batch_size", arguments.batch_size.value_or(default_batch_size)},
+            {"replicas", device.replicas},
+            {"precision", to_string(device.precision)},
+            {"batch_size", batch_size_of(arguments, device)},
             {"steps_per_execution", last.steps_per_execution},
             {"steps", total.steps},
             {"executions", total.executions},
@@ -68,6 +69,7 @@ Json json_of(const Arguments& arguments, const DeviceInfo& device, const CrossVa
   json["compile_seconds"] = compile_seconds;
   json["seconds_per_step"] = total.seconds / static_cast<double>(total.steps);
   json["idle_fraction"] = std::max(0.0, 1 - (total.busy_seconds / total.seconds));
+  json["exchanged_bytes_per_step"] = last.exchanged_bytes_per_step;
   json["remedies"] = Json::array();
   json["advice"] = Json::array();
   return json;

@@ -11,10 +11,11 @@ set_target_properties(fulltilt PROPERTIES VERSION ${PROJECT_VERSION}
 fulltilt_module(core LINKS Threads::Threads)
 fulltilt_module(graph USES core)
 fulltilt_module(transforms USES core graph)
-fulltilt_module(backend USES core graph)
+fulltilt_module(backend USES core graph LINKS Threads::Threads)
+fulltilt_module(ranks USES core graph backend LINKS ${CMAKE_DL_LIBS})
 fulltilt_module(backend/reference USES core graph backend)
 fulltilt_module(backend/pjrt USES core graph transforms backend LINKS external::pjrt)
-fulltilt_module(device USES core backend backend/cpu backend/pjrt backend/reference)
+fulltilt_module(device USES core ranks backend backend/cpu backend/pjrt backend/reference)
 if(FULLTILT_CPU_BACKEND)
   fulltilt_module(backend/cpu USES core graph transforms backend
                   LINKS external::llvm external::onednn OpenMP::OpenMP_CXX Threads::Threads)
@@ -26,9 +27,9 @@ fulltilt_module(formats USES core
 fulltilt_module(data USES core formats LINKS nlohmann_json::nlohmann_json Threads::Threads)
 fulltilt_module(nn USES core graph)
 fulltilt_module(models USES core formats data nn LINKS nlohmann_json::nlohmann_json)
-fulltilt_module(train USES core graph transforms backend backend/reference device formats data nn models
+fulltilt_module(train USES core graph transforms backend backend/reference ranks device formats data nn models
                 LINKS ZLIB::ZLIB nlohmann_json::nlohmann_json)
-fulltilt_module(recipes USES core formats data models train LINKS nlohmann_json::nlohmann_json)
+fulltilt_module(recipes USES core ranks formats data models train LINKS nlohmann_json::nlohmann_json)
 fulltilt_module(check USES core graph transforms backend backend/reference device)
 
 # The fuzzers link the modules above instead of the library.

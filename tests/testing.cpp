@@ -71,7 +71,8 @@ std::vector<double> values_of(const Array& array) {
 }
 
 std::vector<double> values_of(const Tensor& tensor) {
-  return values_of(reference::interpret({{}, {tensor}}, {})[0].array());
+  Exchange alone;
+  return values_of(reference::interpret({{}, {tensor}}, {}, alone)[0].array());
 }
 
 std::vector<Array> weights_of(const Model& model) {

@@ -12,7 +12,8 @@
 
 namespace fulltilt {
 
-enum class DType : uint8_t { boolean, uint8, int32, uint32, float32 };
+/// bfloat16 exists only inside compiled programs; see `Precision`.
+enum class DType : uint8_t { boolean, uint8, int32, uint32, float32, bfloat16 };
 
 using Shape = std::vector<int64_t>;
 using Axes = std::vector<int64_t>;

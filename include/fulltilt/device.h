@@ -11,6 +11,12 @@ namespace fulltilt {
 /// For a setting that Fulltilt should choose by itself.
 inline constexpr int64_t automatic = 0;
 
+/// bfloat16 is mixed: it is for products and activations. Weights, the optimizer, statistics, softmax and the loss stay
+/// in float32.
+enum class Precision : uint8_t { float32, bfloat16 };
+std::string to_string(Precision precision);
+Precision precision_named(const std::string& name);
+
 struct HardwareOptions {
   /// The name of one of `devices()`; "pjrt:PATH" for a plugin's file; or "auto" for a TPU, else a GPU, else the CPU.
   std::string device = "auto";
@@ -23,6 +29,15 @@ struct HardwareOptions {
   bool warn_of_unused = true;
   /// Folders of Python packages in which to look for a plugin first.
   std::vector<std::string> package_folders{};
+  /// Each batch is split over so many, which changes the result only by rounding. By default it is all of an
+  /// accelerator's devices, or the ranks that mpirun started, or else 1. With 1, each of mpirun's ranks works alone.
+  int64_t replicas = automatic;
+  /// Makes the batch size this times the replicas, wherever none is given.
+  std::optional<int64_t> batch_size_per_replica{};
+  /// Multiplies the learning rate by the replicas: the linear rule, for a batch that has grown by as much.
+  bool scale_lr = false;
+  /// By default, what the policies of the model's layers say.
+  std::optional<Precision> precision{};
 };
 
 struct DeviceInfo {
@@ -32,7 +47,25 @@ struct DeviceInfo {
   std::string description;
   /// Whether its hardware is here, usable or not.
   bool present = true;
+  int64_t replicas = 1;
+  /// Whether it has instructions for bfloat16. Without them, that precision saves memory but no time.
+  bool has_bfloat16 = false;
+  /// What a trainer computes in on it.
+  Precision precision = Precision::float32;
 };
+
+/// One of the processes that mpirun started.
+struct Rank {
+  int64_t number = 0;
+  int64_t count = 1;
+};
+
+/// Starts MPI if mpirun started this process and others, and divides the host's cores and memory among its ranks. A
+/// trainer does so itself; call this first for the division to cover opening the data too.
+Rank join_ranks();
+/// Waits for the other ranks to end too: after a failure for a few seconds, and then the job is aborted as this process
+/// exits. Returns whether rank 0 has failed as well, and will have said why. An exit without it does the same.
+bool leave_ranks(bool has_failed);
 
 /// Tries each, the best first.
 std::vector<DeviceInfo> devices();

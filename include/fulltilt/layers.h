@@ -479,12 +479,16 @@ struct Regularizer {
   double l2 = 0;
 };
 
+/// Keras's dtype policies. One mixed layer makes its model train in bfloat16, but for the layers that say float32.
+enum class Policy : uint8_t { float32, mixed_bfloat16, mixed_float16 };
+
 struct LayerOptions {
   /// By default the model numbers its layers: dense, dense_1, and so on.
   std::string name{};
   bool trainable = true;
   /// By what Keras puts before "_regularizer": "kernel", "bias", "gamma", "embeddings", "activity" and so on.
   std::map<std::string, Regularizer> regularizers{};
+  std::optional<Policy> policy{};
 };
 
 struct SymbolDefinition;

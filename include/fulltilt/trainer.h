@@ -44,7 +44,10 @@ struct RunOptions {
   ExistingRun existing = ExistingRun::refuse;
   /// In steps. There is always a checkpoint at the end of each epoch and of the run.
   std::optional<int64_t> checkpoint_every{};
+  /// The newest so many are kept, and that of the best epoch.
   int64_t checkpoints_kept = 3;
+  /// What makes an epoch the best. By default "val_loss", or without validation "loss".
+  std::optional<Monitor> best{};
 };
 
 /// One look at the examples, for test-time augmentation.
@@ -68,7 +71,8 @@ struct FitOptions {
   /// The run ends at whichever limit comes first. With neither, it is one epoch long.
   std::optional<int64_t> epochs{};
   std::optional<int64_t> steps{};
-  /// These two are for arrays; a stream brings its own batches in its own order.
+  /// These two are for arrays; a stream brings its own batches in its own order. The size is that of the whole batch,
+  /// however many replicas share it.
   std::optional<int64_t> batch_size{};
   bool shuffle = true;
   std::optional<Dataset> validation{};
@@ -108,6 +112,8 @@ struct History {
   int64_t steps_per_execution = 1;
   double compile_seconds = 0;
   bool interrupted = false;
+  /// What the replicas sum or gather in a step, counted once.
+  int64_t exchanged_bytes_per_step = 0;
 };
 
 /// Keeps a model's state and its latest data on one device, and the programs that it has compiled. Use it from one

@@ -1,17 +1,16 @@
 """What is kept of a Keras model between calls, so that a second call compiles nothing."""
 
 import atexit
-import sys
 import threading
 import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from fulltilt import _native
-from fulltilt._arguments import count, warn
+from fulltilt._arguments import warn
 from fulltilt._description import Description, Task
+from fulltilt._hardware import Hardware
 from fulltilt._native import Error
 from fulltilt._step import StepFunction, native_step
 from fulltilt._variables import Variables
@@ -26,30 +25,6 @@ _SHARE_GPU = (
     "The framework under Keras may have taken most of the GPU's memory. To share it, restart, and before importing "
     "Keras set XLA_PYTHON_CLIENT_PREALLOCATE=false for JAX, or TF_FORCE_GPU_ALLOW_GROWTH=true for TensorFlow"
 )
-
-
-@dataclass(frozen=True)
-class Hardware:
-    device: str
-    threads: int
-    # 0 for auto.
-    steps_per_execution: int
-    seed: int
-
-    @staticmethod
-    def of(
-        model: Any, device: str, threads: int | None, steps_per_execution: int | Literal["auto"] | None, seed: int
-    ) -> "Hardware":
-        if steps_per_execution is None:
-            # Keras's default of 1 is no choice of the user's.
-            compiled = getattr(model, "steps_per_execution", 1)
-            steps_per_execution = "auto" if compiled == 1 else compiled
-        if not isinstance(device, str):
-            raise TypeError(f"device must be a name such as 'auto', 'cpu', 'gpu' or 'tpu', not {device!r}")
-        steps = 0 if steps_per_execution == "auto" else count("steps_per_execution", steps_per_execution)
-        return Hardware(
-            device, 0 if threads is None else count("threads", threads), steps, count("seed", seed, 0, 2**64 - 1)
-        )
 
 
 class Bridge:
@@ -88,16 +63,10 @@ class Bridge:
             raise Error(
                 f"the framework under Keras holds the TPU, which cannot be shared. {_KEEP_OFF.format(kind='TPU')}"
             )
-        options = _native.HardwareOptions()
-        options.device = hardware.device
-        options.threads = hardware.threads
-        options.steps_per_execution = hardware.steps_per_execution
-        # The first may be the working folder, from which no plugin should be loaded.
-        options.package_folders = [folder for folder in sys.path[1:] if isinstance(folder, str)]
         train, test = (
             None if step is None else native_step(step, self.inputs, self.outputs) for step in (train_step, test_step)
         )
-        return _native.Trainer.open(self.native, options, hardware.seed, train, test, warn)
+        return _native.Trainer.open(self.native, hardware.native(), hardware.seed, train, test, warn)
 
 
 _bridges: "weakref.WeakKeyDictionary[Any, Bridge]" = weakref.WeakKeyDictionary()

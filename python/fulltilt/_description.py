@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from fulltilt import _native
 from fulltilt._architecture import Architecture
-from fulltilt._keras_objects import is_built_in, keras_of, named_only, overrides
+from fulltilt._keras_objects import build_optimizer, is_built_in, keras_of, named_only, optimizer_of, overrides
 from fulltilt._traced import traced_schedule, traced_score
 
 Task = Literal["train", "test", "predict"]
@@ -43,7 +43,7 @@ class Description:
         self._config = self.architecture.json_with(self._compile_config(model) if model.compiled else None)
         # As in Keras, the user's code is traced again once the model has been compiled again.
         compilation = model._compile_config if self._scores or self._schedule else None
-        schedule = model.optimizer._learning_rate if self._schedule else None
+        schedule = optimizer_of(model)._learning_rate if self._schedule else None
         self.identity = (self._config, tuple(self._undecayed), compilation, schedule)
 
     def native_model(self) -> _native.Model:
@@ -145,7 +145,7 @@ class Description:
         return {"class_name": "__traced__", "config": {"index": len(self._scores) - 1, "name": name}}
 
     def _optimizer(self, model: Any) -> dict[str, Any]:
-        optimizer = model.optimizer
+        optimizer = optimizer_of(model)
         entry = {"module": type(optimizer).__module__, "class_name": type(optimizer).__name__, "config": {}}
         if not is_built_in(optimizer) or hasattr(optimizer, "inner_optimizer") or hasattr(optimizer, "optimizers"):
             return entry
@@ -166,8 +166,7 @@ class Description:
         ):
             self._problems.append("the learning rate is a function; make it a LearningRateSchedule")
         if optimizer.weight_decay and (optimizer.built or self._task == "train"):
-            if not optimizer.built:
-                optimizer.build(model.trainable_variables)
+            build_optimizer(model)
             trained = {id(variable) for variable in optimizer._trainable_variables}
             self._undecayed = [
                 i

@@ -3,15 +3,16 @@
 from collections.abc import Callable, Collection, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from fulltilt import _native
 from fulltilt._arguments import Verbose, count, live_columns, optional_count, optional_steps, verbosity, warn, write
 from fulltilt._arrays import Array
-from fulltilt._bridge import Hardware, bridge_to
+from fulltilt._bridge import bridge_to
 from fulltilt._callbacks import Callbacks
 from fulltilt._data import Source, is_stream, unpack
 from fulltilt._fit_hooks import FitHooks
+from fulltilt._hardware import Auto, Hardware, Precision, device_line
 from fulltilt._native import Error
 from fulltilt._step import StepFunction
 
@@ -29,6 +30,8 @@ class Run:
     # Of the training loop, without compilation and validation.
     seconds_per_step: float
     idle_fraction: float
+    replicas: int
+    precision: str
 
 
 def _summary(trainer: _native.Trainer, history: _native.History) -> Run:
@@ -42,6 +45,7 @@ def _summary(trainer: _native.Trainer, history: _native.History) -> Run:
         history.compile_seconds,
         done.seconds / max(done.steps, 1),
         idle,
+        *trainer.device()[2:],
     )
 
 
@@ -89,7 +93,11 @@ def fit(
     test_step: StepFunction | None = None,
     device: str = "auto",
     threads: int | None = None,
-    steps_per_execution: int | Literal["auto"] | None = None,
+    steps_per_execution: Auto = None,
+    replicas: Auto = "auto",
+    batch_size_per_replica: int | None = None,
+    precision: Precision = None,
+    scale_lr: bool = False,
     seed: int = 0,
 ) -> Any:
     """Trains a compiled Keras model as `model.fit` would, and returns a Keras History.
@@ -104,6 +112,10 @@ def fit(
         device: "auto" for a TPU, else a GPU, else the CPU; or "tpu", "gpu", "cpu", "reference" or "pjrt:PATH".
         threads: For the CPU. By default, one for each core.
         steps_per_execution: By default the model's, of which 1 means "auto". It never changes the weights.
+        replicas: Each batch is split over so many. By default, all of an accelerator's devices.
+        batch_size_per_replica: In place of `batch_size`, which is that of the whole batch.
+        precision: "float32", or "bfloat16" with float32 weights. By default, what the model's policy says.
+        scale_lr: Multiplies the learning rate by the replicas, for this call.
         seed: For shuffling, dropout and augmentation.
     """
     source = Source(model, x, y, sample_weight, "the data")
@@ -117,7 +129,9 @@ def fit(
         raise Error("validation_split needs arrays; for a stream of batches, pass validation_data")
     if not model.compiled or model.optimizer is None:
         raise Error("the model must be compiled with an optimizer before it is trained")
-    hardware = Hardware.of(model, device, threads, steps_per_execution, seed)
+    hardware = Hardware.of(
+        model, device, threads, steps_per_execution, replicas, batch_size_per_replica, precision, seed, scale_lr
+    )
     loudness, epochs, first_epoch = (
         verbosity(verbose),
         count("epochs", epochs, 0),
@@ -156,6 +170,7 @@ def fit(
             source.examples = int(source.examples * (1 - validation_split))
         trainer = bridge.trainer(hardware, steps)
         bridge.variables.take_optimizer(model)
+        options.batch_size = hardware.batch_size(options.batch_size, trainer, source.is_stream)
         planned = source.steps(options.steps_per_epoch, options.batch_size)
         given = Callbacks(
             model, callbacks, "train", hardware.steps_per_execution, verbose=loudness, epochs=epochs, steps=planned
@@ -182,7 +197,7 @@ def fit(
             validation_batch_size, validation_steps, hooks.of_validation(held_out)
         )
         if loudness:
-            write("device   {}, {}\n".format(*trainer.device()))
+            write(device_line(trainer))
         bridge.is_ahead = True
         bridge.is_streaming = source.is_stream or (held_out is not None and held_out.is_stream)
         try:

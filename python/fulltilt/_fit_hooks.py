@@ -9,7 +9,7 @@ from fulltilt import _native
 from fulltilt._bridge import Bridge
 from fulltilt._callbacks import Callbacks, call_each
 from fulltilt._data import Source
-from fulltilt._keras_objects import keras_of
+from fulltilt._keras_objects import keras_of, optimizer_of
 
 
 class FitHooks:
@@ -18,7 +18,7 @@ class FitHooks:
         self._bridge = bridge
         self._callbacks = callbacks
         self._source = source
-        self._optimizer = model.optimizer, model.optimizer._learning_rate
+        self._optimizer = optimizer_of(model), optimizer_of(model)._learning_rate
         self._rate = bridge.variables.learning_rate()
         # Valid while the engine's `fit` runs, from the first epoch on.
         self._training: _native.Training | None = None
@@ -99,7 +99,7 @@ class FitHooks:
             # Even a hook that fails keeps the changes that it made.
             variables.read_weights()
             variables.read_optimizer()
-        optimizer = self._model.optimizer
+        optimizer = optimizer_of(self._model)
         if optimizer is not self._optimizer[0] or optimizer._learning_rate is not self._optimizer[1]:
             raise _native.Error("a callback replaced the optimizer or its schedule; do that between two calls of fit")
         if (rate := variables.learning_rate()) != self._rate and rate is not None:

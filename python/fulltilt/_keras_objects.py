@@ -48,3 +48,14 @@ def _plain(value: Any) -> Any:
 
 def json_of(config: Any) -> str:
     return json.dumps(config, default=_plain)
+
+
+def optimizer_of(model: Any) -> Any:
+    """Without the wrapper that scales the loss for float16, as bfloat16 has no need of that."""
+    optimizer = model.optimizer
+    return optimizer.inner_optimizer if type(optimizer) is keras_of(model).optimizers.LossScaleOptimizer else optimizer
+
+
+def build_optimizer(model: Any) -> None:
+    if not optimizer_of(model).built:
+        model.optimizer.build(model.trainable_variables)

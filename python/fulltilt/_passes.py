@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, Literal
+from typing import Any
 
 from fulltilt import _native
 from fulltilt._arguments import Verbose, live_columns, optional_count, optional_steps, verbosity, warn, write
-from fulltilt._bridge import Bridge, Hardware, bridge_to
+from fulltilt._bridge import Bridge, bridge_to
 from fulltilt._callbacks import Callbacks
 from fulltilt._data import Source
 from fulltilt._description import Task
+from fulltilt._hardware import Auto, Hardware, Precision, device_line
 from fulltilt._step import StepFunction
 
 
@@ -43,7 +44,8 @@ class _Pass:
         is_test = self._task == "test"
         data = self._source.dataset(bridge, with_targets=is_test)
         trainer = bridge.trainer(hardware, {"test": test_step} if is_test else {})
-        planned = self._source.steps(self._steps, self._batch_size)
+        batch_size = hardware.batch_size(self._batch_size, trainer, self._source.is_stream)
+        planned = self._source.steps(self._steps, batch_size)
         given = Callbacks(
             self._model,
             callbacks,
@@ -59,10 +61,10 @@ class _Pass:
                 (given.all.on_test_begin if is_test else given.all.on_predict_begin)()
         natives = given.of_pass(self._task, visit, logs_of)
         if self._loudness:
-            write("device   {}, {}\n".format(*trainer.device()))
+            write(device_line(trainer))
             natives.append(_native.PassCallback.progress_bar(write, live_columns(self._loudness)))
         self._source.begin_epoch(visit)
-        options = _native.PassOptions(self._batch_size, self._steps, natives)
+        options = _native.PassOptions(batch_size, self._steps, natives)
         result = (trainer.evaluate if is_test else trainer.predict)(data, options, warn)
         self._source.end_epoch(visit)
         if given.all.callbacks:
@@ -89,12 +91,17 @@ def evaluate(
     test_step: StepFunction | None = None,
     device: str = "auto",
     threads: int | None = None,
-    steps_per_execution: int | Literal["auto"] | None = None,
+    steps_per_execution: Auto = None,
+    replicas: Auto = "auto",
+    batch_size_per_replica: int | None = None,
+    precision: Precision = None,
     seed: int = 0,
 ) -> Any:
     """The loss and the metrics of a compiled Keras model, as from `model.evaluate`. See `fit` for the keywords."""
     own = _Pass(model, "test", Source(model, x, y, sample_weight, "the data"), batch_size, steps, verbose)
-    hardware = Hardware.of(model, device, threads, steps_per_execution, seed)
+    hardware = Hardware.of(
+        model, device, threads, steps_per_execution, replicas, batch_size_per_replica, precision, seed
+    )
     with bridge_to(model, "test", {"test": test_step}) as bridge:
         logs = own.run(bridge, hardware, test_step, callbacks, lambda run, _: run.logs())
         figures = _in_keras_order(logs, bridge)
@@ -111,12 +118,17 @@ def predict(
     *,
     device: str = "auto",
     threads: int | None = None,
-    steps_per_execution: int | Literal["auto"] | None = None,
+    steps_per_execution: Auto = None,
+    replicas: Auto = "auto",
+    batch_size_per_replica: int | None = None,
+    precision: Precision = None,
     seed: int = 0,
 ) -> Any:
     """A Keras model's outputs as NumPy arrays, as `model.predict` gives them. See `fit` for the keywords."""
     own = _Pass(model, "predict", Source(model, x, None, None, "the data"), batch_size, steps, verbose)
-    hardware = Hardware.of(model, device, threads, steps_per_execution, seed)
+    hardware = Hardware.of(
+        model, device, threads, steps_per_execution, replicas, batch_size_per_replica, precision, seed
+    )
     with bridge_to(model, "predict", {}) as bridge:
         pack = bridge.outputs.pack
         return pack(

@@ -8,7 +8,7 @@ import numpy as np
 from fulltilt import _native
 from fulltilt._arrays import Array
 from fulltilt._frameworks import framework_named
-from fulltilt._keras_objects import keras_of
+from fulltilt._keras_objects import build_optimizer, keras_of, optimizer_of
 from fulltilt._native import Error
 
 
@@ -45,9 +45,8 @@ class Variables:
             raise Error(
                 f"{', '.join(odd[:5])} must be frozen or not as the layer is; set the built layer's `trainable`"
             )
-        optimizer = model.optimizer
-        if not optimizer.built:
-            optimizer.build(trainable)
+        build_optimizer(model)
+        optimizer = optimizer_of(model)
         if not _same(optimizer._trainable_variables, trainable):
             raise Error("the optimizer was built for other weights than are trainable now; compile with a new one")
         rate = optimizer._learning_rate

@@ -14,7 +14,8 @@ nb::dlpack::dtype numpy_type(DType dtype) {
     case DType::uint8: return nb::dtype<uint8_t>();
     case DType::int32: return nb::dtype<int32_t>();
     case DType::uint32: return nb::dtype<uint32_t>();
-    case DType::float32: break;
+    case DType::float32:
+    case DType::bfloat16: break;
   }
   return nb::dtype<float>();
 }

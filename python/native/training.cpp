@@ -119,7 +119,12 @@ void bind_options(nb::module_& module) {
       .def_rw("device", &HardwareOptions::device)
       .def_rw("threads", &HardwareOptions::threads)
       .def_rw("steps_per_execution", &HardwareOptions::steps_per_execution)
-      .def_rw("package_folders", &HardwareOptions::package_folders);
+      .def_rw("package_folders", &HardwareOptions::package_folders)
+      .def_rw("replicas", &HardwareOptions::replicas)
+
+      .def_rw("scale_lr", &HardwareOptions::scale_lr)
+      .def("precision",
+           [](HardwareOptions& options, const std::string& name) { options.precision = precision_named(name); });
   nb::class_<PassOptions>(module, "PassOptions")
       .def(nb::init<std::optional<int64_t>, std::optional<int64_t>, std::vector<PassCallback>>(), or_none, or_none,
            nb::arg());
@@ -154,7 +159,10 @@ void bind_training(nb::module_& module) {
   nb::class_<Trainer>(module, "Trainer")
       .def_static("open", &open_trainer, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg())
       .def("device",
-           [](const Trainer& trainer) { return std::pair(trainer.device().name, trainer.device().description); })
+           [](const Trainer& trainer) {
+             const DeviceInfo device = trainer.device();
+             return nb::make_tuple(device.name, device.description, device.replicas, to_string(device.precision));
+           })
       .def("set_learning_rate", &Trainer::set_learning_rate)
       .def("fit", &fit)
       .def("evaluate",

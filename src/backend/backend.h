@@ -4,6 +4,7 @@
 #include <memory>
 #include <span>
 
+#include "core/shares.h"
 #include "core/stopwatch.h"
 #include "fulltilt/device.h"
 #include "graph/graph.h"
@@ -38,13 +39,17 @@ class Executable {
   std::vector<TensorType> parameter_types_;
 };
 
-/// A back end must outlive its executables, and runs one of them at a time.
+/// A back end must outlive its executables, and runs one of them at a time. With several replicas, a buffer has a copy
+/// on each, a program runs on all, and a download is of the first one's copy.
 class Backend {
  public:
   virtual ~Backend() = default;
 
   virtual DeviceInfo device() const = 0;
+  virtual Replicas replicas() const { return {}; }
   virtual BufferPtr upload(const Array& array) = 0;
+  /// An array of one type for each of this process's replicas.
+  virtual BufferPtr upload_each(std::span<const Array> arrays) { return upload(arrays[0]); }
   /// Waits for the value.
   virtual Array download(const Buffer& buffer) = 0;
   /// The same for several, whose transfers may overlap.

@@ -70,7 +70,7 @@ double seconds_per_step(const History& history) {
 DeviceCheck check_device(const std::string& name) {
   const HardwareOptions hardware{.device = name, .warn_of_unused = false};
   // Kept to the end, so that the device is opened only once.
-  const std::unique_ptr<Backend> backend = open_backend(hardware);
+  const std::unique_ptr<Backend> backend = open_backend({.device = name, .warn_of_unused = false, .replicas = 1});
   constexpr size_t cases_per_program = 16;
   const std::span cases(primitive_cases());
   DeviceCheck check{.cases = std::ssize(cases)};

@@ -37,7 +37,8 @@ Array random_array(const Input& input, Random& random) {
     case DType::uint8: return random_array<uint8_t>(input, random);
     case DType::int32: return random_array<int32_t>(input, random);
     case DType::uint32: return random_array<uint32_t>(input, random);
-    case DType::float32: break;
+    case DType::float32:
+    case DType::bfloat16: break;
   }
   return random_array<float>(input, random);
 }
@@ -54,6 +55,7 @@ class Table {
     add_convolutions();
     add_pooling();
     add_composites();
+    add_bfloat16();
     add_control();
   }
 
@@ -246,11 +248,36 @@ class Table {
       add(fmt::format("log softmax on {}", axis), {floats({13, 35}, 90, 110)},
           [=](X x) { return log_softmax(x[0], axis); });
     }
+    add("gather within examples", {floats({3, 7, 2}), ints({3, 4, 5}, -1, 8)},
+        [](X x) { return take_within(x[0], x[1]); });
     add("cross-entropy", {floats({3, 7, 11}, -9, 9), floats({3, 7, 11}, 0, 1)},
         [](X x) { return softmax_cross_entropy(x[0], x[1]); });
   }
 
+  /// Its whole numbers are small enough for every sum to be exact, so a compiler may round where it likes.
+  void add_bfloat16() {
+    const auto narrow = [](const Tensor& x) { return as_bfloat16(cast(x, DType::float32)); };
+    const auto wide = [](const Tensor& x) { return cast(x, DType::float32); };
+    add("bfloat16 moves", {ints({5, 19}), ints({7}, 0, 4)}, [=](X x) {
+      const Tensor stored = reshape(transpose(narrow(x[0]), {1, 0}), {5, 19});
+      return wide(concatenate({pad(stored, {1, 0}, {0, 0}), take(stored, x[1])}, 0));
+    });
+    add("bfloat16 dot", {ints({9, 21}, -3, 3), ints({21, 17}, -3, 3)},
+        [=](X x) { return dot(narrow(x[0]), narrow(x[1]), {{1}, {0}}); });
+    for (const int64_t channels : {1, 8}) {
+      const WindowSpec spec{{2, 5, 4, channels}, {{{3, 2, 1, 1, 1}, {2, 1, 1, 0, 1}}}};
+      add(fmt::format("bfloat16 convolutions of {} channels", channels),
+          {ints(spec.input, -2, 2), ints(spec.kernel(4), -2, 2), ints(spec.output(4), -2, 2)}, [=](X x) {
+            return Tensors{wide(apply(Op::Conv, {narrow(x[0]), narrow(x[1])}, spec)),
+                           wide(apply(Op::ConvInputGrad, {narrow(x[1]), narrow(x[2])}, spec)),
+                           wide(apply(Op::ConvKernelGrad, {narrow(x[0]), narrow(x[2])}, spec))};
+          });
+    }
+  }
+
   void add_control() {
+    add("collectives of one replica", {ints({4, 3})},
+        [](X x) { return Tensors{all_reduce(x[0], 1), all_gather(x[0], 1)}; });
     add("barrier", {floats({5, 3}), floats({7})}, [](X x) { return barrier({exp(x[0]), x[1], x[0]}); });
     add("stop gradient", {ints({9})}, [](X x) { return stop_gradient(x[0]) + 1; });
     for (const double trips : {0, 5}) {

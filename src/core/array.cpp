@@ -9,7 +9,9 @@
 
 namespace fulltilt {
 
-size_t byte_size(DType dtype) { return dtype == DType::boolean || dtype == DType::uint8 ? 1 : 4; }
+size_t byte_size(DType dtype) {
+  return dtype == DType::boolean || dtype == DType::uint8 ? 1 : dtype == DType::bfloat16 ? 2 : 4;
+}
 
 size_t byte_size(const TensorType& type) { return byte_size(type.dtype) * element_count(type.shape); }
 
@@ -32,6 +34,7 @@ std::string to_string(DType dtype) {
     case DType::int32: return "int32";
     case DType::uint32: return "uint32";
     case DType::float32: return "float32";
+    case DType::bfloat16: return "bfloat16";
   }
   fault("unknown element type");
 }
@@ -41,7 +44,9 @@ std::string to_string(const Shape& shape) { return fmt::format("[{}]", fmt::join
 std::string to_string(const TensorType& type) { return to_string(type.dtype) + to_string(type.shape); }
 
 Array::Array(TensorType type)
-    : type_(std::move(type)), size_(element_count(type_.shape)), storage_(allocate_zeroed(byte_size(type_))) {}
+    : type_(std::move(type)), size_(element_count(type_.shape)), storage_(allocate_zeroed(byte_size(type_))) {
+  if (dtype() == DType::bfloat16) fail("an array cannot hold bfloat16; use float32");
+}
 
 Array::Array(TensorType type, std::shared_ptr<std::byte> storage, bool is_borrowed)
     : type_(std::move(type)),
@@ -77,6 +82,7 @@ double Array::at(int64_t position) const {
     case DType::int32: return values<int32_t>()[position];
     case DType::uint32: return values<uint32_t>()[position];
     case DType::float32: return values<float>()[position];
+    case DType::bfloat16: break;
   }
   fault("unknown element type");
 }

@@ -10,13 +10,26 @@
 #include "core/integers.h"
 
 namespace fulltilt {
+namespace {
+
+std::atomic<int64_t> sharing_processes = 1;
+std::atomic<int64_t> own_cores = INT64_MAX;
+
+}  // namespace
+
+void share_host(int64_t processes, int64_t cores) {
+  sharing_processes = processes;
+  own_cores = cores;
+}
+
+int64_t processes_on_host() { return sharing_processes; }
 
 int64_t within_quota(int64_t cores) {
   int64_t quota = 0;
   int64_t period = 0;
   if (std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period && quota > 0 && period > 0)
-    cores = std::min(cores, ceil_div(quota, period));
-  return std::max<int64_t>(cores, 1);
+    cores = std::min(cores, ceil_div(quota, period) / sharing_processes);
+  return std::clamp<int64_t>(cores, 1, own_cores);
 }
 
 int64_t usable_cores() {

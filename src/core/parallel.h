@@ -6,7 +6,11 @@
 
 namespace fulltilt {
 
-/// Fewer, if the process's container has a quota.
+/// Says that the host has so many processes of this job, and that this one may keep `cores` busy.
+void share_host(int64_t processes, int64_t cores);
+int64_t processes_on_host();
+
+/// Fewer, if the process's container has a quota, or the host is shared.
 int64_t within_quota(int64_t cores);
 /// Those that the process may run on, within that.
 int64_t usable_cores();

@@ -6,6 +6,7 @@
 #include "core/check.h"
 #include "core/integers.h"
 #include "core/stopwatch.h"
+#include "data/dealt_feed.h"
 #include "data/epoch_order.h"
 #include "data/pipeline.h"
 #include "data/values.h"
@@ -168,12 +169,12 @@ Chunk take_chunk(Chunk wanted, int64_t& position, int64_t end) {
   return wanted;
 }
 
-std::unique_ptr<Feed> make_feed(const Dataset& data, FeedOptions options) {
+std::unique_ptr<Feed> make_feed(const Dataset& data, const FeedOptions& options) {
   if (const std::optional<int64_t> steps = options.steps_per_epoch; steps && (*steps < 1 || *steps > INT32_MAX)) {
     fail("the number of steps must be from 1 to 2^31 - 1, not {}", *steps);
   }
-  if (data.is_stream()) return std::make_unique<StreamFeed>(data, std::move(options));
-  if (data.selection()) return make_pipeline(data, std::move(options));
+  if (data.is_stream()) return deal_to_replicas(std::make_unique<StreamFeed>(data, options), options.replicas);
+  if (data.selection()) return deal_to_replicas(make_pipeline(data, options), options.replicas);
   return std::make_unique<ArrayFeed>(data, options);
 }
 

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <memory>
 
+#include "core/shares.h"
 #include "fulltilt/data.h"
 
 namespace fulltilt {
@@ -20,6 +21,8 @@ struct Chunk {
   int64_t most_steps = 0;
   /// If the first target is standardised: its columns' means and then their deviations, as float32 [2, columns].
   std::optional<Array> target_scaling{};
+  /// If each replica has only its own examples: those of this process's later replicas. `source` is the first one's.
+  std::vector<Examples> other_shares{};
 };
 
 /// As many of the steps of `wanted` as lie between `position` and `end`, or else the short batch that is left.
@@ -41,6 +44,7 @@ struct FeedOptions {
   std::optional<int64_t> steps_per_epoch{};
   /// A slow stream's chunk is cut short once it has taken this long to read.
   double most_staging_seconds = INFINITY;
+  Replicas replicas{};
 };
 
 struct EpochStart {
@@ -62,6 +66,6 @@ class Feed {
   virtual std::optional<Chunk> next(int64_t most_steps) = 0;
 };
 
-std::unique_ptr<Feed> make_feed(const Dataset& data, FeedOptions options);
+std::unique_ptr<Feed> make_feed(const Dataset& data, const FeedOptions& options);
 
 }  // namespace fulltilt

@@ -11,7 +11,7 @@ namespace fulltilt {
 struct InputBudget {
   int64_t threads = usable_cores();
   /// For the whole process.
-  uint64_t limit = attainable_bytes();
+  uint64_t limit = attainable_bytes() / processes_on_host();
 
   /// Training and validation each hold four blocks of staged examples.
   uint64_t block_bytes() const { return limit / 48; }

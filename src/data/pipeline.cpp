@@ -2,6 +2,7 @@
 
 #include "core/check.h"
 #include "core/integers.h"
+#include "data/dealt_feed.h"
 #include "data/epoch_order.h"
 #include "data/prefetcher.h"
 #include "data/selection.h"
@@ -121,14 +122,27 @@ class Pipeline final : public Feed {
     return arrays;
   }
 
+  /// The first row and the count of each task. The rows that other processes take are not read.
+  std::vector<std::pair<int64_t, int64_t>> tasks_for(int64_t rows) const {
+    const auto at_once = static_cast<int64_t>(std::max<uint64_t>(task_effort / effort_, 1));
+    const int64_t period = options_.replicas.spans_processes() ? order_.batch_size() : rows;
+    std::vector<std::pair<int64_t, int64_t>> tasks;
+    for (int64_t start = 0; start < rows; start += period) {
+      const auto [begin, end] = own_rows(std::min(period, rows - start), options_.replicas);
+      for (int64_t first = begin; first < end; first += at_once)
+        tasks.emplace_back(start + first, std::min(at_once, end - first));
+    }
+    return tasks;
+  }
+
   void fill(Block& block) {
     std::vector<std::span<std::byte>> spans(block.arrays.size());
     std::ranges::transform(block.arrays, spans.begin(), &Array::mutable_bytes);
     const Rows positions = block.positions;
-    const auto at_once = static_cast<int64_t>(std::max<uint64_t>(task_effort / effort_, 1));
-    const auto run = [this, spans, positions, at_once](int64_t task) {
-      const int64_t first = task * at_once;
-      const Rows own = positions.subspan(first, std::min(at_once, std::ssize(positions) - first));
+    const auto tasks = tasks_for(std::ssize(positions));
+    const auto run = [this, spans, positions, tasks](int64_t task) {
+      const auto [first, count] = tasks[task];
+      const Rows own = positions.subspan(first, count);
       const std::vector<int32_t> rows = pick(selection_->rows, std::vector(own.begin(), own.end()));
       for (size_t i = 0; i < sources_.size(); ++i) {
         const size_t size = byte_size(sources_[i]->example());
@@ -136,7 +150,7 @@ class Pipeline final : public Feed {
                           spans[i].subspan(first * size, own.size() * size));
       }
     };
-    block.job = std::make_shared<Prefetcher::Job>(ceil_div(std::ssize(positions), at_once), run);
+    block.job = std::make_shared<Prefetcher::Job>(std::ssize(tasks), run);
     prefetcher_.submit(block.job);
   }
 

@@ -25,13 +25,12 @@ std::string missing_plugin(const Accelerator& accelerator, std::string_view vari
 }
 
 pjrt::PluginOptions cuda_options(const std::string& name, const fs::path& path) {
-  // By default the plugin would open every card, take three quarters of each at once, and never use more.
-  pjrt::PluginOptions options{
-      .name = name,
-      .path = path,
-      .client = {{"visible_devices", std::vector<int64_t>{0}}, {"preallocate", false}, {"memory_fraction", 0.95F}},
-      .needs_trial = true,
-      .stays_open = true};
+  // By default the plugin would take three quarters of each card at once, and never use more.
+  pjrt::PluginOptions options{.name = name,
+                              .path = path,
+                              .client = {{"preallocate", false}, {"memory_fraction", 0.95F}},
+                              .needs_trial = true,
+                              .stays_open = true};
   const fs::path nvidia = path.parent_path().parent_path().parent_path() / "nvidia";
   const bool is_12 = path.parent_path().filename() == "xla_cuda12";
   // cuDNN needs the others, and cannot always find them by itself.
@@ -41,13 +40,35 @@ pjrt::PluginOptions cuda_options(const std::string& name, const fs::path& path) 
                                 fmt::format("lib/lib{}.so.{}", library, is_12 ? 12 : 13));
   }
   options.libraries.push_back(nvidia / "cudnn/lib/libcudnn.so.9");
+  options.libraries.push_back(nvidia / "nccl/lib/libnccl.so.2");
   const fs::path toolkit = nvidia / (is_12 ? "cuda_nvcc" : "cu13");
   if (std::error_code ignored; fs::exists(toolkit / "nvvm", ignored))
     options.xla_flags["xla_gpu_cuda_data_dir"] = toolkit.string();
   return options;
 }
 
+pjrt::PluginOptions plugin_options(const std::string& name, const fs::path& path, const std::string& file) {
+  if (file.find("xla_cuda") != std::string::npos) return cuda_options(name, path);
+  // The plugin for CPUs makes up as many devices as it is asked for, and by default four, which share the same cores.
+  if (file.find("xla_cpu") != std::string::npos) return {name, path, {{"cpu_device_count", 1}}};
+  return {name, path};
+}
+
 }  // namespace
+
+pjrt::PluginOptions with_replicas(pjrt::PluginOptions plugin, int64_t replicas) {
+  plugin.replicas = replicas;
+  if (replicas == automatic) return plugin;
+  if (plugin.client.contains("cpu_device_count")) plugin.client["cpu_device_count"] = replicas;
+  // Opening a card takes memory on it.
+  if (plugin.client.contains("preallocate")) plugin.client["visible_devices"] = axis_range(replicas);
+  return plugin;
+}
+
+bool is_pod_slice(const Host& host) {
+  return host.variable("TPU_WORKER_HOSTNAMES").find(',') != std::string::npos &&
+         host.variable("TPU_PROCESS_BOUNDS") != "1,1,1";
+}
 
 Accelerator find_tpu(const Host& host) {
   Accelerator tpu{.name = "tpu", .is_present = host.has_tpu(), .install = "pip install -U libtpu"};
@@ -55,6 +76,10 @@ Accelerator find_tpu(const Host& host) {
   if (!tpu.is_present) {
     tpu.obstacle = names_remote_tpu(host) ? std::string(remote_tpu_advice)
                                           : fmt::format("{} (on one that has, run: {})", no_tpu, tpu.install);
+    return tpu;
+  }
+  if (is_pod_slice(host)) {
+    tpu.obstacle = pjrt::several_hosts_advice;
     return tpu;
   }
   std::vector<fs::path> paths = candidates(host, "TPU_LIBRARY_PATH", {"libtpu/libtpu.so"});
@@ -104,8 +129,7 @@ Accelerator find_plugin(const Host& host, const fs::path& path) {
   if (file.find("libtpu") != std::string::npos && !host.has_tpu()) {
     other.obstacle = fmt::format("{} is the TPU's plugin, and {}", paths[0].string(), no_tpu);
   } else {
-    other.plugins = {file.find("xla_cuda") != std::string::npos ? cuda_options(other.name, paths[0])
-                                                                : pjrt::PluginOptions{other.name, paths[0]}};
+    other.plugins = {plugin_options(other.name, paths[0], file)};
   }
   return other;
 }

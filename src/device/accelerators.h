@@ -28,4 +28,9 @@ inline constexpr std::string_view remote_tpu_advice =
     "remote TPU nodes (grpc://) are retired, and PJRT cannot reach them. Run Fulltilt on a TPU VM, or on a current TPU "
     "runtime of Colab or Kaggle, with --device tpu";
 
+/// Whether this is one of a TPU's several hosts. Opening it would wait for the others.
+bool is_pod_slice(const Host& host);
+
+pjrt::PluginOptions with_replicas(pjrt::PluginOptions plugin, int64_t replicas);
+
 }  // namespace fulltilt

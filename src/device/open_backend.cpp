@@ -4,16 +4,19 @@
 #include <cctype>
 #include <ranges>
 
-#include "backend/cpu/cpu_backend.h"
-#include "backend/reference/reference_backend.h"
 #include "core/check.h"
+#include "core/names.h"
 #include "device/accelerators.h"
+#include "device/host_backends.h"
 
 namespace fulltilt {
 namespace {
 
 constexpr int64_t max_threads = 1024;
+constexpr int64_t max_replicas = 1024;
 constexpr std::string_view plugin_prefix = "pjrt:";
+
+const NameTable<Precision> precisions{{"float32", Precision::float32}, {"bfloat16", Precision::bfloat16}};
 
 /// A back end, or the reason for none.
 struct Attempt {
@@ -32,11 +35,15 @@ bool says_device_is_held(std::string message) {
                              [&](const char* sign) { return message.find(sign) != std::string::npos; });
 }
 
-Attempt attempt(const Accelerator& accelerator) {
+Attempt attempt(const Accelerator& accelerator, const HardwareOptions& options) {
+  if (ranks_to_join(options) > 1) {
+    fail("the device '{}' cannot be used under mpirun: {}, or pass --device cpu", accelerator.name,
+         pjrt::several_hosts_advice);
+  }
   Attempt result{.name = accelerator.name, .is_present = accelerator.is_present};
   for (const pjrt::PluginOptions& plugin : accelerator.plugins) {
     try {
-      return {accelerator.name, pjrt::make_backend(plugin)};
+      return {accelerator.name, pjrt::make_backend(with_replicas(plugin, options.replicas))};
     } catch (const Error& error) {
       const std::string_view reason = error.what();
       result.obstacle +=
@@ -57,22 +64,20 @@ Attempt attempt(const Accelerator& accelerator) {
   return result;
 }
 
-Attempt attempt_cpu([[maybe_unused]] int64_t threads) {
-#ifdef FULLTILT_CPU_BACKEND
-  return {"cpu", cpu::make_backend(static_cast<int>(threads))};
-#else
-  return {"cpu", nullptr, "this Fulltilt was built for accelerators alone. Build it with FULLTILT_CPU_BACKEND=ON"};
-#endif
+Attempt attempt_cpu(const HardwareOptions& options) {
+  return {"cpu", open_cpu(options),
+          "this Fulltilt was built for accelerators alone. Build it with FULLTILT_CPU_BACKEND=ON"};
 }
 
-Attempt attempt_named(const std::string& name, int64_t threads, const Host& host) {
-  if (name == "cpu") return attempt_cpu(threads);
-  if (name == "reference") return {name, reference::make_backend()};
-  if (name == "tpu") return attempt(find_tpu(host));
-  if (name == "gpu") return attempt(find_gpu(host));
-  if (name == "pjrt") return attempt(find_plugin(host));
+Attempt attempt_named(const HardwareOptions& options, const Host& host) {
+  const std::string& name = options.device;
+  if (name == "cpu") return attempt_cpu(options);
+  if (name == "reference") return {name, open_reference(options)};
+  if (name == "tpu") return attempt(find_tpu(host), options);
+  if (name == "gpu") return attempt(find_gpu(host), options);
+  if (name == "pjrt") return attempt(find_plugin(host), options);
   if (name.starts_with(plugin_prefix) && name != plugin_prefix)
-    return attempt(find_plugin(host, name.substr(plugin_prefix.size())));
+    return attempt(find_plugin(host, name.substr(plugin_prefix.size())), options);
   if (name.starts_with("grpc://")) return {name, nullptr, std::string(remote_tpu_advice)};
   fail("there is no device '{}'; choose auto, tpu, gpu, cpu, reference, pjrt or pjrt:PATH", name);
 }
@@ -83,12 +88,15 @@ Attempt attempt_best(const HardwareOptions& options, const Host& host) {
       return {"tpu", nullptr, accelerator.obstacle + "; or pass --device cpu"};
     }
     if (!accelerator.is_present) continue;
-    Attempt result = attempt(accelerator);
-    if (result.is_held) result.obstacle += "; or pass --device cpu";
-    if (result.backend || result.is_held) return result;
+    Attempt result = attempt(accelerator, options);
+    // Here the CPU would be a surprise.
+    const bool is_final = result.is_held || (accelerator.name == "tpu" && is_pod_slice(host)) ||
+                          (options.replicas > 1 && !accelerator.plugins.empty());
+    if (is_final) result.obstacle += "; or pass --device cpu";
+    if (result.backend || is_final) return result;
     if (options.warn_of_unused) warn("this machine's {} goes unused: {}", accelerator.name, result.obstacle);
   }
-  return attempt_cpu(options.threads);
+  return attempt_cpu(options);
 }
 
 void warn_of_passed_over(const Backend& backend, const std::string& chosen, const Host& host) {
@@ -108,11 +116,12 @@ std::unique_ptr<Backend> open_backend(const HardwareOptions& options, Host host)
   if (options.threads < 0 || options.threads > max_threads) {
     fail("the number of threads must be from 1 to {}, not {}", max_threads, options.threads);
   }
+  if (options.replicas < 0 || options.replicas > max_replicas)
+    fail("the number of replicas must be from 1 to {}, not {}", max_replicas, options.replicas);
   for (const std::string& folder : options.package_folders | std::views::reverse) {
     host.environment["PYTHONPATH"] = folder + ":" + host.variable("PYTHONPATH");
   }
-  Attempt result =
-      options.device == "auto" ? attempt_best(options, host) : attempt_named(options.device, options.threads, host);
+  Attempt result = options.device == "auto" ? attempt_best(options, host) : attempt_named(options, host);
   if (!result.backend) fail("the device '{}' cannot be used: {}", result.name, result.obstacle);
   if (result.name != "cpu" && options.threads > (result.name == "reference" ? 1 : 0)) {
     fail("only the cpu device takes a number of threads, and this is '{}'", result.name);
@@ -122,9 +131,13 @@ std::unique_ptr<Backend> open_backend(const HardwareOptions& options, Host host)
 }
 
 DeviceInfo find_device(const std::string& name) {
-  const Attempt result = attempt_named(name, automatic, Host::current());
+  const Attempt result = attempt_named({.device = name}, Host::current());
   return result.backend ? result.backend->device() : DeviceInfo{result.name, false, result.obstacle, result.is_present};
 }
+
+std::string to_string(Precision precision) { return std::string(name_in(precisions, precision)); }
+
+Precision precision_named(const std::string& name) { return named(precisions, name, "precision"); }
 
 std::vector<DeviceInfo> devices() {
   return {find_device("tpu"), find_device("gpu"), find_device("cpu"), find_device("pjrt"), find_device("reference")};

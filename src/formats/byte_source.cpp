@@ -39,7 +39,26 @@ class FileSource final : public ByteSource {
   uint64_t file_size_;
 };
 
+class MemorySource final : public ByteSource {
+ public:
+  explicit MemorySource(std::string_view bytes) : size_(bytes.size()), rest_(bytes) {}
+
+  uint64_t size_bound() const override { return size_; }
+
+ private:
+  size_t read_some(std::span<std::byte> into) override {
+    const size_t count = rest_.copy(reinterpret_cast<char*>(into.data()), into.size());
+    rest_.remove_prefix(count);
+    return count;
+  }
+
+  size_t size_;
+  std::string_view rest_;
+};
+
 }  // namespace
+
+std::unique_ptr<ByteSource> bytes_in_memory(std::string_view bytes) { return std::make_unique<MemorySource>(bytes); }
 
 void ByteSource::read(std::span<std::byte> into, std::string_view what) {
   const size_t count = into.empty() ? 0 : read_some(into);

@@ -35,5 +35,7 @@ class ByteSource {
 
 /// Decompresses the file if its content is gzip's.
 std::unique_ptr<ByteSource> open_bytes(const std::filesystem::path& path);
+/// The bytes must outlast it.
+std::unique_ptr<ByteSource> bytes_in_memory(std::string_view bytes);
 
 }  // namespace fulltilt

@@ -59,6 +59,7 @@ std::string_view description_of(DType dtype) {
     case DType::int32: return "<i4";
     case DType::uint32: return "<u4";
     case DType::float32: return "<f4";
+    case DType::bfloat16: break;
   }
   fault("unknown element type");
 }

@@ -7,6 +7,7 @@
 #include <variant>
 
 #include "fulltilt/array.h"
+#include "graph/op.h"
 
 namespace fulltilt {
 
@@ -81,6 +82,12 @@ struct NormalizeSpec {
   double epsilon;
 };
 
+struct CollectiveSpec {
+  int64_t replicas;
+  /// Of an AllReduce.
+  Op reduction = Op::ReduceSum;
+};
+
 /// The body's parameters have the types of the node's operands; see `counted_loop`.
 struct LoopSpec {
   std::shared_ptr<const Graph> body;
@@ -88,6 +95,6 @@ struct LoopSpec {
 
 /// A bare integer is an axis (Iota: the count). A bare list is axes (Reshape: the shape). DType is for Convert.
 using Attributes = std::variant<std::monostate, int64_t, Axes, DType, Array, ParameterSpec, ScalarSpec, BroadcastSpec,
-                                SliceSpec, PadSpec, DotSpec, WindowSpec, NormalizeSpec, LoopSpec>;
+                                SliceSpec, PadSpec, DotSpec, WindowSpec, NormalizeSpec, CollectiveSpec, LoopSpec>;
 
 }  // namespace fulltilt

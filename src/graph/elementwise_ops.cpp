@@ -50,7 +50,10 @@ Tensor full(const Shape& shape, double value, DType dtype) { return broadcast_in
 Tensor zeros_like(const Tensor& x) { return full(x.shape(), 0, x.dtype()); }
 Tensor arange(int64_t count) { return apply(Op::Iota, {}, count); }
 
-Tensor cast(const Tensor& x, DType dtype) { return x.dtype() == dtype ? x : apply(Op::Convert, {x}, dtype); }
+Tensor cast(const Tensor& x, DType dtype) {
+  if (dtype == DType::bfloat16) fail("cast: a step is written in float32; set the trainer's precision to bfloat16");
+  return x.dtype() == dtype ? x : apply(Op::Convert, {x}, dtype);
+}
 Tensor stop_gradient(const Tensor& x) { return apply(Op::StopGradient, {x}); }
 Tensor operator-(const Tensor& x) { return apply(Op::Negate, {x}); }
 Tensor operator+(const Operand& a, const Operand& b) { return binary(Op::Add, a, b); }

@@ -70,6 +70,9 @@ std::string_view name(Op op) {
     case Op::LogSoftmax: return "log_softmax";
     case Op::Softmax: return "softmax";
     case Op::CrossEntropy: return "cross_entropy";
+    case Op::GatherWithin: return "gather_within";
+    case Op::AllReduce: return "all_reduce";
+    case Op::AllGather: return "all_gather";
     case Op::Barrier: return "barrier";
     case Op::Loop: return "loop";
   }

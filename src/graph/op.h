@@ -76,6 +76,10 @@ enum class Op : uint8_t {
   LogSoftmax,
   Softmax,
   CrossEntropy,
+  GatherWithin,
+  // Collectives, which every replica must reach in the same order.
+  AllReduce,
+  AllGather,
   // Control.
   Barrier,
   Loop,
@@ -89,6 +93,8 @@ constexpr bool is_elementwise(Op op) { return op >= Op::Convert && op <= Op::Sel
 constexpr bool is_comparison(Op op) { return op >= Op::Equal && op <= Op::LessEqual; }
 constexpr bool is_reduction(Op op) { return op >= Op::ReduceSum && op <= Op::ReduceMin; }
 constexpr bool is_convolution(Op op) { return op >= Op::Conv && op <= Op::ConvKernelGrad; }
+constexpr bool is_product(Op op) { return op == Op::Dot || is_convolution(op); }
+constexpr bool is_collective(Op op) { return op == Op::AllReduce || op == Op::AllGather; }
 
 }  // namespace fulltilt
 

@@ -45,6 +45,22 @@ Tensor update_row(const Tensor& x, const Tensor& position, const Tensor& row) {
   return apply(Op::UpdateRow, {x, position, row});
 }
 
+Tensor take_within(const Tensor& x, const Tensor& indices) { return apply(Op::GatherWithin, {x, indices}); }
+
+Tensor merged_indices(const Tensor& x, const Tensor& indices) {
+  return (positions(indices.shape(), 0) * x.extent(1)) + minimum(maximum(indices, 0), x.extent(1) - 1);
+}
+
+Tensor as_bfloat16(const Tensor& x) {
+  return x.dtype() == DType::bfloat16 ? x : apply(Op::Convert, {x}, DType::bfloat16);
+}
+
+Tensor all_reduce(const Tensor& x, int64_t replicas, Op reduction) {
+  return apply(Op::AllReduce, {x}, CollectiveSpec{replicas, reduction});
+}
+
+Tensor all_gather(const Tensor& x, int64_t replicas) { return apply(Op::AllGather, {x}, CollectiveSpec{replicas}); }
+
 Normalized normalize(const Tensor& x, const Axes& axes, double epsilon) {
   const Tensor value = apply(Op::Normalize, {x}, NormalizeSpec{axes, epsilon});
   return {value, value.node().result(1), value.node().result(2)};

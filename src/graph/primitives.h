@@ -32,6 +32,19 @@ Tensor scatter_add(const Tensor& x, const Tensor& indices, const Tensor& updates
 /// `x` with one position of its first axis replaced. The position is clamped.
 Tensor update_row(const Tensor& x, const Tensor& position, const Tensor& row);
 
+/// Each example's own rows of `x`, which is [batch, positions, channels]. The indices are clamped.
+Tensor take_within(const Tensor& x, const Tensor& indices);
+/// Where those rows are once the first two axes of `x` are merged.
+Tensor merged_indices(const Tensor& x, const Tensor& indices);
+
+/// Rounds float32. `cast` turns it back.
+Tensor as_bfloat16(const Tensor& x);
+
+/// The sum, the maximum or the minimum of the replicas' values.
+Tensor all_reduce(const Tensor& x, int64_t replicas, Op reduction = Op::ReduceSum);
+/// The replicas' values, along a new first axis.
+Tensor all_gather(const Tensor& x, int64_t replicas);
+
 struct Normalized {
   Tensor value;
   Tensor mean;

@@ -35,6 +35,9 @@ struct AttributeText {
   std::string operator()(const NormalizeSpec& spec) const {
     return fmt::format("axes={} epsilon={}", to_string(spec.axes), spec.epsilon);
   }
+  std::string operator()(const CollectiveSpec& spec) const {
+    return fmt::format("replicas={} {}", spec.replicas, name(spec.reduction));
+  }
   std::string operator()(const LoopSpec& /*spec*/) const { return ""; }
 };
 

@@ -11,7 +11,7 @@
 namespace fulltilt {
 
 inline double lowest_value(DType dtype) {
-  if (dtype == DType::float32) return -std::numeric_limits<double>::infinity();
+  if (dtype >= DType::float32) return -std::numeric_limits<double>::infinity();
   return dtype == DType::int32 ? std::numeric_limits<int32_t>::min() : 0;
 }
 
@@ -21,7 +21,8 @@ inline double highest_value(DType dtype) {
     case DType::uint8: return std::numeric_limits<uint8_t>::max();
     case DType::int32: return std::numeric_limits<int32_t>::max();
     case DType::uint32: return std::numeric_limits<uint32_t>::max();
-    case DType::float32: return std::numeric_limits<double>::infinity();
+    case DType::float32:
+    case DType::bfloat16: return std::numeric_limits<double>::infinity();
   }
   fault("unknown element type");
 }

@@ -33,12 +33,17 @@ class ShapeRule {
 
  private:
   std::vector<TensorType> results() const {
+    const bool moves = op_ >= Op::Broadcast && op_ <= Op::Gather;
+    for (const Tensor& operand : operands_) {
+      require(operand.dtype() != DType::bfloat16 || moves || op_ == Op::Convert || is_product(op_),
+              "bfloat16 can only be converted, moved or multiplied");
+    }
     switch (op_) {
       case Op::Parameter: arity(0); return {get<ParameterSpec>().type};
       case Op::Scalar: arity(0); return {{get<ScalarSpec>().dtype, {}}};
       case Op::Constant: arity(0); return {get<Array>().type()};
       case Op::Iota: arity(0); return {{DType::int32, {get<int64_t>()}}};
-      case Op::Convert: return {{get<DType>(), alike(1).shape}};
+      case Op::Convert: return {convert()};
       case Op::StopGradient: return {alike(1)};
       case Op::Negate:
       case Op::Abs:
@@ -86,6 +91,9 @@ class ShapeRule {
         axes_of(0, {get<int64_t>()});
         return {alike(1)};
       case Op::CrossEntropy: return {cross_entropy()};
+      case Op::GatherWithin: return {gather_within()};
+      case Op::AllReduce: return all_reduce();
+      case Op::AllGather: return {{alike(1).dtype, join({get<CollectiveSpec>().replicas}, shape(0))}};
       case Op::Barrier: require(!operands_.empty(), "needs an operand"); return operand_types();
       case Op::Loop: return loop();
     }
@@ -139,6 +147,17 @@ class ShapeRule {
     require(std::ranges::adjacent_find(axes) == axes.end(), "an axis is given twice");
   }
   void axes_of(size_t i, const Axes& axes) const { distinct_axes(axes, rank(i)); }
+
+  void factors() const {
+    arity(2);
+    require((is(DType::float32) || is(DType::bfloat16)) && type(1).dtype == type(0).dtype, "needs float32; cast first");
+  }
+
+  TensorType convert() const {
+    const auto [first, last] = std::minmax(get<DType>(), alike(1).dtype);
+    require(last != DType::bfloat16 || first == DType::float32, "bfloat16 converts only to and from float32");
+    return {get<DType>(), shape(0)};
+  }
 
   TensorType select() const {
     arity(3);
@@ -215,6 +234,20 @@ class ShapeRule {
     return {type(0).dtype, join(join(before, shape(1)), after)};
   }
 
+  TensorType gather_within() const {
+    arity(2);
+    require(rank(0) == 3 && rank(1) > 0 && shape(0)[0] == shape(1)[0] && type(1).dtype == DType::int32,
+            "needs [batch, positions, channels], and int32 positions for each example");
+    return {type(0).dtype, join(shape(1), {shape(0)[2]})};
+  }
+
+  std::vector<TensorType> all_reduce() const {
+    numbers();
+    require(is_reduction(get<CollectiveSpec>().reduction), "needs a reduction");
+    for (const Tensor& operand : operands_) require(is(operand.dtype()), "the element types must be equal");
+    return operand_types();
+  }
+
   TensorType scatter_add() const {
     arity(3);
     require(is(DType::float32), "needs float32");
@@ -236,9 +269,9 @@ class ShapeRule {
     return {type(0).dtype, pick(shape(0), other_axes(rank(0), axes))};
   }
 
+  // It gives float32 whatever it multiplies. A convolution gives its operands' type, as cuDNN must.
   TensorType dot() const {
-    arity(2);
-    floats();
+    factors();
     const auto& spec = get<DotSpec>();
     const Axes lhs_used = join(spec.lhs_batch, spec.lhs_contracting);
     const Axes rhs_used = join(spec.rhs_batch, spec.rhs_contracting);
@@ -253,7 +286,6 @@ class ShapeRule {
   }
 
   const WindowSpec& window() const {
-    floats();
     const auto& spec = get<WindowSpec>();
     require(spec.input.size() == 4, "needs images of [batch, height, width, channels]");
     for (size_t i = 0; i < 2; ++i) {
@@ -271,7 +303,7 @@ class ShapeRule {
 
   // Each of the three primitives takes two of (images, kernel, output), in that order, and gives the third.
   TensorType convolution() const {
-    arity(2);
+    factors();
     const WindowSpec& spec = window();
     require(rank(1) == 4, "needs a kernel of [height, width, channels / groups, filters]");
     const int64_t filters = shape(1)[3];
@@ -284,10 +316,11 @@ class ShapeRule {
     if (roles[0] != shape(0) || roles[1] != shape(1)) {
       refuse(fmt::format("expected {} and {}", to_string(roles[0]), to_string(roles[1])));
     }
-    return {DType::float32, result};
+    return {type(0).dtype, result};
   }
 
   TensorType pooling() const {
+    floats();
     const WindowSpec& spec = window();
     require(spec.groups == 1 && spec.axes[0].dilation == 1 && spec.axes[1].dilation == 1, "has no groups or dilation");
     const TensorType input{DType::float32, spec.input};

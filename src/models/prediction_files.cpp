@@ -2,16 +2,17 @@
 #include <fmt/format.h>
 
 #include <cmath>
+#include <unordered_set>
 
 #include "core/check.h"
 #include "core/files.h"
 #include "core/integers.h"
 #include "data/array_names.h"
 #include "data/records/encoding.h"
-#include "data/records/table_files.h"
 #include "data/values.h"
 #include "formats/csv.h"
 #include "formats/csv_reader.h"
+#include "formats/image.h"
 #include "models/answers.h"
 
 namespace fulltilt {

@@ -208,8 +208,18 @@ void reorder_layers(Architecture& architecture, const std::vector<Layer>& order)
   for (Architecture::Call& call : architecture.calls) call.layer = new_numbers[call.layer];
 }
 
+Policy policy_of(const Architecture& architecture) {
+  Policy found = Policy::float32;
+  for (const Architecture::NamedLayer& each : architecture.layers) {
+    const Policy own = each.layer.options().policy.value_or(Policy::float32);
+    if (found != Policy::mixed_bfloat16 && own != Policy::float32) found = own;
+  }
+  return found;
+}
+
 std::vector<Masked> trace_values(const Architecture& architecture, const std::vector<Tensor>& inputs, Mode mode,
                                  Environment& environment) {
+  const bool is_mixed = policy_of(architecture) != Policy::float32;
   if (inputs.size() != architecture.inputs.size()) {
     fail("the model has {} input(s), but was given {}", architecture.inputs.size(), inputs.size());
   }
@@ -218,6 +228,7 @@ std::vector<Masked> trace_values(const Architecture& architecture, const std::ve
   for (const Architecture::Call& call : architecture.calls) {
     const auto& [name, layer] = architecture.layers[call.layer];
     LayerCall use{name, layer.options(), call.options, pick(values, call.inputs), {}, mode, environment};
+    use.keeps_float32 = is_mixed && layer.options().policy == Policy::float32;
     if (call.options.training) use.mode = *call.options.training ? Mode::training : Mode::inference;
     for (const auto& entry : call.options.masks | std::views::reverse) {
       (entry.first == "mask" ? use.inputs[0].mask : use.named_masks[entry.first]) =

@@ -47,6 +47,9 @@ Architecture connect(const std::vector<Symbol>& inputs, const std::vector<Symbol
 /// Puts the layers in the order that they have in `order`, which must have them all.
 void reorder_layers(Architecture& architecture, const std::vector<Layer>& order);
 
+/// A mixed one, if any layer has one.
+Policy policy_of(const Architecture& architecture);
+
 /// Every value of the model for one batch. Throws if the batch does not suit the inputs.
 std::vector<Masked> trace_values(const Architecture& architecture, const std::vector<Tensor>& inputs, Mode mode,
                                  Environment& environment);

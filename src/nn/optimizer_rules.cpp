@@ -133,10 +133,10 @@ SlotGroups slot_groups(const Optimizer& optimizer) {
 }
 
 void apply_gradients(const Optimizer& optimizer, const std::vector<WeightInfo>& weights, std::vector<Tensor> gradients,
-                     TracedState& state) {
+                     TracedState& state, double rate_factor) {
   const OriginScope scope({.layer = "optimizer", .phase = Phase::update, .keep_float32 = true});
   const Tensor iterations = state.read(iterations_name, {DType::int32, {}});
-  Tensor rate = state.read(learning_rate_name, {});
+  Tensor rate = state.read(learning_rate_name, {}) * rate_factor;
   if (optimizer.schedule)
     rate = rate * schedule_factor(*optimizer.schedule, iterations, state.read(schedule_length_name, iterations.type()));
   clip_gradients(optimizer, gradients);

@@ -14,6 +14,6 @@ void validate_learning_rate(double rate);
 std::vector<std::vector<std::string>> slot_groups(const Optimizer& optimizer);
 
 void apply_gradients(const Optimizer& optimizer, const std::vector<WeightInfo>& weights, std::vector<Tensor> gradients,
-                     TracedState& state);
+                     TracedState& state, double rate_factor);
 
 }  // namespace fulltilt

@@ -4,6 +4,7 @@
 #include "core/check.h"
 #include "core/integers.h"
 #include "fulltilt/predictions.h"
+#include "ranks/ranks.h"
 #include "recipes/fold_folder.h"
 
 namespace fulltilt {
@@ -38,6 +39,8 @@ FoldResult score_fold(Trainer& trainer, int64_t fold, const Splits& split, const
 }  // namespace
 
 CrossValidation cross_validate(Trainer& trainer, const Folds& folds, const CrossValidationOptions& options) {
+  if (has_joined_ranks() && trainer.device().replicas > 1 && options.run)
+    fail("folds cannot be kept in a run folder under mpirun; train a fold on each host instead, with --fold K");
   Model model = trainer.model();
   std::map<std::string, Array> initial;
   for (const WeightInfo& weight : model.weights()) initial[weight.name] = model.weight(weight.name);

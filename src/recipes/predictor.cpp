@@ -53,7 +53,8 @@ Predictor::Predictor(const fs::path& model, const TrainerOptions& options)
       preprocessing_(load_preprocessing(paths_[0])) {}
 
 Augmentation Predictor::usual_views() const {
-  RunSettings settings = holds_run(paths_[0]) ? read_run_description(paths_[0]).settings : RunSettings{};
+  const fs::path folder = run_folder_of(paths_[0]);
+  RunSettings settings = holds_run(folder) ? read_run_description(folder).settings : RunSettings{};
   Augmentation trained =
       geometric_part(parse_augmentation(settings.texts.try_emplace("augment", "none").first->second));
   if (trained.crop == 1) trained.crop = 0;

@@ -31,7 +31,9 @@ struct Augmenter::Programs {
 
 Augmenter::Augmenter(const Augmentation& augmentation, uint64_t seed, const HardwareOptions& hardware) {
   validate(augmentation);
-  programs_ = std::make_unique<Programs>(Programs{augmentation, seed, open_backend(hardware)});
+  HardwareOptions alone = hardware;
+  alone.replicas = 1;
+  programs_ = std::make_unique<Programs>(Programs{augmentation, seed, open_backend(alone)});
 }
 Augmenter::Augmenter(Augmenter&& other) noexcept = default;
 Augmenter& Augmenter::operator=(Augmenter&& other) noexcept = default;

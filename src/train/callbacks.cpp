@@ -5,47 +5,11 @@
 
 #include "core/check.h"
 #include "core/files.h"
+#include "ranks/ranks.h"
+#include "train/watch.h"
 
 namespace fulltilt {
 namespace {
-
-/// Tracks the best value of a figure, in a callback's state.
-class Watch {
- public:
-  Watch(const Monitor& monitor, double min_delta) : name_(monitor.name), min_delta_(std::abs(min_delta)) {
-    const auto ends_with_any = [&](std::initializer_list<const char*> endings) {
-      return std::ranges::any_of(endings, [&](const char* ending) { return name_.ends_with(ending); });
-    };
-    const bool rises =
-        ends_with_any({"accuracy", "acc", "auc", "AUC", "precision", "recall", "_score", "f1", "io_u", "similarity"});
-    if (monitor.goal == Goal::by_name && !rises &&
-        !ends_with_any({"loss", "error", "crossentropy", "mse", "mae", "bce", "mape", "msle", "hinge", "huber",
-                        "log_cosh", "divergence", "poisson", "dice"})) {
-      fail("the name '{}' does not say whether that figure should rise or fall", name_);
-    }
-    sign_ = monitor.goal == Goal::maximize || (monitor.goal == Goal::by_name && rises) ? -1 : 1;
-  }
-
-  /// Whether the figure is now the best so far, which is then remembered.
-  bool improved(const Logs& logs, CallbackState& state) const {
-    if (!logs.contains(name_)) {
-      std::string names;
-      for (const auto& entry : logs) names += " " + entry.first;
-      fail("there is no figure '{}' to monitor{}; there are:{}", name_,
-           name_.starts_with("val_") && !logs.contains("val_loss") ? " without validation data" : "", names);
-    }
-    const double value = sign_ * logs.at(name_);
-    double& best = state.numbers.try_emplace("best", INFINITY).first->second;
-    const bool is_better = value < best - min_delta_;
-    if (is_better) best = value;
-    return is_better;
-  }
-
- private:
-  std::string name_;
-  double min_delta_;
-  double sign_;
-};
 
 void require_patience(int64_t epochs) {
   if (epochs < 0) fail("a patience or a cooldown must be 0 or more epochs, not {}", epochs);
@@ -128,6 +92,7 @@ Callback model_checkpoint(const ModelCheckpointOptions& options) {
   const auto watch = options.only_best ? std::optional(Watch(*options.only_best, 0)) : std::nullopt;
   const auto save = [=](Training& training) {
     if (watch && !watch->improved(training.logs(), training.state("model_checkpoint/" + options.path.string()))) return;
+    if (is_follower()) return;
     const Progress& progress = training.progress();
     const std::filesystem::path path =
         with_number(with_number(options.path.string(), "{epoch}", progress.epoch + 1), "{step}", progress.steps);

@@ -102,25 +102,29 @@ std::string checksum_of(const Safetensors& file) {
   return checksum(arrays, text);
 }
 
+Checkpoint read_from(ByteSource& source) {
+  Safetensors file = read_safetensors(source);
+  if (file.metadata["format_version"] != format_version)
+    fail("it is not a checkpoint that this version of Fulltilt can read");
+  if (file.metadata["crc32"] != checksum_of(file)) fail("its checksum does not match, so it is damaged");
+  RunState run = reading_json([&] { return read_run(parse_json(file.metadata["run"]), file.arrays); });
+  return {std::move(run), std::move(file.arrays)};
+}
+
 }  // namespace
 
-void write_checkpoint(const std::filesystem::path& path, const Checkpoint& checkpoint) {
+std::string checkpoint_bytes(const Checkpoint& checkpoint) {
   Safetensors file{checkpoint.device, {{"format_version", format_version}}};
   file.metadata["run"] = json_text(write_run(checkpoint.run, file.arrays));
   file.metadata["crc32"] = checksum_of(file);
-  write_file(path, safetensors_bytes(file));
+  return safetensors_bytes(file);
 }
+
+Checkpoint parse_checkpoint(std::string_view bytes) { return read_from(*bytes_in_memory(bytes)); }
 
 Checkpoint read_checkpoint(const std::filesystem::path& path) {
   require_readable_file(path);
-  return in_context(path.string(), [&] {
-    Safetensors file = read_safetensors(*open_bytes(path));
-    if (file.metadata["format_version"] != format_version)
-      fail("it is not a checkpoint that this version of Fulltilt can read");
-    if (file.metadata["crc32"] != checksum_of(file)) fail("its checksum does not match, so it is damaged");
-    RunState run = reading_json([&] { return read_run(parse_json(file.metadata["run"]), file.arrays); });
-    return Checkpoint{std::move(run), std::move(file.arrays)};
-  });
+  return in_context(path.string(), [&] { return read_from(*open_bytes(path)); });
 }
 
 std::string checksum(const std::vector<Array>& arrays, const std::string& text) {

@@ -24,8 +24,9 @@ struct Checkpoint {
 };
 
 /// A safetensors file, with the host's part as JSON in its metadata.
-void write_checkpoint(const std::filesystem::path& path, const Checkpoint& checkpoint);
-/// Throws if the file is damaged in any way.
+std::string checkpoint_bytes(const Checkpoint& checkpoint);
+/// These throw if the file is damaged in any way.
+Checkpoint parse_checkpoint(std::string_view bytes);
 Checkpoint read_checkpoint(const std::filesystem::path& path);
 
 /// A CRC-32 of the arrays' types and contents, in hexadecimal.

@@ -13,6 +13,25 @@
 #include "train/step_tracer.h"
 
 namespace fulltilt {
+namespace {
+
+Precision choose_precision(std::optional<Precision> given, Policy policy, const DeviceInfo& device) {
+  if (!given && policy == Policy::mixed_float16) {
+    warn("the model's policy is mixed_float16, for which {}",
+         device.has_bfloat16 ? "bfloat16 is used; that needs no scaling of the loss"
+                             : "float32 is used, as this device has no instructions for bfloat16");
+    return device.has_bfloat16 ? Precision::bfloat16 : Precision::float32;
+  }
+  const Precision precision = given.value_or(policy == Policy::float32 ? Precision::float32 : Precision::bfloat16);
+  if (precision == Precision::bfloat16 && !device.has_bfloat16) {
+    warn(
+        "this device has no instructions for bfloat16, so it saves memory but no time; --precision float32 may be "
+        "faster");
+  }
+  return precision;
+}
+
+}  // namespace
 
 Engine::Engine(Model model, TrainerOptions options, std::unique_ptr<Backend> backend)
     : model_(std::move(model)),
@@ -20,7 +39,12 @@ Engine::Engine(Model model, TrainerOptions options, std::unique_ptr<Backend> bac
       settings_(model_.settings()),
       unsupported_(model_.contents().unsupported),
       backend_(std::move(backend)),
+      device_(backend_->device()),
       state_(*backend_, model_.contents(), options_.optimizer ? std::nullopt : settings_.optimizer) {
+  device_.precision = choose_precision(options_.hardware.precision, policy_of(model_.contents().architecture), device_);
+  if (const std::optional<int64_t> size = options_.hardware.batch_size_per_replica;
+      size && (*size < 1 || *size > INT32_MAX))
+    fail("the batch size per replica must be from 1 to 2^31 - 1, not {}", *size);
   const auto replace = [](auto& setting, const auto& given, std::string& unsupported) {
     setting = given;
     unsupported.clear();
@@ -60,6 +84,11 @@ Engine::Engine(Model model, TrainerOptions options, std::unique_ptr<Backend> bac
     for (const std::string& name : optimizer_->exclude_from_weight_decay) model_.weight(name);
   }
   set_first_state();
+}
+
+std::optional<int64_t> Engine::batch_size(std::optional<int64_t> given) const {
+  const std::optional<int64_t> per_replica = options_.hardware.batch_size_per_replica;
+  return given || !per_replica ? given : *per_replica * device_.replicas;
 }
 
 void Engine::set_first_state() {
@@ -123,17 +152,18 @@ const CompiledLoop& Engine::compiled(Task task, const Chunk& chunk, const Augmen
   std::vector<LogColumn> logs;
   const CapacityBounds bounds{std::min(steps_per_execution(), rows), rows, predicts ? staging_bytes : log_table_bytes,
                               predicts ? SIZE_MAX : largest_log_table_bytes};
-  const LoopProgram loop = make_loop_program(chunk, bounds, [&](const Batch& batch, const Tensor& places) {
+  const LoopProgram loop = make_loop_program(chunk, bounds, device_, [&](const Batch& batch, const Tensor& places) {
     return trace(task, chunk, augmentation, batch, places, logs);
   });
-  CompiledLoop compiled{backend_->compile(loop.program), loop.state, loop.program.donated, loop.capacity, logs};
+  CompiledLoop compiled{backend_->compile(loop.program), loop.state, loop.program.donated, loop.capacity, logs,
+                        loop.exchanged_bytes_per_step};
   compile_seconds_ += stopwatch.seconds();
   return programs_.emplace(key, std::move(compiled)).first->second;
 }
 
 TracedStep Engine::trace(Task task, const Chunk& chunk, const Augmentation& augmentation, Batch batch,
                          const Tensor& places, std::vector<LogColumn>& logs) const {
-  StepTracer step(model_.contents(), settings_, task == Task::train ? Mode::training : Mode::inference);
+  StepTracer step(model_.contents(), settings_, task == Task::train ? Mode::training : Mode::inference, rate_factor());
   if (augmentation != Augmentation{}) {
     batch = task == Task::train ? step.augmented(model_, batch, augmentation)
                                 : step.viewed(model_, batch, augmentation, places);
@@ -164,15 +194,24 @@ TracedStep Engine::trace(Task task, const Chunk& chunk, const Augmentation& augm
   return {step.finish(), {concatenate(values, 0)}};
 }
 
-BufferPtr Engine::on_device(Task task, size_t slot, const Array& array) {
+BufferPtr Engine::on_device(Task task, size_t slot, const std::vector<Array>& arrays) {
+  const Array& array = arrays[0];
   // Holding the array keeps its address from being reused, and makes any change to it a copy.
   auto& [uploaded, buffer] = uploads_[{task, slot}];
   if (!buffer || uploaded.bytes().data() != array.bytes().data() || uploaded.type() != array.type()) {
     buffer.reset();
-    buffer = backend_->upload(array);
+    buffer = arrays.size() == 1 ? backend_->upload(array) : backend_->upload_each(arrays);
     uploaded = array;
   }
   return buffer;
+}
+
+BufferPtr Engine::replica_numbers() {
+  if (replica_numbers_) return replica_numbers_;
+  std::vector<Array> numbers;
+  for (const int64_t number : axis_range(backend_->replicas().local, backend_->replicas().first))
+    numbers.push_back(Array::scalar(static_cast<int32_t>(number)));
+  return replica_numbers_ = backend_->upload_each(numbers);
 }
 
 BufferPtr Engine::argument(const std::string& name, const Array& value) {
@@ -202,8 +241,9 @@ void Engine::set_learning_rate(double rate) {
 
 double Engine::scheduled_learning_rate() const {
   const std::optional<Schedule>& schedule = settings_.optimizer.value().schedule;
-  if (!schedule) return learning_rate();
-  const Tensor rate = learning_rate() * schedule_factor(*schedule, constant(state_.get(iterations_name)));
+  if (!schedule) return learning_rate() * rate_factor();
+  const Tensor rate =
+      learning_rate() * rate_factor() * schedule_factor(*schedule, constant(state_.get(iterations_name)));
   const std::unique_ptr<Backend> host = reference::make_backend();
   return host->download(*host->compile({{{}, {rate}}})->run({})[0]).at(0);
 }
@@ -229,7 +269,7 @@ void Engine::require_live_schedule() const {
         "give a new schedule or optimizer",
         iterations());
   }
-  if (rate < 0.02 * learning_rate())
+  if (rate < 0.02 * learning_rate() * rate_factor())
     warn("after {} steps, the schedule has brought the learning rate down to {:.2g}", iterations(), rate);
 }
 

@@ -27,6 +27,7 @@ struct CompiledLoop {
   size_t donated = 0;
   int64_t capacity = 1;
   std::vector<LogColumn> logs;
+  int64_t exchanged_bytes_per_step = 0;
 };
 
 class Engine {
@@ -41,6 +42,12 @@ class Engine {
   const Optimizer& optimizer() const { return optimizer_.value(); }
   int64_t steps_per_execution() const { return settings_.steps_per_execution; }
   Backend& backend() const { return *backend_; }
+  /// With the precision that the options and the model come to.
+  const DeviceInfo& device() const { return device_; }
+  /// The one that is given, or else what the size per replica comes to.
+  std::optional<int64_t> batch_size(std::optional<int64_t> given) const;
+  /// What the learning rate is multiplied by.
+  double rate_factor() const { return options_.hardware.scale_lr ? static_cast<double>(device_.replicas) : 1; }
   DeviceState& state() { return state_; }
   double compile_seconds() const { return compile_seconds_; }
 
@@ -50,9 +57,10 @@ class Engine {
   const CompiledLoop& compiled(Task task, const Chunk& chunk, const Augmentation& augmentation,
                                const std::function<void()>& before_compiling);
 
-  /// Uploads `array` unless it was the last one for this task and slot. So another call on the same data copies
-  /// nothing.
-  BufferPtr on_device(Task task, size_t slot, const Array& array);
+  /// Uploads an array for all replicas, or one for each, unless it was the last for this task and slot. So another call
+  /// on the same data copies nothing.
+  BufferPtr on_device(Task task, size_t slot, const std::vector<Array>& arrays);
+  BufferPtr replica_numbers();
 
   /// The same for a small value that a step reads by name, but that is no part of the state.
   BufferPtr argument(const std::string& name, const Array& value);
@@ -104,7 +112,9 @@ class Engine {
   double given_learning_rate_ = 0;
   std::map<std::string, Statistic> statistics_;
   std::unique_ptr<Backend> backend_;
+  DeviceInfo device_;
   DeviceState state_;
+  BufferPtr replica_numbers_;
   std::map<ProgramKey, CompiledLoop> programs_;
   std::map<std::pair<Task, size_t>, std::pair<Array, BufferPtr>> uploads_;
   std::map<std::string, std::pair<Array, BufferPtr>> arguments_;

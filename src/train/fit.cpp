@@ -7,8 +7,10 @@
 #include "core/stopwatch.h"
 #include "data/values.h"
 #include "models/keras/model_writer.h"
+#include "ranks/ranks.h"
 #include "train/pass.h"
 #include "train/run_settings.h"
+#include "train/watch.h"
 
 namespace fulltilt {
 namespace {
@@ -41,6 +43,11 @@ std::vector<Interval> checked_intervals(const FitOptions& options) {
   return intervals;
 }
 
+Monitor best_epoch_monitor(const FitOptions& options) {
+  const Monitor usual{options.validation ? "val_loss" : "loss"};
+  return options.run ? options.run->best.value_or(usual) : usual;
+}
+
 class FitLoop final : public Training {
  public:
   FitLoop(Engine& engine, const Dataset& data, const FitOptions& options)
@@ -49,10 +56,15 @@ class FitLoop final : public Training {
         options_(options),
         intervals_(checked_intervals(options)),
         compile_seconds_before_(engine.compile_seconds()),
+        has_ranks_(engine.backend().replicas().spans_processes()),
+        best_(best_epoch_monitor(options)),
+        best_watch_(best_, 0),
         trainer_(engine, Task::train, data,
                  {options.batch_size, options.shuffle, options.class_weight,
                   std::ranges::min(join(intervals_, {{INT64_MAX}}), {}, &Interval::steps).steps,
                   options.steps_per_epoch, options.augmentation}) {
+    if (options.batch_size && engine.options().hardware.batch_size_per_replica)
+      fail("give either the batch size or the batch size per replica, not both");
     if (options.validation) {
       RunnerOptions own = runner_options(options.validation_options);
       if (!own.batch_size && !options.validation->is_stream()) own.batch_size = options.batch_size;
@@ -63,15 +75,14 @@ class FitLoop final : public Training {
     run_.first_iteration = engine.iterations();
     run_.first_epoch = std::max<int64_t>(engine.epochs_trained - options.initial_epoch, 0);
     run_.progress.epoch = options.initial_epoch;
-    if (options.run) folder_.emplace(*options.run, settings_of_run(engine, data, options));
-    const bool resumes = folder_ && folder_->resume_point();
-    if (resumes) run_ = folder_->resume_point().value().run;
+    const std::optional<Checkpoint> resumed = options.run ? open_folder(*options.run) : std::nullopt;
+    if (resumed) run_ = resumed->run;
     plan();
     engine.plan_schedule(run_.progress.total_steps ? std::optional(run_.first_iteration + *run_.progress.total_steps)
                                                    : std::nullopt);
-    if (!resumes) engine.require_live_schedule();
-    if (resumes) {
-      engine.state().set_all(folder_->resume_point().value().device);
+    if (!resumed) engine.require_live_schedule();
+    if (resumed) {
+      engine.state().set_all(resumed->device);
       engine.state().lead_model(engine.settings());
     }
     logs_ = run_.progress.steps_in_epoch > 0 || run_.epochs.empty() ? run_.epoch_sums.running_figures(engine_)
@@ -85,10 +96,17 @@ class FitLoop final : public Training {
     }
     require_finite_state();
     notify(&Callback::on_train_end);
-    if (folder_) begun_folder().finish(engine_.model());
-    return {run_.epochs,   std::move(step_losses_),        run_.validation,
-            run_.progress, trainer_.steps_per_execution(), engine_.compile_seconds() - compile_seconds_before_,
-            interrupted_};
+    if (folder_) begun_folder().finish(engine_.model(), best_step());
+    // mpirun ends the job as soon as an interrupted rank exits, so none may before the run is written.
+    if (has_ranks_) least_of_ranks(0);
+    return {run_.epochs,
+            std::move(step_losses_),
+            run_.validation,
+            run_.progress,
+            trainer_.steps_per_execution(),
+            engine_.compile_seconds() - compile_seconds_before_,
+            interrupted_,
+            trainer_.exchanged_bytes_per_step()};
   }
 
   const Progress& progress() const override { return run_.progress; }
@@ -108,7 +126,22 @@ class FitLoop final : public Training {
   int64_t epoch_limit() const { return options_.epochs.value_or(options_.steps ? INT64_MAX : 1); }
 
   bool is_over() const { return run_.stopped || run_.progress.steps >= options_.steps.value_or(INT64_MAX); }
-  bool is_interrupted() { return interrupted_ = interrupted_ || (options_.interrupted && options_.interrupted()); }
+  bool is_interrupted() {
+    if (interrupted_) return true;
+    const bool own = options_.interrupted && options_.interrupted();
+    return interrupted_ = has_ranks_ ? least_of_ranks(own ? 0 : 1) == 0 : own;
+  }
+
+  /// Returns where to resume from. Of several ranks only the first has the folder, which the others need not see.
+  std::optional<Checkpoint> open_folder(const RunOptions& run) {
+    const auto open = [&] { return folder_.emplace(run, settings_of_run(engine_, data_, options_)).resume_point(); };
+    if (!has_ranks_) return open();
+    const std::string bytes = on_first_rank([&] {
+      const std::optional<Checkpoint> point = open();
+      return point ? checkpoint_bytes(*point) : "";
+    });
+    return bytes.empty() ? std::nullopt : std::optional(parse_checkpoint(bytes));
+  }
 
   void plan() {
     Progress& progress = run_.progress;
@@ -243,6 +276,9 @@ class FitLoop final : public Training {
     logs_["learning_rate"] = engine_.scheduled_learning_rate();
     run_.epochs.push_back(logs_);
     if (folder_) begun_folder().record_epochs(run_.epochs);
+    const bool is_judged = !best_.name.starts_with("val_") || !validator_ || logs_.contains("val_loss");
+    if (options_.run && is_judged && best_watch_.improved(logs_, best_state()))
+      best_state().numbers["step"] = static_cast<double>(run_.progress.steps);
     plan();
     start_clock();
     notify(&Callback::on_epoch_end);
@@ -251,6 +287,12 @@ class FitLoop final : public Training {
     run_.progress.steps_in_epoch = 0;
     engine_.epochs_trained = run_.first_epoch + ++run_.progress.epoch;
     return true;
+  }
+
+  CallbackState& best_state() { return state("best_checkpoint/" + best_.name); }
+  std::optional<int64_t> best_step() {
+    const std::map<std::string, double>& numbers = best_state().numbers;
+    return numbers.contains("step") ? std::optional(static_cast<int64_t>(numbers.at("step"))) : std::nullopt;
   }
 
   RunFolder& begun_folder() {
@@ -263,7 +305,7 @@ class FitLoop final : public Training {
     start_clock();
     engine_.state().follow_model();
     require_finite_state();
-    begun_folder().save({run_, engine_.state().get_all()});
+    begun_folder().save({run_, engine_.state().get_all()}, best_step());
     read_clock();
   }
 
@@ -291,7 +333,7 @@ class FitLoop final : public Training {
     if (!last_good) fail("{}: {}", symptom, cause);
     engine_.state().set_all(last_good->device);
     engine_.state().lead_model(engine_.settings());
-    folder_->finish(engine_.model());
+    folder_->finish(engine_.model(), best_step());
     fail("{}: {}. {} holds the model of step {}, which a new run can start from.", symptom, cause,
          options_.run.value().folder.string(), last_good->run.progress.steps);
   }
@@ -309,6 +351,9 @@ class FitLoop final : public Training {
   const FitOptions& options_;
   std::vector<Interval> intervals_;
   double compile_seconds_before_;
+  bool has_ranks_;
+  Monitor best_;
+  Watch best_watch_;
   Runner trainer_;
   std::optional<Runner> validator_;
   std::optional<RunFolder> folder_;

@@ -38,10 +38,11 @@ std::vector<Tensor> parameters_like(const std::vector<Tensor>& originals) {
 
 }  // namespace
 
-LoopProgram make_loop_program(const Chunk& chunk, const CapacityBounds& bounds, const TraceStep& trace_step) {
+LoopProgram make_loop_program(const Chunk& chunk, const CapacityBounds& bounds, const DeviceInfo& device,
+                              const TraceStep& trace_step) {
   const OriginScope scope({.layer = "input"});
   std::vector<Tensor> arrays;
-  for (const Array& array : chunk_arguments(chunk)) arrays.push_back(parameter(array.type(), "data"));
+  for (const std::vector<Array>& each : chunk_arguments(chunk)) arrays.push_back(parameter(each[0].type(), "data"));
   const Tensor first = parameter(count_type, "first");
   const Tensor iteration = parameter(count_type, "iteration");
   const Tensor rows = take(arrays.back(), first + (iteration * chunk.batch_size) + arange(chunk.batch_size));
@@ -58,6 +59,8 @@ LoopProgram make_loop_program(const Chunk& chunk, const CapacityBounds& bounds, 
     (changes ? carried : fixed).push_back(entry.before);
     if (changes) results.push_back(entry.after);
   }
+  const Tensor replica = parameter(count_type, replica_name);
+  if (device.replicas > 1) fixed.push_back(replica);
   for (const Tensor& piece : join(carried, fixed))
     loop.state.emplace_back(piece.node().get<ParameterSpec>().name, piece.type());
   fixed = join(fixed, arrays);
@@ -74,7 +77,12 @@ LoopProgram make_loop_program(const Chunk& chunk, const CapacityBounds& bounds, 
     results.push_back(update_row(tables.back(), iteration, record));
   }
 
-  const Graph body{join(join(carried, tables), join(fixed, {first, iteration})), results};
+  const Graph body = optimize({join(join(carried, tables), join(fixed, {first, iteration})), results},
+                              {device.replicas, rows, replica, device.precision == Precision::bfloat16});
+  for (const Node* node : body.nodes()) {
+    for (size_t i = 0; is_collective(node->op) && i < node->types.size(); ++i)
+      loop.exchanged_bytes_per_step += static_cast<int64_t>(byte_size(node->types[i]));
+  }
 
   const std::vector<Tensor> outer_carried = parameters_like(carried);
   const std::vector<Tensor> outer_fixed = parameters_like(fixed);
@@ -82,16 +90,20 @@ LoopProgram make_loop_program(const Chunk& chunk, const CapacityBounds& bounds, 
   const std::vector first_and_steps{reshape(slice(range, {0}, {1}), {}), reshape(slice(range, {1}, {1}), {})};
   const Graph graph{join(join(outer_carried, outer_fixed), {range}),
                     counted_loop(body, join(join(outer_carried, empty_tables), join(outer_fixed, first_and_steps)))};
-  loop.program = {optimize(graph), carried.size()};
+  loop.program = {graph, carried.size()};
   return loop;
 }
 
-std::vector<Array> chunk_arguments(const Chunk& chunk) {
-  std::vector<Array> arrays = all_arrays(chunk.source);
-  for (Array& array : arrays) {
-    if (array.shape().size() > 2) array = array.reshaped({array.shape()[0], example_size(array)});
+std::vector<std::vector<Array>> chunk_arguments(const Chunk& chunk) {
+  std::vector<std::vector<Array>> arguments(all_arrays(chunk.source).size());
+  for (const Examples& share : join({chunk.source}, chunk.other_shares)) {
+    auto argument = arguments.begin();
+    for (const Array& array : all_arrays(share))
+      (argument++)
+          ->push_back(array.shape().size() > 2 ? array.reshaped({array.shape()[0], example_size(array)}) : array);
   }
-  return join(arrays, {chunk.order});
+  arguments.push_back({chunk.order});
+  return arguments;
 }
 
 Array range_argument(const Chunk& chunk, int64_t steps) {

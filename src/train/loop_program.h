@@ -8,6 +8,9 @@
 
 namespace fulltilt {
 
+/// Each replica's number, which a program reads as if it were state.
+inline const std::string replica_name = "replica";
+
 struct TracedStep {
   TracedState state;
   /// What is kept of each step: its logs, or its predictions.
@@ -20,6 +23,7 @@ struct LoopProgram {
   Program program;
   std::vector<std::pair<std::string, TensorType>> state;
   int64_t capacity = 1;
+  int64_t exchanged_bytes_per_step = 0;
 };
 
 /// As many steps within these bounds as have records of at most `bytes`.
@@ -35,10 +39,12 @@ struct CapacityBounds {
 using TraceStep = std::function<TracedStep(const Batch& batch, const Tensor& places)>;
 
 /// Serves every chunk with the types and the batch size of this one.
-LoopProgram make_loop_program(const Chunk& chunk, const CapacityBounds& bounds, const TraceStep& trace_step);
+LoopProgram make_loop_program(const Chunk& chunk, const CapacityBounds& bounds, const DeviceInfo& device,
+                              const TraceStep& trace_step);
 
-/// The chunk's arrays, and then its order. Each example is one row, which a TPU stores without padding every image.
-std::vector<Array> chunk_arguments(const Chunk& chunk);
+/// The chunk's arrays, and then its order: each as one array for all replicas, or as one for each. Each example is one
+/// row, which a TPU stores without padding every image.
+std::vector<std::vector<Array>> chunk_arguments(const Chunk& chunk);
 /// The chunk's first position and the number of steps, as one array, because each transfer to a device has a cost.
 Array range_argument(const Chunk& chunk, int64_t steps);
 

@@ -9,6 +9,7 @@
 #include "formats/csv.h"
 #include "formats/json.h"
 #include "models/keras/keras_file.h"
+#include "nn/traced_state.h"
 
 namespace fulltilt {
 namespace {
@@ -62,6 +63,11 @@ std::string steps_until(const fs::path& path, int64_t steps) {
 
 bool holds_run(const fs::path& folder) { return is_there(folder / description_file); }
 
+fs::path run_folder_of(const fs::path& model) {
+  if (model.extension() == ".safetensors") return fs::absolute(model).parent_path().parent_path();
+  return model.filename() == model_file ? model.parent_path() : model;
+}
+
 RunDescription read_run_description(const fs::path& folder) {
   const std::string text = read_file(folder / description_file);
   return in_context((folder / description_file).string(), [&] {
@@ -69,7 +75,10 @@ RunDescription read_run_description(const fs::path& folder) {
     return reading_json([&] {
       if (json.at("format_version").get<int>() != format_version)
         fail("it was written by a newer Fulltilt; upgrade to open it");
-      RunDescription description{{json.at("settings")}, json.at("has_model"), json.value<int64_t>("folds", 0)};
+      RunDescription description{{json.at("settings")},
+                                 json.at("has_model"),
+                                 json.value<int64_t>("folds", 0),
+                                 json.value("best_checkpoint", "")};
       if (json.contains("preprocessing"))
         description.settings.preprocessing =
             Preprocessing(std::make_shared<Encoding>(parse_encoding(json_text(json.at("preprocessing")))));
@@ -84,6 +93,7 @@ void write_run_description(const fs::path& folder, const RunDescription& descrip
             {"settings", description.settings.texts},
             {"has_model", description.has_model}};
   if (description.folds != 0) json["folds"] = description.folds;
+  if (!description.best_checkpoint.empty()) json["best_checkpoint"] = description.best_checkpoint;
   if (const Preprocessing& own = description.settings.preprocessing)
     json["preprocessing"] = parse_json(encoding_text(*own.encoding()));
   write_file(folder / description_file, json_text(json, 2) + "\n");
@@ -141,7 +151,8 @@ void RunFolder::find_resume_point() {
   resume_point_ = newest_checkpoint();
 }
 
-std::optional<Checkpoint> RunFolder::newest_checkpoint() const {
+std::optional<Checkpoint> RunFolder::newest_checkpoint() {
+  wait_for_writer();
   const std::vector<fs::path> files = checkpoints();
   for (const fs::path& file : files | std::views::reverse) {
     try {
@@ -161,7 +172,11 @@ void RunFolder::begin(const RunState& run) {
   for (const fs::path& file : checkpoints()) {
     if (!resume_point_ || file.filename() > checkpoint_name(run.progress.steps)) fs::remove(file, ignored);
   }
-  for (const fs::path& file : files_in(folder / checkpoint_folder, "step-", ".partial")) fs::remove(file, ignored);
+  for (const char* name : {"checkpoints/step-", description_file, model_file, history_file, steps_file}) {
+    const fs::path start = folder / name;
+    for (const fs::path& file : files_in(start.parent_path(), start.filename().string(), ".partial"))
+      fs::remove(file, ignored);
+  }
   resume_point_.reset();
   write_run_description(folder, {settings_});
   create_folder(folder / checkpoint_folder);
@@ -171,6 +186,7 @@ void RunFolder::begin(const RunState& run) {
 }
 
 void RunFolder::record_steps(int64_t first_step, std::span<const float> losses) {
+  if (writer_.valid() && writer_.wait_for(std::chrono::seconds(0)) == std::future_status::ready) writer_.get();
   std::string rows;
   for (const float loss : losses) fmt::format_to(std::back_inserter(rows), "{},{}\n", first_step++, loss);
   steps_.value().append(rows);
@@ -193,25 +209,53 @@ void RunFolder::record_epochs(const std::vector<Logs>& epochs) const {
   write_file(options_.folder / history_file, text + "\n", Durability::cached);
 }
 
-void RunFolder::save(const Checkpoint& checkpoint) {
-  steps_.value().sync();
-  write_checkpoint(options_.folder / checkpoint_folder / checkpoint_name(checkpoint.run.progress.steps), checkpoint);
-  const std::vector<fs::path> files = checkpoints();
-  std::error_code ignored;
-  for (int64_t i = 0; i + options_.checkpoints_kept < std::ssize(files); ++i) fs::remove(files[i], ignored);
+void RunFolder::save(Checkpoint checkpoint, std::optional<int64_t> best_step) {
+  wait_for_writer();
+  // The arrays are let go of at once: while they are shared, a step on the cpu has to copy them.
+  writer_ = std::async(std::launch::async, [this, own = std::move(checkpoint), best_step]() mutable {
+    write(std::exchange(own, {}), best_step);
+  });
 }
 
-void RunFolder::finish(const Model& model) const {
+void RunFolder::write(const Checkpoint& checkpoint, std::optional<int64_t> best_step) {
+  steps_.value().sync();
+  write_file(options_.folder / checkpoint_folder / checkpoint_name(checkpoint.run.progress.steps),
+             checkpoint_bytes(checkpoint));
+  const std::vector<fs::path> files = checkpoints();
+  std::error_code ignored;
+  for (int64_t i = 0; i + options_.checkpoints_kept < std::ssize(files); ++i) {
+    if (!best_step || files[i].filename() != checkpoint_name(*best_step)) fs::remove(files[i], ignored);
+  }
+}
+
+void RunFolder::wait_for_writer() {
+  if (writer_.valid()) writer_.get();
+}
+
+void RunFolder::finish(const Model& model, std::optional<int64_t> best_step) {
+  wait_for_writer();
   model.save(options_.folder / model_file);
-  write_run_description(options_.folder, {settings_, true});
+  const fs::path best = fs::path(checkpoint_folder) / checkpoint_name(best_step.value_or(0));
+  write_run_description(options_.folder, {settings_, true, 0, is_there(options_.folder / best) ? best.string() : ""});
 }
 
 Preprocessing load_preprocessing(const fs::path& model) {
-  const fs::path folder = model.filename() == model_file ? model.parent_path() : model;
+  const fs::path folder = run_folder_of(model);
   return holds_run(folder) ? read_run_description(folder).settings.preprocessing : Preprocessing();
 }
 
 Model load_model(const fs::path& path) {
+  if (path.extension() == ".safetensors" && holds_run(run_folder_of(path))) {
+    const Checkpoint checkpoint = read_checkpoint(path);
+    Model model = load_model(run_folder_of(path));
+    model.contents().set_optimizer_state({});
+    for (const WeightInfo& weight : model.weights()) {
+      const auto value = checkpoint.device.find(weights_prefix + weight.name);
+      if (value == checkpoint.device.end()) fail("{} is of another model, with no '{}'", path.string(), weight.name);
+      model.set_weight(weight.name, value->second);
+    }
+    return model;
+  }
   if (std::error_code ignored; !fs::is_directory(path, ignored)) return keras::read_keras_file(path);
   if (!holds_run(path)) fail("{} is a folder with no {}, so it is not a run", path.string(), description_file);
   const RunDescription description = read_run_description(path);

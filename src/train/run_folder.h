@@ -1,6 +1,8 @@
 // The folder that holds a run: run.json, checkpoints/, history.csv, steps.csv and model.keras.
 #pragma once
 
+#include <future>
+
 #include "core/files.h"
 #include "fulltilt/data_files.h"
 #include "train/checkpoint.h"
@@ -19,9 +21,13 @@ struct RunDescription {
   bool has_model = false;
   /// If it is not 0, the folder holds no run itself, but a folder for each fold.
   int64_t folds = 0;
+  /// Relative to the folder. Empty until a run that has had a whole epoch ends.
+  std::string best_checkpoint{};
 };
 
 bool holds_run(const std::filesystem::path& folder);
+/// The folder that a run's model.keras or checkpoint lies in. Any other path as it is.
+std::filesystem::path run_folder_of(const std::filesystem::path& model);
 RunDescription read_run_description(const std::filesystem::path& folder);
 void write_run_description(const std::filesystem::path& folder, const RunDescription& description);
 /// Throws, with what differs.
@@ -41,21 +47,27 @@ class RunFolder {
 
   void record_steps(int64_t first_step, std::span<const float> losses);
   void record_epochs(const std::vector<Logs>& epochs) const;
-  void save(const Checkpoint& checkpoint);
+  /// Another thread writes it, and only then removes older ones, but for that of `best_step`. This waits for the one
+  /// before. A failure to write is thrown by a later call.
+  void save(Checkpoint checkpoint, std::optional<int64_t> best_step);
   /// Passes over damaged ones, with a warning. Throws if all are.
-  std::optional<Checkpoint> newest_checkpoint() const;
-  void finish(const Model& model) const;
+  std::optional<Checkpoint> newest_checkpoint();
+  void finish(const Model& model, std::optional<int64_t> best_step);
 
  private:
   /// Oldest first.
   std::vector<std::filesystem::path> checkpoints() const;
   void find_resume_point();
+  void write(const Checkpoint& checkpoint, std::optional<int64_t> best_step);
+  void wait_for_writer();
 
   RunOptions options_;
   RunSettings settings_;
   FolderLock lock_;
   std::optional<Checkpoint> resume_point_;
   std::optional<AppendedFile> steps_;
+  /// Last, as destroying it waits for the thread, which uses the others.
+  std::future<void> writer_;
 };
 
 }  // namespace fulltilt

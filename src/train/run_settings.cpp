@@ -42,14 +42,18 @@ std::string describe(const Metric& metric) {
 /// A trainer that resumes its own run has moved on from where that started, so it remembers.
 const Engine::RunStart& start_of_run(Engine& engine, const RunOptions& run) {
   if (run.existing != ExistingRun::resume || engine.run_start.folder != run.folder) {
-    std::vector<Array> weights;
-    for (const WeightInfo& weight : engine.model().weights()) weights.push_back(engine.model().weight(weight.name));
-    engine.run_start = {run.folder, "checksum " + checksum(weights), engine.learning_rate()};
+    engine.run_start = {run.folder, describe_weights(engine.model()), engine.learning_rate()};
   }
   return engine.run_start;
 }
 
 }  // namespace
+
+std::string describe_weights(const Model& model) {
+  std::vector<Array> weights;
+  for (const WeightInfo& weight : model.weights()) weights.push_back(model.weight(weight.name));
+  return "checksum " + checksum(weights);
+}
 
 std::string describe_data(const Dataset& data) {
   if (data.is_stream()) return "a stream";
@@ -74,6 +78,7 @@ RunSettings settings_of_run(Engine& engine, const Dataset& data, const FitOption
       {"validation", options.validation ? describe_data(*options.validation) : "none"},
       {"optimizer", to_string(optimizer)},
       {"schedule", optimizer.schedule ? to_string(*optimizer.schedule) : "none"},
+      {"learning_rate_factor", fmt::format("{}", engine.rate_factor())},
       {"undecayed", list(optimizer.exclude_from_weight_decay, std::identity())},
       {"loss", list(loss_terms(settings, engine.model().contents().architecture.outputs.size()),
                     [](const LossTerm& term) { return describe(term); })},
@@ -82,8 +87,9 @@ RunSettings settings_of_run(Engine& engine, const Dataset& data, const FitOption
       {"step", engine.options().train_step ? "custom" : "default"},
       {"class_weight",
        list(options.class_weight, [](const auto& entry) { return fmt::format("{}={}", entry.first, entry.second); })},
-      {"batch_size",
-       data.is_stream() ? "the stream's" : std::to_string(options.batch_size.value_or(default_batch_size))},
+      {"batch_size", data.is_stream()
+                         ? "the stream's"
+                         : std::to_string(engine.batch_size(options.batch_size).value_or(default_batch_size))},
       {"shuffle", fmt::format("{}", options.shuffle && !data.is_stream())},
       {"steps_per_epoch", options.steps_per_epoch ? std::to_string(*options.steps_per_epoch) : "all"},
       {"initial_epoch", std::to_string(options.initial_epoch)},

@@ -11,4 +11,6 @@ std::string describe_data(const Dataset& data);
 /// The device, the threads and the run's length are not among them.
 RunSettings settings_of_run(Engine& engine, const Dataset& data, const FitOptions& options);
 
+std::string describe_weights(const Model& model);
+
 }  // namespace fulltilt

@@ -3,7 +3,9 @@
 #include "core/check.h"
 #include "nn/augmentation/augment.h"
 #include "nn/schedules.h"
+#include "ranks/ranks.h"
 #include "train/preparation.h"
+#include "train/run_settings.h"
 #include "train/step_tracer.h"
 
 namespace fulltilt {
@@ -72,13 +74,25 @@ Runner::Runner(Engine& engine, Task task, const Dataset& data, const RunnerOptio
   engine.require_settings(task);
   validate(augmentation_);
   if (options.view) require_view(task, augmentation_, view_);
-  feed_ = make_feed(data, {options.batch_size, options.shuffle ? std::optional(engine.options().seed) : std::nullopt,
-                           std::min(pacer_.most_steps(), options.most_steps),
-                           engine.steps_per_execution() == automatic ? staging_bytes : SIZE_MAX,
-                           Preparation(engine, task, options.class_weight), options.steps_per_epoch,
-                           engine.steps_per_execution() == automatic
-                               ? 0.2
-                               : engine.options().longest_execution_seconds.value_or(INFINITY)});
+  // A stream has its own size, which one per replica cannot change in training either.
+  const std::optional<int64_t> batch_size =
+      data.is_stream() && task != Task::train ? options.batch_size : engine.batch_size(options.batch_size);
+  const Replicas replicas = engine.backend().replicas();
+  if (replicas.spans_processes()) {
+    require_ranks_agree({{"weights", describe_weights(engine.model())},
+                         {"data", describe_data(data)},
+                         {"batch size", std::to_string(batch_size.value_or(0))},
+                         {"seed", std::to_string(engine.options().seed)},
+                         {"precision", to_string(engine.device().precision)}});
+  }
+  feed_ = make_feed(
+      data,
+      {batch_size, options.shuffle ? std::optional(engine.options().seed) : std::nullopt,
+       std::min(pacer_.most_steps(), options.most_steps),
+       engine.steps_per_execution() == automatic ? staging_bytes : SIZE_MAX,
+       Preparation(engine, task, options.class_weight), options.steps_per_epoch,
+       engine.steps_per_execution() == automatic ? 0.2 : engine.options().longest_execution_seconds.value_or(INFINITY),
+       replicas});
 }
 
 void Runner::start(const EpochStart& start) {
@@ -99,7 +113,10 @@ int64_t Runner::launch(int64_t most_steps) {
   };
   const CompiledLoop& loop = in_context(
       data_name_, [&]() -> const CompiledLoop& { return engine_.compiled(task_, chunk, augmentation_, wait); });
-  const int64_t steps = std::min({chunk.steps, loop.capacity, wanted});
+  // Each rank paces itself by its own clock, but they must stop at the same steps.
+  const int64_t own_steps = std::min({chunk.steps, loop.capacity, wanted});
+  const int64_t steps = engine_.backend().replicas().spans_processes() ? least_of_ranks(own_steps) : own_steps;
+  exchanged_bytes_ = std::max(exchanged_bytes_, loop.exchanged_bytes_per_step);
   const std::vector<BufferPtr> arguments = arguments_for(loop, chunk, steps);
 
   const Clock::time_point start = Clock::now();
@@ -137,6 +154,7 @@ std::optional<Execution> Runner::collect(Wait wait) {
 }
 
 BufferPtr Runner::named_argument(const std::string& name, const TensorType& type, const Chunk& chunk) {
+  if (name == replica_name) return engine_.replica_numbers();
   if (name == target_scaling_name) return engine_.argument(name, chunk.target_scaling.value());
   if (name == schedule_length_name)
     return engine_.argument(name, schedule_length(engine_.settings().optimizer.value().schedule.value()));
@@ -153,7 +171,8 @@ std::vector<BufferPtr> Runner::arguments_for(const CompiledLoop& loop, const Chu
   arguments.reserve(loop.state.size());
   for (const auto& [name, type] : loop.state) arguments.push_back(named_argument(name, type, chunk));
   size_t slot = 0;
-  for (const Array& array : chunk_arguments(chunk)) arguments.push_back(engine_.on_device(task_, slot++, array));
+  for (const std::vector<Array>& each : chunk_arguments(chunk))
+    arguments.push_back(engine_.on_device(task_, slot++, each));
   arguments.push_back(engine_.backend().upload(range_argument(chunk, steps)));
   return arguments;
 }

@@ -65,6 +65,7 @@ class Runner {
 
   std::optional<int64_t> steps_per_epoch() const { return feed_->steps_per_epoch(); }
   int64_t steps_per_execution() const { return pacer_.steps(); }
+  int64_t exchanged_bytes_per_step() const { return exchanged_bytes_; }
 
   void start(const EpochStart& start = {});
   bool has_next() { return rest_ || feed_->has_next(); }
@@ -93,6 +94,7 @@ class Runner {
   Augmentation augmentation_;
   int64_t view_;
   int64_t examples_launched_ = 0;
+  int64_t exchanged_bytes_ = 0;
   Pacer pacer_;
   std::unique_ptr<Feed> feed_;
   /// What is left of a chunk that had more steps than its program has room for.

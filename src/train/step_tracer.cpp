@@ -31,10 +31,11 @@ Tensor forward_and_log(Step& step, const Batch& batch) {
 
 Tensor Step::forward(const Tensor& x, Mode mode) { return only_output(forward(std::vector{x}, mode)); }
 
-StepTracer::StepTracer(const ModelContents& model, const CompileSettings& settings, Mode mode)
+StepTracer::StepTracer(const ModelContents& model, const CompileSettings& settings, Mode mode, double rate_factor)
     : model_(model),
       settings_(settings),
       mode_(mode),
+      rate_factor_(rate_factor),
       trainable_(model.weights),
       terms_(loss_terms(settings, model.architecture.outputs.size())) {
   std::erase_if(trainable_, [](const WeightInfo& weight) { return !weight.trainable; });
@@ -102,7 +103,7 @@ void StepTracer::apply(const std::vector<Tensor>& gradients) {
       fail("the gradient for '{}' is {}, not {}", trainable_[i].name, to_string(gradients[i].type()), to_string(type));
     }
   }
-  apply_gradients(settings_.optimizer.value(), trainable_, gradients, state_);
+  apply_gradients(settings_.optimizer.value(), trainable_, gradients, state_, rate_factor_);
 }
 
 void StepTracer::log(const std::string& name, const Tensor& value) { record(name, mean(value)); }

@@ -15,8 +15,8 @@ inline const std::string view_name = "view";
 
 class StepTracer final : public Step, private Environment {
  public:
-  /// `settings` has an optimizer if the mode is training.
-  StepTracer(const ModelContents& model, const CompileSettings& settings, Mode mode);
+  /// `settings` has an optimizer if the mode is training. Its learning rate is multiplied by `rate_factor`.
+  StepTracer(const ModelContents& model, const CompileSettings& settings, Mode mode, double rate_factor);
 
   using Step::forward;
   using Step::log_metrics;
@@ -56,6 +56,7 @@ class StepTracer final : public Step, private Environment {
   const ModelContents& model_;
   const CompileSettings& settings_;
   Mode mode_;
+  double rate_factor_;
   std::vector<WeightInfo> trainable_;
   std::vector<LossTerm> terms_;
   std::vector<Tensor> activity_penalties_;

@@ -17,7 +17,7 @@ Trainer::Trainer(Trainer&& other) noexcept = default;
 Trainer& Trainer::operator=(Trainer&& other) noexcept = default;
 Trainer::~Trainer() = default;
 
-DeviceInfo Trainer::device() const { return engine_->backend().device(); }
+DeviceInfo Trainer::device() const { return engine_->device(); }
 
 void Trainer::set_learning_rate(double rate) { engine_->set_learning_rate(rate); }
 

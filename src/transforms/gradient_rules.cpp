@@ -159,6 +159,11 @@ Tensor operand_gradient(const Node& node, int result, const Tensor& gradient, si
     case Op::LogSoftmax: return g - (exp(y) * sum(g, {node.get<int64_t>()}, true));
     case Op::Softmax: return y * (g - sum(g * y, {node.get<int64_t>()}, true));
     case Op::CrossEntropy: return cross_entropy_gradient(node, g, operand);
+    case Op::GatherWithin:
+      return reshape(scatter_add(full({x.size() / x.extent(2), x.extent(2)}, 0), merged_indices(x, other), g, 0),
+                     x.shape());
+    case Op::AllReduce:
+    case Op::AllGather: fault("a step is differentiated before it is split over replicas");
     case Op::Barrier: return std::cmp_equal(operand, result) ? g : Tensor{};
     case Op::Loop: fail("grad: a loop cannot be differentiated; take the gradient inside its body");
   }

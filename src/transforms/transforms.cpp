@@ -6,7 +6,7 @@
 
 namespace fulltilt {
 
-Graph run_passes(Graph graph, std::initializer_list<TransformPass> passes) {
+Graph run_passes(Graph graph, const std::vector<TransformPass>& passes) {
   for (const TransformPass& pass : passes) {
     graph = pass.transform(graph);
     verify(graph);
@@ -15,11 +15,16 @@ Graph run_passes(Graph graph, std::initializer_list<TransformPass> passes) {
   return graph;
 }
 
-Graph optimize(const Graph& graph) {
-  return run_passes(graph, {
-                               {"trace", [](const Graph& traced) { return traced; }},
-                               {"simplify", simplify},
-                           });
+Graph optimize(const Graph& graph, const StepPlan& plan) {
+  const auto split = [&](const Graph& step) {
+    return split_over_replicas(step, plan.rows, plan.replica, plan.replicas);
+  };
+  std::vector<TransformPass> passes{{"trace", [](const Graph& traced) { return traced; }}};
+  if (plan.replicas > 1) passes.push_back({"replicas", split});
+  passes.push_back({"simplify", simplify});
+  if (plan.replicas > 1) passes.push_back({"buckets", bucket_all_reduces});
+  if (plan.is_bfloat16) passes.push_back({"precision", lower_precision});
+  return run_passes(graph, passes);
 }
 
 }  // namespace fulltilt

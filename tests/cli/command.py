@@ -78,3 +78,9 @@ def save_pictures(folder, x, names):
         Path(folder, path).parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(pixels).save(Path(folder, path))
     return paths
+
+
+def mpirun(ranks, binding="none"):
+    """The start of a command line. The ranks talk through shared memory, and to their launcher over loopback."""
+    local = "--mca pml ob1 --mca btl self,vader --mca oob_tcp_if_include lo --mca mpi_yield_when_idle 1"
+    return f"mpirun --allow-run-as-root --oversubscribe {local} --bind-to {binding} -n {ranks}".split()

@@ -27,12 +27,12 @@ def run_offline(*command, **environment):
 
 
 def test_the_small_builtin_models_and_every_primitive_compile_for_v5e():
-    process = run_offline(BUILD / "bin/compile_for_tpu", LIBTPU, "v5e:2x4", "mlp", "convnet")
+    process = run_offline(BUILD / "bin/compile_for_tpu", LIBTPU, "v5e:2x4", "mlp", "convnet", "convnet:8:bfloat16")
     assert process.returncode == 0, process.stderr
     print(process.stdout)
     memory = {name: int(size) for name, size in map(str.split, process.stdout.splitlines())}
     programs = {f"{model}-{task}" for model in ("mlp", "convnet") for task in ("train", "evaluate", "predict")}
-    assert set(memory) == programs | {"primitives"}
+    assert set(memory) == programs | {"convnet:8:bfloat16-train", "primitives"}
     # The images, which stay on the device, must not swell much from being padded to its tiles.
     images = 60_000 * 28 * 28
     assert images < memory["mlp-train"] < 3 * images

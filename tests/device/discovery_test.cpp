@@ -133,6 +133,13 @@ TEST_F(Discovery, ARemoteTpuNodeIsAnError) {
   EXPECT_EQ(outcome("cpu"), "cpu\n");
 }
 
+TEST_F(Discovery, APodSliceIsRefusedBeforeItsPluginIsLoaded) {
+  add_tpu();
+  host.environment["TPU_WORKER_HOSTNAMES"] = "first.invalid,second.invalid";
+  for (const char* device : {"auto", "tpu"})
+    EXPECT_THAT(outcome(device), Opens("error", "pod slice, are not supported yet"));
+}
+
 TEST_F(Discovery, LooksInTheActiveEnvironmentFirst) {
   add_file("tools/bin/python3");
   host.environment = {{"PYTHONPATH", "relative:" + (host.root / "extra").string()},

@@ -18,35 +18,48 @@ namespace {
 /// Keeps state on the host, and compiles programs without being able to run them.
 class CompileOnly final : public Backend {
  public:
-  CompileOnly(std::string plugin, std::string topology) : plugin_(std::move(plugin)), topology_(std::move(topology)) {}
+  CompileOnly(std::string plugin, std::string topology, int64_t replicas = 1)
+      : plugin_(std::move(plugin)), topology_(std::move(topology)), replicas_(replicas) {}
 
-  DeviceInfo device() const override { return {topology_}; }
+  DeviceInfo device() const override { return {.name = topology_, .replicas = replicas_, .has_bfloat16 = true}; }
   BufferPtr upload(const Array& array) override { return host_->upload(array); }
   Array download(const Buffer& buffer) override { return host_->download(buffer); }
   std::unique_ptr<Executable> compile(const Program& program) override {
-    fmt::print(" {}\n", pjrt::compile_ahead_of_time(plugin_, topology_, program));
+    fmt::print(" {}\n", pjrt::compile_ahead_of_time(plugin_, topology_, program, replicas_));
     return nullptr;
   }
 
  private:
   std::string plugin_;
   std::string topology_;
+  int64_t replicas_;
   std::unique_ptr<Backend> host_ = reference::make_backend();
 };
 
+/// A name such as "convnet:8:bfloat16" also gives the replicas and the precision, and is compiled for training alone.
 void compile_builtin(const std::string& name, const std::string& plugin, const std::string& topology) {
   // The shapes of Fashion-MNIST.
   constexpr int64_t count = 60'000;
   Array labels(TensorType{DType::int32, {count}});
   labels.mutable_values<int32_t>()[0] = 9;
   const Dataset data(Array(TensorType{DType::uint8, {count, 28, 28}}), labels);
-  Engine engine(builtin_model(name, data), {}, std::make_unique<CompileOnly>(plugin, topology));
+  const std::string model = name.substr(0, name.find(':'));
+  const bool is_plain = model == name;
+  const int64_t replicas = is_plain ? 1 : std::stoi(name.substr(model.size() + 1));
+  const Precision precision = is_plain ? Precision::float32 : precision_named(name.substr(name.rfind(':') + 1));
+  Engine engine(builtin_model(model, data), {.hardware = {.precision = precision}},
+                std::make_unique<CompileOnly>(plugin, topology, replicas));
   engine.plan_schedule(1000);
   for (const auto& [task, word] :
        {std::pair(Task::train, "train"), {Task::test, "evaluate"}, {Task::predict, "predict"}}) {
+    if (!is_plain && task != Task::train) return;
     fmt::print("{}-{}", name, word);
-    const bool augments = name == "convnet" && task == Task::train;
-    engine.compiled(task, {.source = data.examples(), .order = labels, .batch_size = 128, .most_steps = count / 128},
+    const bool augments = model == "convnet" && task == Task::train;
+    engine.compiled(task,
+                    {.source = data.examples(),
+                     .order = labels,
+                     .batch_size = 128 * replicas,
+                     .most_steps = count / 128 / replicas},
                     parse_augmentation(augments ? "flip,rotate,zoom,contrast,cutmix" : "none"), nullptr);
   }
 }

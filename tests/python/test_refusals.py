@@ -43,7 +43,7 @@ def test_everything_is_listed_at_once():
     y = layers.Dense(
         3, "sparsemax", kernel_constraint="non_neg", kernel_regularizer="orthogonal_regularizer", name="odd"
     )(y)
-    model = Custom(x, keras.ops.sort(layers.Dense(3, dtype="mixed_float16", name="narrow")(y)))
+    model = Custom(x, keras.ops.sort(layers.Dense(3, dtype="float16", name="narrow")(y)))
     model.compile(keras.optimizers.Lion(), "tversky", metrics=[Counter(), keras.metrics.AUC(multi_label=True)])
     began = []
     with pytest.raises(fulltilt.Error) as refusal:
@@ -55,7 +55,7 @@ def test_everything_is_listed_at_once():
         "layer 'odd' (Dense) has activation=\"sparsemax\"",
         "layer 'odd' (Dense) has kernel_constraint=\"NonNeg\"",
         "layer 'odd' (Dense) has kernel_regularizer=\"OrthogonalRegularizer\"",
-        "layer 'narrow' (Dense) has dtype=\"mixed_float16\"",
+        "layer 'narrow' (Dense) has dtype=\"float16\"",
         "(Sort) is an unknown kind of operation",
         "the optimizer Lion is unknown",
         "the loss tversky is unknown",

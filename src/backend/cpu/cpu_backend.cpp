@@ -16,6 +16,7 @@ Graph lower(const Graph& graph) {
                                {"expand-pooling", expand_pooling},
                                {"thin-convolutions", thin_convolutions_to_dots},
                                {"matrices", dots_to_matrices},
+                               {"widened", widen_generated_products},
                                {"lowered", simplify},
                            });
 }
@@ -47,11 +48,11 @@ class Arena {
 
 class CpuExecutable final : public Executable {
  public:
-  CpuExecutable(const Program& program, KernelLibrary& library, Arena& arena, int threads)
+  CpuExecutable(const Program& program, KernelLibrary& library, Arena& arena, int threads, Exchange& exchange)
       : Executable(program),
         donated_(program.donated),
         arena_(arena),
-        routine_(lower(program.graph), donated_, library, threads) {
+        routine_(lower(program.graph), donated_, {library, threads, exchange}) {
     for (const Tensor& result : program.graph.results) result_types_.push_back(result.type());
     library.compile_requested(threads);
   }
@@ -85,26 +86,37 @@ class CpuExecutable final : public Executable {
 
 class CpuBackend final : public Backend {
  public:
-  explicit CpuBackend(int threads) : threads_(threads > 0 ? threads : available_cores()), library_(host_target()) {}
+  CpuBackend(int threads, ExchangePtr exchange)
+      : threads_(threads > 0 ? threads : default_threads()), exchange_(std::move(exchange)), library_(host_target()) {}
 
   DeviceInfo device() const override {
-    return {"cpu", true,
-            fmt::format("{} thread{} ({})", threads_, threads_ == 1 ? "" : "s", library_.target().instruction_set)};
+    const Target& target = library_.target();
+    return {.name = "cpu",
+            .description = fmt::format("{} thread{}{} ({})", threads_, threads_ == 1 ? "" : "s",
+                                       replicas().count > 1 ? " a replica" : "", target.instruction_set),
+            .replicas = replicas().count,
+            .has_bfloat16 = target.has_bfloat16};
   }
+  Replicas replicas() const override { return exchange_->replicas(); }
   BufferPtr upload(const Array& array) override { return std::make_shared<CpuBuffer>(array); }
   Array download(const Buffer& buffer) override { return dynamic_cast<const CpuBuffer&>(buffer).array; }
   std::unique_ptr<Executable> compile(const Program& program) override {
-    return std::make_unique<CpuExecutable>(program, library_, arena_, threads_);
+    return std::make_unique<CpuExecutable>(program, library_, arena_, threads_, *exchange_);
   }
 
  private:
   int threads_;
+  ExchangePtr exchange_;
   KernelLibrary library_;
   Arena arena_;
 };
 
 }  // namespace
 
-std::unique_ptr<Backend> make_backend(int threads) { return std::make_unique<CpuBackend>(threads); }
+std::unique_ptr<Backend> make_backend(int threads, ExchangePtr exchange) {
+  return std::make_unique<CpuBackend>(threads, std::move(exchange));
+}
+
+int default_threads() { return available_cores(); }
 
 }  // namespace fulltilt::cpu

@@ -2,10 +2,14 @@
 #pragma once
 
 #include "backend/backend.h"
+#include "backend/exchange.h"
 
 namespace fulltilt::cpu {
 
 /// With `threads` at 0, uses every available core.
-std::unique_ptr<Backend> make_backend(int threads);
+std::unique_ptr<Backend> make_backend(int threads, ExchangePtr exchange = std::make_shared<Exchange>());
+
+/// What 0 stands for.
+int default_threads();
 
 }  // namespace fulltilt::cpu

@@ -17,17 +17,18 @@ constexpr size_t most_repeats = 6;
 // Bounds the builder's recursion.
 constexpr int deepest_inlining = 200;
 
-/// Only picks elements of its first operand.
-bool is_view(Op op) {
+/// Only picks elements of its first operand, or widens them from bfloat16, in which they are better kept.
+bool is_view(const Node& node) {
+  const Op op = node.op;
   return op == Op::Broadcast || op == Op::Reshape || op == Op::Transpose || op == Op::Reverse || op == Op::Slice ||
-         op == Op::Pad || op == Op::Gather;
+         op == Op::Pad || op == Op::Gather || (op == Op::Convert && node.operands[0].dtype() == DType::bfloat16);
 }
 
 /// Whether computing `user` would compute each element of this operand several times over.
 bool repeats_elements(const Node& user, const Tensor& operand) {
   if (user.op == Op::Concatenate) return true;
   const int64_t allowed = user.op == Op::Pad ? 2 * operand.size() : operand.size();
-  return is_view(user.op) && user.result().size() > allowed;
+  return is_view(user) && user.result().size() > allowed;
 }
 
 /// One evaluation of a value: the stored node whose loop does it, and a name for the index at which it does.
@@ -41,7 +42,7 @@ Tensor under_reshapes(Tensor x) {
 }
 
 bool is_opaque(Op op) {
-  return op == Op::Parameter || op == Op::Constant || op == Op::Dot || is_convolution(op) || op == Op::ScatterAdd ||
+  return op == Op::Parameter || op == Op::Constant || is_product(op) || is_collective(op) || op == Op::ScatterAdd ||
          op == Op::UpdateRow || op == Op::Barrier || op == Op::Loop;
 }
 
@@ -84,7 +85,7 @@ void Inlining::store_what_must_be(const Node& node) {
 
 void Inlining::store_behind_views(const Tensor& x) {
   Tensor source = x;
-  while (is_view(source.node().op) && !is_stored(source)) source = Tensor(source.node().operands[0]);
+  while (is_view(source.node()) && !is_stored(source)) source = Tensor(source.node().operands[0]);
   if (!free_.contains(source)) store(source);
 }
 
@@ -95,7 +96,7 @@ void Inlining::store_what_is_shared(const std::vector<const Node*>& nodes) {
     if (is_opaque(node->op)) continue;
     const Tensor x = node->result();
     std::set<Use> own = std::move(uses[x]);
-    const bool repeats_work = own.size() > 1 && !is_view(node->op) && !free_.contains(x);
+    const bool repeats_work = own.size() > 1 && !is_view(*node) && !free_.contains(x);
     if (depths[x] > deepest_inlining || (repeats_work && (own.size() > most_repeats || !is_cheap_to_repeat(x))))
       store(x);
     if (is_stored(x)) own = {{node->id, 0}};
@@ -124,12 +125,12 @@ bool Inlining::is_cheap_to_repeat(const Tensor& x) const {
       bytes_read += std::min(value.size(), x.size()) * byte_size(value.dtype());
       continue;
     }
-    if (!is_view(value.node().op)) cycles += cycles_of(value.node().op, value.dtype());
+    if (!is_view(value.node())) cycles += cycles_of(value.node().op, value.dtype());
     for (const Tensor& operand : value.node().operands) {
       if (seen.insert(operand).second) pending.push_back(operand);
     }
   }
-  const size_t bytes = x.size() * byte_size(DType::float32);
+  const size_t bytes = x.size() * byte_size(x.dtype() == DType::bfloat16 ? DType::bfloat16 : DType::float32);
   // Storing costs a write and a read for each user, so reading up to twice as much is no worse.
   return cycles <= (bytes >= smallest_repeated ? most_repeated_cycles : 1) && bytes_read <= (2 * bytes) + (bytes / 8);
 }

@@ -79,4 +79,12 @@ bool is_generated(const Matrices& product) {
          std::min({product.rows, product.columns, product.depth}) <= thin;
 }
 
+Graph widen_generated_products(const Graph& graph) {
+  return rewrite(graph, [](const Node& node) -> std::vector<Tensor> {
+    if (node.op != Op::Dot || node.operands[0].dtype() != DType::bfloat16 || !is_generated(as_matrices(node)))
+      return {};
+    return {dot(cast(node.operands[0], DType::float32), cast(node.operands[1], DType::float32), node.get<DotSpec>())};
+  });
+}
+
 }  // namespace fulltilt::cpu

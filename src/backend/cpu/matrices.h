@@ -26,4 +26,7 @@ Matrices as_matrices(const Node& dot);
 /// Whether a generated kernel should compute this product, and not oneDNN. It depends on the sizes alone.
 bool is_generated(const Matrices& product);
 
+/// The generated kernels multiply float32, so their operands in bfloat16 are widened first.
+Graph widen_generated_products(const Graph& graph);
+
 }  // namespace fulltilt::cpu

@@ -7,6 +7,7 @@
 #include "backend/cpu/matrices.h"
 #include "backend/cpu/target.h"
 #include "backend/cpu/threads.h"
+#include "backend/cpu/widened_step.h"
 #include "core/check.h"
 #include "core/integers.h"
 #include "core/memory.h"
@@ -17,7 +18,7 @@ namespace {
 using Dims = dnnl::memory::dims;
 using Layout = dnnl::memory::desc;
 using Tag = dnnl::memory::format_tag;
-constexpr auto f32 = dnnl::memory::data_type::f32;
+using Element = dnnl::memory::data_type;
 
 const dnnl::engine& engine() {
   static const dnnl::engine instance = [] {
@@ -122,33 +123,47 @@ class OnednnStep final : public Step {
   std::vector<Call> calls_;
 };
 
+bool is_bfloat16(const Layout& layout) {
+#if DNNL_VERSION_MAJOR >= 3
+  return layout.get_data_type() == Element::bf16;
+#else
+  return layout.data_type() == Element::bf16;
+#endif
+}
+
+/// Null where there is no fast code for bfloat16.
 template <class Primitive>
 std::unique_ptr<Step> step_of(const typename Primitive::primitive_desc& description,
                               const std::array<Argument, 3>& arguments, int threads) {
+  // Its plain loops are far slower than widening to float32.
+  if (is_bfloat16(arguments[0].given) && std::string_view(description.impl_info_str()).starts_with("ref"))
+    return nullptr;
   return std::make_unique<OnednnStep>(description, Primitive(description), arguments, threads);
 }
 
-std::unique_ptr<Step> make_product(const Matrices& p, int threads) {
-  const Layout lhs({p.batch, p.rows, p.depth}, f32, p.lhs_transposed ? Tag::acb : Tag::abc);
-  const Layout rhs({p.batch, p.depth, p.columns}, f32, p.rhs_transposed ? Tag::acb : Tag::abc);
-  const Layout result({p.batch, p.rows, p.columns}, f32, Tag::abc);
+std::unique_ptr<Step> make_product(const Matrices& p, Element element, int threads) {
+  const Layout lhs({p.batch, p.rows, p.depth}, element, p.lhs_transposed ? Tag::acb : Tag::abc);
+  const Layout rhs({p.batch, p.depth, p.columns}, element, p.rhs_transposed ? Tag::acb : Tag::abc);
+  const Layout result({p.batch, p.rows, p.columns}, Element::f32, Tag::abc);
   return step_of<dnnl::matmul>(
       describe<dnnl::matmul>(nullptr, lhs, rhs, result),
       {{{DNNL_ARG_SRC, lhs, lhs}, {DNNL_ARG_WEIGHTS, rhs, rhs}, {DNNL_ARG_DST, result, result}}}, threads);
 }
 
-Layout channels_last(const Shape& shape) { return {{shape[0], shape[3], shape[1], shape[2]}, f32, Tag::nhwc}; }
+Layout channels_last(const Shape& shape, Element element) {
+  return {{shape[0], shape[3], shape[1], shape[2]}, element, Tag::nhwc};
+}
 
-std::unique_ptr<Step> make_convolution(const Node& node, int threads) {
+std::unique_ptr<Step> make_convolution(const Node& node, Element element, int threads) {
   const auto& spec = node.get<WindowSpec>();
   const auto& [h, w] = spec.axes;
   const int64_t filters = node.operands[1].extent(3);
-  const Layout images = channels_last(spec.input);
-  const Layout output = channels_last(spec.output(filters));
+  const Layout images = channels_last(spec.input, element);
+  const Layout output = channels_last(spec.output(filters), element);
   Dims kernel_dims{filters / spec.groups, spec.input[3] / spec.groups, h.size, w.size};
   if (spec.groups > 1) kernel_dims.insert(kernel_dims.begin(), spec.groups);
-  const Layout kernel(kernel_dims, f32, spec.groups > 1 ? Tag::hwigo : Tag::hwio);
-  const Layout any_kernel(kernel_dims, f32, Tag::any);
+  const Layout kernel(kernel_dims, element, spec.groups > 1 ? Tag::hwigo : Tag::hwio);
+  const Layout any_kernel(kernel_dims, element, Tag::any);
 
   const auto described = [&]<class Primitive>(std::type_identity<Primitive>, const auto& hint, auto... kind) {
     return describe<Primitive>(hint, kind..., dnnl::algorithm::convolution_direct, images, any_kernel, output,
@@ -182,6 +197,19 @@ std::unique_ptr<Step> make_convolution(const Node& node, int threads) {
                            threads);
 }
 
+std::unique_ptr<Step> make_step(const Node& node, Element element, int threads) {
+  return node.op == Op::Dot ? make_product(as_matrices(node), element, threads)
+                            : make_convolution(node, element, threads);
+}
+
+std::unique_ptr<Step> try_bfloat16(const Node& node, int threads) {
+  try {
+    return make_step(node, Element::bf16, threads);
+  } catch (const dnnl::error&) {
+    return nullptr;
+  }
+}
+
 int64_t multiply_adds(const Node& node) {
   if (node.op == Op::Dot) return as_matrices(node).multiply_adds();
   const auto& spec = node.get<WindowSpec>();
@@ -195,7 +223,9 @@ std::unique_ptr<Step> make_onednn_step(const Node& node, int threads) {
   const int team = useful_threads(multiply_adds(node) / host_target().lanes, threads) > 1 ? threads : 1;
   const TeamSize size(team);
   try {
-    return node.op == Op::Dot ? make_product(as_matrices(node), team) : make_convolution(node, team);
+    if (node.operands[0].dtype() == DType::float32) return make_step(node, Element::f32, team);
+    std::unique_ptr<Step> native = host_target().has_bfloat16 ? try_bfloat16(node, team) : nullptr;
+    return native ? std::move(native) : make_widened_step(node, make_step(node, Element::f32, team));
   } catch (const dnnl::error& error) {
     fail("oneDNN cannot compute the {} of {} and {} in '{}': {}", name(node.op), to_string(node.operands[0].type()),
          to_string(node.operands[1].type()), node.origin.layer, error.what());

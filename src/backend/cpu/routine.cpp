@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "backend/cpu/collective_steps.h"
 #include "backend/cpu/kernel_step.h"
 #include "backend/cpu/onednn_steps.h"
 #include "backend/cpu/update_steps.h"
@@ -15,11 +16,11 @@ namespace {
 
 class LoopStep final : public UpdateStep {
  public:
-  LoopStep(const Node& node, KernelLibrary& library, int threads)
+  LoopStep(const Node& node, const Resources& resources)
       : UpdateStep(node),
         carried_(node.types.size()),
         operands_(node.operands.size()),
-        body_(*node.get<LoopSpec>().body, carried_, library, threads) {}
+        body_(*node.get<LoopSpec>().body, carried_, resources) {}
 
   size_t scratch_bytes() const override { return body_.arena_bytes(); }
   int team() const override { return body_.team(); }
@@ -44,11 +45,12 @@ class LoopStep final : public UpdateStep {
   int32_t iteration_ = 0;
 };
 
-std::unique_ptr<Step> make_step(const Group& group, KernelLibrary& library, int threads) {
-  if (group.kernel) return make_kernel_step(*group.kernel, library, threads);
+std::unique_ptr<Step> make_step(const Group& group, const Resources& resources) {
+  if (group.kernel) return make_kernel_step(*group.kernel, resources.library, resources.threads);
   const Node& node = *group.node;
-  if (node.op == Op::Loop) return std::make_unique<LoopStep>(node, library, threads);
-  if (node.op == Op::Dot || is_convolution(node.op)) return make_onednn_step(node, threads);
+  if (node.op == Op::Loop) return std::make_unique<LoopStep>(node, resources);
+  if (is_product(node.op)) return make_onednn_step(node, resources.threads);
+  if (is_collective(node.op)) return make_collective_step(node, resources.exchange);
   return make_update_step(node);
 }
 
@@ -64,13 +66,13 @@ void copy_out_old_state(Graph& graph, size_t donated) {
 
 }  // namespace
 
-Routine::Routine(Graph graph, size_t donated, KernelLibrary& library, int threads) {
+Routine::Routine(Graph graph, size_t donated, const Resources& resources) {
   copy_out_old_state(graph, donated);
   const std::vector<Group> groups = fuse(graph, donated);
   dump("fusion.txt", [&] { return to_string(groups); });
   std::vector<size_t> scratch_bytes;
   for (const Group& group : groups) {
-    steps_.push_back(make_step(group, library, threads));
+    steps_.push_back(make_step(group, resources));
     scratch_bytes.push_back(steps_.back()->scratch_bytes());
   }
   placement_ = place_buffers(graph, donated, groups, scratch_bytes);

@@ -6,13 +6,21 @@
 #include "backend/cpu/kernel_library.h"
 #include "backend/cpu/placement.h"
 #include "backend/cpu/step.h"
+#include "backend/exchange.h"
 
 namespace fulltilt::cpu {
 
+/// What a back end's routines run with.
+struct Resources {
+  KernelLibrary& library;
+  int threads;
+  Exchange& exchange;
+};
+
 class Routine {
  public:
-  /// The graph must have been lowered. It can run once `library` has compiled what it was asked for.
-  Routine(Graph graph, size_t donated, KernelLibrary& library, int threads);
+  /// The graph must have been lowered. It can run once the library has compiled what it was asked for.
+  Routine(Graph graph, size_t donated, const Resources& resources);
 
   size_t arena_bytes() const { return placement_.arena_bytes; }
   int team() const;

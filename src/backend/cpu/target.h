@@ -14,6 +14,7 @@ struct Target {
   int64_t registers;
   /// An LLVM processor name where FULLTILT_CPU_ISA caps the instruction set; empty for all that the host has.
   std::string capped_to{};
+  bool has_bfloat16 = false;
 };
 
 Target host_target();

@@ -18,9 +18,10 @@ Graph thin_convolutions_to_dots(const Graph& graph) {
     const auto& spec = node.get<WindowSpec>();
     if (spec.groups != 1 || element_count(spec.kernel(1)) > largest_patch) return {};
     const Tensor patches = windows(node.operands[0], spec, 0);
-    if (node.op == Op::Conv) return {dot(patches, node.operands[1], {{3, 4, 5}, {0, 1, 2}})};
-    // One small product for each image, so that threads can share them, and sums stay short.
-    return {sum(dot(patches, node.operands[1], {{1, 2}, {1, 2}, {0}, {0}}), {0})};
+    // The gradient is one small product for each image, so that threads can share them, and sums stay short.
+    const Tensor result = node.op == Op::Conv ? dot(patches, node.operands[1], {{3, 4, 5}, {0, 1, 2}})
+                                              : sum(dot(patches, node.operands[1], {{1, 2}, {1, 2}, {0}, {0}}), {0});
+    return {node.types[0].dtype == DType::bfloat16 ? as_bfloat16(result) : result};
   });
 }
 

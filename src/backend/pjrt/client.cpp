@@ -4,6 +4,7 @@
 #include <mutex>
 #include <thread>
 
+#include "core/bfloat16.h"
 #include "core/check.h"
 #include "core/integers.h"
 
@@ -17,6 +18,7 @@ PJRT_Buffer_Type buffer_type(DType dtype) {
     case DType::int32: return PJRT_Buffer_Type_S32;
     case DType::uint32: return PJRT_Buffer_Type_U32;
     case DType::float32: return PJRT_Buffer_Type_F32;
+    case DType::bfloat16: return PJRT_Buffer_Type_BF16;
   }
   fault("unknown element type");
 }
@@ -63,17 +65,26 @@ std::shared_ptr<PJRT_Client> create(const Plugin& plugin, const Settings& settin
   return FULLTILT_PJRT_OWN(plugin, Client, client, client);
 }
 
+bool is_ampere_or_later(const Plugin& plugin, PJRT_DeviceDescription* about) {
+  const auto found = FULLTILT_PJRT(plugin, DeviceDescription_Attributes, .device_description = about);
+  return std::ranges::any_of(std::span(found.attributes, found.num_attributes), [](const PJRT_NamedValue& value) {
+    return std::string_view(value.name, value.name_size) == "compute_capability" &&
+           value.type == PJRT_NamedValue_kString &&
+           std::strtol(std::string(value.string_value, value.value_size).c_str(), nullptr, 10) >= 8;
+  });
+}
+
 }  // namespace
 
 std::shared_ptr<Client> Client::of(const PluginOptions& options) {
   static std::mutex mutex;
-  static std::map<const Plugin*, std::weak_ptr<Client>> clients;
+  static std::map<std::pair<const Plugin*, Settings>, std::weak_ptr<Client>> clients;
   static auto& kept_open = *new std::vector<std::shared_ptr<Client>>();
   const Plugin& plugin = Plugin::load(options.path, options.libraries);
   const std::scoped_lock lock(mutex);
-  if (std::shared_ptr<Client> open = clients[&plugin].lock()) return open;
+  if (std::shared_ptr<Client> open = clients[{&plugin, options.client}].lock()) return open;
   auto client = std::make_shared<Client>(plugin, options.client);
-  clients[&plugin] = client;
+  clients[{&plugin, options.client}] = client;
   if (options.stays_open) kept_open.push_back(client);
   return client;
 }
@@ -83,20 +94,32 @@ Client::Client(const Plugin& plugin, const Settings& settings) : plugin_(plugin)
   platform_.assign(platform.platform_name, platform.platform_name_size);
   const auto devices = FULLTILT_PJRT(plugin, Client_AddressableDevices, .client = handle());
   if (devices.num_addressable_devices == 0) fail("the plugin finds no device");
-  device_ = devices.addressable_devices[0];
-  PJRT_DeviceDescription* about = FULLTILT_PJRT(plugin, Device_GetDescription, .device = device_).device_description;
-  device_id_ = FULLTILT_PJRT(plugin, DeviceDescription_Id, .device_description = about).id;
+  devices_.assign(devices.addressable_devices, devices.addressable_devices + devices.num_addressable_devices);
+  if (FULLTILT_PJRT(plugin, Client_Devices, .client = handle()).num_devices > devices_.size())
+    fail("{}", several_hosts_advice);
+  PJRT_DeviceDescription* about = nullptr;
+  for (PJRT_Device* device : devices_) {
+    about = FULLTILT_PJRT(plugin, Device_GetDescription, .device = device).device_description;
+    device_ids_.push_back(FULLTILT_PJRT(plugin, DeviceDescription_Id, .device_description = about).id);
+  }
   const auto kind = FULLTILT_PJRT(plugin, DeviceDescription_Kind, .device_description = about);
-  const size_t count = devices.num_addressable_devices;
-  description_ = fmt::format("{}{} (PJRT {})", std::string_view(kind.device_kind, kind.device_kind_size),
-                             count > 1 ? fmt::format(", 1 of {} devices", count) : "", plugin.api_version());
+  kind_.assign(kind.device_kind, kind.device_kind_size);
+  has_bfloat16_ =
+      platform_ == "cpu" ? processor_has_bfloat16() : platform_ != "cuda" || is_ampere_or_later(plugin, about);
 }
 
-std::shared_ptr<PJRT_Buffer> Client::upload(const Array& array) const {
+std::string Client::description(size_t used) const {
+  const std::string some = used < devices_.size() ? fmt::format("{} of ", used) : "";
+  return fmt::format("{}{} (PJRT {})", kind_,
+                     devices_.size() > 1 ? fmt::format(", {}{} devices", some, devices_.size()) : "",
+                     plugin_.api_version());
+}
+
+std::shared_ptr<PJRT_Buffer> Client::upload(const Array& array, size_t device) const {
   const auto transfer = FULLTILT_PJRT(
       plugin_, Client_BufferFromHostBuffer, .client = handle(), .data = array.bytes().data(),
       .type = buffer_type(array.dtype()), .dims = array.shape().data(), .num_dims = array.shape().size(),
-      .host_buffer_semantics = PJRT_HostBufferSemantics_kImmutableUntilTransferCompletes, .device = device_);
+      .host_buffer_semantics = PJRT_HostBufferSemantics_kImmutableUntilTransferCompletes, .device = devices_[device]);
   std::shared_ptr<PJRT_Buffer> buffer = own(transfer.buffer);
   when_done(own(transfer.done_with_host_buffer).get(), [array](const std::exception_ptr& /*error*/) {});
   return buffer;

@@ -1,4 +1,4 @@
-// A plugin's client: its first device, and moving arrays to and from it.
+// A plugin's client: its devices, and moving arrays to and from them.
 #pragma once
 
 #include <exception>
@@ -11,20 +11,21 @@ namespace fulltilt::pjrt {
 
 class Client {
  public:
-  /// The plugin's one client, which is made if nobody holds it yet.
+  /// The plugin's one client with these settings, which is made if nobody holds it yet.
   static std::shared_ptr<Client> of(const PluginOptions& options);
   Client(const Plugin& plugin, const Settings& settings);
 
   const Plugin& plugin() const { return plugin_; }
   PJRT_Client* handle() const { return handle_.get(); }
-  int device_id() const { return device_id_; }
+  const std::vector<int64_t>& device_ids() const { return device_ids_; }
+  bool has_bfloat16() const { return has_bfloat16_; }
   /// "tpu", "cuda" or "cpu".
   const std::string& platform() const { return platform_; }
-  /// "TPU v5 lite, 1 of 8 devices (PJRT 0.81)".
-  const std::string& description() const { return description_; }
+  /// "TPU v5 lite, 2 of 8 devices (PJRT 0.81)".
+  std::string description(size_t used) const;
 
   /// Returns at once. The array is kept until the copy is done.
-  std::shared_ptr<PJRT_Buffer> upload(const Array& array) const;
+  std::shared_ptr<PJRT_Buffer> upload(const Array& array, size_t device) const;
   /// Returns at once, with the function that waits for the array.
   std::function<Array()> download(PJRT_Buffer* buffer, const TensorType& type) const;
 
@@ -39,10 +40,11 @@ class Client {
  private:
   const Plugin& plugin_;
   std::shared_ptr<PJRT_Client> handle_;
-  PJRT_Device* device_;
-  int device_id_;
+  std::vector<PJRT_Device*> devices_;
+  std::vector<int64_t> device_ids_;
   std::string platform_;
-  std::string description_;
+  std::string kind_;
+  bool has_bfloat16_ = false;
 };
 
 }  // namespace fulltilt::pjrt

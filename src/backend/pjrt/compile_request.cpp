@@ -12,14 +12,15 @@ using Writer = protozero::pbf_writer;
 constexpr std::string_view format = "mlir";
 
 // The field numbers are those of XLA's compile_options.proto and xla_data.proto.
-void write_build_options(Writer build, int device_id) {
+void write_build_options(Writer build, const std::vector<int64_t>& device_ids) {
   build.add_int64(/*device_ordinal*/ 1, -1);
-  build.add_int64(/*num_replicas*/ 4, 1);
+  build.add_int64(/*num_replicas*/ 4, std::ssize(device_ids));
   build.add_int64(/*num_partitions*/ 5, 1);
   Writer assignment(build, /*device_assignment*/ 9);
-  assignment.add_int32(/*replica_count*/ 1, 1);
+  assignment.add_int32(/*replica_count*/ 1, static_cast<int32_t>(device_ids.size()));
   assignment.add_int32(/*computation_count*/ 2, 1);
-  Writer(assignment, /*computation_devices*/ 3).add_int64(/*replica_device_ids*/ 1, device_id);
+  Writer(assignment, /*computation_devices*/ 3)
+      .add_packed_int64(/*replica_device_ids*/ 1, device_ids.begin(), device_ids.end());
 }
 
 void write_flag(Writer entry, const std::string& name, const Setting& value) {
@@ -32,12 +33,13 @@ void write_flag(Writer entry, const std::string& name, const Setting& value) {
 
 }  // namespace
 
-CompileRequest::CompileRequest(const Program& program, int device_id, const Settings& xla_flags)
+CompileRequest::CompileRequest(const Program& program, const std::vector<int64_t>& device_ids,
+                               const Settings& xla_flags)
     : code_(to_stablehlo(program)),
       program_(
           {.code = code_.data(), .code_size = code_.size(), .format = format.data(), .format_size = format.size()}) {
   Writer options(options_);
-  write_build_options(Writer(options, /*executable_build_options*/ 3), device_id);
+  write_build_options(Writer(options, /*executable_build_options*/ 3), device_ids);
   for (const auto& [name, value] : xla_flags) write_flag(Writer(options, /*env_option_overrides*/ 7), name, value);
 }
 

@@ -9,8 +9,8 @@ namespace fulltilt::pjrt {
 
 class CompileRequest {
  public:
-  /// For one replica, on the device with this id.
-  CompileRequest(const Program& program, int device_id, const Settings& xla_flags);
+  /// For a replica on each of these devices.
+  CompileRequest(const Program& program, const std::vector<int64_t>& device_ids, const Settings& xla_flags);
   CompileRequest(const CompileRequest&) = delete;
   CompileRequest& operator=(const CompileRequest&) = delete;
 

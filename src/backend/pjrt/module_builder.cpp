@@ -5,6 +5,7 @@
 #include <bit>
 #include <cctype>
 
+#include "core/bfloat16.h"
 #include "core/check.h"
 #include "core/integers.h"
 
@@ -18,6 +19,7 @@ std::string_view element_text(DType dtype) {
     case DType::int32: return "i32";
     case DType::uint32: return "ui32";
     case DType::float32: return "f32";
+    case DType::bfloat16: return "bf16";
   }
   fault("unknown element type");
 }
@@ -47,6 +49,7 @@ std::string declarations_of(const Values& values, size_t donated = 0) {
 /// Floats go as their bits, which is exact, and covers infinities and NaN.
 std::string literal(double value, DType dtype) {
   if (dtype == DType::float32) return fmt::format("0x{:08X}", std::bit_cast<uint32_t>(static_cast<float>(value)));
+  if (dtype == DType::bfloat16) return fmt::format("0x{:04X}", to_bfloat16(static_cast<float>(value)));
   if (dtype == DType::boolean) return value != 0 ? "true" : "false";
   return std::to_string(static_cast<int64_t>(value));
 }
@@ -57,6 +60,11 @@ std::string type_text(const TensorType& type) {
   std::string text = "tensor<";
   for (const int64_t extent : type.shape) text += fmt::format("{}x", extent);
   return text.append(element_text(type.dtype)) + ">";
+}
+
+std::string precision_text(DType operands) {
+  return fmt::format("precision_config = [#stablehlo<precision {0}>, #stablehlo<precision {0}>]",
+                     operands == DType::float32 ? "HIGHEST" : "DEFAULT");
 }
 
 std::string array_text(const Shape& numbers) {
@@ -141,7 +149,7 @@ Value ModuleBuilder::dot(const Value& lhs, const Value& rhs, const DotSpec& spec
       fmt::format("dot_dimension_numbers = #stablehlo.dot<lhs_batching_dimensions = {}, rhs_batching_dimensions = {}, "
                   "lhs_contracting_dimensions = {}, rhs_contracting_dimensions = {}>, {}",
                   to_string(spec.lhs_batch), to_string(spec.rhs_batch), to_string(spec.lhs_contracting),
-                  to_string(spec.rhs_contracting), full_precision));
+                  to_string(spec.rhs_contracting), precision_text(lhs.type.dtype)));
 }
 
 Value ModuleBuilder::pad(const Value& x, double value, const Shape& before, const Shape& after, const Shape& between) {

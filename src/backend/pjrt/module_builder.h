@@ -11,8 +11,7 @@
 namespace fulltilt::pjrt {
 
 /// Left to themselves, a TPU would multiply float32 operands in bfloat16, and a GPU in TF32.
-inline constexpr std::string_view full_precision =
-    "precision_config = [#stablehlo<precision HIGHEST>, #stablehlo<precision HIGHEST>]";
+std::string precision_text(DType operands);
 
 struct Value {
   std::string name;

@@ -1,27 +1,32 @@
 #include "backend/pjrt/pjrt_backend.h"
 
 #include <future>
+#include <mutex>
 
 #include "backend/pjrt/client.h"
 #include "backend/pjrt/compile_request.h"
+#include "core/check.h"
 #include "core/integers.h"
 #include "graph/primitives.h"
 
 namespace fulltilt::pjrt {
 namespace {
 
+/// One for each replica.
+using Handles = std::vector<std::shared_ptr<PJRT_Buffer>>;
+
 struct PjrtBuffer final : Buffer {
-  PjrtBuffer(std::shared_ptr<Client> owner, std::shared_ptr<PJRT_Buffer> buffer, TensorType of_type,
+  PjrtBuffer(std::shared_ptr<Client> owner, Handles buffers, TensorType of_type,
              std::shared_future<Clock::time_point> end = {})
       : client(std::move(owner)),
-        handle(std::move(buffer)),
+        handles(std::move(buffers)),
         tensor_type(std::move(of_type)),
         execution_end(std::move(end)) {}
   const TensorType& type() const override { return tensor_type; }
 
-  /// Before the handle, which must go first.
+  /// Before the handles, which must go first.
   std::shared_ptr<Client> client;
-  std::shared_ptr<PJRT_Buffer> handle;
+  Handles handles;
   TensorType tensor_type;
   std::shared_future<Clock::time_point> execution_end;
 };
@@ -42,11 +47,32 @@ bool is_small(const Graph& graph) {
   });
 }
 
+/// When an execution has ended on all its devices, or the first error.
+class Ending {
+ public:
+  explicit Ending(size_t devices) : running_(devices) {}
+
+  std::shared_future<Clock::time_point> future() { return promise_.get_future().share(); }
+
+  void note(const std::exception_ptr& error) {
+    const std::scoped_lock lock(mutex_);
+    // The others may wait for a failed one for ever.
+    if (running_ == 0) return;
+    running_ = error ? 0 : running_ - 1;
+    if (running_ == 0) error ? promise_.set_exception(error) : promise_.set_value(Clock::now());
+  }
+
+ private:
+  std::mutex mutex_;
+  size_t running_;
+  std::promise<Clock::time_point> promise_;
+};
+
 class PjrtExecutable final : public Executable {
  public:
-  PjrtExecutable(const Program& program, std::shared_ptr<Client> client, const Settings& xla_flags)
-      : Executable(program), client_(std::move(client)) {
-    const CompileRequest request(program, client_->device_id(), xla_flags);
+  PjrtExecutable(const Program& program, std::shared_ptr<Client> client, int64_t replicas, const Settings& xla_flags)
+      : Executable(program), client_(std::move(client)), replicas_(replicas) {
+    const CompileRequest request(program, pick(client_->device_ids(), axis_range(replicas)), xla_flags);
     const auto compiled =
         FULLTILT_PJRT(client_->plugin(), Client_Compile, .client = client_->handle(), .program = request.program(),
                       .compile_options = request.options().data(), .compile_options_size = request.options().size());
@@ -61,32 +87,37 @@ class PjrtExecutable final : public Executable {
 
  private:
   std::vector<BufferPtr> execute(std::span<const BufferPtr> arguments) override {
-    std::vector<PJRT_Buffer*> inputs;
-    inputs.reserve(arguments.size());
-    for (const BufferPtr& argument : arguments) inputs.push_back(own_kind(*argument).handle.get());
-    std::vector<PJRT_Buffer*> outputs(result_types_.size());
-    PJRT_Buffer* const* const input_list = inputs.data();
-    PJRT_Buffer** const output_list = outputs.data();
-    PJRT_Event* event = nullptr;
+    using List = std::vector<PJRT_Buffer*>;
+    std::vector<List> inputs(replicas_);
+    std::vector<List> outputs(replicas_, List(result_types_.size()));
+    std::vector<PJRT_Buffer* const*> input_lists;
+    std::vector<PJRT_Buffer**> output_lists;
+    for (size_t replica = 0; replica < replicas_; ++replica) {
+      for (const BufferPtr& argument : arguments) inputs[replica].push_back(own_kind(*argument).handles[replica].get());
+      input_lists.push_back(inputs[replica].data());
+      output_lists.push_back(outputs[replica].data());
+    }
+    std::vector<PJRT_Event*> events(replicas_);
     Roomy<PJRT_ExecuteOptions> options;
     FULLTILT_PJRT(client_->plugin(), LoadedExecutable_Execute, .executable = handle_.get(), .options = &options,
-                  .argument_lists = &input_list, .num_devices = 1, .num_args = inputs.size(),
-                  .output_lists = &output_list, .device_complete_events = &event);
-    const auto done = client_->own(event);
-    const auto end = std::make_shared<std::promise<Clock::time_point>>();
-    last_end_ = end->get_future().share();
+                  .argument_lists = input_lists.data(), .num_devices = replicas_, .num_args = arguments.size(),
+                  .output_lists = output_lists.data(), .device_complete_events = events.data());
+    const auto ending = std::make_shared<Ending>(replicas_);
+    last_end_ = ending->future();
     std::vector<BufferPtr> results;
-    results.reserve(outputs.size());
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      results.push_back(std::make_shared<PjrtBuffer>(client_, client_->own(outputs[i]), result_types_[i], last_end_));
+    results.reserve(result_types_.size());
+    for (size_t i = 0; i < result_types_.size(); ++i) {
+      Handles handles;
+      for (const List& own : outputs) handles.push_back(client_->own(own[i]));
+      results.push_back(std::make_shared<PjrtBuffer>(client_, std::move(handles), result_types_[i], last_end_));
     }
-    client_->when_done(done.get(), [end](const std::exception_ptr& error) {
-      error ? end->set_exception(error) : end->set_value(Clock::now());
-    });
+    for (PJRT_Event* event : events)
+      client_->when_done(client_->own(event).get(), [ending](const std::exception_ptr& error) { ending->note(error); });
     return results;
   }
 
   std::shared_ptr<Client> client_;
+  size_t replicas_;
   std::shared_ptr<PJRT_LoadedExecutable> handle_;
   std::vector<TensorType> result_types_;
   /// The client must not go while the device is still at work.
@@ -95,11 +126,23 @@ class PjrtExecutable final : public Executable {
 
 class PjrtBackend final : public Backend {
  public:
-  explicit PjrtBackend(PluginOptions options) : options_(std::move(options)), client_(Client::of(options_)) {}
+  explicit PjrtBackend(PluginOptions options) : options_(std::move(options)), client_(Client::of(options_)) {
+    const int64_t devices = std::ssize(client_->device_ids());
+    if (options_.replicas > devices)
+      fail("{} replicas were asked for, and it has {} device(s)", options_.replicas, devices);
+    if (options_.replicas == automatic) options_.replicas = devices;
+  }
 
-  DeviceInfo device() const override { return {options_.name, true, client_->description()}; }
-  BufferPtr upload(const Array& array) override {
-    return std::make_shared<PjrtBuffer>(client_, client_->upload(array), array.type());
+  DeviceInfo device() const override {
+    return {options_.name,          true, client_->description(options_.replicas), true, options_.replicas,
+            client_->has_bfloat16()};
+  }
+  Replicas replicas() const override { return {options_.replicas, 0, options_.replicas}; }
+  BufferPtr upload(const Array& array) override { return upload_each(std::vector(options_.replicas, array)); }
+  BufferPtr upload_each(std::span<const Array> arrays) override {
+    Handles handles;
+    for (const Array& array : arrays) handles.push_back(client_->upload(array, handles.size()));
+    return std::make_shared<PjrtBuffer>(client_, std::move(handles), arrays[0].type());
   }
   Array download(const Buffer& buffer) override { return start_download(buffer)(); }
   std::vector<Array> download_all(std::span<const BufferPtr> buffers) override {
@@ -117,7 +160,7 @@ class PjrtBackend final : public Backend {
     if (client_->platform() == "cpu" && is_small(program.graph)) {
       flags.insert({{"xla_disable_hlo_passes", "cpu-parallel-task-assigner"}, {"xla_cpu_multi_thread_eigen", false}});
     }
-    return std::make_unique<PjrtExecutable>(program, client_, flags);
+    return std::make_unique<PjrtExecutable>(program, client_, options_.replicas, flags);
   }
   bool is_asynchronous() const override { return true; }
   std::optional<Clock::time_point> wait_for(const Buffer& result) override {
@@ -126,7 +169,7 @@ class PjrtBackend final : public Backend {
 
  private:
   std::function<Array()> start_download(const Buffer& buffer) const {
-    return client_->download(own_kind(buffer).handle.get(), buffer.type());
+    return client_->download(own_kind(buffer).handles[0].get(), buffer.type());
   }
 
   PluginOptions options_;
@@ -145,13 +188,13 @@ std::unique_ptr<Backend> make_backend(const PluginOptions& options) {
   return backend;
 }
 
-int64_t compile_ahead_of_time(const std::filesystem::path& plugin, const std::string& topology,
-                              const Program& program) {
+int64_t compile_ahead_of_time(const std::filesystem::path& plugin, const std::string& topology, const Program& program,
+                              int64_t replicas) {
   const Plugin& compiler = Plugin::load(plugin);
   const auto described = FULLTILT_PJRT(compiler, TopologyDescription_Create, .topology_name = topology.data(),
                                        .topology_name_size = topology.size());
   const auto chips = FULLTILT_PJRT_OWN(compiler, TopologyDescription, topology, described.topology);
-  const CompileRequest request(program, 0, {});
+  const CompileRequest request(program, axis_range(replicas), {});
   const auto compiled =
       FULLTILT_PJRT(compiler, Compile, .topology = chips.get(), .program = request.program(),
                     .compile_options = request.options().data(), .compile_options_size = request.options().size());

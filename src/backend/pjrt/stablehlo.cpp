@@ -75,9 +75,9 @@ class NodeEmitter {
       case Op::Gather: return gather(node_.get<int64_t>());
       case Op::ScatterAdd: return {scatter_add(node_.get<int64_t>())};
       case Op::UpdateRow: return {update_row()};
-      case Op::ReduceSum: return {reduce("add")};
-      case Op::ReduceMax: return {reduce("maximum")};
-      case Op::ReduceMin: return {reduce("minimum")};
+      case Op::ReduceSum:
+      case Op::ReduceMax:
+      case Op::ReduceMin: return {reduce()};
       case Op::Dot: return {hlo_.dot(x_[0], x_[1], node_.get<DotSpec>(), type_.shape)};
       case Op::Conv:
       case Op::ConvInputGrad:
@@ -86,13 +86,16 @@ class NodeEmitter {
       case Op::MaxPoolGrad:
       case Op::SumPool:
       case Op::SumPoolGrad: return {emit_window_op(hlo_, node_, x_)};
+      case Op::AllReduce: return all_reduce(node_.get<CollectiveSpec>().reduction);
+      case Op::AllGather: return {all_gather()};
       case Op::Barrier: return hlo_.emit_all("optimization_barrier", x_, node_.types);
       case Op::Loop: return loop(*node_.get<LoopSpec>().body);
       case Op::Parameter:
       case Op::Normalize:
       case Op::LogSoftmax:
       case Op::Softmax:
-      case Op::CrossEntropy: break;
+      case Op::CrossEntropy:
+      case Op::GatherWithin: break;
     }
     fault(fmt::format("{} reached StableHLO unexpanded", name(node_.op)));
   }
@@ -155,10 +158,26 @@ class NodeEmitter {
     return hlo_.emit("dynamic_update_slice", operands, type_);
   }
 
-  Value reduce(std::string_view op) const {
+  ModuleBuilder::Region folding(Op reduction) const { return hlo_.combining(name(combiner(reduction)), type_.dtype); }
+
+  Value reduce() const {
     const Value identity = hlo_.filled({type_.dtype, {}}, reduction_identity(node_.op, type_.dtype));
     return hlo_.emit("reduce", {x_[0], identity}, type_, "dimensions = " + array_text(node_.get<Axes>()),
-                     {hlo_.combining(op, type_.dtype)});
+                     {folding(node_.op)});
+  }
+
+  std::string all_replicas() const {
+    const int64_t count = node_.get<CollectiveSpec>().replicas;
+    return fmt::format("replica_groups = dense<[{}]> : tensor<1x{}xi64>", to_string(axis_range(count)), count);
+  }
+
+  Values all_reduce(Op reduction) const {
+    return hlo_.emit_all("all_reduce", x_, node_.types, all_replicas(), {folding(reduction)});
+  }
+
+  Value all_gather() const {
+    return hlo_.emit("all_gather", {hlo_.reshape(x_[0], join({1}, x_[0].type.shape))}, type_,
+                     "all_gather_dim = 0 : i64, " + all_replicas());
   }
 
   /// The iteration's number is carried last. The fixed operands and the trip count are used from outside the regions.

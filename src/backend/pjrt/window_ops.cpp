@@ -93,15 +93,15 @@ class WindowEmitter {
                  int64_t batch_groups, Sliding (*sliding)(const WindowAxis&, int64_t)) const {
     const Sliding h = sliding(rows(), spec_.input[1]);
     const Sliding w = sliding(columns(), spec_.input[2]);
-    return hlo_.emit(
-        "convolution", {images, kernel}, {DType::float32, result},
-        fmt::format("window_strides = {}, padding = dense<[[{}, {}], [{}, {}]]> : tensor<2x2xi64>, "
-                    "lhs_dilation = {}, rhs_dilation = {}, "
-                    "dimension_numbers = #stablehlo.conv<[b, 0, 1, f]x[0, 1, i, o]->[b, 0, 1, f]>, "
-                    "feature_group_count = {} : i64, batch_group_count = {} : i64, {}",
-                    array_text({h.stride, w.stride}), h.pad_before, h.pad_after, w.pad_before, w.pad_after,
-                    array_text({h.input_dilation, w.input_dilation}),
-                    array_text({h.kernel_dilation, w.kernel_dilation}), feature_groups, batch_groups, full_precision));
+    return hlo_.emit("convolution", {images, kernel}, {images.type.dtype, result},
+                     fmt::format("window_strides = {}, padding = dense<[[{}, {}], [{}, {}]]> : tensor<2x2xi64>, "
+                                 "lhs_dilation = {}, rhs_dilation = {}, "
+                                 "dimension_numbers = #stablehlo.conv<[b, 0, 1, f]x[0, 1, i, o]->[b, 0, 1, f]>, "
+                                 "feature_group_count = {} : i64, batch_group_count = {} : i64, {}",
+                                 array_text({h.stride, w.stride}), h.pad_before, h.pad_after, w.pad_before, w.pad_after,
+                                 array_text({h.input_dilation, w.input_dilation}),
+                                 array_text({h.kernel_dilation, w.kernel_dilation}), feature_groups, batch_groups,
+                                 precision_text(images.type.dtype)));
   }
 
   /// One product with the images' patches. As a convolution, the TPU's compiler does not finish it at full precision.
@@ -114,8 +114,10 @@ class WindowEmitter {
           hlo_.slice(whole, {0, i / k[1] * rows().dilation, i % k[1] * columns().dilation, 0}, cell, strides()));
     }
     const int64_t size = k[0] * k[1] * k[2];
-    const Value patches = hlo_.emit("concatenate", cells, {DType::float32, spec_.output(size)}, "dimension = 3 : i64");
-    return hlo_.reshape(hlo_.dot(patches, gradient, {{0, 1, 2}, {0, 1, 2}}, {size, k[3]}), k);
+    const Value patches =
+        hlo_.emit("concatenate", cells, {images.type.dtype, spec_.output(size)}, "dimension = 3 : i64");
+    const Value product = hlo_.reshape(hlo_.dot(patches, gradient, {{0, 1, 2}, {0, 1, 2}}, {size, k[3]}), k);
+    return images.type.dtype == DType::float32 ? product : hlo_.emit("convert", {product}, {images.type.dtype, k});
   }
 
   Value padded(const Value& images, double value) const {

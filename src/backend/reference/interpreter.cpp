@@ -5,6 +5,7 @@
 
 #include "backend/reference/elements.h"
 #include "backend/reference/window_kernels.h"
+#include "core/bfloat16.h"
 #include "core/check.h"
 #include "graph/scalars.h"
 
@@ -69,6 +70,13 @@ Shape gathered_index(const Value& x, const Value& indices, int64_t axis, Shape i
 Value gather(const Node& node, const Values& x) {
   return generate(node.types[0],
                   [&](const Shape& index) { return x[0].at(gathered_index(x[0], x[1], node.get<int64_t>(), index)); });
+}
+
+Value gather_within(const Node& node, const Value& x, const Value& indices) {
+  return generate(node.types[0], [&](const Shape& index) {
+    const auto position = static_cast<int64_t>(indices.at({index.begin(), index.end() - 1}));
+    return x.at({index.front(), std::clamp<int64_t>(position, 0, x.shape()[1] - 1), index.back()});
+  });
 }
 
 Value scatter_add(const Node& node, const Values& x) {
@@ -179,16 +187,37 @@ Value cross_entropy(const Value& logits, const Value& targets) {
   return reduce(Op::ReduceSum, terms, {axis});
 }
 
-Values loop(const Graph& body, Values operands) {
+Value in_own_precision(Value x) {
+  for (int64_t i = 0; x.type().dtype == DType::bfloat16 && i < x.size(); ++i) x[i] = rounded_to_bfloat16(x[i]);
+  return x;
+}
+
+Values all_reduce(const Node& node, const Values& operands, Exchange& exchange) {
+  Values results;
+  for (const Value& x : operands) {
+    Array values = x.array();
+    exchange.reduce(values.mutable_bytes(), values.dtype(), node.get<CollectiveSpec>().reduction);
+    results.emplace_back(values);
+  }
+  return results;
+}
+
+Value all_gather(const Node& node, const Value& x, Exchange& exchange) {
+  Array all(node.types[0]);
+  exchange.gather(x.array().bytes(), all.mutable_bytes());
+  return Value(all);
+}
+
+Values loop(const Graph& body, Values operands, Exchange& exchange) {
   const auto trips = static_cast<int64_t>(operands.back()[0]);
   for (int64_t i = 0; i < trips; ++i) {
     operands.back() = Value({DType::int32, {}}, static_cast<double>(i));
-    std::ranges::copy(interpret(body, operands), operands.begin());
+    std::ranges::copy(interpret(body, operands, exchange), operands.begin());
   }
   return {operands.begin(), operands.begin() + std::ssize(body.results)};
 }
 
-Values evaluate(const Node& node, const Values& x) {
+Values evaluate(const Node& node, const Values& x, Exchange& exchange) {
   const TensorType& type = node.types[0];
   switch (node.op) {
     case Op::Parameter: fault("a parameter has no value");
@@ -212,7 +241,7 @@ Values evaluate(const Node& node, const Values& x) {
     case Op::Dot: return {dot(node, x[0], x[1])};
     case Op::Conv:
     case Op::ConvInputGrad:
-    case Op::ConvKernelGrad: return {convolution(node, x)};
+    case Op::ConvKernelGrad: return {in_own_precision(convolution(node, x))};
     case Op::MaxPool:
     case Op::MaxPoolGrad:
     case Op::SumPool:
@@ -221,15 +250,18 @@ Values evaluate(const Node& node, const Values& x) {
     case Op::LogSoftmax: return {log_softmax(x[0], node.get<int64_t>())};
     case Op::Softmax: return {softmax(x[0], node.get<int64_t>())};
     case Op::CrossEntropy: return {cross_entropy(x[0], x[1])};
+    case Op::GatherWithin: return {gather_within(node, x[0], x[1])};
+    case Op::AllReduce: return all_reduce(node, x, exchange);
+    case Op::AllGather: return {all_gather(node, x[0], exchange)};
     case Op::Barrier: return x;
-    case Op::Loop: return loop(*node.get<LoopSpec>().body, x);
+    case Op::Loop: return loop(*node.get<LoopSpec>().body, x, exchange);
   }
   fault("unknown primitive");
 }
 
 }  // namespace
 
-std::vector<Value> interpret(const Graph& graph, const std::vector<Value>& arguments) {
+std::vector<Value> interpret(const Graph& graph, const std::vector<Value>& arguments, Exchange& exchange) {
   TensorMap<Value> values;
   const auto values_of = [&](const std::vector<Tensor>& tensors) {
     Values found;
@@ -239,7 +271,7 @@ std::vector<Value> interpret(const Graph& graph, const std::vector<Value>& argum
   for (size_t i = 0; i < arguments.size(); ++i) values.emplace(graph.parameters.at(i), arguments[i]);
   for (const Node* node : graph.nodes()) {
     if (node->op == Op::Parameter) continue;
-    const Values results = evaluate(*node, values_of(node->operands));
+    const Values results = evaluate(*node, values_of(node->operands), exchange);
     for (const Tensor& result : node->results()) values.emplace(result, results.at(result.index()));
   }
   return values_of(graph.results);

@@ -2,9 +2,10 @@
 #pragma once
 
 #include "backend/backend.h"
+#include "backend/exchange.h"
 
 namespace fulltilt::reference {
 
-std::unique_ptr<Backend> make_backend();
+std::unique_ptr<Backend> make_backend(ExchangePtr exchange = std::make_shared<Exchange>());
 
 }  // namespace fulltilt::reference

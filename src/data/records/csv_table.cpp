@@ -9,6 +9,7 @@
 #include "data/records/packing.h"
 #include "data/records/table_files.h"
 #include "formats/csv_reader.h"
+#include "formats/image.h"
 
 namespace fulltilt {
 namespace {

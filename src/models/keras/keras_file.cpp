@@ -19,6 +19,8 @@ const std::string config_entry = "config.json";
 const std::string metadata_entry = "metadata.json";
 const std::string weights_entry = "model.weights.h5";
 const std::string optimizer_group = "optimizer/vars";
+/// Under mixed_float16, Keras wraps the optimizer in one that scales the loss.
+const std::string inner_optimizer_group = "optimizer/inner_optimizer/vars";
 constexpr uint64_t largest_config = uint64_t{64} << 20;
 
 struct LayerGroup {
@@ -64,13 +66,14 @@ Variables variables_of(const Optimizer& optimizer, const ModelContents& model) {
 }
 
 void read_optimizer_state(const Hdf5Reader& file, Optimizer& optimizer, ModelContents& model) {
-  const size_t count = file.count(optimizer_group);
+  const std::string& group = file.count(inner_optimizer_group) > 0 ? inner_optimizer_group : optimizer_group;
+  const size_t count = file.count(group);
   const Variables variables = variables_of(optimizer, model);
   // If layers were frozen after training, the slots no longer match the weights. Keras starts afresh then too.
   if (count != variables.size() && count != counters_of(optimizer).size()) return;
   for (size_t i = 0; i < count; ++i) {
     const auto& [name, type] = variables[i];
-    const Array value = file.read(fmt::format("{}/{}", optimizer_group, i), type);
+    const Array value = file.read(fmt::format("{}/{}", group, i), type);
     if (name == learning_rate_name) {
       optimizer.learning_rate = value.at(0);
     } else {

@@ -27,6 +27,8 @@ const NameTable<Initializer> initializer_names{{"zeros", Initializer::zeros},
                                                {"lecun_normal", Initializer::lecun_normal},
                                                {"random_uniform", Initializer::random_uniform}};
 
+const NameTable<Policy> policies{
+    {"float32", Policy::float32}, {"mixed_bfloat16", Policy::mixed_bfloat16}, {"mixed_float16", Policy::mixed_float16}};
 const NameTable<DType> input_types{{"float32", DType::float32}, {"float64", DType::float32}, {"int32", DType::int32},
                                    {"int64", DType::int32},     {"int16", DType::int32},     {"uint8", DType::uint8},
                                    {"uint32", DType::uint32},   {"bool", DType::boolean}};
@@ -139,6 +141,15 @@ std::map<std::string, Regularizer> read_regularizers(const LayerConfig& layer, O
   return regularizers;
 }
 
+std::optional<Policy> read_policy(Options& options) {
+  const Json& policy = options.take("dtype");
+  if (policy.is_null()) return std::nullopt;
+  const Json& name = policy.is_object() ? member(member(policy, "config"), "name") : policy;
+  const Policy* known = name.is_string() ? find_named(policies, name.get<std::string>()) : nullptr;
+  if (known == nullptr) options.refuse("dtype");
+  return known == nullptr ? Policy::float32 : *known;
+}
+
 void check_common_options(const Json& config, Options& options) {
   // None of these changes what is computed. Batch statistics are always those of the whole batch.
   for (const char* key : {"name", "trainable", "renorm_momentum", "synchronized", "batch_input_shape", "input_shape"})
@@ -147,9 +158,6 @@ void check_common_options(const Json& config, Options& options) {
     if (key.ends_with("_initializer")) options.take(key);
   }
   options.expect("data_format", "channels_last");
-  const Json& policy = options.take("dtype");
-  const Json& name = policy.is_object() ? member(member(policy, "config"), "name") : policy;
-  if (!policy.is_null() && name != "float32") options.refuse("dtype");
   options.refuse_the_rest();
 }
 
@@ -182,7 +190,8 @@ std::optional<Layer> read_layer(const Json& entry, const std::string& name, Prob
   }
   if (kind == "Resizing") options.expect("fill_mode", "constant");
   if (kind != "Resizing" && member(config, "interpolation") == "bicubic") options.refuse("interpolation");
-  const LayerOptions own{name, config.value("trainable", true), read_regularizers(layer, options)};
+  const LayerOptions own{name, config.value("trainable", true), read_regularizers(layer, options),
+                         read_policy(options)};
   check_common_options(config, options);
   return Layer(layer, own);
 }
@@ -201,7 +210,9 @@ Symbol read_input(const Json& entry, Problems& problems) {
 }
 
 Json write_layer(const Layer& layer, const std::string& name) {
-  Json config{{"name", name}, {"trainable", layer.options().trainable}, {"dtype", "float32"}};
+  Json config{{"name", name},
+              {"trainable", layer.options().trainable},
+              {"dtype", name_in(policies, layer.options().policy.value_or(Policy::float32))}};
   LayerConfig copy = layer.config();
   std::visit(
       [&](auto& own) { for_each_field(own, [&](const char* key, const auto& value) { config[key] = write(value); }); },

@@ -142,6 +142,9 @@ Json write_learning_rate(const Optimizer& optimizer) {
 
 Optimizer read_optimizer(const Json& entry, const KerasCode& code, Problems& problems, Problems& schedule_problems) {
   const std::string kind = entry.at("class_name");
+  // bfloat16 has float32's range, so the loss needs no scaling.
+  if (kind == "LossScaleOptimizer" && is_from_keras(entry, "optimizers"))
+    return read_optimizer(entry.at("config").at("inner_optimizer"), code, problems, schedule_problems);
   const std::string_view* name = find_named(optimizer_classes, kind);
   if (name == nullptr || !(is_from_keras(entry, "optimizers") || is_from_keras(entry, "backend.torch.optimizers"))) {
     problems.push_back(fmt::format("the optimizer {} is unknown", kind));

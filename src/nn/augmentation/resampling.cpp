@@ -35,12 +35,10 @@ Tensor folded(const Tensor& coordinate, int64_t extent, FillMode fill_mode) {
 
 /// Which row of `as_pixels(images)` each whole `y` and `x` is. Those have the shape [batch, height, width].
 Tensor pixel_numbers(const Tensor& images, const Tensor& y, const Tensor& x) {
-  const Tensor row = (positions(y.shape(), 0) * images.extent(1)) + cast(y, DType::int32);
-  return (row * images.extent(2)) + cast(x, DType::int32);
+  return (cast(y, DType::int32) * images.extent(2)) + cast(x, DType::int32);
 }
 
-// A gather has one axis of positions, so here alone the batch shares an axis with the pixels.
-Tensor as_pixels(const Tensor& images) { return reshape(images, {-1, images.extent(3)}); }
+Tensor as_pixels(const Tensor& images) { return reshape(images, {images.extent(0), -1, images.extent(3)}); }
 
 Tensor bilinear(const Tensor& images, const Tensor& y, const Tensor& x) {
   const int64_t down = images.extent(1) > 1 ? images.extent(2) : 0;
@@ -49,9 +47,7 @@ Tensor bilinear(const Tensor& images, const Tensor& y, const Tensor& x) {
   const Tensor left = minimum(floor(x), std::max<int64_t>(images.extent(2) - 2, 0));
   const Tensor numbers = pixel_numbers(images, top, left);
   const Tensor pixels = as_pixels(images);
-  const auto corner = [&](int64_t offset) {
-    return take(slice_along(pixels, 0, offset, pixels.extent(0) - down - right), numbers);
-  };
+  const auto corner = [&](int64_t offset) { return take_within(pixels, numbers + offset); };
   const auto blend = [](const Tensor& a, const Tensor& b, const Tensor& share) { return ((b - a) * share) + a; };
   const Tensor across = expand_dims(x - left, 3);
   return blend(blend(corner(0), corner(right), across), blend(corner(down), corner(down + right), across),
@@ -94,7 +90,7 @@ Tensor resample(const Tensor& images, const AffineMap& map, const Sampling& samp
   const Tensor y = source(1, map.yx, map.yy, map.dy);
   const Tensor x = source(2, map.xx, map.xy, map.dx);
   const Tensor bordered = with_border(images, sampling);
-  return rounds ? take(as_pixels(bordered), pixel_numbers(bordered, y, x)) : bilinear(bordered, y, x);
+  return rounds ? take_within(as_pixels(bordered), pixel_numbers(bordered, y, x)) : bilinear(bordered, y, x);
 }
 
 Tensor flip_some(const Tensor& images, const Tensor& chosen, const Axes& axes) {
@@ -106,7 +102,7 @@ Tensor cut_windows(const Tensor& images, const Tensor& top, const Tensor& left, 
   const auto from = [&](const Tensor& start, int64_t axis) {
     return per_example(cast(start, DType::int32), grid) + positions(grid, axis);
   };
-  return take(as_pixels(images), pixel_numbers(images, from(top, 1), from(left, 2)));
+  return take_within(as_pixels(images), pixel_numbers(images, from(top, 1), from(left, 2)));
 }
 
 }  // namespace fulltilt

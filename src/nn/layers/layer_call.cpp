@@ -61,7 +61,7 @@ Tensor LayerCall::uniform(const Shape& shape, std::optional<int64_t> seed) const
 }
 
 Masked call_layer(const LayerConfig& layer, const LayerCall& call) {
-  const OriginScope scope({.layer = call.name});
+  const OriginScope scope({.layer = call.name, .keep_float32 = call.keeps_float32});
   const std::string_view kind = class_name(layer);
   // An operation's errors name it themselves.
   return in_context(fmt::format("layer '{}'{}", call.name, kind == "Lambda" ? "" : fmt::format(" ({})", kind)), [&] {

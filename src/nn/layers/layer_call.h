@@ -48,6 +48,8 @@ struct LayerCall {
   std::map<std::string, Tensor> named_masks;
   Mode mode;
   Environment& environment;
+  /// Whatever the precision of the run.
+  bool keeps_float32 = false;
 
   /// The only input, as it was given and as float32.
   const Tensor& raw_input() const;

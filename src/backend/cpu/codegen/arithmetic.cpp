@@ -20,7 +20,17 @@ Value* saturated_int32(FunctionBuilder& ir, Value* x, llvm::Type* type) {
                          ir.CreateSelect(is(llvm::CmpInst::FCMP_OLT, -0x1p31), number(INT32_MIN), inside));
 }
 
+/// To the nearest, and a tie to the even one.
+Value* rounded_to_bfloat16(FunctionBuilder& ir, Value* x) {
+  Value* bits = ir.CreateBitCast(x, x->getType()->getWithNewType(ir.getInt32Ty()));
+  Value* bias = ir.CreateAdd(ir.CreateAnd(ir.CreateLShr(bits, 16), 1), llvm::ConstantInt::get(bits->getType(), 0x7fff));
+  Value* rounded = ir.CreateBitCast(ir.CreateAnd(ir.CreateAdd(bits, bias), 0xffff0000), x->getType());
+  return ir.CreateSelect(ir.CreateFCmpUNO(x, x), llvm::ConstantFP::getQNaN(x->getType()), rounded);
+}
+
 Value* convert(FunctionBuilder& ir, Value* x, DType from, DType to) {
+  if (from == DType::bfloat16) return x;
+  if (to == DType::bfloat16) return rounded_to_bfloat16(ir, x);
   llvm::Type* type = x->getType()->getWithNewType(ir.type_of(to));
   Value* zero = llvm::Constant::getNullValue(x->getType());
   if (to == DType::boolean) return from == DType::float32 ? ir.CreateFCmpUNE(x, zero) : ir.CreateICmpNE(x, zero);

@@ -41,7 +41,8 @@ FunctionBuilder::FunctionBuilder(llvm::Module& module, int64_t buffers)
 }
 
 llvm::Type* FunctionBuilder::type_of(DType dtype) {
-  if (dtype == DType::float32) return getFloatTy();
+  // In a register, bfloat16 is the float32 of the same value.
+  if (dtype == DType::float32 || dtype == DType::bfloat16) return getFloatTy();
   return getIntNTy(dtype == DType::boolean ? 1 : 8 * byte_size(dtype));
 }
 

@@ -66,6 +66,10 @@ Value* Strand::emit(const Instruction& instruction) const {
     }
     case Kind::load: {
       Value* stored = emit_load(instruction);
+      if (instruction.dtype == DType::bfloat16) {
+        Value* bits = ir_->CreateShl(ir_->CreateZExt(stored, stored->getType()->getWithNewBitWidth(32)), 16);
+        return ir_->CreateBitCast(bits, bits->getType()->getWithNewType(type));
+      }
       return instruction.dtype == DType::boolean ? ir_->CreateIsNotNull(stored) : stored;
     }
     case Kind::product: return product_;
@@ -134,7 +138,11 @@ void Strand::write(size_t store, Value* value, Value* shift) const {
   Value* offset = first_lane(kernel_->offset_of(target));
   Value* address = ir_->CreateGEP(element, ir_->buffer(kernel_->first_store_argument() + static_cast<int64_t>(store)),
                                   shift == nullptr ? offset : ir_->plus(offset, shift));
-  Value* stored = ir_->CreateZExtOrBitCast(value, value->getType()->getWithNewType(element));
+  llvm::Type* type = value->getType()->getWithNewType(element);
+  Value* stored =
+      element->isIntegerTy(16)
+          ? ir_->CreateTrunc(ir_->CreateLShr(ir_->CreateBitCast(value, type->getWithNewBitWidth(32)), 16), type)
+          : ir_->CreateZExtOrBitCast(value, type);
   ir_->store_vector(stored, address, is_vector(value) ? mask_ : nullptr);
 }
 

@@ -36,7 +36,9 @@ class Strand {
   llvm::Value* all_lanes(const Affine& affine) const;
   bool has_vector_terms(const Affine& affine) const;
   int64_t lane_stride(const Affine& affine) const { return affine.stride(kernel_->rank() - 1); }
-  llvm::Type* memory_type(DType dtype) const { return ir_->type_of(dtype == DType::boolean ? DType::uint8 : dtype); }
+  llvm::Type* memory_type(DType dtype) const {
+    return dtype == DType::float32 ? ir_->getFloatTy() : ir_->getIntNTy(8 * byte_size(dtype));
+  }
 
   FunctionBuilder* ir_;
   const Kernel* kernel_;

@@ -1,0 +1,83 @@
+"""The keywords that say where and how a model runs."""
+
+import sys
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from fulltilt import _native
+from fulltilt._arguments import count, optional_count
+from fulltilt._native import Error
+
+Auto = int | Literal["auto"] | None
+Precision = Literal["float32", "bfloat16"] | None
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: str
+    # These three are 0 for auto.
+    threads: int
+    steps_per_execution: int
+    replicas: int
+    # A trainer knows nothing of it, and so serves any.
+    batch_size_per_replica: int | None = field(compare=False)
+    precision: Precision
+    seed: int
+    scale_lr: bool
+
+    @staticmethod
+    def of(
+        model: Any,
+        device: str,
+        threads: int | None,
+        steps_per_execution: Auto,
+        replicas: Auto,
+        batch_size_per_replica: int | None,
+        precision: Precision,
+        seed: int,
+        scale_lr: bool = False,
+    ) -> "Hardware":
+        if steps_per_execution is None:
+            # Keras's default of 1 is no choice of the user's.
+            compiled = getattr(model, "steps_per_execution", 1)
+            steps_per_execution = "auto" if compiled == 1 else compiled
+        if not isinstance(device, str):
+            raise TypeError(f"device must be a name such as 'auto', 'cpu', 'gpu' or 'tpu', not {device!r}")
+        if not isinstance(precision, str | None):
+            raise TypeError(f"precision must be 'float32' or 'bfloat16', not {precision!r}")
+        return Hardware(
+            device,
+            0 if threads is None else count("threads", threads),
+            0 if steps_per_execution == "auto" else count("steps_per_execution", steps_per_execution),
+            0 if replicas in ("auto", None) else count("replicas", replicas),
+            optional_count("batch_size_per_replica", batch_size_per_replica),
+            precision,
+            count("seed", seed, 0, 2**64 - 1),
+            bool(scale_lr),
+        )
+
+    def native(self) -> _native.HardwareOptions:
+        options = _native.HardwareOptions()
+        options.device = self.device
+        options.threads = self.threads
+        options.steps_per_execution = self.steps_per_execution
+        options.replicas = self.replicas
+        options.scale_lr = self.scale_lr
+        if self.precision is not None:
+            options.precision(self.precision)
+        # The first may be the working folder, from which no plugin should be loaded.
+        options.package_folders = [folder for folder in sys.path[1:] if isinstance(folder, str)]
+        return options
+
+    def batch_size(self, given: int | None, trainer: _native.Trainer, is_stream: bool) -> int | None:
+        """Over all replicas."""
+        if self.batch_size_per_replica is None:
+            return given
+        if given is not None or is_stream:
+            raise Error("batch_size_per_replica is for arrays, and takes the place of batch_size")
+        return self.batch_size_per_replica * trainer.device()[2]
+
+
+def device_line(trainer: _native.Trainer) -> str:
+    name, description, replicas, precision = trainer.device()
+    return f"device   {name}, {description}, {replicas} replica{'s' * (replicas != 1)}, {precision}\n"

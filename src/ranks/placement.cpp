@@ -1,0 +1,44 @@
+#include "ranks/placement.h"
+
+#include <sched.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "core/random.h"
+
+namespace fulltilt {
+namespace {
+
+Seat::Cores cores_of(pid_t process) {
+  Seat::Cores cores;
+  cpu_set_t allowed;
+  if (sched_getaffinity(process, sizeof allowed, &allowed) != 0) return cores;
+  for (size_t core = 0; core < cores.size(); ++core) cores[core] = CPU_ISSET(core, &allowed);
+  return cores;
+}
+
+}  // namespace
+
+Seat Seat::current() {
+  utsname system{};
+  uname(&system);
+  return {stable_hash(system.nodename), cores_of(0), cores_of(getppid())};
+}
+
+HostShare share_of(const Seat& own, std::span<const Seat> all) {
+  int64_t ranks = 0;
+  int64_t rivals = 0;
+  Seat::Cores used;
+  for (const Seat& seat : all) {
+    if (seat.host != own.host) continue;
+    ++ranks;
+    rivals += (seat.allowed & own.allowed).any() ? 1 : 0;
+    used |= seat.allowed;
+  }
+  return {ranks, std::max<int64_t>(static_cast<int64_t>(own.allowed.count()) / std::max<int64_t>(rivals, 1), 1),
+          static_cast<int64_t>((own.of_launcher & ~used).count())};
+}
+
+}  // namespace fulltilt

@@ -1,0 +1,138 @@
+#include "ranks/ranks.h"
+
+#include <fmt/format.h>
+
+#include <atomic>
+#include <cmath>
+#include <cstdlib>
+
+#include "core/check.h"
+#include "core/parallel.h"
+#include "core/random.h"
+#include "fulltilt/device.h"
+#include "ranks/mpi.h"
+#include "ranks/placement.h"
+
+namespace fulltilt {
+namespace {
+
+/// Long enough for ranks that all meet one error to end together, and for rank 0 to write what it must.
+constexpr double grace_seconds = 5;
+
+/// It lasts until the process exits.
+std::atomic<Mpi*> joined = nullptr;
+
+int64_t number_in(const char* variable) {
+  const char* text = std::getenv(variable);
+  return text == nullptr ? 0 : std::strtoll(text, nullptr, 10);
+}
+
+template <class T>
+std::vector<T> from_each_rank(Mpi& mpi, const T& own) {
+  std::vector<T> all(mpi.replicas().count);
+  mpi.gather(std::as_bytes(std::span(&own, 1)), std::as_writable_bytes(std::span(all)));
+  return all;
+}
+
+void divide_host(Mpi& mpi) {
+  const std::vector<Seat> seats = from_each_rank(mpi, Seat::current());
+  const HostShare own = share_of(seats[mpi.replicas().first], seats);
+  share_host(own.ranks, own.cores);
+  for (size_t rank = 0; mpi.replicas().first == 0 && rank < seats.size(); ++rank) {
+    const int64_t idle = share_of(seats[rank], seats).idle_cores;
+    if (idle == 0) continue;
+    warn("mpirun has pinned rank {} to {} core(s), and {} on its host are idle; pass --bind-to none to mpirun", rank,
+         seats[rank].allowed.count(), idle);
+    return;
+  }
+}
+
+/// Whether rank 0 has failed; nothing if the ranks did not all end. Only the first call asks.
+std::optional<int> outcome(Mpi& mpi, bool has_failed) {
+  static const std::optional<int> known =
+      mpi.last_sum(has_failed && mpi.replicas().first == 0 ? 1 : 0, has_failed ? grace_seconds : INFINITY);
+  return known;
+}
+
+/// The others may be waiting for this rank in a collective, which only an abort can end.
+void end_mpi(int status, void* /*argument*/) {
+  Mpi& mpi = *joined;
+  std::fflush(nullptr);
+  outcome(mpi, status != 0) ? mpi.finalize() : mpi.abort(status == 0 ? 1 : status);
+}
+
+Mpi& join() {
+  static Mpi* const mpi = [] {
+    auto* const started = new Mpi();
+    joined = started;
+    on_exit(end_mpi, nullptr);
+    divide_host(*started);
+    return started;
+  }();
+  return *mpi;
+}
+
+std::string from_first_rank(Mpi& mpi, std::string text) {
+  uint64_t size = text.size();
+  mpi.broadcast(std::as_writable_bytes(std::span(&size, 1)));
+  text.resize(size);
+  mpi.broadcast(std::as_writable_bytes(std::span(text)));
+  return text;
+}
+
+}  // namespace
+
+int64_t launched_ranks() {
+  if (const int64_t count = number_in("OMPI_COMM_WORLD_SIZE"); count > 0) return count;
+  if (number_in("PMI_SIZE") > 1 || (std::getenv("PMIX_RANK") != nullptr && number_in("SLURM_STEP_NUM_TASKS") > 1)) {
+    fail(
+        "several ranks were started, but not by Open MPI's mpirun; use that, or pass --replicas 1 for each to work "
+        "alone");
+  }
+  return 1;
+}
+
+Rank join_ranks() {
+  if (launched_ranks() == 1) return {};
+  const Replicas replicas = join().replicas();
+  return {replicas.first, replicas.count};
+}
+
+bool leave_ranks(bool has_failed) { return has_joined_ranks() && outcome(*joined, has_failed).value_or(0) != 0; }
+
+std::shared_ptr<Exchange> exchange_of_ranks() { return {std::shared_ptr<void>(), &join()}; }
+
+bool has_joined_ranks() { return joined != nullptr; }
+
+bool is_follower() { return has_joined_ranks() && joined.load()->replicas().first != 0; }
+
+int64_t least_of_ranks(int64_t own) {
+  return has_joined_ranks() ? std::ranges::min(from_each_rank(*joined, own)) : own;
+}
+
+std::string on_first_rank(const std::function<std::string()>& action) {
+  if (!has_joined_ranks()) return action();
+  std::string result;
+  std::string error;
+  try {
+    if (!is_follower()) result = action();
+  } catch (const Error& thrown) {
+    error = thrown.what();
+  }
+  error = from_first_rank(*joined, error);
+  if (!error.empty()) throw Error(error);
+  return from_first_rank(*joined, std::move(result));
+}
+
+void require_ranks_agree(const std::map<std::string, std::string>& facts) {
+  if (!has_joined_ranks()) return;
+  std::vector<std::string> different;
+  for (const auto& [name, text] : facts) {
+    const auto [least, most] = std::ranges::minmax(from_each_rank(*joined, stable_hash(text)));
+    if (least != most) different.push_back(name);
+  }
+  if (different.empty()) return;
+  fail("the ranks differ in their {}; each needs the same files, settings and seeds", fmt::join(different, ", "));
+}
+
+}  // namespace fulltilt

@@ -1,0 +1,108 @@
+// Mixed precision. Only what a product computed is ever rounded in place, so labels and ids keep every digit.
+#include <ranges>
+
+#include "graph/primitives.h"
+#include "transforms/transforms.h"
+
+namespace fulltilt {
+namespace {
+
+bool is_lowered_product(const Node& node) { return is_product(node.op) && !node.origin.keep_float32; }
+
+bool is_softmax(Op op) { return op == Op::Softmax || op == Op::LogSoftmax || op == Op::CrossEntropy; }
+
+/// The operands whose elements the node only moves.
+std::span<const Tensor> moved_operands(const Node& node) {
+  if (node.op < Op::Broadcast || node.op > Op::Gather) return {};
+  if (node.op == Op::Pad && node.get<PadSpec>().value != 0) return {};
+  return std::span(node.operands).first(node.op == Op::Gather ? 1 : node.operands.size());
+}
+
+/// What products give, and all that is computed from that but statistics.
+TensorSet activations_among(const std::vector<const Node*>& nodes) {
+  TensorSet activations;
+  for (const Node* node : nodes) {
+    const bool passes_on =
+        !is_reduction(node->op) && !is_collective(node->op) &&
+        std::ranges::any_of(node->operands, [&](const Tensor& x) { return activations.contains(x); });
+    if ((is_product(node->op) || passes_on) && !node->origin.keep_float32 && node->types[0].dtype == DType::float32)
+      activations.insert(node->result());
+  }
+  return activations;
+}
+
+/// The activations to round: those that would be kept in memory, on their way to a product of their own phase. So a
+/// model's outputs and the weights' gradients are left as they are.
+TensorSet values_to_round(const std::vector<const Node*>& nodes) {
+  const TensorSet activations = activations_among(nodes);
+  TensorMap<std::set<const Node*>> users;
+  TensorSet bound_for_product;
+  TensorSet rounded;
+  for (const Node* node : nodes | std::views::reverse) {
+    const Tensor x = node->result();
+    const bool is_bound = bound_for_product.contains(x);
+    for (const Tensor& operand : node->operands) {
+      users[operand].insert(node);
+      if (is_lowered_product(*node) || (is_bound && !node->origin.keep_float32)) {
+        if (operand.node().origin.phase == node->origin.phase) bound_for_product.insert(operand);
+      }
+    }
+    if (!is_bound || !activations.contains(x)) continue;
+    const std::set<const Node*>& own = users[x];
+    const auto needs_digits = [](const Node* user) { return user->origin.keep_float32 || is_softmax(user->op); };
+    const bool is_fused = own.size() == 1 && (is_elementwise((*own.begin())->op) || is_reduction((*own.begin())->op));
+    if (!is_fused && std::ranges::none_of(own, needs_digits)) rounded.insert(x);
+  }
+  return rounded;
+}
+
+class Lowering {
+ public:
+  Graph lower(const Graph& graph) {
+    const std::vector<const Node*> nodes = graph.nodes();
+    const TensorSet to_round = values_to_round(nodes);
+    for (const Node* node : nodes) {
+      const OriginScope scope(node->origin);
+      const Tensor copy =
+          node->op == Op::Parameter ? node->result() : apply(node->op, operands_for(*node), node->attributes);
+      for (const Tensor& result : node->results()) {
+        const Tensor value = copy.node().result(result.index());
+        const bool is_rounded = value.dtype() == DType::bfloat16 || to_round.contains(result);
+        if (is_rounded) {
+          rounded_.insert(result);
+          narrow_.emplace(result, as_bfloat16(value));
+        }
+        wide_.emplace(result, is_rounded ? cast(narrow_.at(result), DType::float32) : value);
+      }
+    }
+    Graph result{graph.parameters, {}};
+    for (const Tensor& value : graph.results) result.results.push_back(wide_.at(value));
+    return result;
+  }
+
+ private:
+  std::vector<Tensor> operands_for(const Node& node) {
+    const std::span<const Tensor> moved = moved_operands(node);
+    const bool moves_narrow = std::ranges::all_of(moved, [&](const Tensor& x) { return rounded_.contains(x); });
+    const size_t narrow_count = is_lowered_product(node) ? 2 : moves_narrow ? moved.size() : 0;
+    std::vector<Tensor> operands;
+    operands.reserve(node.operands.size());
+    for (const Tensor& x : node.operands) {
+      if (operands.size() < narrow_count && !narrow_.contains(x)) narrow_.emplace(x, as_bfloat16(wide_.at(x)));
+      operands.push_back(operands.size() < narrow_count ? narrow_.at(x) : wide_.at(x));
+    }
+    return operands;
+  }
+
+  /// Each value in its own type.
+  TensorMap<Tensor> wide_;
+  /// In bfloat16: those that are rounded, and the copies that products take of others.
+  TensorMap<Tensor> narrow_;
+  TensorSet rounded_;
+};
+
+}  // namespace
+
+Graph lower_precision(const Graph& graph) { return Lowering().lower(graph); }
+
+}  // namespace fulltilt

@@ -1,0 +1,88 @@
+"""No kill and no full disk loses a run."""
+
+import json
+import random
+import resource
+import signal
+import subprocess
+import time
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from command import FULLTILT, blobs, error_of, pictures, read_csv, result_of, run
+
+KILLS = 20
+
+
+def checkpoints(folder):
+    return {path.name: path.read_bytes() for path in Path(folder, "checkpoints").iterdir()}
+
+
+def steps_logged(folder):
+    path = Path(folder, "steps.csv")
+    return path.read_bytes().count(b"\n") - 1 if path.exists() else 0
+
+
+def test_a_run_that_is_killed_again_and_again_ends_as_an_unbroken_one():
+    x, y = pictures(203, (8, 8, 1))
+    np.savez("data.npz", x=x, y=y)
+    train = (
+        "train convnet --data data.npz --validation 0.2 --batch-size 8 --epochs 30 --augment flip,mixup --threads 1 "
+        "--device cpu --metrics accuracy,auc --reduce-lr 1 --early-stop 100 --checkpoint-every 4 --resume --out"
+    )
+    steps = result_of(f"{train} unbroken")["steps"]
+    rng = random.Random(0)
+    for kill in range(KILLS):
+        process = subprocess.Popen([FULLTILT, *train.split(), "broken"], stderr=subprocess.DEVNULL)
+        # Some die as they start, and the others at a random moment after a random step.
+        wanted = 0 if kill % 4 == 0 else int(0.7 * steps * (kill + rng.random()) / KILLS)
+        while steps_logged("broken") < wanted and process.poll() is None:
+            time.sleep(0.001)
+        time.sleep(rng.uniform(0, 0.005 if wanted else 0.1))
+        process.kill()
+        assert process.wait() == -signal.SIGKILL
+    assert "resume" in run(f"{train} broken").stderr
+    for name in ("steps.csv", "history.csv", "run.json"):
+        assert Path("broken", name).read_text() == Path("unbroken", name).read_text()
+    broken, unbroken = (zipfile.ZipFile(f"{folder}/model.keras") for folder in ("broken", "unbroken"))
+    assert broken.read("model.weights.h5") == unbroken.read("model.weights.h5")
+    assert not list(Path("broken").rglob("*.partial"))
+
+
+def test_a_full_disk_is_an_error_that_loses_no_checkpoint():
+    x, y = blobs()
+    np.savez("data.npz", x=x, y=y)
+    train = "train mlp --data data.npz --schedule constant --checkpoint-every 2 --resume"
+    run(f"{train} --epochs 1 --out run")
+    before = checkpoints("run")
+
+    def leave_no_room():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (min(map(len, before.values())) // 2,) * 2)
+
+    command = [FULLTILT, *f"{train} --epochs 3 --out run".split()]
+    process = subprocess.run(command, preexec_fn=leave_no_room, capture_output=True, text=True, check=False)
+    assert process.returncode == 1
+    assert "cannot write run/checkpoints/step-" in process.stderr
+    assert checkpoints("run") == before
+    for folder in ("run", "unbroken"):
+        run(f"{train} --epochs 3 --out {folder}")
+    assert Path("run/steps.csv").read_text() == Path("unbroken/steps.csv").read_text()
+
+
+@pytest.mark.parametrize(("flags", "figure"), [("", "val_loss"), ("--monitor val_accuracy", "val_accuracy")])
+def test_the_best_epochs_checkpoint_is_kept_and_is_a_model(flags, figure):
+    # The labels of validation are wrong, so it only gets worse.
+    x, y = blobs()
+    np.savez("data.npz", x_train=x, y_train=y, x_test=x, y_test=(y + 1) % 3)
+    run(f"train mlp --data data.npz --epochs 8 --out run {flags}")
+    history = read_csv("run/history.csv")
+    epoch = (history[figure] * (1 if figure == "val_loss" else -1)).argmin()
+    assert epoch < 5
+    best = json.loads(Path("run/run.json").read_text())["best_checkpoint"]
+    assert best == f"checkpoints/step-{7 * (epoch + 1):012}.safetensors"
+    assert len(checkpoints("run")) == 4
+    assert result_of(f"evaluate run/{best} --data data.npz")["loss"] == pytest.approx(history["val_loss"][epoch])
+    assert "which it starts from" in error_of(f"train run/{best} --data data.npz --out run --overwrite")
