@@ -50,7 +50,7 @@ struct Arguments {
   bool check = false;
 
   /// Under mpirun, only rank 0 writes files.
-  bool is_follower = false;
+  Rank rank;
 };
 
 inline constexpr int exit_failure = 1;

@@ -42,34 +42,34 @@ class Silence {
   int error_;
 };
 
-int run_as_rank(Arguments& arguments, fulltilt::Rank& rank) {
+int run_as_rank(Arguments& arguments) {
+  fulltilt::Rank& rank = arguments.rank;
   if (arguments.trainer.hardware.replicas != 1) rank = fulltilt::join_ranks();
   if (rank.count > 1 && (arguments.command == Command::prepare || arguments.command == Command::devices))
     throw fulltilt::Error("only train, evaluate and predict run under mpirun");
-  arguments.is_follower = rank.number != 0;
+
   std::optional<Silence> silence;
-  if (arguments.is_follower) silence.emplace();
+  if (rank.number != 0) silence.emplace();
   return run(arguments);
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
-  fulltilt::Rank rank;
+  Arguments arguments;
   std::string error;
   try {
-    Arguments arguments;
     const std::optional<int> status = parse_arguments(argc, argv, arguments);
-    return status ? *status : run_as_rank(arguments, rank);
+    return status ? *status : run_as_rank(arguments);
   } catch (const std::bad_alloc&) {
     error = "out of memory; lower the batch size, or use less data";
   } catch (const std::exception& thrown) {
     error = thrown.what();
   }
-  if (rank.number == 0) {
+  if (arguments.rank.number == 0) {
     std::fprintf(stderr, "error: %s\n", error.c_str());
   } else if (!fulltilt::leave_ranks(true)) {
-    std::fprintf(stderr, "error: on rank %d: %s\n", static_cast<int>(rank.number), error.c_str());
+    std::fprintf(stderr, "error: on rank %d: %s\n", static_cast<int>(arguments.rank.number), error.c_str());
   }
   return fulltilt::cli::exit_failure;
 }

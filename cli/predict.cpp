@@ -24,7 +24,7 @@ int predict(const Arguments& arguments) {
     throw Error(fmt::format("there is no sample submission {}", arguments.like));
   const Predictions predictions =
       predictor.predict(data, {arguments.batch_size, arguments.views, arguments.augmentation});
-  if (!arguments.is_follower)
+  if (arguments.rank.number == 0)
     save_predictions(predictions, arguments.out, {arguments.probabilities, ids_of(data), arguments.like});
   warn_if_over_limit(arguments.data_options);
   announce("done", "the predictions are in " + arguments.out);

@@ -17,7 +17,7 @@ int prepare(const Arguments& arguments) {
   preview(arguments, data);
   if (arguments.out.empty()) return 0;
 
-  stop_gently_on_signals();
+  stop_gently_on_signals(false);
   const bool is_live = isatty(STDERR_FILENO) != 0;
   const auto on_progress = [&](int64_t done) {
     if (is_live) fmt::print(stderr, "written  {}\r", grouped(done));

@@ -1,10 +1,11 @@
-// Ctrl-C and SIGTERM.
+// Ctrl-C, SIGTERM and SIGUSR1.
 #pragma once
 
 namespace fulltilt::cli {
 
-/// From now on, the first signal only asks the command to stop. A second one ends the process at once.
-void stop_gently_on_signals();
+/// From now on, the first signal only asks the command to stop. A second one ends the process at once, unless
+/// that is one of several ranks.
+void stop_gently_on_signals(bool is_rank);
 bool is_asked_to_stop();
 /// For a command that stopped when it was asked to.
 int status_after_signal();

@@ -189,7 +189,7 @@ int train(const Arguments& arguments) {
     data = with_validation(arguments, files, data.train, needs);
   }
   if (data.validation) warn_of_overlap(data.train, *data.validation);
-  if (!arguments.is_follower) preview(arguments, data.train);
+  if (arguments.rank.number == 0) preview(arguments, data.train);
 
   const Model model =
       stored ? *stored : builtin_model(arguments.model, data.train, {arguments.trainer.loss, arguments.trainer.seed});
@@ -202,7 +202,9 @@ int train(const Arguments& arguments) {
                folds ? fmt::format("{} examples in {} folds", grouped(data.train.count()), folds->count())
                      : describe_sizes(arguments, trainer.device(), data));
 
-  stop_gently_on_signals();
+  if (arguments.rank.count > 1 && !arguments.out.empty())
+    announce("ranks", "to save and stop, send SIGUSR1 to mpirun; after Ctrl-C it allows the ranks only a second");
+  stop_gently_on_signals(arguments.rank.count > 1);
   const CrossValidation result =
       folds ? train_folds(arguments, trainer, *folds, metrics)
             : CrossValidation{{trainer.fit(data.train, fit_options(arguments, data, metrics))}, {}, {}, {}};

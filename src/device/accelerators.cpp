@@ -58,10 +58,7 @@ pjrt::PluginOptions plugin_options(const std::string& name, const fs::path& path
 
 pjrt::PluginOptions with_replicas(pjrt::PluginOptions plugin, int64_t replicas) {
   plugin.replicas = replicas;
-  if (replicas == automatic) return plugin;
-  if (plugin.client.contains("cpu_device_count")) plugin.client["cpu_device_count"] = replicas;
-  // Opening a card takes memory on it.
-  if (plugin.client.contains("preallocate")) plugin.client["visible_devices"] = axis_range(replicas);
+  if (replicas != automatic && plugin.client.contains("cpu_device_count")) plugin.client["cpu_device_count"] = replicas;
   return plugin;
 }
 

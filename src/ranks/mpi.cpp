@@ -63,9 +63,10 @@ Mpi::Mpi() : library_(dlopen("libmpi.so.40", RTLD_NOW | RTLD_GLOBAL)) {
   int provided = 0;
   call("MPI_Init_thread", Handle{}, Handle{}, thread_serialized, &provided);
   world_ = symbol("ompi_mpi_comm_world");
-  call("MPI_Comm_dup", world_, &ending_);
+  call("MPI_Comm_dup", world_, &notes_);
   call("MPI_Comm_rank", world_, &number_);
   call("MPI_Comm_size", world_, &count_);
+  received_.resize(count_);
 }
 
 void Mpi::reduce(std::span<std::byte> values, DType dtype, Op reduction) {
@@ -90,18 +91,22 @@ void Mpi::broadcast(std::span<std::byte> bytes) {
   }
 }
 
-std::optional<int> Mpi::last_sum(int own, double seconds) {
-  last_sum_ = own;
+std::vector<Mpi::Note> Mpi::swap_notes(const Note& own, std::optional<double> most_seconds) {
+  received_[number_] = own;
+  Handle bytes = symbol(type_name(DType::uint8));
   Handle request = nullptr;
-  call("MPI_Iallreduce", in_place(), &last_sum_, 1, symbol(type_name(DType::int32)),
-       symbol(operation_name(Op::ReduceSum)), ending_, &request);
-  for (const Stopwatch stopwatch; stopwatch.seconds() < seconds;
+  call("MPI_Iallgather", in_place(), 0, bytes, received_.data(), int{sizeof own}, bytes, notes_, &request);
+  if (!most_seconds) {
+    call("MPI_Wait", &request, Handle{});
+    return received_;
+  }
+  for (const Stopwatch stopwatch; stopwatch.seconds() < *most_seconds;
        std::this_thread::sleep_for(std::chrono::milliseconds(1))) {
     int is_done = 0;
     call("MPI_Test", &request, &is_done, Handle{});
-    if (is_done != 0) return last_sum_;
+    if (is_done != 0) return received_;
   }
-  return std::nullopt;
+  return {};
 }
 
 void Mpi::finalize() { call("MPI_Finalize"); }

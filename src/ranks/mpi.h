@@ -3,6 +3,7 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "backend/exchange.h"
 
@@ -19,8 +20,13 @@ class Mpi final : public Exchange {
   /// From rank 0.
   void broadcast(std::span<std::byte> bytes);
 
-  /// The sum of every rank's `own`, if they all call this in time. Other calls may be under way on other ranks.
-  std::optional<int> last_sum(int own, double seconds);
+  /// A word from one rank's host code to the others'.
+  struct Note {
+    uint64_t topic;
+    int64_t value;
+  };
+  /// Every rank's next note, whatever else they are doing. With a limit it waits idly, and may give up and return none.
+  std::vector<Note> swap_notes(const Note& own, std::optional<double> most_seconds = {});
   void finalize();
   void abort(int status);
 
@@ -34,11 +40,12 @@ class Mpi final : public Exchange {
 
   void* library_;
   Handle world_ = nullptr;
-  /// Another communicator, for `last_sum` alone.
-  Handle ending_ = nullptr;
+  /// Another communicator, for notes alone.
+  Handle notes_ = nullptr;
   int number_ = 0;
   int count_ = 1;
-  int last_sum_ = 0;
+  /// MPI may still write here after a wait was given up.
+  std::vector<Note> received_;
 };
 
 }  // namespace fulltilt

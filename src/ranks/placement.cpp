@@ -1,10 +1,12 @@
 #include "ranks/placement.h"
 
+#include <fmt/core.h>
 #include <sched.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <fstream>
 
 #include "core/random.h"
 
@@ -19,12 +21,28 @@ Seat::Cores cores_of(pid_t process) {
   return cores;
 }
 
+/// A script may stand between a rank and the program that pinned it.
+pid_t launcher() {
+  for (pid_t process = getppid(); process > 1;) {
+    std::string name;
+    pid_t parent = 0;
+    std::ifstream status(fmt::format("/proc/{}/status", process));
+    for (std::string word; status >> word;) {
+      if (word == "Name:") status >> name;
+      if (word == "PPid:") status >> parent;
+    }
+    if (name.starts_with("mpi") || name.starts_with("orte") || name.starts_with("prte")) return process;
+    process = parent;
+  }
+  return getppid();
+}
+
 }  // namespace
 
 Seat Seat::current() {
   utsname system{};
   uname(&system);
-  return {stable_hash(system.nodename), cores_of(0), cores_of(getppid())};
+  return {stable_hash(system.nodename), cores_of(0), cores_of(launcher())};
 }
 
 HostShare share_of(const Seat& own, std::span<const Seat> all) {

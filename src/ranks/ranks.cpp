@@ -27,16 +27,23 @@ int64_t number_in(const char* variable) {
   return text == nullptr ? 0 : std::strtoll(text, nullptr, 10);
 }
 
-template <class T>
-std::vector<T> from_each_rank(Mpi& mpi, const T& own) {
-  std::vector<T> all(mpi.replicas().count);
-  mpi.gather(std::as_bytes(std::span(&own, 1)), std::as_writable_bytes(std::span(all)));
-  return all;
+constexpr std::string_view ending = "ending";
+
+std::vector<int64_t> from_each_rank(Mpi& mpi, std::string_view topic, int64_t own) {
+  std::vector<int64_t> values;
+  for (const Mpi::Note& note : mpi.swap_notes({stable_hash(topic), own})) {
+    if (note.topic == stable_hash(ending)) fail("rank {} has ended before the others", values.size());
+    if (note.topic != stable_hash(topic)) fail("rank {} is out of step; each must make the same calls", values.size());
+    values.push_back(note.value);
+  }
+  return values;
 }
 
 void divide_host(Mpi& mpi) {
-  const std::vector<Seat> seats = from_each_rank(mpi, Seat::current());
-  const HostShare own = share_of(seats[mpi.replicas().first], seats);
+  const Seat seat = Seat::current();
+  std::vector<Seat> seats(mpi.replicas().count);
+  mpi.gather(std::as_bytes(std::span(&seat, 1)), std::as_writable_bytes(std::span(seats)));
+  const HostShare own = share_of(seat, seats);
   share_host(own.ranks, own.cores);
   for (size_t rank = 0; mpi.replicas().first == 0 && rank < seats.size(); ++rank) {
     const int64_t idle = share_of(seats[rank], seats).idle_cores;
@@ -48,17 +55,23 @@ void divide_host(Mpi& mpi) {
 }
 
 /// Whether rank 0 has failed; nothing if the ranks did not all end. Only the first call asks.
-std::optional<int> outcome(Mpi& mpi, bool has_failed) {
-  static const std::optional<int> known =
-      mpi.last_sum(has_failed && mpi.replicas().first == 0 ? 1 : 0, has_failed ? grace_seconds : INFINITY);
-  return known;
+std::optional<bool> outcome(Mpi& mpi, bool has_failed) {
+  static const std::vector<Mpi::Note> notes =
+      mpi.swap_notes({stable_hash(ending), has_failed ? 1 : 0}, has_failed ? grace_seconds : INFINITY);
+  const auto has_ended = [](const Mpi::Note& note) { return note.topic == stable_hash(ending); };
+  return !notes.empty() && std::ranges::all_of(notes, has_ended) ? std::optional(notes[0].value != 0) : std::nullopt;
 }
 
 /// The others may be waiting for this rank in a collective, which only an abort can end.
 void end_mpi(int status, void* /*argument*/) {
   Mpi& mpi = *joined;
   std::fflush(nullptr);
-  outcome(mpi, status != 0) ? mpi.finalize() : mpi.abort(status == 0 ? 1 : status);
+  if (outcome(mpi, status != 0).has_value()) {
+    mpi.finalize();
+    return;
+  }
+  if (status == 0) std::fputs("error: this rank has ended before the others\n", stderr);
+  mpi.abort(status == 0 ? 1 : status);
 }
 
 Mpi& join() {
@@ -98,7 +111,7 @@ Rank join_ranks() {
   return {replicas.first, replicas.count};
 }
 
-bool leave_ranks(bool has_failed) { return has_joined_ranks() && outcome(*joined, has_failed).value_or(0) != 0; }
+bool leave_ranks(bool has_failed) { return has_joined_ranks() && outcome(*joined, has_failed).value_or(false); }
 
 std::shared_ptr<Exchange> exchange_of_ranks() { return {std::shared_ptr<void>(), &join()}; }
 
@@ -106,9 +119,11 @@ bool has_joined_ranks() { return joined != nullptr; }
 
 bool is_follower() { return has_joined_ranks() && joined.load()->replicas().first != 0; }
 
-int64_t least_of_ranks(int64_t own) {
-  return has_joined_ranks() ? std::ranges::min(from_each_rank(*joined, own)) : own;
+int64_t least_of_ranks(std::string_view topic, int64_t own) {
+  return has_joined_ranks() ? std::ranges::min(from_each_rank(*joined, topic, own)) : own;
 }
+
+bool on_any_rank(std::string_view topic, bool own) { return least_of_ranks(topic, own ? 0 : 1) == 0; }
 
 std::string on_first_rank(const std::function<std::string()>& action) {
   if (!has_joined_ranks()) return action();
@@ -119,8 +134,7 @@ std::string on_first_rank(const std::function<std::string()>& action) {
   } catch (const Error& thrown) {
     error = thrown.what();
   }
-  error = from_first_rank(*joined, error);
-  if (!error.empty()) throw Error(error);
+  if (on_any_rank("failure", !error.empty())) throw Error(from_first_rank(*joined, error));
   return from_first_rank(*joined, std::move(result));
 }
 
@@ -128,7 +142,8 @@ void require_ranks_agree(const std::map<std::string, std::string>& facts) {
   if (!has_joined_ranks()) return;
   std::vector<std::string> different;
   for (const auto& [name, text] : facts) {
-    const auto [least, most] = std::ranges::minmax(from_each_rank(*joined, stable_hash(text)));
+    const auto [least, most] =
+        std::ranges::minmax(from_each_rank(*joined, name, static_cast<int64_t>(stable_hash(text))));
     if (least != most) different.push_back(name);
   }
   if (different.empty()) return;

@@ -20,7 +20,9 @@ bool is_follower();
 
 // In a process that has joined no ranks, these do what they would for a single one.
 
-int64_t least_of_ranks(int64_t own);
+/// Throws if another rank has ended, or asks about another topic.
+int64_t least_of_ranks(std::string_view topic, int64_t own);
+bool on_any_rank(std::string_view topic, bool own);
 /// Calls `action` on rank 0 alone. Every rank gets its result, or its Error.
 std::string on_first_rank(const std::function<std::string()>& action);
 /// Throws, with the names of those that differ between ranks.

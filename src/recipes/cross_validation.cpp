@@ -40,7 +40,7 @@ FoldResult score_fold(Trainer& trainer, int64_t fold, const Splits& split, const
 
 CrossValidation cross_validate(Trainer& trainer, const Folds& folds, const CrossValidationOptions& options) {
   if (has_joined_ranks() && trainer.device().replicas > 1 && options.run)
-    fail("folds cannot be kept in a run folder under mpirun; train a fold on each host instead, with --fold K");
+    fail("folds cannot be kept in a run folder under mpirun; without mpirun, train one on each host by --fold K");
   Model model = trainer.model();
   std::map<std::string, Array> initial;
   for (const WeightInfo& weight : model.weights()) initial[weight.name] = model.weight(weight.name);

@@ -52,6 +52,7 @@ Json write_run(const RunState& run, std::map<std::string, Array>& arrays) {
       {"epoch_sums", write_numbers(run.epoch_sums.totals)}, {"epochs", Json::array()}, {"callbacks", Json::object()}};
   for_each_plain_field(run, [&](const char* key, const auto& value) { json[key] = value; });
   json["epoch_tallies"] = run.epoch_sums.tallies;
+  json["rate_factor"] = run.rate_factor.value_or(1);
   for (const auto& [name, rows] : run.epoch_sums.rows)
     arrays.emplace(rows_prefix + name, Array({std::ssize(rows)}, std::vector<float>(rows.begin(), rows.end())));
   for (const Logs& epoch : run.epochs) json["epochs"].push_back(write_numbers(epoch));
@@ -69,6 +70,7 @@ Json write_run(const RunState& run, std::map<std::string, Array>& arrays) {
 RunState read_run(const Json& json, std::map<std::string, Array>& arrays) {
   RunState run;
   for_each_plain_field(run, [&](const char* key, auto& value) { json.at(key).get_to(value); });
+  run.rate_factor = json.value("rate_factor", 1.0);
   run.epoch_sums.totals = read_numbers(json.at("epoch_sums"));
   for (const auto& [name, tally] : json.at("epoch_tallies").items()) {
     for (const Json& count : tally) run.epoch_sums.tallies[name].push_back(count.is_null() ? NAN : count.get<double>());

@@ -16,6 +16,8 @@ struct RunState {
   std::optional<Evaluation> validation;
   std::map<std::string, CallbackState> callbacks;
   bool stopped = false;
+  /// See `Engine::rate_factor`.
+  std::optional<double> rate_factor;
 };
 
 struct Checkpoint {

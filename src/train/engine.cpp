@@ -91,6 +91,12 @@ std::optional<int64_t> Engine::batch_size(std::optional<int64_t> given) const {
   return given || !per_replica ? given : *per_replica * device_.replicas;
 }
 
+void Engine::set_rate_factor(std::optional<double> factor) {
+  const double wanted = factor.value_or(options_.hardware.scale_lr ? static_cast<double>(device_.replicas) : 1);
+  if (std::exchange(rate_factor_, wanted) != wanted)
+    std::erase_if(programs_, [](const auto& entry) { return std::get<Task>(entry.first) == Task::train; });
+}
+
 void Engine::set_first_state() {
   state_.set(seed_name, seed_array(options_.seed));
   if (!optimizer_) return;

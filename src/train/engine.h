@@ -47,7 +47,9 @@ class Engine {
   /// The one that is given, or else what the size per replica comes to.
   std::optional<int64_t> batch_size(std::optional<int64_t> given) const;
   /// What the learning rate is multiplied by.
-  double rate_factor() const { return options_.hardware.scale_lr ? static_cast<double>(device_.replicas) : 1; }
+  double rate_factor() const { return rate_factor_; }
+  /// By default, what the options and the replicas come to.
+  void set_rate_factor(std::optional<double> factor = {});
   DeviceState& state() { return state_; }
   double compile_seconds() const { return compile_seconds_; }
 
@@ -110,6 +112,7 @@ class Engine {
   std::optional<Optimizer> optimizer_;
   /// The latest that was set outside `fit`.
   double given_learning_rate_ = 0;
+  double rate_factor_ = 1;
   std::map<std::string, Statistic> statistics_;
   std::unique_ptr<Backend> backend_;
   DeviceInfo device_;

@@ -43,11 +43,6 @@ std::vector<Interval> checked_intervals(const FitOptions& options) {
   return intervals;
 }
 
-Monitor best_epoch_monitor(const FitOptions& options) {
-  const Monitor usual{options.validation ? "val_loss" : "loss"};
-  return options.run ? options.run->best.value_or(usual) : usual;
-}
-
 class FitLoop final : public Training {
  public:
   FitLoop(Engine& engine, const Dataset& data, const FitOptions& options)
@@ -75,8 +70,10 @@ class FitLoop final : public Training {
     run_.first_iteration = engine.iterations();
     run_.first_epoch = std::max<int64_t>(engine.epochs_trained - options.initial_epoch, 0);
     run_.progress.epoch = options.initial_epoch;
+    if (has_ranks_) require_same_on_ranks();
     const std::optional<Checkpoint> resumed = options.run ? open_folder(*options.run) : std::nullopt;
     if (resumed) run_ = resumed->run;
+    keep_rate_factor();
     plan();
     engine.plan_schedule(run_.progress.total_steps ? std::optional(run_.first_iteration + *run_.progress.total_steps)
                                                    : std::nullopt);
@@ -98,7 +95,7 @@ class FitLoop final : public Training {
     notify(&Callback::on_train_end);
     if (folder_) begun_folder().finish(engine_.model(), best_step());
     // mpirun ends the job as soon as an interrupted rank exits, so none may before the run is written.
-    if (has_ranks_) least_of_ranks(0);
+    any_rank("end of training", true);
     return {run_.epochs,
             std::move(step_losses_),
             run_.validation,
@@ -125,11 +122,28 @@ class FitLoop final : public Training {
  private:
   int64_t epoch_limit() const { return options_.epochs.value_or(options_.steps ? INT64_MAX : 1); }
 
-  bool is_over() const { return run_.stopped || run_.progress.steps >= options_.steps.value_or(INT64_MAX); }
+  bool any_rank(std::string_view topic, bool own) const { return has_ranks_ ? on_any_rank(topic, own) : own; }
+  bool is_stopped() { return run_.stopped = any_rank("stopping", run_.stopped); }
+  bool is_over() { return is_stopped() || run_.progress.steps >= options_.steps.value_or(INT64_MAX); }
   bool is_interrupted() {
-    if (interrupted_) return true;
-    const bool own = options_.interrupted && options_.interrupted();
-    return interrupted_ = has_ranks_ ? least_of_ranks(own ? 0 : 1) == 0 : own;
+    return interrupted_ = interrupted_ || any_rank("interruption", options_.interrupted && options_.interrupted());
+  }
+
+  void require_same_on_ranks() const {
+    std::map<std::string, std::string> facts = training_settings(engine_, data_, options_, engine_.learning_rate());
+    facts["length"] = fmt::format("{} {}", options_.epochs.value_or(0), options_.steps.value_or(0));
+    facts["run folder"] = options_.run ? "some" : "none";
+    // One rank may well be the only one to save the model or to stop the run.
+    facts.erase("callbacks");
+    require_ranks_agree(facts);
+  }
+
+  /// A run that resumes on other replicas has the batch that it had, and so must have the rate.
+  void keep_rate_factor() {
+    engine_.set_rate_factor(run_.rate_factor);
+    run_.rate_factor = engine_.rate_factor();
+    if (engine_.options().hardware.scale_lr && engine_.rate_factor() != static_cast<double>(engine_.device().replicas))
+      warn("the learning rate stays multiplied by {}, as when the run began", engine_.rate_factor());
   }
 
   /// Returns where to resume from. Of several ranks only the first has the folder, which the others need not see.
@@ -170,7 +184,7 @@ class FitLoop final : public Training {
     if (progress.steps_in_epoch == 0) {
       logs_.clear();
       notify(&Callback::on_epoch_begin);
-      if (run_.stopped) return false;
+      if (is_stopped()) return false;
     }
     trainer_.start(
         {run_.first_epoch + progress.epoch, progress.epoch - options_.initial_epoch, progress.steps_in_epoch});
@@ -210,7 +224,7 @@ class FitLoop final : public Training {
   bool launch() {
     if (!trainer_.has_next()) return false;
     notify_if_due(&Callback::before_step, steps_launched_);
-    if (run_.stopped) return true;
+    if (is_stopped()) return true;
     int64_t until_due = options_.steps.value_or(INT64_MAX) - steps_launched_;
     for (const Interval& interval : intervals_)
       until_due = std::min(until_due, interval.steps - steps_into(interval, steps_launched_));
@@ -274,6 +288,7 @@ class FitLoop final : public Training {
       run_.validation = validation;
     }
     logs_["learning_rate"] = engine_.scheduled_learning_rate();
+    if (has_ranks_) require_ranks_agree({{"learning rate", fmt::format("{}", engine_.learning_rate())}});
     run_.epochs.push_back(logs_);
     if (folder_) begun_folder().record_epochs(run_.epochs);
     const bool is_judged = !best_.name.starts_with("val_") || !validator_ || logs_.contains("val_loss");

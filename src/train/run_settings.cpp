@@ -64,21 +64,23 @@ std::string describe_data(const Dataset& data) {
   return fmt::format("{}with checksum {:016x}", text, fingerprint(*selection));
 }
 
-RunSettings settings_of_run(Engine& engine, const Dataset& data, const FitOptions& options) {
-  const Engine::RunStart& start = start_of_run(engine, options.run.value());
+Monitor best_epoch_monitor(const FitOptions& options) {
+  const Monitor usual{options.validation ? "val_loss" : "loss"};
+  return options.run ? options.run->best.value_or(usual) : usual;
+}
+
+std::map<std::string, std::string> training_settings(const Engine& engine, const Dataset& data,
+                                                     const FitOptions& options, double learning_rate) {
   Optimizer optimizer = engine.optimizer();
-  if (static_cast<float>(optimizer.learning_rate) != start.learning_rate) optimizer.learning_rate = start.learning_rate;
+  if (static_cast<float>(optimizer.learning_rate) != learning_rate) optimizer.learning_rate = learning_rate;
   const CompileSettings& settings = engine.settings();
   std::vector<Callback> described = options.callbacks;
   std::erase_if(described, [](const Callback& callback) { return callback.description.empty(); });
-  const std::map<std::string, std::string> texts{
-      {"model", describe(engine.model())},
-      {"initial_weights", start.weights},
-      {"data", describe_data(data)},
-      {"validation", options.validation ? describe_data(*options.validation) : "none"},
+  return {
       {"optimizer", to_string(optimizer)},
       {"schedule", optimizer.schedule ? to_string(*optimizer.schedule) : "none"},
-      {"learning_rate_factor", fmt::format("{}", engine.rate_factor())},
+      {"scale_lr", fmt::format("{}", engine.options().hardware.scale_lr)},
+      {"precision", to_string(engine.device().precision)},
       {"undecayed", list(optimizer.exclude_from_weight_decay, std::identity())},
       {"loss", list(loss_terms(settings, engine.model().contents().architecture.outputs.size()),
                     [](const LossTerm& term) { return describe(term); })},
@@ -96,6 +98,16 @@ RunSettings settings_of_run(Engine& engine, const Dataset& data, const FitOption
       {"seed", std::to_string(engine.options().seed)},
       {"augment", to_string(options.augmentation)},
   };
+}
+
+RunSettings settings_of_run(Engine& engine, const Dataset& data, const FitOptions& options) {
+  const Engine::RunStart& start = start_of_run(engine, options.run.value());
+  std::map<std::string, std::string> texts = training_settings(engine, data, options, start.learning_rate);
+  texts.insert({{"model", describe(engine.model())},
+                {"initial_weights", start.weights},
+                {"data", describe_data(data)},
+                {"validation", options.validation ? describe_data(*options.validation) : "none"},
+                {"monitor", best_epoch_monitor(options).name}});
   return {texts, preprocessing_of(data)};
 }
 

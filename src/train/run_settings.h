@@ -13,4 +13,10 @@ RunSettings settings_of_run(Engine& engine, const Dataset& data, const FitOption
 
 std::string describe_weights(const Model& model);
 
+/// The run's settings but for the model and the data.
+std::map<std::string, std::string> training_settings(const Engine& engine, const Dataset& data,
+                                                     const FitOptions& options, double learning_rate);
+
+Monitor best_epoch_monitor(const FitOptions& options);
+
 }  // namespace fulltilt

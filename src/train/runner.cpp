@@ -115,7 +115,7 @@ int64_t Runner::launch(int64_t most_steps) {
       data_name_, [&]() -> const CompiledLoop& { return engine_.compiled(task_, chunk, augmentation_, wait); });
   // Each rank paces itself by its own clock, but they must stop at the same steps.
   const int64_t own_steps = std::min({chunk.steps, loop.capacity, wanted});
-  const int64_t steps = engine_.backend().replicas().spans_processes() ? least_of_ranks(own_steps) : own_steps;
+  const int64_t steps = engine_.backend().replicas().spans_processes() ? least_of_ranks("steps", own_steps) : own_steps;
   exchanged_bytes_ = std::max(exchanged_bytes_, loop.exchanged_bytes_per_step);
   const std::vector<BufferPtr> arguments = arguments_for(loop, chunk, steps);
 

@@ -32,7 +32,7 @@ TensorSet activations_among(const std::vector<const Node*>& nodes) {
 }
 
 /// The activations to round: those that would be kept in memory, on their way to a product of their own phase. So a
-/// model's outputs and the weights' gradients are left as they are.
+/// model's outputs and the weights' gradients are left as they are, unless a convolution gives them in bfloat16.
 TensorSet values_to_round(const std::vector<const Node*>& nodes) {
   const TensorSet activations = activations_among(nodes);
   TensorMap<std::set<const Node*>> users;

@@ -30,7 +30,7 @@ Dataset small_data(int64_t count) { return {random_floats({count, 5}, 1), random
 Trainer trainer_on(const std::string& device, const Model& model, int64_t steps_per_execution = 1) {
   return Trainer(model, {.optimizer = adam(),
                          .loss = SparseCategoricalCrossentropy{},
-                         .hardware = {.device = device, .steps_per_execution = steps_per_execution}});
+                         .hardware = {.device = device, .steps_per_execution = steps_per_execution, .replicas = 2}});
 }
 
 History fit_through(const fs::path& plugin) {
@@ -82,7 +82,7 @@ TEST(Pjrt, PassesOnTheOptionsThatAGpuGets) {
   const Tensor x = parameter({});
   const auto run_with = [&](const pjrt::Settings& flags) {
     const auto backend = pjrt::make_backend({"pjrt", faulty("none"), {{"cpu_device_count", 3}}, flags});
-    EXPECT_THAT(backend->device().description, HasSubstr("1 of 3 devices"));
+    EXPECT_THAT(backend->device().description, HasSubstr("cpu, 3 devices"));
     run_once(*backend, {{{x}, {-x}}}, {Array()});
   };
   EXPECT_NO_THROW(run_with({{"xla_gpu_cuda_data_dir", "cuda"}, {"xla_gpu_deterministic_ops", true}}));

@@ -62,6 +62,10 @@ def test_losses_and_weights_are_those_of_one_device(device, replicas, ranks, ste
         np.testing.assert_allclose(got[figure], expected[figure], atol=1e-5)
 
 
+def test_a_callback_on_one_rank_stops_them_all():
+    assert len(trained(CPU, 0, "stopping", 3)["losses"]) == 2
+
+
 def test_a_run_says_both_batch_sizes_and_scales_the_rate_on_request(data):
     train = "train mlp --data data.npz --device cpu --replicas 4 --lr 0.01 --schedule constant"
     process = run(f"{train} --batch-size-per-replica 10 --scale-lr --json --out run")
@@ -95,11 +99,14 @@ def test_ranks_train_evaluate_and_predict_as_one_process_does_and_speak_once():
 
 def test_a_run_resumes_on_other_devices_replicas_and_ranks(data):
     train = "train mlp --data data.npz --optimizer sgd,momentum=0.9 --schedule constant --resume"
-    run(f"{train} --steps 20 --out unbroken")
+    run(f"{train} --steps 20 --out unbroken --lr 0.008")
+    train += " --lr 0.001 --scale-lr"
     run(f"{train} --steps 4 --out run --replicas 8 --device cpu")
     on_ranks(2, f"{train} --steps 9 --out run")
     run(f"{train} --steps 15 --out run --device {PJRT} --replicas 2")
-    run(f"{train} --steps 20 --out run")
+    assert "stays multiplied by 8" in run(f"{train} --steps 20 --out run").stderr
+    assert "precision was float32, and is now bfloat16" in error_of(f"{train} --out run --precision bfloat16")
+    assert "monitor was loss, and is now accuracy" in error_of(f"{train} --out run --monitor accuracy")
     for name in ("steps.csv", "history.csv"):
         np.testing.assert_allclose(read_csv(f"run/{name}")["loss"], read_csv(f"unbroken/{name}")["loss"], atol=1e-5)
 
@@ -109,7 +116,7 @@ def test_a_run_resumes_on_other_devices_replicas_and_ranks(data):
     [
         (f"--device {PJRT}", "cannot be used under mpirun: accelerators across several hosts"),
         ("--replicas 3", "each of mpirun's 2 ranks is one"),
-        ("--folds 2 --out run", "train a fold on each host instead"),
+        ("--folds 2 --out run", "train one on each host"),
         ("--out taken", "a run would replace taken/steps.csv"),
     ],
     ids=["accelerator", "replicas", "folds", "folder"],
@@ -121,13 +128,19 @@ def test_what_ranks_cannot_do_is_refused_once(data, arguments, message):
 
 
 @pytest.mark.parametrize(
-    ("second", "message"), [("other.npz", "the ranks differ in their data"), ("absent.npz", "on rank 1: ")]
+    ("second", "message"),
+    [
+        ("other.npz", "the ranks differ in their data"),
+        ("absent.npz", "on rank 1: "),
+        ("data.npz --epochs 2 --lr 0.1 --no-shuffle", "the ranks differ in their length, optimizer, shuffle"),
+        ("data.npz --replicas 2 --validation 0.2", "the ranks differ in their data"),
+    ],
 )
-def test_a_rank_with_other_files_ends_the_job(data, second, message):
+def test_a_rank_with_other_files_or_settings_ends_the_job(data, second, message):
     x, y = blobs()
     np.savez("other.npz", x=x + 1, y=y)
     train = [FULLTILT, "train", "mlp", "--data"]
-    command = [*mpirun(1), *train, "data.npz", ":", "-n", "1", *train, second]
+    command = [*mpirun(1), *train, "data.npz", ":", "-n", "1", *train, *second.split()]
     process = subprocess.run(command, capture_output=True, text=True, timeout=60, check=False)
     assert process.returncode == 1
     assert message in process.stderr
@@ -140,19 +153,21 @@ def test_a_rank_that_dies_ends_the_job(job):
     assert process.returncode != 0
 
 
-def test_a_signal_to_any_rank_saves_the_run(job):
+@pytest.mark.parametrize("is_for_mpirun", [False, True])
+def test_a_signal_to_any_rank_or_through_mpirun_saves_the_run(job, is_for_mpirun):
     process, ranks = job
     time.sleep(0.1)
-    os.kill(ranks[1], signal.SIGTERM)
+    process.send_signal(signal.SIGUSR1) if is_for_mpirun else os.kill(ranks[1], signal.SIGTERM)
     assert "add --resume to go on" in process.communicate(timeout=60)[1]
-    assert process.returncode == 128 + signal.SIGTERM
+    assert process.returncode == 128 + (signal.SIGUSR1 if is_for_mpirun else signal.SIGTERM)
     step = int(read_csv("run/steps.csv")["step"][-1])
     assert Path(f"run/checkpoints/step-{step:012}.safetensors").exists()
 
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="no core can be idle")
 def test_ranks_that_are_pinned_beside_idle_cores_say_so(data):
-    pinned = ["taskset", "-c", str(min(os.sched_getaffinity(0))), FULLTILT, "train", "mlp", "--data", "data.npz"]
+    script = f"{FULLTILT} train mlp --data data.npz; true"
+    pinned = ["taskset", "-c", str(min(os.sched_getaffinity(0))), "sh", "-c", script]
     process = subprocess.run([*mpirun(2), *pinned], capture_output=True, text=True, timeout=60, check=True)
     assert "pinned rank 0 to 1 core(s)" in process.stderr
     assert "--bind-to none" in process.stderr

@@ -2,7 +2,6 @@
 
 import json
 import random
-import resource
 import signal
 import subprocess
 import time
@@ -57,13 +56,10 @@ def test_a_full_disk_is_an_error_that_loses_no_checkpoint():
     train = "train mlp --data data.npz --schedule constant --checkpoint-every 2 --resume"
     run(f"{train} --epochs 1 --out run")
     before = checkpoints("run")
-
-    def leave_no_room():
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (min(map(len, before.values())) // 2,) * 2)
-
-    command = [FULLTILT, *f"{train} --epochs 3 --out run".split()]
-    process = subprocess.run(command, preexec_fn=leave_no_room, capture_output=True, text=True, check=False)
+    # No file may grow beyond half of a checkpoint, in blocks of 512 bytes.
+    blocks = min(map(len, before.values())) // 1024
+    script = f"trap '' XFSZ; ulimit -f {blocks}; {FULLTILT} {train} --epochs 3 --out run"
+    process = subprocess.run(["sh", "-c", script], capture_output=True, text=True, check=False)
     assert process.returncode == 1
     assert "cannot write run/checkpoints/step-" in process.stderr
     assert checkpoints("run") == before

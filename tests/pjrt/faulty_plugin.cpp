@@ -67,7 +67,7 @@ PJRT_Error* counted_execute(PJRT_LoadedExecutable_Execute_Args* args) {
   PJRT_Executable_Destroy_Args destroy{sizeof destroy, nullptr, get.executable};
   real.PJRT_Executable_Destroy(&destroy);
   PJRT_Error* error = real.PJRT_LoadedExecutable_Execute(args);
-  if (error == nullptr) live += static_cast<int64_t>(outputs.num_outputs) + 1;
+  if (error == nullptr) live += static_cast<int64_t>((outputs.num_outputs + 1) * args->num_devices);
   last_execution = args->device_complete_events[0];
   return error;
 }

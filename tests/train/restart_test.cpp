@@ -123,7 +123,7 @@ TEST_P(Folds, MeasureStandardisedTargetsInTheirOwnUnitsWithOneProgram) {
     chunk.target_scaling = scaling;
     EXPECT_EQ(&engine.compiled(Task::test, chunk, {}, {}), &loop);
     std::vector arguments{engine.argument(target_scaling_name, scaling)};
-    for (const Array& array : chunk_arguments(chunk)) arguments.push_back(engine.backend().upload(array));
+    for (const std::vector<Array>& each : chunk_arguments(chunk)) arguments.push_back(engine.backend().upload(each[0]));
     arguments.push_back(engine.backend().upload(range_argument(chunk, 1)));
     return values_of(engine.backend().download(*loop.executable->run(arguments)[0]).row_range(0, 1));
   };

@@ -8,13 +8,18 @@
 namespace fulltilt::test {
 namespace {
 
+std::vector<reference::Value> interpreted(const Graph& graph, const std::vector<reference::Value>& arguments) {
+  Exchange alone;
+  return reference::interpret(graph, arguments, alone);
+}
+
 using reference::Value;
 
 /// Compares the slope along a random direction, for each float32 argument.
 void expect_finite_differences(const Graph& graph, const std::vector<Array>& arguments) {
   constexpr double step = 1e-7;
   const std::vector<Value> values(arguments.begin(), arguments.end());
-  const std::vector<Value> gradients = reference::interpret(graph, values);
+  const std::vector<Value> gradients = interpreted(graph, values);
   for (size_t i = 0, result = 1; i < arguments.size(); ++i) {
     if (arguments[i].dtype() != DType::float32) continue;
     const Value& gradient = gradients[result++];
@@ -23,7 +28,7 @@ void expect_finite_differences(const Graph& graph, const std::vector<Array>& arg
       std::vector<Value> moved = values;
       moved[i] = values[i].clone();
       for (int64_t j = 0; j < direction.size(); ++j) moved[i][j] += distance * direction[j];
-      return reference::interpret({graph.parameters, {graph.results[0]}}, moved)[0][0];
+      return interpreted({graph.parameters, {graph.results[0]}}, moved)[0][0];
     };
     double slope = 0;
     double squares = 0;

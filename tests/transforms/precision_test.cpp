@@ -29,8 +29,8 @@ TEST(Bfloat16, IsForProductsAndTheActivationsBetweenThem) {
   const Tensor gradient = grad(sum(square(softmax(logits))), p[1]);
   const Graph graph = optimize({p, {logits, gradient}}, {.is_bfloat16 = true});
   for (const Node* node : graph.nodes()) {
-    if (node->op == Op::Dot) EXPECT_EQ(node->operands[0].dtype(), DType::bfloat16);
-    if (node->op == Op::Softmax) EXPECT_EQ(node->operands[0].node().op, Op::Dot);
+    EXPECT_TRUE(node->op != Op::Dot || node->operands[0].dtype() == DType::bfloat16);
+    EXPECT_TRUE(node->op != Op::Softmax || node->operands[0].node().op == Op::Dot);
   }
   // Neither result has been rounded.
   for (const Tensor& result : graph.results) EXPECT_EQ(result.node().op, Op::Dot);

@@ -90,7 +90,7 @@ TEST(Splitting, SumsAllGradientsAtOnceAndDrawsOnlyAShareOfTheMask) {
   EXPECT_EQ(nodes_of(graph, Op::AllReduce)[0]->operands.size(), 4);
   EXPECT_THAT(nodes_of(graph, Op::AllGather), ElementsAre());
   for (const Node* node : graph.nodes()) {
-    if (node->op != Op::Parameter) EXPECT_FALSE(contains(node->types[0].shape, 64)) << name(node->op);
+    EXPECT_TRUE(node->op == Op::Parameter || !contains(node->types[0].shape, 64)) << name(node->op);
   }
 }
 
