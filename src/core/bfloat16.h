@@ -20,7 +20,7 @@ inline double rounded_to_bfloat16(double value) { return from_bfloat16(to_bfloat
 
 inline bool processor_has_bfloat16() {
 #ifdef __x86_64__
-  return __builtin_cpu_supports("avx512bf16") != 0;
+  return __builtin_cpu_supports("avx512bf16");
 #else
   return false;
 #endif

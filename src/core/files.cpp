@@ -62,11 +62,16 @@ void create_folder(const fs::path& path) {
 }
 
 void write_file(const fs::path& path, std::string_view contents, Durability durability) {
+  write_file_of_parts(path, {&contents, 1}, durability);
+}
+
+void write_file_of_parts(const fs::path& path, std::span<const std::string_view> parts, Durability durability) {
   static std::atomic<int> count = 0;
   const fs::path partial = fmt::format("{}.{}-{}.partial", path.string(), getpid(), count++);
   const bool synced = durability == Durability::synced;
   const File file = open_file(partial, "wbe");
-  if (!file || !write_all(file.get(), contents) || (synced && fsync(fileno(file.get())) != 0) ||
+  const auto write_part = [&](std::string_view part) { return write_all(file.get(), part); };
+  if (!file || !std::ranges::all_of(parts, write_part) || (synced && fsync(fileno(file.get())) != 0) ||
       std::rename(partial.c_str(), path.c_str()) != 0) {
     const int cause = errno;
     unlink(partial.c_str());

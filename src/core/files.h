@@ -23,6 +23,9 @@ enum class Durability : uint8_t { synced, cached };
 /// Replaces `path` with `contents` in one step.
 void write_file(const std::filesystem::path& path, std::string_view contents,
                 Durability durability = Durability::synced);
+/// The same with these end to end, which saves copying them together.
+void write_file_of_parts(const std::filesystem::path& path, std::span<const std::string_view> parts,
+                         Durability durability = Durability::synced);
 
 /// A log that grows at its end.
 class AppendedFile {

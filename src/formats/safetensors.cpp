@@ -1,5 +1,6 @@
 #include "formats/safetensors.h"
 
+#include "core/files.h"
 #include "core/integers.h"
 #include "core/names.h"
 #include "formats/json.h"
@@ -21,6 +22,28 @@ struct Entry {
   TensorType type;
   std::array<uint64_t, 2> offsets;
 };
+
+std::string header_of(const Safetensors& contents) {
+  Json index{{metadata_key, contents.metadata}};
+  size_t total = 0;
+  for (const auto& [name, array] : contents.arrays) {
+    index[name] = {{"dtype", name_in(dtype_names, array.dtype())},
+                   {"shape", array.shape()},
+                   {"data_offsets", {total, total + array.bytes().size()}}};
+    total += array.bytes().size();
+  }
+  std::string text = json_text(index);
+  const uint64_t length = round_up(std::ssize(text), 8);
+  text.resize(length, ' ');
+  return std::string(reinterpret_cast<const char*>(&length), sizeof length) + text;
+}
+
+std::vector<std::string_view> parts_of(const std::string& header, const Safetensors& contents) {
+  std::vector<std::string_view> parts{header};
+  for (const auto& entry : contents.arrays)
+    parts.emplace_back(reinterpret_cast<const char*>(entry.second.bytes().data()), entry.second.bytes().size());
+  return parts;
+}
 
 }  // namespace
 
@@ -54,24 +77,14 @@ Safetensors read_safetensors(ByteSource& source) {
 }
 
 std::string safetensors_bytes(const Safetensors& contents) {
-  Json index{{metadata_key, contents.metadata}};
-  size_t total = 0;
-  for (const auto& [name, array] : contents.arrays) {
-    index[name] = {{"dtype", name_in(dtype_names, array.dtype())},
-                   {"shape", array.shape()},
-                   {"data_offsets", {total, total + array.bytes().size()}}};
-    total += array.bytes().size();
-  }
-  std::string text = json_text(index);
-  const uint64_t length = round_up(std::ssize(text), 8);
-  text.resize(length, ' ');
-  std::string bytes(reinterpret_cast<const char*>(&length), sizeof length);
-  bytes.reserve(bytes.size() + length + total);
-  bytes += text;
-  for (const auto& entry : contents.arrays) {
-    bytes.append(reinterpret_cast<const char*>(entry.second.bytes().data()), entry.second.bytes().size());
-  }
+  const std::string header = header_of(contents);
+  std::string bytes;
+  for (const std::string_view part : parts_of(header, contents)) bytes += part;
   return bytes;
+}
+
+void write_safetensors(const std::filesystem::path& path, const Safetensors& contents) {
+  write_file_of_parts(path, parts_of(header_of(contents), contents));
 }
 
 }  // namespace fulltilt

@@ -15,5 +15,7 @@ struct Safetensors {
 
 Safetensors read_safetensors(ByteSource& source);
 std::string safetensors_bytes(const Safetensors& contents);
+/// Takes no copy of the arrays.
+void write_safetensors(const std::filesystem::path& path, const Safetensors& contents);
 
 }  // namespace fulltilt

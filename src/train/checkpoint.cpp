@@ -113,14 +113,20 @@ Checkpoint read_from(ByteSource& source) {
   return {std::move(run), std::move(file.arrays)};
 }
 
-}  // namespace
-
-std::string checkpoint_bytes(const Checkpoint& checkpoint) {
+Safetensors file_of(const Checkpoint& checkpoint) {
   Safetensors file{checkpoint.device, {{"format_version", format_version}}};
   file.metadata["run"] = json_text(write_run(checkpoint.run, file.arrays));
   file.metadata["crc32"] = checksum_of(file);
-  return safetensors_bytes(file);
+  return file;
 }
+
+}  // namespace
+
+void write_checkpoint(const std::filesystem::path& path, const Checkpoint& checkpoint) {
+  write_safetensors(path, file_of(checkpoint));
+}
+
+std::string checkpoint_bytes(const Checkpoint& checkpoint) { return safetensors_bytes(file_of(checkpoint)); }
 
 Checkpoint parse_checkpoint(std::string_view bytes) { return read_from(*bytes_in_memory(bytes)); }
 

@@ -26,6 +26,7 @@ struct Checkpoint {
 };
 
 /// A safetensors file, with the host's part as JSON in its metadata.
+void write_checkpoint(const std::filesystem::path& path, const Checkpoint& checkpoint);
 std::string checkpoint_bytes(const Checkpoint& checkpoint);
 /// These throw if the file is damaged in any way.
 Checkpoint parse_checkpoint(std::string_view bytes);

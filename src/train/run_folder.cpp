@@ -219,8 +219,7 @@ void RunFolder::save(Checkpoint checkpoint, std::optional<int64_t> best_step) {
 
 void RunFolder::write(const Checkpoint& checkpoint, std::optional<int64_t> best_step) {
   steps_.value().sync();
-  write_file(options_.folder / checkpoint_folder / checkpoint_name(checkpoint.run.progress.steps),
-             checkpoint_bytes(checkpoint));
+  write_checkpoint(options_.folder / checkpoint_folder / checkpoint_name(checkpoint.run.progress.steps), checkpoint);
   const std::vector<fs::path> files = checkpoints();
   std::error_code ignored;
   for (int64_t i = 0; i + options_.checkpoints_kept < std::ssize(files); ++i) {

@@ -48,7 +48,7 @@ bool gathers_in_place(const Node& node) {
 
 std::optional<OperandAxes> axes_for_share(const Node& node, int64_t axis, int64_t batch_size) {
   const auto only_if = [](bool holds, const OperandAxes& axes) { return holds ? std::optional(axes) : std::nullopt; };
-  const OperandAxes alike(node.operands.size(), axis);
+  OperandAxes alike(node.operands.size(), axis);
   const Shape& shape = node.types[0].shape;
   switch (node.op) {
     case Op::Iota:

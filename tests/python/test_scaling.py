@@ -1,12 +1,15 @@
 """Replicas, and Keras's mixed policies."""
 
 import json
+import os
+import subprocess
+import sys
 import warnings
 
 import keras
 import numpy as np
 import pytest
-from command import result_of, run
+from command import mpirun, result_of, run
 from keras import layers
 from twins import normal
 
@@ -43,6 +46,25 @@ def test_replicas_give_the_weights_that_keras_gets_from_the_whole_batch(device):
     np.testing.assert_allclose(fulltilt.predict(ours, X, **scaled), theirs.predict(X, verbose=0), atol=2e-5)
     with pytest.raises(fulltilt.Error, match="takes the place of batch_size"):
         fulltilt.fit(ours, X, Y, batch_size=8, **scaled)
+
+
+def test_a_script_under_mpirun_trains_one_model_on_all_ranks():
+    script = """if True:
+        import os, fulltilt, keras, numpy
+        model = keras.saving.load_model("start.keras")
+        history = fulltilt.fit(model, **numpy.load("data.npz"), batch_size=20, shuffle=False, verbose=0)
+        assert history.run.replicas == 2
+        model.save(os.environ["OMPI_COMM_WORLD_RANK"] + ".keras")
+    """
+    theirs = compiled()
+    theirs.optimizer.build(theirs.trainable_variables)
+    theirs.save("start.keras")
+    np.savez("data.npz", x=X, y=Y)
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    subprocess.run([*mpirun(2), sys.executable, "-c", script], env=environment, timeout=300, check=True)
+    theirs.fit(X, Y, batch_size=20, shuffle=False, verbose=0)
+    for rank in (0, 1):
+        expect_same_weights(keras.saving.load_model(f"{rank}.keras"), theirs, 2e-5)
 
 
 @pytest.mark.filterwarnings("ignore:this device has no instructions")

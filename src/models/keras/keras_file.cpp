@@ -66,7 +66,7 @@ Variables variables_of(const Optimizer& optimizer, const ModelContents& model) {
 }
 
 void read_optimizer_state(const Hdf5Reader& file, Optimizer& optimizer, ModelContents& model) {
-  const std::string& group = file.count(inner_optimizer_group) > 0 ? inner_optimizer_group : optimizer_group;
+  const std::string& group = file.contains(inner_optimizer_group) ? inner_optimizer_group : optimizer_group;
   const size_t count = file.count(group);
   const Variables variables = variables_of(optimizer, model);
   // If layers were frozen after training, the slots no longer match the weights. Keras starts afresh then too.
