@@ -5,6 +5,7 @@ target_include_directories(fulltilt PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DI
                                            $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_link_options(fulltilt PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map
                     LINKER:--gc-sections LINKER:--as-needed)
+set_property(TARGET fulltilt PROPERTY LINK_DEPENDS ${PROJECT_SOURCE_DIR}/cmake/exports.map)
 set_target_properties(fulltilt PROPERTIES VERSION ${PROJECT_VERSION}
                                           SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 
