@@ -87,7 +87,7 @@ class CpuExecutable final : public Executable {
 class CpuBackend final : public Backend {
  public:
   CpuBackend(int threads, ExchangePtr exchange)
-      : threads_(threads > 0 ? threads : default_threads()), exchange_(std::move(exchange)), library_(host_target()) {}
+      : threads_(threads > 0 ? threads : available_cores()), exchange_(std::move(exchange)), library_(host_target()) {}
 
   DeviceInfo device() const override {
     const Target& target = library_.target();
@@ -116,7 +116,5 @@ class CpuBackend final : public Backend {
 std::unique_ptr<Backend> make_backend(int threads, ExchangePtr exchange) {
   return std::make_unique<CpuBackend>(threads, std::move(exchange));
 }
-
-int default_threads() { return available_cores(); }
 
 }  // namespace fulltilt::cpu

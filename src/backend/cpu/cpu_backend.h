@@ -9,7 +9,4 @@ namespace fulltilt::cpu {
 /// With `threads` at 0, uses every available core.
 std::unique_ptr<Backend> make_backend(int threads, ExchangePtr exchange = std::make_shared<Exchange>());
 
-/// What 0 stands for.
-int default_threads();
-
 }  // namespace fulltilt::cpu
