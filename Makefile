@@ -23,7 +23,7 @@ define build
 endef
 
 .PHONY: build build-accelerator build-tests wheel demo test test-peers test-sanitized test-wheel test-pip-install \
-	test-applications fuzz bench bench-steps bench-python bench-input bench-scale lint format clean
+	test-applications fuzz bench bench-steps bench-python bench-input bench-scale bench-memory bench-advice lint format clean
 .NOTPARALLEL:
 
 build:
@@ -58,7 +58,7 @@ test-peers: build-tests
 	KERAS_BACKEND=tensorflow $(PYTHON) -m pytest tests/cli/test_keras.py tests/python/test_callbacks.py
 	KERAS_BACKEND=torch $(PYTHON) -m pytest tests/python -k "(test_callbacks or beside_padding) and not pjrt"
 	$(PYTHON) -m pytest -m peers
-	$(PYTHON) -m pytest -m libtpu tests/cli/test_libtpu.py
+	$(PYTHON) -m pytest -rs -m libtpu tests/cli/test_libtpu.py
 
 # Keras runs them op by op on PyTorch, which compiles nothing.
 test-applications: build-tests
@@ -108,6 +108,12 @@ bench-input: build-tests
 
 bench-scale: build-tests
 	$(PYTHON) bench/scale.py $(BENCH_FLAGS)
+
+bench-memory: build-tests
+	$(PYTHON) bench/memory.py $(BENCH_FLAGS)
+
+bench-advice: build-tests
+	$(PYTHON) bench/advice.py $(BENCH_FLAGS)
 
 lint: build-tests
 	tools/setup lint

@@ -63,8 +63,6 @@ void add_data_options(CLI::App& app, DataOptions& data) {
   app.add_option("--encoding", data.encoding, "Its encoding, such as utf-8 or cp1252 (default: detected)")
       ->type_name("NAME");
   add_count(app, "--input-threads", data.threads, "For reading and decoding (default: one for each core)");
-  add(app, "--memory-limit", "SIZE", "Of this process, such as 2GiB; data beyond it stays on disk",
-      [&data](const std::string& text) { data.memory_limit = bytes_in(text); });
   app.option_defaults()->group(usual_group);
 }
 
@@ -85,19 +83,23 @@ CLI::App& add_command(CLI::App& app, Command command, const std::string& name, c
   CLI::App& sub = *app.add_subcommand(name, help);
   sub.callback([&arguments, command] { arguments.command = command; });
   sub.add_flag("--json", arguments.json, "Print the result as one JSON object");
-  if (command == Command::devices) return sub;
+  if (command == Command::devices || command == Command::report) return sub;
 
+  const bool trains = command == Command::train || command == Command::plan;
   const std::string formats = "Images in folders, TFRecords, CSV, .npz, .npy or IDX: files, a folder or a pattern";
   if (command == Command::prepare) {
     sub.add_option("DATA", arguments.data, formats)->required()->type_name("");
   } else {
     const std::string builtins =
-        command == Command::train ? fmt::format("{}, ", fmt::join(builtin_model_names(), ", ")) : "";
+        trains ? fmt::format("{}, ", fmt::join(builtin_model_names(), ", ")) : "";
     sub.add_option("MODEL", arguments.model, builtins + "a .keras file, or a run folder")->required()->type_name("");
-    sub.add_option("--data", arguments.data, formats)->required()->type_name("DATA");
+    sub.add_option("--data", arguments.data, formats)->required(command != Command::plan)->type_name("DATA");
     CLI::Option* global =
-        add_count(sub, "--batch-size", arguments.batch_size,
-                  fmt::format("Examples in a step, over all replicas (default {})", default_batch_size));
+        add(sub, "--batch-size", trains ? "N|auto" : "N",
+            fmt::format("Examples in a step, over all replicas (default {})", default_batch_size),
+            [&arguments, trains](const std::string& text) {
+              arguments.batch_size = trains && text == "auto" ? automatic : whole_number(text, 1);
+            });
     add_count(sub, "--batch-size-per-replica", arguments.trainer.hardware.batch_size_per_replica, "Or on each replica")
         ->excludes(global);
   }
@@ -105,6 +107,12 @@ CLI::App& add_command(CLI::App& app, Command command, const std::string& name, c
   sub.add_option("--device", hardware.device, "auto (the default), tpu, gpu, cpu, reference, pjrt or pjrt:PATH")
       ->type_name("NAME");
   add_count(sub, "--threads", hardware.threads, "CPU threads (default: one for each core)");
+  add(sub, "--memory-limit", "SIZE",
+      trains ? "For each device, such as 2GiB; remedies keep a run within it, and data beyond it stays on disk"
+             : "Such as 2GiB; data beyond it stays on disk",
+      [&arguments](const std::string& text) {
+        arguments.trainer.hardware.memory_limit = arguments.data_options.memory_limit = parse_size(text);
+      });
   add_data_options(sub, arguments.data_options);
   if (command == Command::prepare) return sub;
   add(sub, "--steps-per-execution", "N|auto", "Steps in each launch on the device; it never changes the result",
@@ -129,23 +137,30 @@ CLI::App& add_command(CLI::App& app, Command command, const std::string& name, c
   return sub;
 }
 
+/// Those of training that bear on its memory.
+void add_planning_options(CLI::App& app, Arguments& arguments) {
+  app.add_option("--validation", arguments.validation,
+                 "Other data, a fraction to hold out, or none (default: the data's own split)")
+      ->type_name("DATA|FRACTION")
+      ->needs("--data");
+  add_augment(app, arguments, "Change training images on the device, as in flip,rotate=15,cutmix");
+  add(app, "--optimizer", "NAME[,KEY=VALUE]", "sgd, adam, adamw or rmsprop, as in sgd,momentum=0.9,clipnorm=1",
+      [&arguments](const std::string& text) { arguments.trainer.optimizer = parse_optimizer(text); });
+  add_count(app, "--accumulate", arguments.accumulate,
+            "Work through each batch in at least N parts; batch normalisation then sees one at a time");
+}
+
 void add_training_options(CLI::App& train, Arguments& arguments) {
-  CLI::Option* validation =
-      train
-          .add_option("--validation", arguments.validation,
-                      "Other data, a fraction to hold out, or none (default: the data's own split)")
-          ->type_name("DATA|FRACTION");
+  add_planning_options(train, arguments);
+  CLI::Option* validation = train.get_option("--validation");
   CLI::Option* out = train.add_option("--out", arguments.out, "The folder for checkpoints, logs and the trained model")
                          ->type_name("RUN");
   add_count(train, "--folds", arguments.folds, "Cross-validate: train N models, each without one fold", 2)
       ->excludes(validation);
   add_count(train, "--fold", arguments.fold, "Train only this one, from 0", 0)->excludes(validation);
-  add_preview(train, arguments,
-              add_augment(train, arguments, "Change training images on the device, as in flip,rotate=15,cutmix"));
+  add_preview(train, arguments, train.get_option("--augment"));
   add_count(train, "--epochs", arguments.epochs, "Passes over the data (default 1)");
   add_count(train, "--steps", arguments.steps, "Stop after so many steps");
-  add(train, "--optimizer", "NAME[,KEY=VALUE]", "sgd, adam, adamw or rmsprop, as in sgd,momentum=0.9,clipnorm=1",
-      [&arguments](const std::string& text) { arguments.trainer.optimizer = parse_optimizer(text); });
   add(train, "--lr", "RATE", "The learning rate, or a schedule's peak", [&arguments](const std::string& text) {
     arguments.learning_rate = number_in(text);
     if (arguments.learning_rate.value_or(-1) < 0) throw Error(fmt::format("'{}' is not a number from 0", text));
@@ -175,6 +190,7 @@ void add_training_options(CLI::App& train, Arguments& arguments) {
   CLI::Option* resume =
       train.add_flag("--resume", arguments.resume, "Go on with the run in the folder, if there is one")->needs(out);
   train.add_flag("--overwrite", arguments.overwrite, "Replace the run in the folder")->needs(out)->excludes(resume);
+  train.add_flag("--profile", arguments.profile, "Time each layer");
 }
 
 void add_prediction_options(CLI::App& predict, Arguments& arguments) {
@@ -225,6 +241,15 @@ std::optional<int> parse_arguments(int argc, const char* const* argv, Arguments&
   add_command(app, Command::evaluate, "evaluate", "Measure a model's loss and metrics", arguments);
   add_prediction_options(add_command(app, Command::predict, "predict", "Write a model's outputs to a file", arguments),
                          arguments);
+  CLI::App& plan = add_command(app, Command::plan, "plan", "Say what memory training takes, without running it", arguments);
+  add_planning_options(plan, arguments);
+  plan.add_option("--target", arguments.target, "Estimate for a device that is not here, such as tpu-v5e-8 or h100")
+      ->type_name("NAME")
+      ->excludes("--device");
+  add_command(app, Command::report, "report", "Write a run's report.html anew", arguments)
+      .add_option("RUN", arguments.out, "The run's folder")
+      ->required()
+      ->type_name("");
   add_preparation_options(add_command(app, Command::prepare, "prepare",
                                       "Write images, with folds and augmented copies, as TFRecords", arguments),
                           arguments);

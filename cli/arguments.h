@@ -10,7 +10,8 @@
 
 namespace fulltilt::cli {
 
-enum class Command : uint8_t { train, evaluate, predict, prepare, devices };
+/// Those up to `predict` run under mpirun.
+enum class Command : uint8_t { train, evaluate, predict, plan, report, prepare, devices };
 
 struct Arguments {
   Command command = Command::devices;
@@ -42,6 +43,9 @@ struct Arguments {
   std::optional<int64_t> checkpoint_every;
   bool resume = false;
   bool overwrite = false;
+  std::optional<int64_t> accumulate;
+  bool profile = false;
+  std::string target;
 
   bool probabilities = false;
   std::string like;

@@ -3,7 +3,7 @@
 #include <cstdio>
 
 #include "commands.h"
-#include "report.h"
+#include "printing.h"
 
 namespace fulltilt::cli {
 namespace {

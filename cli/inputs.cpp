@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "report.h"
+#include "printing.h"
 
 namespace fulltilt::cli {
 

@@ -17,6 +17,8 @@ int run(const Arguments& arguments) {
     case Command::train: return train(arguments);
     case Command::evaluate: return evaluate(arguments);
     case Command::predict: return predict(arguments);
+    case Command::plan: return plan(arguments);
+    case Command::report: return report(arguments);
     case Command::prepare: return prepare(arguments);
     case Command::devices: return list_devices(arguments);
   }
@@ -45,7 +47,7 @@ class Silence {
 int run_as_rank(Arguments& arguments) {
   fulltilt::Rank& rank = arguments.rank;
   if (arguments.trainer.hardware.replicas != 1) rank = fulltilt::join_ranks();
-  if (rank.count > 1 && (arguments.command == Command::prepare || arguments.command == Command::devices))
+  if (rank.count > 1 && arguments.command > Command::predict)
     throw fulltilt::Error("only train, evaluate and predict run under mpirun");
 
   std::optional<Silence> silence;

@@ -79,20 +79,6 @@ Size2 image_size_in(const std::string& text) {
   return {height, width};
 }
 
-uint64_t bytes_in(const std::string& text) {
-  const size_t end = std::min(text.find_first_not_of("0123456789."), text.size());
-  std::string unit = text.substr(end);
-  std::erase(unit, ' ');
-  for (char& c : unit) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  const size_t power = unit.empty() ? 0 : std::string_view("bkmgt").find(unit[0]);
-  const std::string rest = unit.empty() ? "" : unit.substr(1);
-  const double bytes = number_in(text.substr(0, end)).value_or(0) * std::pow(rest == "b" ? 1000 : 1024, power);
-  if (power == std::string::npos || (!rest.empty() && rest != "b" && rest != "ib" && rest != "i") || bytes < 1 ||
-      bytes > 1e18)
-    throw Error(fmt::format("'{}' is not a size such as 2GiB or 500MB", text));
-  return static_cast<uint64_t>(bytes);
-}
-
 char delimiter_in(const std::string& text) {
   if (text == "tab" || text == "\\t") return '\t';
   if (text.size() != 1) throw Error(fmt::format("'{}' is not one character, or tab", text));

@@ -23,8 +23,6 @@ ClassWeights class_weights_in(const std::string& text);
 std::map<int64_t, double> by_class_number(const ClassWeights& weights, const std::vector<std::string>& names);
 /// "224", or a height and a width as in "192x256".
 Size2 image_size_in(const std::string& text);
-/// "2GiB", "500MB" or a number of bytes.
-uint64_t bytes_in(const std::string& text);
 /// One character, or "tab".
 char delimiter_in(const std::string& text);
 

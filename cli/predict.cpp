@@ -2,7 +2,7 @@
 
 #include "commands.h"
 #include "inputs.h"
-#include "report.h"
+#include "printing.h"
 
 namespace fulltilt::cli {
 

@@ -3,7 +3,7 @@
 
 #include "commands.h"
 #include "inputs.h"
-#include "report.h"
+#include "printing.h"
 #include "signals.h"
 
 namespace fulltilt::cli {

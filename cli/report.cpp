@@ -1,63 +1,18 @@
-#include "report.h"
-
 #include <fmt/core.h>
 
-#include <fstream>
+#include "commands.h"
+#include "printing.h"
 
 namespace fulltilt::cli {
-namespace {
 
-bool is_metric(const std::string& name) {
-  return name != "loss" && name != "learning_rate" && !name.starts_with("val_");
-}
-
-}  // namespace
-
-std::string grouped(int64_t number) {
-  if (number < 1000) return std::to_string(number);
-  return fmt::format("{},{:03}", grouped(number / 1000), number % 1000);
-}
-
-int64_t batch_size_of(const Arguments& arguments, const DeviceInfo& device) {
-  const std::optional<int64_t> per_replica = arguments.trainer.hardware.batch_size_per_replica;
-  return per_replica ? *per_replica * device.replicas : arguments.batch_size.value_or(default_batch_size);
-}
-
-void announce(std::string_view topic, std::string_view text) { fmt::print(stderr, "{:<9}{}\n", topic, text); }
-
-void announce_device(const DeviceInfo& device) {
-  announce("device", fmt::format("{}, {}, {} replica{}, {}", device.name, device.description, device.replicas,
-                                 device.replicas == 1 ? "" : "s", to_string(device.precision)));
-}
-
-void warn_if_over_limit(const DataOptions& options) {
-  uint64_t peak = 0;
-  std::ifstream status("/proc/self/status");
-  for (std::string word; status >> word && word != "VmHWM:";) {
+int report(const Arguments& arguments) {
+  const std::string path = write_report(arguments.out).string();
+  if (arguments.json) {
+    print_json({{"report", path}});
+  } else {
+    fmt::print("{}\n", path);
   }
-  if (!options.memory_limit || !(status >> peak) || peak << 10 <= *options.memory_limit) return;
-  fmt::print(stderr,
-             "warning: the process took {} MiB, over its limit of {} MiB; lower the "
-             "batch size or the image size\n",
-             peak >> 10, *options.memory_limit >> 20);
+  return 0;
 }
-
-void add_figures(Json& result, const Logs& logs) {
-  result["loss"] = logs.contains("loss") ? Json(logs.at("loss")) : Json();
-  result["metrics"] = Json::object();
-  for (const auto& [name, value] : logs) {
-    if (is_metric(name)) result["metrics"][name] = value;
-  }
-}
-
-std::string figures_text(const Logs& logs) {
-  std::string text = fmt::format("loss {:#.4g}", logs.at("loss"));
-  for (const auto& [name, value] : logs) {
-    if (is_metric(name)) text += fmt::format("  {} {:#.4g}", name, value);
-  }
-  return text;
-}
-
-void print_json(const Json& result) { fmt::print("{}\n", result.dump(-1, ' ', false, Json::error_handler_t::replace)); }
 
 }  // namespace fulltilt::cli

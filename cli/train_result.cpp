@@ -2,7 +2,9 @@
 
 #include <fmt/core.h>
 
-#include "report.h"
+#include <ranges>
+
+#include "plan_text.h"
 
 namespace fulltilt::cli {
 namespace {
@@ -50,13 +52,31 @@ void add_folds(Json& json, const CrossValidation& result) {
   if (!result.folds.empty()) add_figures(json["validation"]["spread"], result.spread);
 }
 
+/// That of the last fold that took any steps.
+const Profile& latest_profile(const CrossValidation& result) {
+  const auto histories = result.histories | std::views::reverse;
+  const auto found = std::ranges::find_if(histories, [](const History& history) { return !history.step_losses.empty(); });
+  return (found == histories.end() ? result.histories.back() : *found).profile;
+}
+
+void add_profile(Json& json, const Profile& profile) {
+  json["flops_per_second"] = profile.flops_per_second;
+  json["peak_flops_per_second"] = profile.peak_flops_per_second ? Json(*profile.peak_flops_per_second) : Json();
+  for (const auto& [activity, seconds] : profile.time) json["seconds"][activity] = seconds;
+  for (const auto& [layer, forward, backward, update] : profile.layers) {
+    json["layers"].push_back(
+        {{"layer", layer}, {"forward_seconds", forward}, {"backward_seconds", backward}, {"update_seconds", update}});
+  }
+  json["advice"] = cli::json_of(profile.advice);
+}
+
 Json json_of(const Arguments& arguments, const DeviceInfo& device, const CrossValidation& result) {
   const History& last = result.histories.back();
   const Progress total = total_of(result.histories);
   Json json{{"device", device.name},
             {"replicas", device.replicas},
             {"precision", to_string(device.precision)},
-            {"batch_size", batch_size_of(arguments, device)},
+            {"batch_size", arguments.batch_size == automatic ? last.plan.batch_size : batch_size_of(arguments, device)},
             {"steps_per_execution", last.steps_per_execution},
             {"steps", total.steps},
             {"executions", total.executions},
@@ -70,8 +90,9 @@ Json json_of(const Arguments& arguments, const DeviceInfo& device, const CrossVa
   json["seconds_per_step"] = total.seconds / static_cast<double>(total.steps);
   json["idle_fraction"] = std::max(0.0, 1 - (total.busy_seconds / total.seconds));
   json["exchanged_bytes_per_step"] = last.exchanged_bytes_per_step;
-  json["remedies"] = Json::array();
-  json["advice"] = Json::array();
+  json["peak_bytes"] = last.plan.peak_bytes;
+  json["remedies"] = last.plan.remedies;
+  add_profile(json, latest_profile(result));
   return json;
 }
 
@@ -93,6 +114,7 @@ void report_training(const Arguments& arguments, const DeviceInfo& device, const
              fmt::format("after step {}; {}", grouped(total.steps),
                          arguments.out.empty() ? "with --out, it would have been saved" : "add --resume to go on"));
   } else {
+    announce_profile(latest_profile(result));
     const std::string kept =
         result.folds.empty() ? "the model is in " : "the models and the out-of-fold predictions are in ";
     announce("done", fmt::format("{} steps in {} executions, {:.3g} ms a step; {}", grouped(total.steps),

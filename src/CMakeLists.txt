@@ -28,7 +28,10 @@ fulltilt_module(formats USES core
 fulltilt_module(data USES core formats LINKS nlohmann_json::nlohmann_json Threads::Threads)
 fulltilt_module(nn USES core graph)
 fulltilt_module(models USES core formats data nn LINKS nlohmann_json::nlohmann_json)
-fulltilt_module(train USES core graph transforms backend backend/reference ranks device formats data nn models
+fulltilt_module(plan USES core graph backend)
+fulltilt_module(profile USES core graph backend formats plan LINKS nlohmann_json::nlohmann_json external::protozero)
+fulltilt_module(train USES core graph transforms backend backend/reference ranks device formats data nn models plan
+                           profile
                 LINKS ZLIB::ZLIB nlohmann_json::nlohmann_json)
 fulltilt_module(recipes USES core ranks formats data models train LINKS nlohmann_json::nlohmann_json)
 fulltilt_module(check USES core graph transforms backend backend/reference device)

@@ -79,6 +79,8 @@ struct Callback {
   std::function<void(Training&)> before_step{};
   /// Counts the intervals from each epoch's start, as Keras does. The last of an epoch may then be shorter.
   bool intervals_by_epoch = false;
+  /// Whether it holds on to a copy of the weights, which the memory plan then counts.
+  bool keeps_weights = false;
 };
 
 /// One pass of evaluation or prediction, as callbacks see it.

@@ -38,6 +38,9 @@ struct HardwareOptions {
   bool scale_lr = false;
   /// By default, what the policies of the model's layers say.
   std::optional<Precision> precision{};
+  /// In bytes, for what training takes of each device. By default, and at most, what the device has. On the cpu it
+  /// covers the input's queues and caches too, but not the program itself or the caller's own arrays.
+  std::optional<uint64_t> memory_limit{};
 };
 
 struct DeviceInfo {

@@ -81,6 +81,8 @@ Model sequential(const Shape& example, const std::vector<Layer>& layers, const M
 
 /// Reads a `.keras` file, a Keras 2 HDF5 file, or the trained model of a run folder.
 Model load_model(const std::filesystem::path& path);
+/// The same layers and settings, with weights that need not be the stored ones. It is enough for a plan.
+Model load_architecture(const std::filesystem::path& path);
 
 struct BuiltinOptions {
   /// Decides the model's last layer. By default it is chosen from the targets.

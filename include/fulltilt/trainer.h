@@ -12,6 +12,7 @@
 #include "fulltilt/data.h"
 #include "fulltilt/device.h"
 #include "fulltilt/model.h"
+#include "fulltilt/profile.h"
 #include "fulltilt/step.h"
 
 namespace fulltilt {
@@ -72,7 +73,7 @@ struct FitOptions {
   std::optional<int64_t> epochs{};
   std::optional<int64_t> steps{};
   /// These two are for arrays; a stream brings its own batches in its own order. The size is that of the whole batch,
-  /// however many replicas share it.
+  /// however many replicas share it. `automatic` is the largest that fits and leaves an epoch enough steps.
   std::optional<int64_t> batch_size{};
   bool shuffle = true;
   std::optional<Dataset> validation{};
@@ -93,6 +94,13 @@ struct FitOptions {
   std::function<bool(int64_t)> validates_after{};
   /// Of the training batches, before the step sees them. Validation data is never augmented.
   Augmentation augmentation{};
+  /// Works through each batch in at least so many parts, to save memory; there is still one update. Only batch
+  /// normalisation can tell, as its statistics are then each part's, so a model that has it is never split unasked.
+  std::optional<int64_t> accumulate{};
+  /// Times each layer, which slows a small model.
+  bool profile = false;
+  /// Is told the plan once the steps are compiled, and before the first.
+  std::function<void(const Plan&)> on_plan{};
 };
 
 struct Evaluation {
@@ -114,7 +122,14 @@ struct History {
   bool interrupted = false;
   /// What the replicas sum or gather in a step, counted once.
   int64_t exchanged_bytes_per_step = 0;
+  Plan plan{};
+  Profile profile{};
 };
+
+/// The plan that `fit` would make, without running or allocating the model. Without data, the examples are taken to be
+/// what the model's inputs and loss ask for. `target` is a device that need not be here, such as "tpu-v5e-8" or "h100".
+Plan plan_training(const Model& model, const TrainerOptions& trainer, const std::optional<Dataset>& data,
+                   const FitOptions& fit = {}, const std::string& target = {});
 
 /// Keeps a model's state and its latest data on one device, and the programs that it has compiled. Use it from one
 /// thread at a time.
@@ -133,7 +148,8 @@ class Trainer {
   /// `fit`, and shuffling and random numbers start over. The compiled programs stay.
   void restart();
 
-  /// Leaves the trained weights, the settings and the optimizer's state in the model. Another call carries on.
+  /// Leaves the trained weights, the settings and the optimizer's state in the model. Another call carries on. It first
+  /// plans its memory, and throws if no remedy makes it fit. `evaluate` and `predict` keep to the latest remedies.
   History fit(const Dataset& data, const FitOptions& options = {});
   Evaluation evaluate(const Dataset& data, const PassOptions& options = {});
   /// An array for each of the model's outputs, with a row for each example, in order.

@@ -1,11 +1,12 @@
 """Trains Keras models with the device kept busy: `fulltilt.fit(model, x, y)` in place of `model.fit(x, y)`."""
 
 from fulltilt import _native, ops
-from fulltilt._fit import Run, fit
+from fulltilt._fit import fit
 from fulltilt._native import Error
 from fulltilt._passes import evaluate, predict
+from fulltilt._run import Advice, Run
 from fulltilt._step import Batch, Step
 from fulltilt._tensor import Tensor, grad
 
 __version__: str = _native.version
-__all__ = ["Batch", "Error", "Run", "Step", "Tensor", "evaluate", "fit", "grad", "ops", "predict"]
+__all__ = ["Advice", "Batch", "Error", "Run", "Step", "Tensor", "evaluate", "fit", "grad", "ops", "predict"]

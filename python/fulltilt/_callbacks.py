@@ -30,6 +30,11 @@ class Callbacks:
                 raise TypeError(f"a callback must be a keras.callbacks.Callback, not {callback!r}")
         self.all = self._keras.callbacks.CallbackList(members, add_history=task == "train", model=model, **params)
 
+    def set_steps(self, steps: int | None) -> None:
+        """For an epoch whose length is known only once the batch size has been chosen."""
+        self._steps_per_epoch = steps
+        self.all.set_params(self.all.params | {"steps": steps})
+
     def looks_at_model(self, hook: str) -> bool:
         return any(self._has(callback, hook) and not _is_blind(callback) for callback in self.all.callbacks)
 

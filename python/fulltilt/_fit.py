@@ -2,51 +2,18 @@
 
 from collections.abc import Callable, Collection, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
 from typing import Any
 
 from fulltilt import _native
 from fulltilt._arguments import Verbose, count, live_columns, optional_count, optional_steps, verbosity, warn, write
-from fulltilt._arrays import Array
 from fulltilt._bridge import bridge_to
 from fulltilt._callbacks import Callbacks
 from fulltilt._data import Source, is_stream, unpack
 from fulltilt._fit_hooks import FitHooks
 from fulltilt._hardware import Auto, Hardware, Precision, device_line
 from fulltilt._native import Error
+from fulltilt._run import Run, advice_lines, plan_lines
 from fulltilt._step import StepFunction
-
-
-@dataclass(frozen=True)
-class Run:
-    """What one call of `fit` did. It is the `run` of the History that the call returns."""
-
-    device: str
-    steps: int
-    executions: int
-    examples: int
-    step_losses: Array
-    compile_seconds: float
-    # Of the training loop, without compilation and validation.
-    seconds_per_step: float
-    idle_fraction: float
-    replicas: int
-    precision: str
-
-
-def _summary(trainer: _native.Trainer, history: _native.History) -> Run:
-    done = history.progress
-    idle = max(0.0, 1 - done.busy_seconds / done.seconds) if done.steps else 0.0
-    counts = done.steps, done.executions, done.examples
-    return Run(
-        trainer.device()[0],
-        *counts,
-        history.step_losses(),
-        history.compile_seconds,
-        done.seconds / max(done.steps, 1),
-        idle,
-        *trainer.device()[2:],
-    )
 
 
 def _validation_rule(frequency: int | Collection[int]) -> Callable[[int], bool]:
@@ -73,7 +40,7 @@ def fit(
     model: Any,
     x: Any = None,
     y: Any = None,
-    batch_size: int | None = None,
+    batch_size: Auto = None,
     epochs: int = 1,
     verbose: Verbose = "auto",
     callbacks: Any = None,
@@ -99,11 +66,14 @@ def fit(
     precision: Precision = None,
     scale_lr: bool = False,
     seed: int = 0,
+    memory_limit: int | str | None = None,
+    accumulate: int | None = None,
+    profile: bool = False,
 ) -> Any:
     """Trains a compiled Keras model as `model.fit` would, and returns a Keras History.
 
     The weights and the optimizer's state are written back into the model, also if the run fails or is interrupted.
-    The arguments up to `validation_freq` are Keras's.
+    The arguments up to `validation_freq` are Keras's, but `batch_size` may also be "auto": the largest that fits.
 
     Args:
         augment: Random changes to the training images, such as "flip,rotate=15,cutmix". They are made on the device.
@@ -117,6 +87,9 @@ def fit(
         precision: "float32", or "bfloat16" with float32 weights. By default, what the model's policy says.
         scale_lr: Multiplies the learning rate by the replicas, for this call.
         seed: For shuffling, dropout and augmentation.
+        memory_limit: For each device, in bytes or as in "2GiB". By default, what the device has.
+        accumulate: Works through each batch in at least so many parts. Batch normalisation then sees one at a time.
+        profile: Times each layer, into `history.run.layer_seconds`.
     """
     source = Source(model, x, y, sample_weight, "the data")
     held_out = None
@@ -130,21 +103,26 @@ def fit(
     if not model.compiled or model.optimizer is None:
         raise Error("the model must be compiled with an optimizer before it is trained")
     hardware = Hardware.of(
-        model, device, threads, steps_per_execution, replicas, batch_size_per_replica, precision, seed, scale_lr
+        model, device, threads, steps_per_execution, replicas, batch_size_per_replica, precision, seed, scale_lr, memory_limit
     )
     loudness, epochs, first_epoch = (
         verbosity(verbose),
         count("epochs", epochs, 0),
         count("initial_epoch", initial_epoch, 0),
     )
-    batch_size = optional_count("batch_size", batch_size)
+    is_automatic = isinstance(batch_size, str) and batch_size == "auto"
+    if is_automatic and source.is_stream:
+        raise Error('batch_size="auto" is for arrays; a stream brings its own batches')
+    size = None if is_automatic else optional_count("batch_size", batch_size)
     validation_batch_size = optional_count("validation_batch_size", validation_batch_size)
     if held_out is not None and not held_out.is_stream:
-        validation_batch_size = validation_batch_size or batch_size
+        validation_batch_size = validation_batch_size or size
     is_used = source.is_stream and held_out is not None and not held_out.is_stream
 
     options = _native.FitOptions()
-    options.batch_size = None if is_used else source.batch_size(batch_size, "batch_size")
+    options.batch_size = 0 if is_automatic else None if is_used else source.batch_size(size, "batch_size")
+    options.accumulate = optional_count("accumulate", accumulate)
+    options.profile = bool(profile)
     options.steps_per_epoch = optional_steps("steps_per_epoch", steps_per_epoch)
     options.shuffle = bool(shuffle)
     options.class_weight = _class_weights(class_weight)
@@ -171,7 +149,7 @@ def fit(
         trainer = bridge.trainer(hardware, steps)
         bridge.variables.take_optimizer(model)
         options.batch_size = hardware.batch_size(options.batch_size, trainer, source.is_stream)
-        planned = source.steps(options.steps_per_epoch, options.batch_size)
+        planned = options.steps_per_epoch if is_automatic else source.steps(options.steps_per_epoch, options.batch_size)
         given = Callbacks(
             model, callbacks, "train", hardware.steps_per_execution, verbose=loudness, epochs=epochs, steps=planned
         )
@@ -196,6 +174,14 @@ def fit(
         options.validation_options = _native.PassOptions(
             validation_batch_size, validation_steps, hooks.of_validation(held_out)
         )
+
+        def announce(plan: _native.Plan) -> None:
+            if is_automatic:
+                given.set_steps(source.steps(planned, plan.batch_size))
+            if loudness and (lines := plan_lines(plan)):
+                write(lines)
+
+        options.on_plan(announce)
         if loudness:
             write(device_line(trainer))
         bridge.is_ahead = True
@@ -207,6 +193,8 @@ def fit(
             variables.write()
             # Ends an unfinished progress line, and lets go of the user's arrays.
             del bars, data, options
-        model.history.run = _summary(trainer, history)
+        model.history.run = Run.of(trainer, history)
+        if loudness and (advice := advice_lines(model.history.run)):
+            write(advice)
         given.all.on_train_end(hooks.last_logs)
     return model.history

@@ -24,6 +24,7 @@ class Hardware:
     precision: Precision
     seed: int
     scale_lr: bool
+    memory_limit: int | None
 
     @staticmethod
     def of(
@@ -36,6 +37,7 @@ class Hardware:
         precision: Precision,
         seed: int,
         scale_lr: bool = False,
+        memory_limit: int | str | None = None,
     ) -> "Hardware":
         if steps_per_execution is None:
             # Keras's default of 1 is no choice of the user's.
@@ -45,6 +47,8 @@ class Hardware:
             raise TypeError(f"device must be a name such as 'auto', 'cpu', 'gpu' or 'tpu', not {device!r}")
         if not isinstance(precision, str | None):
             raise TypeError(f"precision must be 'float32' or 'bfloat16', not {precision!r}")
+        if isinstance(memory_limit, str):
+            memory_limit = _native.parse_size(memory_limit)
         return Hardware(
             device,
             0 if threads is None else count("threads", threads),
@@ -54,6 +58,7 @@ class Hardware:
             precision,
             count("seed", seed, 0, 2**64 - 1),
             bool(scale_lr),
+            None if memory_limit is None else count("memory_limit", memory_limit, 1, 2**63 - 1),
         )
 
     def native(self) -> _native.HardwareOptions:
@@ -63,6 +68,7 @@ class Hardware:
         options.steps_per_execution = self.steps_per_execution
         options.replicas = self.replicas
         options.scale_lr = self.scale_lr
+        options.memory_limit = self.memory_limit
         if self.precision is not None:
             options.precision(self.precision)
         # The first may be the working folder, from which no plugin should be loaded.

@@ -115,6 +115,7 @@ class HardwareOptions:
     package_folders: list[str]
     replicas: int
     scale_lr: bool
+    memory_limit: int | None
     def precision(self, name: str, /) -> None: ...
 
 class PassOptions:
@@ -131,10 +132,34 @@ class FitOptions:
     validation: Dataset
     validation_options: PassOptions
     validates_after: Callable[[int], bool]
+    accumulate: int | None
+    profile: bool
+    def on_plan(self, function: Callable[[Plan], None], /) -> None: ...
     def augment(self, text: str, /) -> None: ...
+
+def parse_size(text: str, /) -> int: ...
+
+class Advice:
+    code: str
+    message: str
+    gain: float
+
+class Plan:
+    batch_size: int
+    batch_reason: str
+    peak_bytes: int
+    remedies: list[str]
+
+class Profile:
+    flops_per_second: float
+    peak_flops_per_second: float | None
+    advice: list[Advice]
+    def layer_seconds(self) -> list[tuple[str, float]]: ...
 
 class History:
     progress: Progress
+    plan: Plan
+    profile: Profile
     compile_seconds: float
     def step_losses(self) -> NDArray[Any]: ...
 

@@ -121,7 +121,7 @@ void bind_options(nb::module_& module) {
       .def_rw("steps_per_execution", &HardwareOptions::steps_per_execution)
       .def_rw("package_folders", &HardwareOptions::package_folders)
       .def_rw("replicas", &HardwareOptions::replicas)
-
+      .def_rw("memory_limit", &HardwareOptions::memory_limit, or_none)
       .def_rw("scale_lr", &HardwareOptions::scale_lr)
       .def("precision",
            [](HardwareOptions& options, const std::string& name) { options.precision = precision_named(name); });
@@ -140,19 +140,49 @@ void bind_options(nb::module_& module) {
       .def_rw("validation", &FitOptions::validation)
       .def_rw("validation_options", &FitOptions::validation_options)
       .def_rw("validates_after", &FitOptions::validates_after)
+      .def_rw("accumulate", &FitOptions::accumulate, or_none)
+      .def_rw("profile", &FitOptions::profile)
+      .def("on_plan",
+           [](FitOptions& options, const std::function<void(Plan)>& function) { options.on_plan = function; })
       .def("augment",
            [](FitOptions& options, const std::string& text) { options.augmentation = parse_augmentation(text); });
+}
+
+void bind_findings(nb::module_& module) {
+  module.def("parse_size", &parse_size);
+  nb::class_<Advice>(module, "Advice")
+      .def_ro("code", &Advice::code)
+      .def_ro("message", &Advice::message)
+      .def_ro("gain", &Advice::gain);
+  nb::class_<Plan>(module, "Plan")
+      .def_ro("batch_size", &Plan::batch_size)
+      .def_ro("batch_reason", &Plan::batch_reason)
+      .def_ro("peak_bytes", &Plan::peak_bytes)
+      .def_ro("remedies", &Plan::remedies);
+  nb::class_<Profile>(module, "Profile")
+      .def_ro("flops_per_second", &Profile::flops_per_second)
+      .def_ro("peak_flops_per_second", &Profile::peak_flops_per_second)
+      .def_ro("advice", &Profile::advice)
+      .def("layer_seconds", [](const Profile& profile) {
+        std::vector<std::pair<std::string, double>> seconds;
+        seconds.reserve(profile.layers.size());
+        for (const LayerTime& layer : profile.layers) seconds.emplace_back(layer.layer, layer.seconds());
+        return seconds;
+      });
 }
 
 }  // namespace
 
 void bind_training(nb::module_& module) {
+  bind_findings(module);
   bind_callbacks(module);
   bind_options(module);
   module.def("end_calls", [] { exiting_thread = std::this_thread::get_id(); });
   nb::class_<History>(module, "History")
       .def_ro("progress", &History::progress)
       .def_ro("compile_seconds", &History::compile_seconds)
+      .def_ro("plan", &History::plan)
+      .def_ro("profile", &History::profile)
       .def("step_losses", [](const History& history) {
         return to_numpy(Array({std::ssize(history.step_losses)}, history.step_losses));
       });

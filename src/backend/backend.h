@@ -4,9 +4,11 @@
 #include <memory>
 #include <span>
 
+#include "backend/footprint.h"
 #include "core/shares.h"
 #include "core/stopwatch.h"
 #include "fulltilt/device.h"
+#include "fulltilt/error.h"
 #include "graph/graph.h"
 
 namespace fulltilt {
@@ -25,6 +27,25 @@ struct Program {
   size_t donated = 0;
 };
 
+class OutOfDeviceMemory : public Error {
+ public:
+  using Error::Error;
+};
+
+/// What planning needs to know of a device.
+struct DeviceTraits {
+  /// Whether its memory is the process's own.
+  bool is_host = true;
+  /// What its plugin calls it, such as "TPU v5 lite".
+  std::string kind{};
+  std::optional<uint64_t> memory_bytes{};
+  /// An accelerator's devices that have no replica.
+  int64_t spare_devices = 0;
+};
+
+/// In seconds, by layer and phase.
+using LayerTimes = std::map<std::pair<std::string, Phase>, double>;
+
 class Executable {
  public:
   explicit Executable(const Program& program);
@@ -32,6 +53,8 @@ class Executable {
 
   /// Donated arguments must be distinct, and must not be used again. The results may still be on their way.
   std::vector<BufferPtr> run(std::span<const BufferPtr> arguments);
+  /// What a run takes of each device's memory, arguments included, if its compiler says.
+  virtual std::optional<uint64_t> device_bytes() const { return std::nullopt; }
 
  private:
   virtual std::vector<BufferPtr> execute(std::span<const BufferPtr> arguments) = 0;
@@ -54,7 +77,18 @@ class Backend {
   virtual Array download(const Buffer& buffer) = 0;
   /// The same for several, whose transfers may overlap.
   virtual std::vector<Array> download_all(std::span<const BufferPtr> buffers);
+  /// The copy of each of this process's replicas.
+  virtual std::vector<Array> download_each(const Buffer& buffer) { return {download(buffer)}; }
+  /// It may throw OutOfDeviceMemory.
   virtual std::unique_ptr<Executable> compile(const Program& program) = 0;
+
+  virtual DeviceTraits traits() const { return {}; }
+  /// Exactly, for one replica, if the back end lays out memory itself. It compiles nothing and allocates nothing.
+  virtual std::optional<Footprint> footprint(const Program& /*program*/) { return std::nullopt; }
+  /// Of one replica, in float32, if the back end can measure it.
+  virtual std::optional<double> peak_flops_per_second() { return std::nullopt; }
+  /// If the back end can, executions add to `times` from now on, until it is given null.
+  virtual void time_layers(LayerTimes* /*times*/) {}
 
   /// Whether `Executable::run` may return before the device has finished.
   virtual bool is_asynchronous() const { return false; }

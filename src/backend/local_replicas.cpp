@@ -163,7 +163,7 @@ class LocalReplicas final : public Backend {
  public:
   LocalReplicas(int64_t count, int64_t at_once,
                 const std::function<std::unique_ptr<Backend>(ExchangePtr)>& make_replica)
-      : meeting_(count, at_once) {
+      : meeting_(count, at_once), share_of_time_(std::min(static_cast<double>(at_once) / static_cast<double>(count), 1.0)) {
     for (int64_t i = 0; i < count; ++i)
       each_.push_back(make_replica(std::make_shared<LocalExchange>(meeting_, Replicas{count, i})));
   }
@@ -179,12 +179,25 @@ class LocalReplicas final : public Backend {
   Array download(const Buffer& buffer) override {
     return each_[0]->download(*dynamic_cast<const Copies&>(buffer).each[0]);
   }
+  std::vector<Array> download_each(const Buffer& buffer) override {
+    std::vector<Array> arrays;
+    for (const BufferPtr& copy : dynamic_cast<const Copies&>(buffer).each)
+      arrays.push_back(each_[arrays.size()]->download(*copy));
+    return arrays;
+  }
   std::unique_ptr<Executable> compile(const Program& program) override {
     return std::make_unique<ReplicatedExecutable>(program, each_, meeting_);
   }
+  std::optional<Footprint> footprint(const Program& program) override { return each_[0]->footprint(program); }
+  std::optional<double> peak_flops_per_second() override {
+    const std::optional<double> peak = each_[0]->peak_flops_per_second();
+    return peak ? std::optional(*peak * share_of_time_) : peak;
+  }
+  void time_layers(LayerTimes* times) override { each_[0]->time_layers(times); }
 
  private:
   Meeting meeting_;
+  double share_of_time_;
   std::vector<std::unique_ptr<Backend>> each_;
 };
 

@@ -66,17 +66,26 @@ void write_file(const fs::path& path, std::string_view contents, Durability dura
 }
 
 void write_file_of_parts(const fs::path& path, std::span<const std::string_view> parts, Durability durability) {
+  const auto write = [&](const fs::path& partial) {
+    const File file = open_file(partial, "wbe");
+    if (!file || !std::ranges::all_of(parts, [&](std::string_view part) { return write_all(file.get(), part); }))
+      fail_with_errno("write", path);
+  };
+  make_file(path, write, durability);
+}
+
+void make_file(const fs::path& path, const std::function<void(const fs::path&)>& make, Durability durability) {
   static std::atomic<int> count = 0;
   const fs::path partial = fmt::format("{}.{}-{}.partial", path.string(), getpid(), count++);
   const bool synced = durability == Durability::synced;
-  const File file = open_file(partial, "wbe");
-  const auto write_part = [&](std::string_view part) { return write_all(file.get(), part); };
-  if (!file || !std::ranges::all_of(parts, write_part) || (synced && fsync(fileno(file.get())) != 0) ||
-      std::rename(partial.c_str(), path.c_str()) != 0) {
-    const int cause = errno;
+  try {
+    make(partial);
+    const File file = open_file(partial, "re");
+    if (!file || (synced && fsync(fileno(file.get())) != 0) || std::rename(partial.c_str(), path.c_str()) != 0)
+      fail_with_errno("write", path);
+  } catch (...) {
     unlink(partial.c_str());
-    errno = cause;
-    fail_with_errno("write", path);
+    throw;
   }
   // The new name lasts through a power cut only once its folder is synced. Some file systems cannot do that.
   if (!synced) return;

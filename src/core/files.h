@@ -3,6 +3,7 @@
 
 #include <cstdio>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -26,6 +27,9 @@ void write_file(const std::filesystem::path& path, std::string_view contents,
 /// The same with these end to end, which saves copying them together.
 void write_file_of_parts(const std::filesystem::path& path, std::span<const std::string_view> parts,
                          Durability durability = Durability::synced);
+/// The same for a file that `make` writes, at the path that it is given.
+void make_file(const std::filesystem::path& path, const std::function<void(const std::filesystem::path&)>& make,
+               Durability durability = Durability::synced);
 
 /// A log that grows at its end.
 class AppendedFile {

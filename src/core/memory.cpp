@@ -7,6 +7,7 @@
 #include <cstring>
 #include <fstream>
 #include <new>
+#include <optional>
 
 #include "core/check.h"
 
@@ -28,6 +29,14 @@ std::shared_ptr<std::byte> map_pages(size_t bytes) {
 
 uint64_t physical_bytes() { return static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE); }
 
+std::optional<uint64_t> number_after(const std::filesystem::path& report, std::string_view key) {
+  std::ifstream words(report);
+  for (std::string word; words >> word;) {
+    if (uint64_t number = 0; word == key && words >> number) return number;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 std::shared_ptr<std::byte> allocate_zeroed(size_t bytes) {
@@ -44,15 +53,25 @@ uint64_t resident_bytes() {
   return resident * sysconf(_SC_PAGESIZE);
 }
 
-uint64_t attainable_bytes() {
-  uint64_t bytes = physical_bytes();
-  std::ifstream report("/proc/meminfo");
-  for (std::string word; report >> word;) {
-    if (uint64_t kibibytes = 0; word == "MemAvailable:" && report >> kibibytes)
-      bytes = (kibibytes << 10) + resident_bytes();
-  }
-  for (const char* path : {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
-    if (uint64_t limit = 0; std::ifstream(path) >> limit) bytes = std::min(bytes, limit);
+uint64_t attainable_bytes(const std::filesystem::path& root) {
+  const uint64_t own = resident_bytes();
+  const std::optional<uint64_t> kibibytes = number_after(root / "proc/meminfo", "MemAvailable:");
+  uint64_t bytes = kibibytes ? (*kibibytes << 10) + own : physical_bytes();
+  const auto heed = [&](const std::filesystem::path& top, const std::string& group, const char* limit_file,
+                        const char* usage_key) {
+    for (auto path = std::filesystem::path(group).relative_path();; path = path.parent_path()) {
+      if (uint64_t limit = 0; std::ifstream(top / path / limit_file) >> limit) {
+        const uint64_t used = number_after(top / path / "memory.stat", usage_key).value_or(0);
+        bytes = std::min(bytes, limit - std::min(limit, used - std::min(used, own)));
+      }
+      if (path.empty()) return;
+    }
+  };
+  std::ifstream groups(root / "proc/self/cgroup");
+  for (std::string line; std::getline(groups, line);) {
+    if (line.starts_with("0::")) heed(root / "sys/fs/cgroup", line.substr(3), "memory.max", "anon");
+    if (const size_t at = line.find(":memory:"); at != std::string::npos)
+      heed(root / "sys/fs/cgroup/memory", line.substr(at + 8), "memory.limit_in_bytes", "total_rss");
   }
   return bytes;
 }

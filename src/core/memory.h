@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <filesystem>
 #include <memory>
 #include <string_view>
 
@@ -15,8 +16,8 @@ std::shared_ptr<std::byte> allocate_zeroed(size_t bytes);
 
 /// What the process holds now.
 uint64_t resident_bytes();
-/// The most that it could hold: that, and what the machine and any container have free.
-uint64_t attainable_bytes();
+/// The most that it could hold: that, and what the machine and its control groups have free.
+uint64_t attainable_bytes(const std::filesystem::path& root = "/");
 
 /// Throws if `what`, of so many bytes, is larger than the machine's memory.
 void require_memory(uint64_t bytes, std::string_view what);

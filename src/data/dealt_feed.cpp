@@ -14,6 +14,12 @@ struct Stretch {
   friend bool operator==(const Stretch&, const Stretch&) = default;
 };
 
+/// A short batch may start anywhere. Full ones are dealt all at once, and serve the chunks that follow too.
+Stretch stretch_of(const Chunk& chunk) {
+  return chunk.most_steps == 1 ? Stretch{chunk.first, chunk.batch_size, 1}
+                               : Stretch{0, chunk.batch_size, chunk.source.count() / chunk.batch_size};
+}
+
 Array share_of(const Array& array, const Stretch& stretch, const Replicas& replica) {
   const int64_t size = share_size(stretch.batch_size, replica.count);
   const auto [begin, end] = own_rows(stretch.batch_size, replica);
@@ -47,10 +53,7 @@ class DealtFeed final : public Feed {
   std::optional<Chunk> next(int64_t most_steps) override {
     std::optional<Chunk> chunk = staged_->next(most_steps);
     if (!chunk) return chunk;
-    // A short batch may start anywhere. Full ones are dealt all at once, and serve the chunks that follow too.
-    const Stretch stretch = chunk->most_steps == 1
-                                ? Stretch{chunk->first, chunk->batch_size, 1}
-                                : Stretch{0, chunk->batch_size, chunk->source.count() / chunk->batch_size};
+    const Stretch stretch = stretch_of(*chunk);
     if (stretch != stretch_ || chunk->source.inputs[0].bytes().data() != dealt_.bytes().data())
       deal(chunk->source, stretch);
     chunk->source = shares_[0];
@@ -59,6 +62,9 @@ class DealtFeed final : public Feed {
     chunk->first -= stretch.first;
     return chunk;
   }
+
+  FeedOutline outline() override { return dealt_outline(staged_->outline(), replicas_); }
+  void limit_staging(size_t bytes) override { staged_->limit_staging(bytes); }
 
  private:
   void deal(const Examples& source, const Stretch& stretch) {
@@ -87,6 +93,19 @@ class DealtFeed final : public Feed {
 
 std::unique_ptr<Feed> deal_to_replicas(std::unique_ptr<Feed> staged, const Replicas& replicas) {
   return replicas.count == 1 ? std::move(staged) : std::make_unique<DealtFeed>(std::move(staged), replicas);
+}
+
+FeedOutline dealt_outline(FeedOutline outline, const Replicas& replicas) {
+  if (replicas.count == 1) return outline;
+  Chunk& chunk = outline.chunk;
+  const Stretch stretch = stretch_of(chunk);
+  const int64_t rows = stretch.steps * share_size(stretch.batch_size, replicas.count);
+  std::vector<Array> arrays = all_arrays(chunk.source);
+  for (Array& array : arrays) array = placeholder({array.dtype(), join({rows}, example_shape(array))});
+  chunk.source = with_arrays(chunk.source, arrays);
+  chunk.order = placeholder({DType::int32, {stretch.steps * stretch.batch_size}});
+  outline.host_bytes += 2 * replicas.local * byte_size(chunk.source);
+  return outline;
 }
 
 std::pair<int64_t, int64_t> own_rows(int64_t batch_size, const Replicas& replicas) {

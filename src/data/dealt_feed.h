@@ -11,4 +11,7 @@ std::unique_ptr<Feed> deal_to_replicas(std::unique_ptr<Feed> staged, const Repli
 /// The rows, from and up to, that this process's replicas take of a batch.
 std::pair<int64_t, int64_t> own_rows(int64_t batch_size, const Replicas& replicas);
 
+/// What dealing makes of a staged feed's outline.
+FeedOutline dealt_outline(FeedOutline outline, const Replicas& replicas);
+
 }  // namespace fulltilt

@@ -34,6 +34,11 @@ class ArrayFeed final : public Feed {
                       left_.end);
   }
 
+  FeedOutline outline() override {
+    const Array order = placeholder({DType::int32, {examples_.count()}});
+    return {{examples_, order, 0, order_.batch_size(), 1, most_steps_}, false, 2 * byte_size(order.type())};
+  }
+
  private:
   Examples examples_;
   EpochOrder order_;
@@ -90,7 +95,26 @@ class StreamFeed final : public Feed {
     return Chunk{with_arrays(first, buffers_[0]), order_, 0, batch_size, steps, capacity};
   }
 
+  FeedOutline outline() override {
+    const Examples& batch = held_.value();
+    const int64_t capacity = capacity_for(batch);
+    const int64_t rows = capacity * batch.count();
+    std::vector<Array> arrays = all_arrays(batch);
+    for (Array& array : arrays) array = placeholder({array.dtype(), join({rows}, example_shape(array))});
+    const int64_t filled = std::min(capacity, steps_per_epoch().value_or(capacity));
+    return {{with_arrays(batch, arrays), placeholder({DType::int32, {rows}}), 0, batch.count(), 1, capacity},
+            true,
+            ((2 * filled) + 1) * byte_size(batch)};
+  }
+
+  void limit_staging(size_t bytes) override { options_.staging_limit = bytes; }
+
  private:
+  int64_t capacity_for(const Examples& batch) const {
+    const size_t room = std::min(options_.most_staged_bytes, options_.staging_limit);
+    return static_cast<int64_t>(std::clamp<size_t>(room / byte_size(batch), 1, options_.most_steps));
+  }
+
   static std::tuple<size_t, size_t, std::vector<TensorType>> layout(const Examples& batch) {
     std::vector<TensorType> types;
     for (const Array& array : all_arrays(batch)) types.push_back(array.type());
@@ -126,10 +150,7 @@ class StreamFeed final : public Feed {
   /// Returns how many batches they hold.
   int64_t prepare_buffers(const Examples& batch) {
     const std::vector<Array> arrays = all_arrays(batch);
-    size_t bytes = 0;
-    for (const Array& array : arrays) bytes += array.bytes().size();
-    const auto capacity =
-        static_cast<int64_t>(std::clamp<size_t>(options_.most_staged_bytes / bytes, 1, options_.most_steps));
+    const int64_t capacity = capacity_for(batch);
     const int64_t rows = capacity * batch.count();
     std::swap(buffers_[0], buffers_[1]);
     buffers_[0].resize(arrays.size());
@@ -156,6 +177,14 @@ class StreamFeed final : public Feed {
 };
 
 }  // namespace
+
+Array placeholder(TensorType type) { return Array::borrow(std::move(type), nullptr); }
+
+uint64_t byte_size(const Examples& examples) {
+  uint64_t bytes = 0;
+  for (const Array& array : all_arrays(examples)) bytes += byte_size(array.type());
+  return bytes;
+}
 
 Chunk take_chunk(Chunk wanted, int64_t& position, int64_t end) {
   const int64_t left = end - position;

@@ -45,7 +45,24 @@ struct FeedOptions {
   /// A slow stream's chunk is cut short once it has taken this long to read.
   double most_staging_seconds = INFINITY;
   Replicas replicas{};
+  /// Overrules all else that decides how much is staged at a time, though never below one batch.
+  size_t staging_limit = SIZE_MAX;
 };
+
+/// An array that has a type and no values, and must never be read.
+Array placeholder(TensorType type);
+
+/// What a feed will need, before it has staged anything.
+struct FeedOutline {
+  /// Like its chunks of full batches, but the arrays may be placeholders.
+  Chunk chunk;
+  /// Whether new arrays keep coming, so that a device holds two chunks at a time.
+  bool is_staged = true;
+  /// Of its own queues.
+  uint64_t host_bytes = 0;
+};
+
+uint64_t byte_size(const Examples& examples);
 
 struct EpochStart {
   int64_t epoch = 0;
@@ -64,6 +81,11 @@ class Feed {
   virtual bool has_next() = 0;
   /// Nothing at the end of the epoch.
   virtual std::optional<Chunk> next(int64_t most_steps) = 0;
+
+  /// A stream knows it only while it has a next batch.
+  virtual FeedOutline outline() = 0;
+  /// See `FeedOptions::staging_limit`. Only for a stream, which cannot be made again.
+  virtual void limit_staging(size_t /*bytes*/) {}
 };
 
 std::unique_ptr<Feed> make_feed(const Dataset& data, const FeedOptions& options);

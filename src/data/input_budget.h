@@ -17,8 +17,7 @@ struct InputBudget {
   uint64_t block_bytes() const { return limit / 48; }
   /// Beyond this, a table or an array moves to a temporary file.
   uint64_t spool_bytes() const { return std::min(limit / 32, uint64_t{1} << 30); }
-  /// The cache grows only while the process is smaller than this. The rest is for what comes later, such as the
-  /// validation's program and a checkpoint's copy of the weights.
+  /// The cache grows only while the process, with all that is planned for it, is smaller than this.
   uint64_t cache_ceiling() const { return limit / 5 * 3; }
 };
 

@@ -68,12 +68,18 @@ class Pipeline final : public Feed {
   std::optional<Chunk> next(int64_t most_steps) override {
     if (!has_next()) return std::nullopt;
     if (position_ == std::ssize(current_.positions)) advance();
-    Chunk chunk = take_chunk(
-        {staged(), block_order_, 0, order_.batch_size(), most_steps, std::min(options_.most_steps, block_steps_),
-         labels_.targets.empty() ? std::nullopt : selection_->target_scaling},
-        position_, std::ssize(current_.positions));
+    Chunk chunk = take_chunk(chunk_of(current_.arrays, most_steps), position_, std::ssize(current_.positions));
     left_ -= chunk.steps * chunk.batch_size;
     return chunk;
+  }
+
+  FeedOutline outline() override {
+    std::vector<Array> arrays;
+    arrays.reserve(sources_.size());
+    for (const RowSourcePtr& source : sources_) arrays.push_back(placeholder(source->type(block_order_.size())));
+    const Chunk chunk = chunk_of(arrays, 1);
+    const uint64_t orders = 3 * sizeof(int32_t) * selection_->rows.size();
+    return {chunk, true, ((blocks_ahead + 2) * byte_size(chunk.source)) + orders};
   }
 
  private:
@@ -84,7 +90,7 @@ class Pipeline final : public Feed {
     const auto within = [](uint64_t total, uint64_t each) {
       return std::max(static_cast<int64_t>(total / each), int64_t{1});
     };
-    const int64_t most = within(selection_->budget.block_bytes(), batch_bytes);
+    const int64_t most = within(std::min<uint64_t>(selection_->budget.block_bytes(), options_.staging_limit), batch_bytes);
     int64_t steps = std::min(within(usual_block_effort, effort_ * batch_size), most);
     // Steps per execution that were set are kept, as far as the memory limit allows.
     if (options_.most_staged_bytes == SIZE_MAX)
@@ -161,14 +167,20 @@ class Pipeline final : public Feed {
     coming_.pop_front();
     position_ = 0;
     read_ahead();
-    Examples inputs{staged().inputs};
+    Examples inputs{chunk_of(current_.arrays, 1).source.inputs};
     in_context("a batch of " + name_, [&] { options_.prepare(inputs, {}); });
   }
 
-  Examples staged() const {
-    const auto targets = current_.arrays.begin() + std::ssize(selection_->inputs);
+  Chunk chunk_of(const std::vector<Array>& arrays, int64_t steps) const {
+    const auto targets = arrays.begin() + std::ssize(selection_->inputs);
     const auto weights = targets + std::ssize(labels_.targets);
-    return {{current_.arrays.begin(), targets}, {targets, weights}, {weights, current_.arrays.end()}};
+    return {{{arrays.begin(), targets}, {targets, weights}, {weights, arrays.end()}},
+            block_order_,
+            0,
+            order_.batch_size(),
+            steps,
+            std::min(options_.most_steps, block_steps_),
+            labels_.targets.empty() ? std::nullopt : selection_->target_scaling};
   }
 
   std::string name_;

@@ -67,6 +67,13 @@ class CachedSource final : public RowSource {
   uint64_t effort() const override { return source_->effort(); }
   std::vector<uint64_t> fingerprints(Rows rows) const override { return source_->fingerprints(rows); }
 
+  uint64_t wanted_cache_bytes() const override { return count() * size_; }
+  void limit_cache(uint64_t bytes) const override {
+    const std::scoped_lock lock(mutex_);
+    planned_bytes_ = bytes;
+    is_full_ = false;
+  }
+
  private:
   std::byte* address(size_t slot) const { return pages_[slot / page_rows_].get() + (slot % page_rows_ * size_); }
 
@@ -82,7 +89,8 @@ class CachedSource final : public RowSource {
   std::optional<std::pair<int32_t, std::byte*>> take_slot() const {
     const std::scoped_lock lock(mutex_);
     if (!is_full_ && used_ == pages_.size() * page_rows_) {
-      is_full_ = resident_bytes() + (page_rows_ * size_) > ceiling_;
+      is_full_ = planned_bytes_ ? std::min<size_t>(used_ + page_rows_, count()) * size_ > *planned_bytes_
+                                : resident_bytes() + (page_rows_ * size_) > ceiling_;
       if (!is_full_) pages_.push_back(allocate_zeroed(page_rows_ * size_));
     }
     if (is_full_) return std::nullopt;
@@ -110,6 +118,8 @@ class CachedSource final : public RowSource {
   mutable std::vector<std::shared_ptr<std::byte>> pages_;
   mutable size_t used_ = 0;
   mutable bool is_full_ = false;
+  /// It takes the place of the ceiling.
+  mutable std::optional<uint64_t> planned_bytes_;
 };
 
 }  // namespace

@@ -26,6 +26,10 @@ class RowSource {
   /// Equal for examples that are stored as the same bytes.
   virtual std::vector<uint64_t> fingerprints(Rows rows) const;
 
+  /// What it would cache if it could, and the most that it may from now on.
+  virtual uint64_t wanted_cache_bytes() const { return 0; }
+  virtual void limit_cache(uint64_t /*bytes*/) const {}
+
   Array gather(Rows rows) const;
 
  private:

@@ -130,6 +130,14 @@ std::unique_ptr<Backend> open_backend(const HardwareOptions& options, Host host)
   return std::move(result.backend);
 }
 
+std::optional<std::string> unused_accelerator(const Backend& backend, const Host& host) {
+  if (const DeviceTraits traits = backend.traits(); !traits.is_host && traits.kind != "cpu") return std::nullopt;
+  for (const Accelerator& accelerator : {find_tpu(host), find_gpu(host)}) {
+    if (accelerator.is_present) return accelerator.name;
+  }
+  return std::nullopt;
+}
+
 DeviceInfo find_device(const std::string& name) {
   const Attempt result = attempt_named({.device = name}, Host::current());
   return result.backend ? result.backend->device() : DeviceInfo{result.name, false, result.obstacle, result.is_present};

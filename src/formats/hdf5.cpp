@@ -11,6 +11,7 @@
 #include <cerrno>
 #include <cstring>
 #include <mutex>
+#include <optional>
 
 #include "core/check.h"
 #include "core/memory.h"
@@ -59,15 +60,38 @@ class Session {
   void* printer_data_ = nullptr;
 };
 
-/// A new file if there is no `image`. The library wants a name that no file on disk has.
-hid_t open_in_memory(const std::string* image) {
+/// The library wants a name that no file on disk has.
+std::string unused_name() {
   static std::atomic<uint64_t> count = 0;
-  const std::string name = fmt::format("/dev/null/in-memory-{}", count++);
+  return fmt::format("/dev/null/in-memory-{}", count++);
+}
+
+hid_t open_in_memory(const std::string& image) {
   const Handle access(H5Pcreate(H5P_FILE_ACCESS));
   checked(H5Pset_fapl_core(access, size_t{1} << 20, false));
-  if (image == nullptr) return H5Fcreate(name.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, access);
-  checked(H5Pset_file_image(access, const_cast<char*>(image->data()), image->size()));
-  return H5Fopen(name.c_str(), H5F_ACC_RDONLY, access);
+  checked(H5Pset_file_image(access, const_cast<char*>(image.data()), image.size()));
+  return H5Fopen(unused_name().c_str(), H5F_ACC_RDONLY, access);
+}
+
+/// The file is built in `image` itself, which saves a second copy of all that it holds.
+hid_t create_in_memory(std::string& image) {
+  H5FD_file_image_callbacks_t hooks{};
+  hooks.image_realloc = [](void* /*old*/, size_t size, H5FD_file_image_op_t /*reason*/, void* own) -> void* {
+    try {
+      static_cast<std::string*>(own)->resize(size);
+      return static_cast<std::string*>(own)->data();
+    } catch (const std::bad_alloc&) {
+      return nullptr;
+    }
+  };
+  hooks.image_free = [](void* /*image*/, H5FD_file_image_op_t /*reason*/, void* /*own*/) { return herr_t{0}; };
+  hooks.udata_copy = [](void* own) { return own; };
+  hooks.udata_free = [](void* /*own*/) { return herr_t{0}; };
+  hooks.udata = &image;
+  const Handle access(H5Pcreate(H5P_FILE_ACCESS));
+  checked(H5Pset_fapl_core(access, size_t{1} << 16, false));
+  checked(H5Pset_file_image_callbacks(access, &hooks));
+  return H5Fcreate(unused_name().c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, access);
 }
 
 hid_t native_type(DType dtype) {
@@ -116,7 +140,7 @@ Shape shape_of(hid_t dataset) {
 }  // namespace
 
 struct Hdf5Reader::File {
-  explicit File(const std::string& image) : bytes(image.size()), handle(open_in_memory(&image)) {}
+  explicit File(const std::string& image) : bytes(image.size()), handle(open_in_memory(image)) {}
 
   size_t bytes;
   Session session;
@@ -211,7 +235,13 @@ void require_readable_hdf5(size_t bytes, const std::function<void()>& read) {
 
 std::string hdf5_bytes(const std::map<std::string, Array>& arrays, const std::vector<std::string>& groups) {
   const Session session;
-  const Handle file(open_in_memory(nullptr));
+  // With room to spare, which is never touched, it does not move as it grows.
+  size_t room = (size_t{1} << 20) + ((arrays.size() + groups.size()) << 13);
+  for (const auto& entry : arrays) room += entry.second.bytes().size();
+  std::string image;
+  image.reserve(room);
+  std::optional<Handle> open(create_in_memory(image));
+  const hid_t file = *open;
   const Handle links(H5Pcreate(H5P_LINK_CREATE));
   const Handle timeless(H5Pcreate(H5P_DATASET_CREATE));
   checked(H5Pset_create_intermediate_group(links, 1));
@@ -226,9 +256,10 @@ std::string hdf5_bytes(const std::map<std::string, Array>& arrays, const std::ve
     checked(H5Dwrite(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, array.bytes().data()));
   }
   checked(H5Fflush(file, H5F_SCOPE_GLOBAL));
-  std::string bytes(checked(H5Fget_file_image(file, nullptr, 0)), '\0');
-  checked(H5Fget_file_image(file, bytes.data(), bytes.size()));
-  return bytes;
+  const size_t size = checked(H5Fget_file_image(file, nullptr, 0));
+  open.reset();
+  image.resize(size);
+  return image;
 }
 
 }  // namespace fulltilt

@@ -3,8 +3,11 @@
 #include <zip.h>
 
 #include <algorithm>
+#include <cstring>
+#include <tuple>
 
 #include "core/check.h"
+#include "core/files.h"
 
 namespace fulltilt {
 namespace {
@@ -49,10 +52,6 @@ Archive open_archive(const std::filesystem::path& path) {
   fail("the zip file is damaged or cut short ({}); copy it again", reason);
 }
 
-void check(bool succeeded) {
-  if (!succeeded) fail("a zip file could not be made in memory");
-}
-
 }  // namespace
 
 ZipReader::ZipReader(const std::filesystem::path& path)
@@ -76,30 +75,28 @@ std::string ZipReader::read(const std::string& name, uint64_t limit) const {
   });
 }
 
-std::string zip_bytes(std::vector<std::pair<std::string, std::string>> entries) {
+void write_zip(const std::filesystem::path& path,
+               const std::vector<std::pair<std::string, std::string_view>>& entries) {
   constexpr time_t fixed_time = 347'155'200;  // 1981, which is after zip's epoch in every time zone
-  const std::unique_ptr<zip_source_t, void (*)(zip_source_t*)> memory(zip_source_buffer_create(nullptr, 0, 0, nullptr),
-                                                                      &zip_source_free);
-  check(memory != nullptr);
-  Archive archive(zip_open_from_source(memory.get(), ZIP_TRUNCATE, nullptr), &zip_discard);
-  check(archive != nullptr);
-  zip_source_keep(memory.get());
-  for (const auto& [name, contents] : entries) {
-    zip_source_t* source = zip_source_buffer(archive.get(), contents.data(), contents.size(), 0);
-    const zip_int64_t index = zip_file_add(archive.get(), name.c_str(), source, ZIP_FL_ENC_UTF_8);
-    if (index < 0) zip_source_free(source);
-    check(index >= 0 && zip_set_file_compression(archive.get(), index, ZIP_CM_STORE, 0) == 0 &&
-          zip_file_set_mtime(archive.get(), index, fixed_time, 0) == 0);
-  }
-  // Closing frees the archive, unless it fails.
-  zip_t* const closing = archive.release();
-  if (zip_close(closing) != 0) archive.reset(closing);
-  zip_stat_t status;
-  check(!archive && zip_source_stat(memory.get(), &status) == 0 && zip_source_open(memory.get()) == 0);
-  entries.clear();
-  std::string bytes(status.size, '\0');
-  check(zip_source_read(memory.get(), bytes.data(), bytes.size()) == std::ssize(bytes));
-  return bytes;
+  make_file(path, [&](const std::filesystem::path& partial) {
+    Archive archive(zip_open(partial.c_str(), ZIP_CREATE | ZIP_TRUNCATE, nullptr), &zip_discard);
+    const auto check = [&](bool succeeded) {
+      if (succeeded) return;
+      const int cause = archive ? zip_error_code_system(zip_get_error(archive.get())) : errno;
+      fail("cannot write {}: {}", path.string(), archive && cause == 0 ? zip_strerror(archive.get()) : strerror(cause));
+    };
+    check(archive != nullptr);
+    for (const auto& [name, contents] : entries) {
+      zip_source_t* source = zip_source_buffer(archive.get(), contents.data(), contents.size(), 0);
+      const zip_int64_t index = zip_file_add(archive.get(), name.c_str(), source, ZIP_FL_ENC_UTF_8);
+      if (index < 0) zip_source_free(source);
+      check(index >= 0 && zip_set_file_compression(archive.get(), index, ZIP_CM_STORE, 0) == 0 &&
+            zip_file_set_mtime(archive.get(), index, fixed_time, 0) == 0);
+    }
+    check(zip_close(archive.get()) == 0);
+    // Closing has freed it.
+    std::ignore = archive.release();
+  });
 }
 
 }  // namespace fulltilt

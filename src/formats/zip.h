@@ -28,6 +28,6 @@ class ZipReader {
 };
 
 /// An archive of the given names and contents, uncompressed. The same entries give the same bytes.
-std::string zip_bytes(std::vector<std::pair<std::string, std::string>> entries);
+void write_zip(const std::filesystem::path& path, const std::vector<std::pair<std::string, std::string_view>>& entries);
 
 }  // namespace fulltilt

@@ -86,6 +86,8 @@ struct CollectiveSpec {
   int64_t replicas;
   /// Of an AllReduce.
   Op reduction = Op::ReduceSum;
+  /// Whether it is over one replica's turns instead. No back end sees these; see `take_turns`.
+  bool is_over_turns = false;
 };
 
 /// The body's parameters have the types of the node's operands; see `counted_loop`.

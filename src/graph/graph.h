@@ -20,6 +20,8 @@ struct Origin {
   std::string layer{};
   Phase phase = Phase::forward;
   bool keep_float32 = false;
+  /// Its sums over the batch are of the examples at hand: under accumulation, of one turn's.
+  bool is_batch_statistic = false;
 };
 
 /// Gives every node that this thread makes during its lifetime an origin.

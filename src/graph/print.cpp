@@ -36,7 +36,7 @@ struct AttributeText {
     return fmt::format("axes={} epsilon={}", to_string(spec.axes), spec.epsilon);
   }
   std::string operator()(const CollectiveSpec& spec) const {
-    return fmt::format("replicas={} {}", spec.replicas, name(spec.reduction));
+    return fmt::format("{}={} {}", spec.is_over_turns ? "turns" : "replicas", spec.replicas, name(spec.reduction));
   }
   std::string operator()(const LoopSpec& /*spec*/) const { return ""; }
 };

@@ -33,7 +33,7 @@ class ShapeRule {
 
  private:
   std::vector<TensorType> results() const {
-    const bool moves = op_ >= Op::Broadcast && op_ <= Op::Gather;
+    const bool moves = (op_ >= Op::Broadcast && op_ <= Op::Gather) || op_ == Op::Barrier;
     for (const Tensor& operand : operands_) {
       require(operand.dtype() != DType::bfloat16 || moves || op_ == Op::Convert || is_product(op_),
               "bfloat16 can only be converted, moved or multiplied");

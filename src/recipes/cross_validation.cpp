@@ -54,6 +54,9 @@ CrossValidation cross_validate(Trainer& trainer, const Folds& folds, const Cross
     trainer.restart();
     FitOptions fit = options.fit ? options.fit(fold, split) : FitOptions{};
     fit.validation = split.validation;
+    // Scores compare only if every fold has the same batch.
+    const bool is_automatic = fit.batch_size == automatic;
+    if (is_automatic && !validation.histories.empty()) fit.batch_size = validation.histories[0].plan.batch_size;
     fit.run = folder ? std::optional(folder->options_for(fold)) : std::nullopt;
     bool has_begun = false;
     fit.callbacks.push_back({.on_execution_end = [&](const Training& /*training*/) {
@@ -67,6 +70,7 @@ CrossValidation cross_validate(Trainer& trainer, const Folds& folds, const Cross
       if (folder && !has_begun && !is_untouched) folder->begin(fold);
       break;
     }
+    if (is_automatic) fit.batch_size = validation.histories.back().plan.batch_size;
     validation.folds.push_back(score_fold(trainer, fold, split, fit));
     if (folder) folder->record(validation.folds.back());
     if (options.on_fold_end) options.on_fold_end(validation.folds.back());
@@ -74,6 +78,7 @@ CrossValidation cross_validate(Trainer& trainer, const Folds& folds, const Cross
   if (folder) validation.folds = folder->results();
   add_statistics(validation);
   if (folder) folder->summarize(validation, model);
+  if (folder && holds_run(options.run->folder)) write_report(options.run->folder);
   return validation;
 }
 

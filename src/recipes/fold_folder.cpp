@@ -24,6 +24,7 @@ constexpr const char* result_file = "result.json";
 constexpr const char* predictions_file = "oof.npy";
 constexpr const char* answers_file = "oof.csv";
 constexpr const char* scores_file = "folds.csv";
+constexpr const char* report_file = "report.html";
 
 FoldResult read_result(const fs::path& folder, int64_t fold, int64_t examples) {
   const std::string text = read_file(folder / result_file);
@@ -122,7 +123,7 @@ FoldFolder::FoldFolder(RunOptions options, const Folds& folds, std::optional<int
                                        fingerprint(std::as_bytes(std::span(folds.numbers()))))}}} {
   const fs::path& folder = options_.folder;
   if (!holds_run(folder)) {
-    for (const char* name : {scores_file, answers_file, predictions_file}) {
+    for (const char* name : {scores_file, answers_file, predictions_file, report_file}) {
       if (std::error_code ignored; options_.existing != ExistingRun::overwrite && fs::exists(folder / name, ignored))
         fail("a run would replace {}; choose another folder, or pass --overwrite", (folder / name).string());
     }
@@ -159,7 +160,7 @@ void FoldFolder::begin(int64_t fold) {
       fs::remove(folder_of_fold(options_.folder, number) / name, ignored);
   };
   forget_result(fold);
-  for (const char* name : {scores_file, answers_file, predictions_file}) fs::remove(options_.folder / name, ignored);
+  for (const char* name : {scores_file, answers_file, predictions_file, report_file}) fs::remove(options_.folder / name, ignored);
   for (int64_t stale = 0; stale < stale_folds_; ++stale) {
     if (stale == fold) continue;
     forget_result(stale);

@@ -29,7 +29,8 @@ Callback early_stopping(const EarlyStoppingOptions& options) {
   const Watch watch(options.monitor, options.min_delta);
   Callback callback{.description = fmt::format("early_stopping({}, patience {}, min_delta {}{})", options.monitor.name,
                                                options.patience, options.min_delta,
-                                               options.restore_best_weights ? ", restores the best" : "")};
+                                               options.restore_best_weights ? ", restores the best" : ""),
+                    .keeps_weights = options.restore_best_weights};
   callback.on_epoch_end = [=](Training& training) {
     CallbackState& state = training.state(key);
     const bool improved = watch.improved(training.logs(), state);

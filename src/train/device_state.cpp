@@ -9,16 +9,42 @@ DeviceState::~DeviceState() {
   if (leads_) model_.fetch_newer = nullptr;
 }
 
-BufferPtr& DeviceState::buffer(const std::string& name, const TensorType& type) {
+BufferPtr& DeviceState::buffer(const StateArgument& argument) {
   downloaded_.clear();
-  if (!buffers_.contains(name)) {
-    buffers_.emplace(name, backend_.upload(on_host_.contains(name) ? on_host_.at(name) : Array(type)));
+  const auto& [name, type, is_sharded] = argument;
+  const auto held = buffers_.find(name);
+  if (held != buffers_.end() && held->second.whole.has_value() == is_sharded) return held->second.buffer;
+  const Array value = held != buffers_.end() || on_host_.contains(name) ? get(name) : Array(type);
+  buffers_.erase(name);
+  const Held fresh = is_sharded ? Held{upload_shards(value), type} : Held{backend_.upload(value), std::nullopt};
+  return buffers_.emplace(name, fresh).first->second.buffer;
+}
+
+BufferPtr DeviceState::upload_shards(const Array& whole) const {
+  std::vector<Array> shards;
+  std::span<const std::byte> left = whole.bytes();
+  for (int64_t replica = 0; replica < backend_.replicas().count; ++replica) {
+    const std::span<std::byte> shard =
+        shards.emplace_back(shard_type(whole.type(), backend_.replicas().count)).mutable_bytes();
+    const size_t size = std::min(shard.size(), left.size());
+    std::ranges::copy(left.first(size), shard.begin());
+    left = left.subspan(size);
   }
-  return buffers_.at(name);
+  return backend_.upload_each(shards);
 }
 
 Array DeviceState::get(const std::string& name) const {
-  return buffers_.contains(name) ? backend_.download(*buffers_.at(name)) : on_host_.at(name);
+  if (!buffers_.contains(name)) return on_host_.at(name);
+  const Held& held = buffers_.at(name);
+  if (!held.whole) return backend_.download(*held.buffer);
+  Array whole(*held.whole);
+  std::span<std::byte> left = whole.mutable_bytes();
+  for (const Array& shard : backend_.download_each(*held.buffer)) {
+    const size_t size = std::min(shard.bytes().size(), left.size());
+    std::ranges::copy(shard.bytes().first(size), left.begin());
+    left = left.subspan(size);
+  }
+  return whole;
 }
 
 void DeviceState::set(const std::string& name, const Array& value) {
@@ -29,11 +55,20 @@ void DeviceState::set(const std::string& name, const Array& value) {
 
 const std::map<std::string, Array>& DeviceState::get_all() {
   if (!downloaded_.empty()) return downloaded_;
+  std::map<std::string, Array> all;
+  std::vector<std::string> names;
   std::vector<BufferPtr> buffers;
-  buffers.reserve(buffers_.size());
-  for (const auto& entry : buffers_) buffers.push_back(entry.second);
-  auto entry = buffers_.begin();
-  for (const Array& array : backend_.download_all(buffers)) downloaded_.emplace((entry++)->first, array);
+  for (const auto& [name, held] : buffers_) {
+    if (held.whole) {
+      all.emplace(name, get(name));
+      continue;
+    }
+    names.push_back(name);
+    buffers.push_back(held.buffer);
+  }
+  auto name = names.begin();
+  for (const Array& array : backend_.download_all(buffers)) all.emplace(*name++, array);
+  downloaded_ = std::move(all);
   downloaded_.insert(on_host_.begin(), on_host_.end());
   return downloaded_;
 }

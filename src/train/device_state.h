@@ -3,6 +3,7 @@
 
 #include "backend/backend.h"
 #include "models/model_contents.h"
+#include "train/loop_program.h"
 
 namespace fulltilt {
 
@@ -17,7 +18,7 @@ class DeviceState {
   ~DeviceState();
 
   /// Zeros, if it was never set. It is sent to the device when it is first needed.
-  BufferPtr& buffer(const std::string& name, const TensorType& type);
+  BufferPtr& buffer(const StateArgument& argument);
   Array get(const std::string& name) const;
   void set(const std::string& name, const Array& value);
   const std::map<std::string, Array>& get_all();
@@ -37,11 +38,17 @@ class DeviceState {
 
  private:
   void write_to_model(const CompileSettings& settings);
+  BufferPtr upload_shards(const Array& whole) const;
 
   Backend& backend_;
   ModelContents& model_;
   std::optional<Optimizer> shared_optimizer_;
-  std::map<std::string, BufferPtr> buffers_;
+  struct Held {
+    BufferPtr buffer;
+    /// If each replica has only its part of it.
+    std::optional<TensorType> whole;
+  };
+  std::map<std::string, Held> buffers_;
   /// Shares its memory with the model's copy.
   std::map<std::string, Array> on_host_;
   /// What `get_all` last found, until any buffer may have changed.

@@ -3,14 +3,11 @@
 #include "backend/reference/reference_backend.h"
 #include "core/check.h"
 #include "core/integers.h"
-#include "core/stopwatch.h"
-#include "data/values.h"
 #include "nn/optimizer_rules.h"
 #include "nn/schedules.h"
 #include "train/draws.h"
 #include "train/pacer.h"
 #include "train/scoring.h"
-#include "train/step_tracer.h"
 
 namespace fulltilt {
 namespace {
@@ -40,8 +37,12 @@ Engine::Engine(Model model, TrainerOptions options, std::unique_ptr<Backend> bac
       unsupported_(model_.contents().unsupported),
       backend_(std::move(backend)),
       device_(backend_->device()),
+      traits_(backend_->traits()),
+      chip_(chip_of_kind(traits_.kind)),
       state_(*backend_, model_.contents(), options_.optimizer ? std::nullopt : settings_.optimizer) {
   device_.precision = choose_precision(options_.hardware.precision, policy_of(model_.contents().architecture), device_);
+  choice_.precision = device_.precision;
+  if (options_.hardware.memory_limit == 0) fail("the memory limit must be more than 0");
   if (const std::optional<int64_t> size = options_.hardware.batch_size_per_replica;
       size && (*size < 1 || *size > INT32_MAX))
     fail("the batch size per replica must be from 1 to 2^31 - 1, not {}", *size);
@@ -93,8 +94,7 @@ std::optional<int64_t> Engine::batch_size(std::optional<int64_t> given) const {
 
 void Engine::set_rate_factor(std::optional<double> factor) {
   const double wanted = factor.value_or(options_.hardware.scale_lr ? static_cast<double>(device_.replicas) : 1);
-  if (std::exchange(rate_factor_, wanted) != wanted)
-    std::erase_if(programs_, [](const auto& entry) { return std::get<Task>(entry.first) == Task::train; });
+  if (std::exchange(rate_factor_, wanted) != wanted) programs_.forget(Task::train);
 }
 
 void Engine::set_first_state() {
@@ -136,68 +136,16 @@ void Engine::require_settings(Task task) const {
   }
 }
 
-const CompiledLoop& Engine::compiled(Task task, const Chunk& chunk, const Augmentation& augmentation,
-                                     const std::function<void()>& before_compiling) {
-  // Logs are small, so their table has one size, and no compiler sees another program for other steps per execution.
-  const bool predicts = task == Task::predict;
-  const int64_t rows = predicts ? chunk.most_steps : std::max(Pacer(automatic).most_steps(), steps_per_execution());
-  std::vector<Array> arrays = join(all_arrays(chunk.source), {chunk.order});
-  if (chunk.target_scaling) arrays.push_back(*chunk.target_scaling);
-  ProgramKey key{task,
-                 chunk.source.inputs.size(),
-                 chunk.source.targets.size(),
-                 {},
-                 chunk.batch_size,
-                 rows,
-                 augmentation == Augmentation{} ? "" : to_string(augmentation)};
-  for (const Array& array : arrays) std::get<3>(key).emplace_back(array.dtype(), array.shape());
-  if (const auto known = programs_.find(key); known != programs_.end()) return known->second;
-
-  if (before_compiling) before_compiling();
-  const Stopwatch stopwatch;
-  std::vector<LogColumn> logs;
-  const CapacityBounds bounds{std::min(steps_per_execution(), rows), rows, predicts ? staging_bytes : log_table_bytes,
-                              predicts ? SIZE_MAX : largest_log_table_bytes};
-  const LoopProgram loop = make_loop_program(chunk, bounds, device_, [&](const Batch& batch, const Tensor& places) {
-    return trace(task, chunk, augmentation, batch, places, logs);
-  });
-  CompiledLoop compiled{backend_->compile(loop.program), loop.state, loop.program.donated, loop.capacity, logs,
-                        loop.exchanged_bytes_per_step};
-  compile_seconds_ += stopwatch.seconds();
-  return programs_.emplace(key, std::move(compiled)).first->second;
+StepVariant Engine::variant(Task task, const Choice& choice) const {
+  const Remedies& remedies = choice.remedies;
+  const bool trains = task == Task::train;
+  return {remedies.turns > 1 ? share_size(share_size(choice.batch_size, device_.replicas), remedies.turns) : INT64_MAX,
+          trains ? remedies.thrift : 0, trains && remedies.shards_optimizer, choice.precision};
 }
 
-TracedStep Engine::trace(Task task, const Chunk& chunk, const Augmentation& augmentation, Batch batch,
-                         const Tensor& places, std::vector<LogColumn>& logs) const {
-  StepTracer step(model_.contents(), settings_, task == Task::train ? Mode::training : Mode::inference, rate_factor());
-  if (augmentation != Augmentation{}) {
-    batch = task == Task::train ? step.augmented(model_, batch, augmentation)
-                                : step.viewed(model_, batch, augmentation, places);
-  }
-  if (task == Task::predict) {
-    const std::vector<Tensor> outputs = step.forward(batch.inputs, Mode::inference);
-    for (const Tensor& output : outputs) {
-      if (output.rank() == 0 || output.extent(0) != batch.x.extent(0)) {
-        fail("for {} examples the model gives {}, which is not a row for each", batch.x.extent(0),
-             to_string(output.type()));
-      }
-    }
-    return {step.finish(), outputs};
-  }
-  if (chunk.target_scaling) step.measure_in_original_units(chunk.target_scaling->type());
-  const StepFunction& own = task == Task::train ? options_.train_step : options_.test_step;
-  (own ? own : task == Task::train ? default_train_step : default_test_step)(step, batch);
-  if (!step.logs().contains("loss")) fail("a step must log its loss, with step.log(\"loss\", ...)");
-  std::vector<Tensor> values;
-  int64_t width = 0;
-  for (const auto& [name, value] : step.logs()) {
-    const bool is_tally = value.rank() > 0;
-    logs.push_back({name, std::exchange(width, width + value.size()),
-                    is_tally ? std::optional(value.size()) : std::nullopt,
-                    is_tally && statistics_.contains(name) && statistics_.at(name).keeps_rows});
-    values.push_back(reshape(value, {-1}));
-  }
-  return {step.finish(), {concatenate(values, 0)}};
+std::optional<Timeline::Span> Engine::span(Activity activity) const {
+  if (timeline == nullptr) return std::nullopt;
+  return std::optional<Timeline::Span>(std::in_place, *timeline, activity);
 }
 
 BufferPtr Engine::on_device(Task task, size_t slot, const std::vector<Array>& arrays) {

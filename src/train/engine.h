@@ -1,38 +1,20 @@
 // What a Trainer holds: a device, the state on it, and the programs compiled for it.
 #pragma once
 
-#include <tuple>
-
 #include "fulltilt/trainer.h"
+#include "plan/usage.h"
+#include "profile/timeline.h"
 #include "train/device_state.h"
-#include "train/loop_program.h"
+#include "train/programs.h"
 
 namespace fulltilt {
-
-enum class Task : uint8_t { train, test, predict };
-
-/// A stretch of a training or test step's one record.
-struct LogColumn {
-  std::string name;
-  int64_t first;
-  /// Nothing for a batch's mean.
-  std::optional<int64_t> tally_size;
-  /// Whether the steps' tallies go end to end, and are not summed.
-  bool keeps_rows = false;
-};
-
-struct CompiledLoop {
-  std::unique_ptr<Executable> executable;
-  std::vector<std::pair<std::string, TensorType>> state;
-  size_t donated = 0;
-  int64_t capacity = 1;
-  std::vector<LogColumn> logs;
-  int64_t exchanged_bytes_per_step = 0;
-};
 
 class Engine {
  public:
   Engine(Model model, TrainerOptions options, std::unique_ptr<Backend> backend);
+  Engine(const Engine&) = delete;
+  Engine& operator=(const Engine&) = delete;
+  ~Engine() = default;
 
   const Model& model() const { return model_; }
   const TrainerOptions& options() const { return options_; }
@@ -51,13 +33,27 @@ class Engine {
   /// By default, what the options and the replicas come to.
   void set_rate_factor(std::optional<double> factor = {});
   DeviceState& state() { return state_; }
-  double compile_seconds() const { return compile_seconds_; }
+  Programs& programs() { return programs_; }
+  double compile_seconds() const { return programs_.seconds(); }
+  const DeviceTraits& traits() const { return traits_; }
+  /// Null unless the device is an accelerator that is known.
+  const Chip* chip() const { return chip_; }
+
+  /// That of the latest plan, whose remedies every task keeps to.
+  const Choice& choice() const { return choice_; }
+  void set_choice(const Choice& choice) { choice_ = choice; }
+  StepVariant variant(Task task, const Choice& choice) const;
+
+  /// Nothing outside `fit`.
+  std::optional<Timeline::Span> span(Activity activity) const;
 
   /// Throws, with the reason, if a setting that the task needs is missing.
   void require_settings(Task task) const;
   /// In prediction, the augmentation is that of a view.
   const CompiledLoop& compiled(Task task, const Chunk& chunk, const Augmentation& augmentation,
-                               const std::function<void()>& before_compiling);
+                               const std::function<void()>& before_compiling) {
+    return programs_.compiled({task, chunk, augmentation, variant(task, choice_)}, before_compiling);
+  }
 
   /// Uploads an array for all replicas, or one for each, unless it was the last for this task and slot. So another call
   /// on the same data copies nothing.
@@ -89,6 +85,9 @@ class Engine {
   /// Over all calls of `fit`, so that each goes on to new orders of the examples.
   int64_t epochs_trained = 0;
   bool is_fitting = false;
+  Timeline* timeline = nullptr;
+  /// What an earlier `fit` has left in the host's memory, and a later one uses again.
+  uint64_t held_bytes = 0;
   /// How the latest run with a folder began.
   struct RunStart {
     std::filesystem::path folder;
@@ -98,12 +97,7 @@ class Engine {
   RunStart run_start;
 
  private:
-  using ProgramKey =
-      std::tuple<Task, size_t, size_t, std::vector<std::pair<DType, Shape>>, int64_t, int64_t, std::string>;
-
   void set_first_state();
-  TracedStep trace(Task task, const Chunk& chunk, const Augmentation& augmentation, Batch batch, const Tensor& places,
-                   std::vector<LogColumn>& logs) const;
 
   Model model_;
   TrainerOptions options_;
@@ -116,12 +110,14 @@ class Engine {
   std::map<std::string, Statistic> statistics_;
   std::unique_ptr<Backend> backend_;
   DeviceInfo device_;
+  DeviceTraits traits_;
+  const Chip* chip_;
+  Choice choice_;
   DeviceState state_;
   BufferPtr replica_numbers_;
-  std::map<ProgramKey, CompiledLoop> programs_;
+  Programs programs_{*this};
   std::map<std::pair<Task, size_t>, std::pair<Array, BufferPtr>> uploads_;
   std::map<std::string, std::pair<Array, BufferPtr>> arguments_;
-  double compile_seconds_ = 0;
 };
 
 }  // namespace fulltilt

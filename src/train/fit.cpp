@@ -8,7 +8,10 @@
 #include "data/values.h"
 #include "models/keras/model_writer.h"
 #include "ranks/ranks.h"
+#include "train/choice_json.h"
 #include "train/pass.h"
+#include "train/profiler.h"
+#include "train/run_exhibits.h"
 #include "train/run_settings.h"
 #include "train/watch.h"
 
@@ -27,20 +30,24 @@ struct Interval {
   bool by_epoch = false;
 };
 
-/// Checks the options, and returns when something is due.
-std::vector<Interval> checked_intervals(const FitOptions& options) {
-  require_at_least_one("epochs", options.epochs);
-  require_at_least_one("steps", options.steps);
-  if (options.initial_epoch != 0) require_at_least_one("initial_epoch, unless it is 0,", options.initial_epoch);
+std::vector<Interval> intervals_of(const FitOptions& options) {
   std::vector<Interval> intervals;
   for (const Callback& callback : options.callbacks) {
     if (callback.on_step || callback.before_step) intervals.push_back({callback.interval, callback.intervals_by_epoch});
   }
-  if (options.run) require_at_least_one("the number of checkpoints to keep", options.run->checkpoints_kept);
   if (options.run && options.run->checkpoint_every) intervals.push_back({*options.run->checkpoint_every});
-  for (const Interval& interval : intervals)
-    require_at_least_one("the interval of a callback or of checkpoints", interval.steps);
   return intervals;
+}
+
+/// Of several ranks only the first has the folder.
+std::optional<Choice> earlier_choice(const FitOptions& options, bool has_ranks) {
+  const auto look = [&] { return options.run ? look_into_folder(*options.run) : std::nullopt; };
+  if (!has_ranks) return look();
+  const std::string text = on_first_rank([&] {
+    const std::optional<Choice> choice = look();
+    return choice ? json_text(choice_json(*choice)) : "";
+  });
+  return text.empty() ? std::nullopt : std::optional(read_choice(parse_json(text)));
 }
 
 class FitLoop final : public Training {
@@ -49,23 +56,17 @@ class FitLoop final : public Training {
       : engine_(engine),
         data_(data),
         options_(options),
-        intervals_(checked_intervals(options)),
+        intervals_(intervals_of(options)),
         compile_seconds_before_(engine.compile_seconds()),
         has_ranks_(engine.backend().replicas().spans_processes()),
         best_(best_epoch_monitor(options)),
         best_watch_(best_, 0),
-        trainer_(engine, Task::train, data,
-                 {options.batch_size, options.shuffle, options.class_weight,
-                  std::ranges::min(join(intervals_, {{INT64_MAX}}), {}, &Interval::steps).steps,
-                  options.steps_per_epoch, options.augmentation}) {
-    if (options.batch_size && engine.options().hardware.batch_size_per_replica)
-      fail("give either the batch size or the batch size per replica, not both");
-    if (options.validation) {
-      RunnerOptions own = runner_options(options.validation_options);
-      if (!own.batch_size && !options.validation->is_stream()) own.batch_size = options.batch_size;
-      validator_.emplace(engine, Task::test, *options.validation, own);
-    }
-    if (options.run) keras::require_savable(engine.model());
+        profiler_(engine, data, options),
+        earlier_choice_(earlier_choice(options, has_ranks_)),
+        planned_(first_plan()),
+        batch_size_(options.batch_size == automatic ? planned_.value().plan.batch_size : options.batch_size),
+        trainer_(engine, Task::train, data, training_options(options, batch_size_)) {
+    if (options.validation) open_validator();
     engine.state().follow_model();
     run_.first_iteration = engine.iterations();
     run_.first_epoch = std::max<int64_t>(engine.epochs_trained - options.initial_epoch, 0);
@@ -74,7 +75,7 @@ class FitLoop final : public Training {
     const std::optional<Checkpoint> resumed = options.run ? open_folder(*options.run) : std::nullopt;
     if (resumed) run_ = resumed->run;
     keep_rate_factor();
-    plan();
+    count_steps();
     engine.plan_schedule(run_.progress.total_steps ? std::optional(run_.first_iteration + *run_.progress.total_steps)
                                                    : std::nullopt);
     if (!resumed) engine.require_live_schedule();
@@ -87,13 +88,18 @@ class FitLoop final : public Training {
   }
 
   History run() {
-    notify(&Callback::on_train_begin);
+    start_ = run_.progress;
+    // It is no part of the loop, and so not on the timeline.
+    for (const Callback& callback : options_.callbacks) {
+      if (callback.on_train_begin) callback.on_train_begin(*this);
+    }
     while (run_.progress.steps_in_epoch > 0 || (!is_over() && run_.progress.epoch < epoch_limit())) {
       if (!train_epoch()) break;
     }
     require_finite_state();
+    const Profile profile = profiler_.profile(planned_.value_or(PlannedRun{}), start_, run_.progress);
     notify(&Callback::on_train_end);
-    if (folder_) begun_folder().finish(engine_.model(), best_step());
+    if (folder_) finish_folder(run_.progress.steps > start_.steps ? std::optional(profile) : std::nullopt);
     // mpirun ends the job as soon as an interrupted rank exits, so none may before the run is written.
     any_rank("end of training", true);
     return {run_.epochs,
@@ -103,7 +109,9 @@ class FitLoop final : public Training {
             trainer_.steps_per_execution(),
             engine_.compile_seconds() - compile_seconds_before_,
             interrupted_,
-            trainer_.exchanged_bytes_per_step()};
+            trainer_.exchanged_bytes_per_step(),
+            planned_ ? planned_->plan : Plan{},
+            profile};
   }
 
   const Progress& progress() const override { return run_.progress; }
@@ -129,8 +137,31 @@ class FitLoop final : public Training {
     return interrupted_ = interrupted_ || any_rank("interruption", options_.interrupted && options_.interrupted());
   }
 
+  PlannedRun plan_memory(Feed* stream) const {
+    PlannedRun planned = plan_run(engine_, options_, {PlanUse::training, &data_, stream, earlier_choice_});
+    if (options_.on_plan) options_.on_plan(planned.plan);
+    return planned;
+  }
+
+  /// It comes before any weight is made. A stream's has to wait for its first batch.
+  std::optional<PlannedRun> first_plan() const {
+    engine_.set_rate_factor();
+    return data_.is_stream() ? std::nullopt : std::optional(plan_memory(nullptr));
+  }
+
+  void open_validator() {
+    validator_.emplace(engine_, Task::test, options_.validation.value(), validation_options(options_, batch_size_));
+  }
+
+  void plan_for_stream() {
+    const uint64_t staging_limit = engine_.choice().remedies.staging_limit;
+    planned_ = plan_memory(&trainer_.feed());
+    if (validator_ && planned_->choice.remedies.staging_limit != staging_limit) open_validator();
+  }
+
   void require_same_on_ranks() const {
-    std::map<std::string, std::string> facts = training_settings(engine_, data_, options_, engine_.learning_rate());
+    std::map<std::string, std::string> facts =
+        training_settings(engine_, data_, options_, batch_size_, engine_.learning_rate());
     facts["length"] = fmt::format("{} {}", options_.epochs.value_or(0), options_.steps.value_or(0));
     facts["run folder"] = options_.run ? "some" : "none";
     // One rank may well be the only one to save the model or to stop the run.
@@ -148,7 +179,7 @@ class FitLoop final : public Training {
 
   /// Returns where to resume from. Of several ranks only the first has the folder, which the others need not see.
   std::optional<Checkpoint> open_folder(const RunOptions& run) {
-    const auto open = [&] { return folder_.emplace(run, settings_of_run(engine_, data_, options_)).resume_point(); };
+    const auto open = [&] { return folder_.emplace(run, settings_of_run(engine_, data_, options_, batch_size_)).resume_point(); };
     if (!has_ranks_) return open();
     const std::string bytes = on_first_rank([&] {
       const std::optional<Checkpoint> point = open();
@@ -157,7 +188,7 @@ class FitLoop final : public Training {
     return bytes.empty() ? std::nullopt : std::optional(parse_checkpoint(bytes));
   }
 
-  void plan() {
+  void count_steps() {
     Progress& progress = run_.progress;
     progress.steps_per_epoch = trainer_.steps_per_epoch();
     progress.total_steps = options_.steps;
@@ -170,9 +201,14 @@ class FitLoop final : public Training {
                                     options_.steps.value_or(INT64_MAX));
   }
 
+  void call(const std::function<void(Training&)>& hook) {
+    const auto span = engine_.span(Activity::callbacks);
+    hook(*this);
+  }
+
   void notify(Hook hook) {
     for (const Callback& callback : options_.callbacks) {
-      if (callback.*hook) (callback.*hook)(*this);
+      if (callback.*hook) call(callback.*hook);
     }
   }
 
@@ -188,14 +224,17 @@ class FitLoop final : public Training {
     }
     trainer_.start(
         {run_.first_epoch + progress.epoch, progress.epoch - options_.initial_epoch, progress.steps_in_epoch});
+    if (!planned_ && trainer_.has_next()) plan_for_stream();
+    profiler_.time_layers(true);
     bool is_whole = false;
     steps_launched_ = progress.steps;
     while (!is_whole && !is_over() && !is_interrupted()) is_whole = !launch();
     collect(Runner::Wait::for_all);
+    profiler_.time_layers(false);
     for (const Callback& callback : options_.callbacks) {
       if (is_whole && callback.on_step && callback.intervals_by_epoch &&
           progress.steps_in_epoch % callback.interval != 0)
-        callback.on_step(*this);
+        call(callback.on_step);
     }
     read_clock();
     if (is_whole && progress.steps_in_epoch == 0) {
@@ -216,7 +255,7 @@ class FitLoop final : public Training {
   void notify_if_due(Hook hook, int64_t steps) {
     for (const Callback& callback : options_.callbacks) {
       if (callback.*hook && steps_into({callback.interval, callback.intervals_by_epoch}, steps) == 0)
-        (callback.*hook)(*this);
+        call(callback.*hook);
     }
   }
 
@@ -258,7 +297,10 @@ class FitLoop final : public Training {
     for (int64_t step = 0; step < execution.steps; ++step) step_losses_.push_back(execution.logged(step, column));
     const std::span<const float> losses = std::span(step_losses_).last(execution.steps);
     const auto bad = std::ranges::find_if(losses, [](float loss) { return !std::isfinite(loss); });
-    if (folder_) begun_folder().record_steps(progress.steps + 1, {losses.begin(), bad == losses.end() ? bad : bad + 1});
+    if (folder_) {
+      begun_folder().record_steps(progress.steps + 1, {losses.begin(), bad == losses.end() ? bad : bad + 1});
+      exhibits_.value().record_steps(progress.steps + execution.steps, losses);
+    }
     if (bad != losses.end()) {
       diverge(fmt::format("the loss became {} at step {}", std::isnan(*bad) ? "NaN" : "infinite",
                           progress.steps + (bad - losses.begin()) + 1));
@@ -290,11 +332,14 @@ class FitLoop final : public Training {
     logs_["learning_rate"] = engine_.scheduled_learning_rate();
     if (has_ranks_) require_ranks_agree({{"learning rate", fmt::format("{}", engine_.learning_rate())}});
     run_.epochs.push_back(logs_);
-    if (folder_) begun_folder().record_epochs(run_.epochs);
+    if (folder_) {
+      begun_folder().record_epochs(run_.epochs);
+      exhibits_.value().record_epoch(logs_);
+    }
     const bool is_judged = !best_.name.starts_with("val_") || !validator_ || logs_.contains("val_loss");
     if (options_.run && is_judged && best_watch_.improved(logs_, best_state()))
       best_state().numbers["step"] = static_cast<double>(run_.progress.steps);
-    plan();
+    count_steps();
     start_clock();
     notify(&Callback::on_epoch_end);
     read_clock();
@@ -311,15 +356,32 @@ class FitLoop final : public Training {
   }
 
   RunFolder& begun_folder() {
-    if (!std::exchange(has_begun_, true)) folder_.value().begin(run_);
+    if (!exhibits_) {
+      folder_.value().begin(run_, planned_ ? planned_->choice : earlier_choice_);
+      exhibits_.emplace(options_.run.value().folder, summary(std::nullopt));
+    }
     return folder_.value();
+  }
+
+  RunSummary summary(const std::optional<Profile>& profile) const {
+    const Model& model = engine_.model();
+    return {model.name(), model.parameter_count(), engine_.device(), planned_ ? planned_->plan : Plan{}, profile,
+            run_.progress, trainer_.steps_per_execution()};
+  }
+
+  void finish_folder(const std::optional<Profile>& profile) {
+    begun_folder().finish(engine_.model(), best_step());
+    exhibits_.value().finish(summary(profile), profiler_.timeline());
   }
 
   void save_checkpoint() {
     if (!folder_) return;
     start_clock();
+    const auto span = engine_.span(Activity::checkpoint);
     engine_.state().follow_model();
     require_finite_state();
+    // The model lets go of its older copy, so the host never has more than one.
+    engine_.model().contents().catch_up();
     begun_folder().save({run_, engine_.state().get_all()}, best_step());
     read_clock();
   }
@@ -348,7 +410,7 @@ class FitLoop final : public Training {
     if (!last_good) fail("{}: {}", symptom, cause);
     engine_.state().set_all(last_good->device);
     engine_.state().lead_model(engine_.settings());
-    folder_->finish(engine_.model(), best_step());
+    finish_folder(std::nullopt);
     fail("{}: {}. {} holds the model of step {}, which a new run can start from.", symptom, cause,
          options_.run.value().folder.string(), last_good->run.progress.steps);
   }
@@ -369,11 +431,18 @@ class FitLoop final : public Training {
   bool has_ranks_;
   Monitor best_;
   Watch best_watch_;
+  Profiler profiler_;
+  std::optional<Choice> earlier_choice_;
+  std::optional<PlannedRun> planned_;
+  /// That of the options, unless that is automatic.
+  std::optional<int64_t> batch_size_;
   Runner trainer_;
   std::optional<Runner> validator_;
   std::optional<RunFolder> folder_;
-  bool has_begun_ = false;
+  std::optional<RunExhibits> exhibits_;
   RunState run_;
+  /// Where this call took the run up.
+  Progress start_;
   int64_t steps_launched_ = 0;
   Logs logs_;
   std::vector<float> step_losses_;
@@ -384,7 +453,23 @@ class FitLoop final : public Training {
 
 }  // namespace
 
+void require_valid(const FitOptions& options, const Engine& engine, const Dataset* data) {
+  require_at_least_one("epochs", options.epochs);
+  require_at_least_one("steps", options.steps);
+  require_at_least_one("the number of parts to accumulate", options.accumulate);
+  if (options.initial_epoch != 0) require_at_least_one("initial_epoch, unless it is 0,", options.initial_epoch);
+  if (options.run) require_at_least_one("the number of checkpoints to keep", options.run->checkpoints_kept);
+  for (const Interval& interval : intervals_of(options))
+    require_at_least_one("the interval of a callback or of checkpoints", interval.steps);
+  if (options.batch_size && engine.options().hardware.batch_size_per_replica)
+    fail("give either the batch size or the batch size per replica, not both");
+  if (options.batch_size == automatic && data != nullptr && data->is_stream())
+    fail("{} brings its own batches, so a batch size cannot be chosen", data->name());
+}
+
 History fit(Engine& engine, const Dataset& data, const FitOptions& options) {
+  require_valid(options, engine, &data);
+  if (options.run) keras::require_savable(engine.model());
   if (std::exchange(engine.is_fitting, true)) fail("a callback cannot call fit on the trainer that is running it");
   // However the run ends, the model must have the weights so far before the trainer can go away.
   try {

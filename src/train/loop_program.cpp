@@ -36,10 +36,32 @@ std::vector<Tensor> parameters_like(const std::vector<Tensor>& originals) {
   return copies;
 }
 
+/// Gathering a small slot's weight would cost more time than its memory is worth.
+bool is_worth_sharding(const StateArgument& piece) {
+  return piece.name.starts_with(optimizer_prefix) && element_count(piece.type.shape) >= 4096;
+}
+
+int64_t exchanged_bytes(const Graph& graph) {
+  int64_t bytes = 0;
+  for (const Node* node : graph.nodes()) {
+    if (node->op == Op::Loop) {
+      const auto trips = static_cast<int64_t>(uniform_value(node->operands.back()).value_or(1));
+      bytes += trips * exchanged_bytes(*node->get<LoopSpec>().body);
+    }
+    for (size_t i = 0; is_collective(node->op) && i < node->types.size(); ++i)
+      bytes += static_cast<int64_t>(byte_size(node->types[i]));
+  }
+  return bytes;
+}
+
 }  // namespace
 
-LoopProgram make_loop_program(const Chunk& chunk, const CapacityBounds& bounds, const DeviceInfo& device,
-                              const TraceStep& trace_step) {
+TensorType shard_type(const TensorType& whole, int64_t replicas) {
+  return {whole.dtype, {share_size(element_count(whole.shape), replicas)}};
+}
+
+LoopProgram make_loop_program(const Chunk& chunk, const CapacityBounds& bounds, int64_t replicas,
+                              const StepVariant& variant, const TraceStep& trace_step) {
   const OriginScope scope({.layer = "input"});
   std::vector<Tensor> arrays;
   for (const std::vector<Array>& each : chunk_arguments(chunk)) arrays.push_back(parameter(each[0].type(), "data"));
@@ -60,9 +82,9 @@ LoopProgram make_loop_program(const Chunk& chunk, const CapacityBounds& bounds, 
     if (changes) results.push_back(entry.after);
   }
   const Tensor replica = parameter(count_type, replica_name);
-  if (device.replicas > 1) fixed.push_back(replica);
+  if (replicas > 1) fixed.push_back(replica);
   for (const Tensor& piece : join(carried, fixed))
-    loop.state.emplace_back(piece.node().get<ParameterSpec>().name, piece.type());
+    loop.state.push_back({piece.node().get<ParameterSpec>().name, piece.type()});
   fixed = join(fixed, arrays);
 
   size_t record_bytes = 0;
@@ -77,14 +99,22 @@ LoopProgram make_loop_program(const Chunk& chunk, const CapacityBounds& bounds, 
     results.push_back(update_row(tables.back(), iteration, record));
   }
 
-  const Graph body = optimize({join(join(carried, tables), join(fixed, {first, iteration})), results},
-                              {device.replicas, rows, replica, device.precision == Precision::bfloat16});
-  for (const Node* node : body.nodes()) {
-    for (size_t i = 0; is_collective(node->op) && i < node->types.size(); ++i)
-      loop.exchanged_bytes_per_step += static_cast<int64_t>(byte_size(node->types[i]));
+  const int64_t share = share_size(chunk.batch_size, replicas);
+  const int64_t turns = ceil_div(share, std::min(variant.turn_size, share));
+  StepPlan plan{{rows, replicas, replica, turns, parameter(count_type, "turn")},
+                variant.precision == Precision::bfloat16,
+                variant.thrift};
+  std::vector<Tensor> outer_carried = parameters_like(carried);
+  for (size_t i = 0; variant.shards_optimizer && replicas > 1 && i < carried.size(); ++i) {
+    StateArgument& piece = loop.state[i];
+    piece.is_sharded = is_worth_sharding(piece);
+    if (!piece.is_sharded) continue;
+    plan.shards.push_back({i, parameter(shard_type(piece.type, replicas), piece.name)});
+    outer_carried[i] = parameter(shard_type(piece.type, replicas), piece.name);
   }
+  const Graph body = optimize({join(join(carried, tables), join(fixed, {first, iteration})), results}, plan);
+  loop.exchanged_bytes_per_step = exchanged_bytes(body);
 
-  const std::vector<Tensor> outer_carried = parameters_like(carried);
   const std::vector<Tensor> outer_fixed = parameters_like(fixed);
   const Tensor range = parameter(range_argument(chunk, 1).type(), "range");
   const std::vector first_and_steps{reshape(slice(range, {0}, {1}), {}), reshape(slice(range, {1}, {1}), {})};

@@ -17,11 +17,32 @@ struct TracedStep {
   std::vector<Tensor> records;
 };
 
+/// What a step does to save memory, and in what it computes.
+struct StepVariant {
+  /// The most examples that a replica works on at a time.
+  int64_t turn_size = INT64_MAX;
+  /// See `rematerialize`.
+  double thrift = 0;
+  bool shards_optimizer = false;
+  Precision precision = Precision::float32;
+
+  friend auto operator<=>(const StepVariant&, const StepVariant&) = default;
+};
+
+struct StateArgument {
+  std::string name;
+  /// Of the whole value.
+  TensorType type;
+  /// Whether each replica is given only its part, of `shard_type`.
+  bool is_sharded = false;
+};
+TensorType shard_type(const TensorType& whole, int64_t replicas);
+
 /// Its arguments are `state`, of which the donated part comes first; then `chunk_arguments`; then `range_argument`.
 /// Its results are the donated state, and then each record with a row for each of `capacity` steps.
 struct LoopProgram {
   Program program;
-  std::vector<std::pair<std::string, TensorType>> state;
+  std::vector<StateArgument> state;
   int64_t capacity = 1;
   int64_t exchanged_bytes_per_step = 0;
 };
@@ -39,8 +60,8 @@ struct CapacityBounds {
 using TraceStep = std::function<TracedStep(const Batch& batch, const Tensor& places)>;
 
 /// Serves every chunk with the types and the batch size of this one.
-LoopProgram make_loop_program(const Chunk& chunk, const CapacityBounds& bounds, const DeviceInfo& device,
-                              const TraceStep& trace_step);
+LoopProgram make_loop_program(const Chunk& chunk, const CapacityBounds& bounds, int64_t replicas,
+                              const StepVariant& variant, const TraceStep& trace_step);
 
 /// The chunk's arrays, and then its order: each as one array for all replicas, or as one for each. Each example is one
 /// row, which a TPU stores without padding every image.

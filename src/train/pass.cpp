@@ -55,6 +55,7 @@ class PassLoop final : public Pass {
       : runner_(runner), callbacks_(callbacks), expected_rows_(expected_rows) {}
 
   void run(const std::function<bool()>& interrupted) {
+    const auto span = runner_.engine().span(Activity::validation);
     notify(&PassCallback::on_begin, [](int64_t /*interval*/) { return true; });
     runner_.start();
     const auto is_interrupted = [&] { return interrupted && interrupted(); };

@@ -8,8 +8,8 @@
 #include "data/records/encoding.h"
 #include "formats/csv.h"
 #include "formats/json.h"
-#include "models/keras/keras_file.h"
-#include "nn/traced_state.h"
+#include "train/choice_json.h"
+#include "train/run_exhibits.h"
 
 namespace fulltilt {
 namespace {
@@ -43,6 +43,10 @@ std::vector<fs::path> files_in(const fs::path& folder, std::string_view prefix, 
   }
   std::ranges::sort(files);
   return files;
+}
+
+std::vector<fs::path> checkpoints_in(const fs::path& run) {
+  return files_in(run / checkpoint_folder, "step-", ".safetensors");
 }
 
 std::string checkpoint_name(int64_t step) { return fmt::format("step-{:012}.safetensors", step); }
@@ -82,6 +86,7 @@ RunDescription read_run_description(const fs::path& folder) {
       if (json.contains("preprocessing"))
         description.settings.preprocessing =
             Preprocessing(std::make_shared<Encoding>(parse_encoding(json_text(json.at("preprocessing")))));
+      if (json.contains("plan")) description.settings.choice = read_choice(json.at("plan"));
       return description;
     });
   });
@@ -92,6 +97,7 @@ void write_run_description(const fs::path& folder, const RunDescription& descrip
             {"fulltilt_version", FULLTILT_VERSION},
             {"settings", description.settings.texts},
             {"has_model", description.has_model}};
+  if (description.settings.choice) json["plan"] = choice_json(*description.settings.choice);
   if (description.folds != 0) json["folds"] = description.folds;
   if (!description.best_checkpoint.empty()) json["best_checkpoint"] = description.best_checkpoint;
   if (const Preprocessing& own = description.settings.preprocessing)
@@ -114,28 +120,31 @@ void remove_run(const fs::path& folder) {
   for (const fs::path& file : files_in(folder / checkpoint_folder, "step-", "")) fs::remove(file, ignored);
   for (const char* name : {description_file, model_file, history_file, steps_file, checkpoint_folder})
     fs::remove(folder / name, ignored);
+  remove_exhibits(folder);
+}
+
+std::optional<Choice> look_into_folder(const RunOptions& options) {
+  const fs::path& folder = options.folder;
+  if (options.existing == ExistingRun::overwrite) return std::nullopt;
+  if (holds_run(folder) && options.existing == ExistingRun::resume)
+    return checkpoints_in(folder).empty() ? std::nullopt : read_run_description(folder).settings.choice;
+  if (holds_run(folder))
+    fail("{} already holds a run; pass --resume to go on with it, or --overwrite to replace it", folder.string());
+  for (const char* name : join<const char*>({model_file, history_file, steps_file, checkpoint_folder},
+                                            {exhibit_names.begin(), exhibit_names.end()})) {
+    if (is_there(folder / name))
+      fail("a run would replace {}; choose another folder, or pass --overwrite", (folder / name).string());
+  }
+  return std::nullopt;
 }
 
 RunFolder::RunFolder(RunOptions options, RunSettings settings)
     : options_(std::move(options)), settings_(std::move(settings)), lock_(created(options_.folder)) {
-  const fs::path& folder = options_.folder;
-  const bool has_run = holds_run(folder);
-  if (options_.existing == ExistingRun::overwrite) return;
-  if (has_run && options_.existing == ExistingRun::resume) {
-    find_resume_point();
-    return;
-  }
-  if (has_run)
-    fail("{} already holds a run; pass --resume to go on with it, or --overwrite to replace it", folder.string());
-  for (const char* name : {model_file, history_file, steps_file, checkpoint_folder}) {
-    if (is_there(folder / name))
-      fail("a run would replace {}; choose another folder, or pass --overwrite", (folder / name).string());
-  }
+  look_into_folder(options_);
+  if (options_.existing == ExistingRun::resume && holds_run(options_.folder)) find_resume_point();
 }
 
-std::vector<fs::path> RunFolder::checkpoints() const {
-  return files_in(options_.folder / checkpoint_folder, "step-", ".safetensors");
-}
+std::vector<fs::path> RunFolder::checkpoints() const { return checkpoints_in(options_.folder); }
 
 void RunFolder::find_resume_point() {
   const std::vector<fs::path> files = checkpoints();
@@ -165,19 +174,22 @@ std::optional<Checkpoint> RunFolder::newest_checkpoint() {
   return std::nullopt;
 }
 
-void RunFolder::begin(const RunState& run) {
+void RunFolder::begin(const RunState& run, const std::optional<Choice>& choice) {
   const fs::path& folder = options_.folder;
   std::error_code ignored;
   // The old checkpoints go first, so that no kill can leave them under the new settings.
   for (const fs::path& file : checkpoints()) {
     if (!resume_point_ || file.filename() > checkpoint_name(run.progress.steps)) fs::remove(file, ignored);
   }
-  for (const char* name : {"checkpoints/step-", description_file, model_file, history_file, steps_file}) {
+  for (const char* name : join<const char*>({"checkpoints/step-", description_file, model_file, history_file, steps_file},
+                                            {exhibit_names.begin(), exhibit_names.end()})) {
     const fs::path start = folder / name;
-    for (const fs::path& file : files_in(start.parent_path(), start.filename().string(), ".partial"))
-      fs::remove(file, ignored);
+    for (const fs::path& file : files_in(start.parent_path(), start.filename().string(), "")) {
+      if (file.filename().string().find(".partial") != std::string::npos) fs::remove(file, ignored);
+    }
   }
   resume_point_.reset();
+  settings_.choice = choice;
   write_run_description(folder, {settings_});
   create_folder(folder / checkpoint_folder);
   write_file(folder / steps_file, steps_until(folder / steps_file, run.progress.steps));
@@ -238,34 +250,17 @@ void RunFolder::finish(const Model& model, std::optional<int64_t> best_step) {
   write_run_description(options_.folder, {settings_, true, 0, is_there(options_.folder / best) ? best.string() : ""});
 }
 
-Preprocessing load_preprocessing(const fs::path& model) {
-  const fs::path folder = run_folder_of(model);
-  return holds_run(folder) ? read_run_description(folder).settings.preprocessing : Preprocessing();
-}
-
-Model load_model(const fs::path& path) {
-  if (path.extension() == ".safetensors" && holds_run(run_folder_of(path))) {
-    const Checkpoint checkpoint = read_checkpoint(path);
-    Model model = load_model(run_folder_of(path));
-    model.contents().set_optimizer_state({});
-    for (const WeightInfo& weight : model.weights()) {
-      const auto value = checkpoint.device.find(weights_prefix + weight.name);
-      if (value == checkpoint.device.end()) fail("{} is of another model, with no '{}'", path.string(), weight.name);
-      model.set_weight(weight.name, value->second);
-    }
-    return model;
-  }
-  if (std::error_code ignored; !fs::is_directory(path, ignored)) return keras::read_keras_file(path);
-  if (!holds_run(path)) fail("{} is a folder with no {}, so it is not a run", path.string(), description_file);
-  const RunDescription description = read_run_description(path);
+fs::path trained_model_file(const fs::path& run) {
+  if (!holds_run(run)) fail("{} is a folder with no {}, so it is not a run", run.string(), description_file);
+  const RunDescription description = read_run_description(run);
   if (description.folds != 0) {
-    fail("{} has a model for each fold, and only predict takes them all; name one, such as {}", path.string(),
-         (path / "fold-0").string());
+    fail("{} has a model for each fold, and only predict takes them all; name one, such as {}", run.string(),
+         (run / "fold-0").string());
   }
   if (!description.has_model) {
-    fail("the run in {} did not end, so it has no trained model; repeat its command with --resume", path.string());
+    fail("the run in {} did not end, so it has no trained model; repeat its command with --resume", run.string());
   }
-  return keras::read_keras_file(path / model_file);
+  return run / model_file;
 }
 
 }  // namespace fulltilt

@@ -13,6 +13,8 @@ struct RunSettings {
   /// As text, by name. A run can be resumed only with the same ones.
   std::map<std::string, std::string> texts;
   Preprocessing preprocessing{};
+  /// The batch size and the remedies, which a resumed run starts its plan from.
+  std::optional<Choice> choice{};
 };
 
 /// What run.json holds.
@@ -28,12 +30,18 @@ struct RunDescription {
 bool holds_run(const std::filesystem::path& folder);
 /// The folder that a run's model.keras or checkpoint lies in. Any other path as it is.
 std::filesystem::path run_folder_of(const std::filesystem::path& model);
+/// Throws, with the reason, if the folder has none.
+std::filesystem::path trained_model_file(const std::filesystem::path& run);
 RunDescription read_run_description(const std::filesystem::path& folder);
 void write_run_description(const std::filesystem::path& folder, const RunDescription& description);
 /// Throws, with what differs.
 void require_same_settings(const std::filesystem::path& folder, RunSettings now);
 /// Removes the files that a run writes, and no others.
 void remove_run(const std::filesystem::path& folder);
+
+/// Throws if the folder holds a run, or files of one, that may not be replaced. Returns the choice of one that will be
+/// resumed.
+std::optional<Choice> look_into_folder(const RunOptions& options);
 
 class RunFolder {
  public:
@@ -43,7 +51,7 @@ class RunFolder {
   /// The newest checkpoint that opens, if the run is being resumed.
   const std::optional<Checkpoint>& resume_point() const { return resume_point_; }
   /// Nothing of an earlier run is changed before this, so a run that fails to start loses nothing.
-  void begin(const RunState& run);
+  void begin(const RunState& run, const std::optional<Choice>& choice);
 
   void record_steps(int64_t first_step, std::span<const float> losses);
   void record_epochs(const std::vector<Logs>& epochs) const;

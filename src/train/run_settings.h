@@ -8,14 +8,17 @@ namespace fulltilt {
 /// Its types and a checksum.
 std::string describe_data(const Dataset& data);
 
-/// The device, the threads and the run's length are not among them.
-RunSettings settings_of_run(Engine& engine, const Dataset& data, const FitOptions& options);
+/// The device, the threads and the run's length are not among them. `batch_size` is the options' own, unless that is
+/// automatic.
+RunSettings settings_of_run(Engine& engine, const Dataset& data, const FitOptions& options,
+                            std::optional<int64_t> batch_size);
 
 std::string describe_weights(const Model& model);
 
 /// The run's settings but for the model and the data.
 std::map<std::string, std::string> training_settings(const Engine& engine, const Dataset& data,
-                                                     const FitOptions& options, double learning_rate);
+                                                     const FitOptions& options, std::optional<int64_t> batch_size,
+ double learning_rate);
 
 Monitor best_epoch_monitor(const FitOptions& options);
 

@@ -1,6 +1,7 @@
 #include "train/runner.h"
 
 #include "core/check.h"
+#include "data/selection.h"
 #include "nn/augmentation/augment.h"
 #include "nn/schedules.h"
 #include "ranks/ranks.h"
@@ -17,6 +18,12 @@ void require_view(Task task, const Augmentation& augmentation, int64_t number) {
   if (geometric_part(augmentation) != augmentation) {
     fail("a view can only flip, rotate, shear, zoom, shift and crop, but '{}' does more", to_string(augmentation));
   }
+}
+
+/// A stream has its own size, which one per replica cannot change in training either.
+std::optional<int64_t> batch_size_for(const Engine& engine, Task task, const Dataset& data,
+                                      const RunnerOptions& options) {
+  return data.is_stream() && task != Task::train ? options.batch_size : engine.batch_size(options.batch_size);
 }
 
 }  // namespace
@@ -64,35 +71,45 @@ Logs LogSums::figures(const Engine& engine) const {
   return logs;
 }
 
+std::unique_ptr<Feed> open_feed(const Engine& engine, Task task, const Dataset& data, const RunnerOptions& options,
+                                uint64_t staging_limit) {
+  const bool is_paced = engine.steps_per_execution() == automatic;
+  const bool is_staged = staging_limit != UINT64_MAX && !engine.traits().is_host && !data.is_stream();
+  return make_feed(is_staged && !data.selection() ? dataset_of(*selection_of(data), data.name()) : data,
+                   {batch_size_for(engine, task, data, options),
+                    options.shuffle ? std::optional(engine.options().seed) : std::nullopt,
+                    std::min(Pacer(engine.steps_per_execution()).most_steps(), options.most_steps),
+                    is_paced ? staging_bytes : SIZE_MAX, Preparation(engine, task, options.class_weight),
+                    options.steps_per_epoch,
+                    is_paced ? 0.2 : engine.options().longest_execution_seconds.value_or(INFINITY),
+                    engine.backend().replicas(), staging_limit});
+}
+
 Runner::Runner(Engine& engine, Task task, const Dataset& data, const RunnerOptions& options)
     : engine_(engine),
       task_(task),
       data_name_(data.name()),
       augmentation_(options.augmentation),
       view_(options.view.value_or(0)),
-      pacer_(engine.steps_per_execution(), engine.options().longest_execution_seconds) {
+      pacer_(engine.steps_per_execution(), engine.options().longest_execution_seconds),
+      may_wait_(data.is_stream() || data.selection() || engine.choice().remedies.staging_limit != UINT64_MAX) {
   engine.require_settings(task);
   validate(augmentation_);
   if (options.view) require_view(task, augmentation_, view_);
-  // A stream has its own size, which one per replica cannot change in training either.
-  const std::optional<int64_t> batch_size =
-      data.is_stream() && task != Task::train ? options.batch_size : engine.batch_size(options.batch_size);
-  const Replicas replicas = engine.backend().replicas();
-  if (replicas.spans_processes()) {
+  if (engine.backend().replicas().spans_processes()) {
     require_ranks_agree({{"weights", describe_weights(engine.model())},
                          {"data", describe_data(data)},
-                         {"batch size", std::to_string(batch_size.value_or(0))},
+                         {"batch size", std::to_string(batch_size_for(engine, task, data, options).value_or(0))},
                          {"seed", std::to_string(engine.options().seed)},
                          {"precision", to_string(engine.device().precision)}});
   }
-  feed_ = make_feed(
-      data,
-      {batch_size, options.shuffle ? std::optional(engine.options().seed) : std::nullopt,
-       std::min(pacer_.most_steps(), options.most_steps),
-       engine.steps_per_execution() == automatic ? staging_bytes : SIZE_MAX,
-       Preparation(engine, task, options.class_weight), options.steps_per_epoch,
-       engine.steps_per_execution() == automatic ? 0.2 : engine.options().longest_execution_seconds.value_or(INFINITY),
-       replicas});
+  feed_ = open_feed(engine, task, data, options, engine.choice().remedies.staging_limit);
+}
+
+bool Runner::has_next() {
+  if (rest_) return true;
+  const auto span = may_wait_ ? engine_.span(Activity::input) : std::nullopt;
+  return feed_->has_next();
 }
 
 void Runner::start(const EpochStart& start) {
@@ -104,7 +121,10 @@ void Runner::start(const EpochStart& start) {
 
 int64_t Runner::launch(int64_t most_steps) {
   const int64_t wanted = std::min(most_steps, pacer_.steps());
-  if (!rest_) rest_ = feed_->next(wanted);
+  if (!rest_) {
+    const auto span = may_wait_ ? engine_.span(Activity::input) : std::nullopt;
+    rest_ = feed_->next(wanted);
+  }
   if (!rest_) return 0;
   Chunk& chunk = *rest_;
   // The time of a compilation is left out of the run's, so no execution may hide behind it.
@@ -127,7 +147,7 @@ int64_t Runner::launch(int64_t most_steps) {
                        start,
                        Clock::now()});
   DeviceState& state = engine_.state();
-  for (size_t i = 0; i < loop.donated; ++i) state.buffer(loop.state[i].first, loop.state[i].second) = results[i];
+  for (size_t i = 0; i < loop.donated; ++i) state.buffer(loop.state[i]) = results[i];
   if (task_ == Task::train) state.lead_model(engine_.settings());
 
   examples_launched_ += steps * chunk.batch_size;
@@ -148,28 +168,32 @@ std::optional<Execution> Runner::collect(Wait wait) {
   last_end_ = end;
   Execution& execution = launch.execution;
   execution.seconds = std::chrono::duration<double>(end - begin).count();
-  execution.records = backend.download_all(launch.records);
   pacer_.observe(execution.steps, execution.seconds, launch.capacity);
+  if (engine_.timeline != nullptr) engine_.timeline->add_execution(begin, end, execution.steps);
+  const auto span = engine_.traits().is_host ? std::nullopt : engine_.span(Activity::transfer);
+  execution.records = backend.download_all(launch.records);
   return execution;
 }
 
-BufferPtr Runner::named_argument(const std::string& name, const TensorType& type, const Chunk& chunk) {
+BufferPtr Runner::named_argument(const StateArgument& argument, const Chunk& chunk) {
+  const std::string& name = argument.name;
   if (name == replica_name) return engine_.replica_numbers();
   if (name == target_scaling_name) return engine_.argument(name, chunk.target_scaling.value());
   if (name == schedule_length_name)
     return engine_.argument(name, schedule_length(engine_.settings().optimizer.value().schedule.value()));
   if (name == view_name) {
     const std::vector view{static_cast<uint32_t>(view_), static_cast<uint32_t>(examples_launched_)};
-    return engine_.argument(name, Array(type.shape, view));
+    return engine_.argument(name, Array(argument.type.shape, view));
   }
-  return engine_.state().buffer(name, type);
+  return engine_.state().buffer(argument);
 }
 
 std::vector<BufferPtr> Runner::arguments_for(const CompiledLoop& loop, const Chunk& chunk, int64_t steps) {
+  const auto span = engine_.span(Activity::transfer);
   engine_.state().follow_model();
   std::vector<BufferPtr> arguments;
   arguments.reserve(loop.state.size());
-  for (const auto& [name, type] : loop.state) arguments.push_back(named_argument(name, type, chunk));
+  for (const StateArgument& argument : loop.state) arguments.push_back(named_argument(argument, chunk));
   size_t slot = 0;
   for (const std::vector<Array>& each : chunk_arguments(chunk))
     arguments.push_back(engine_.on_device(task_, slot++, each));

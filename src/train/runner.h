@@ -50,6 +50,10 @@ struct RunnerOptions {
   std::optional<int64_t> view{};
 };
 
+/// With any limit on staging, an accelerator is fed arrays a stretch at a time too.
+std::unique_ptr<Feed> open_feed(const Engine& engine, Task task, const Dataset& data, const RunnerOptions& options,
+                                uint64_t staging_limit);
+
 /// On a device that works on by itself, the host stays one execution ahead: it stages and launches the next while
 /// this one runs, and only then reads this one's records.
 class Runner {
@@ -68,7 +72,8 @@ class Runner {
   int64_t exchanged_bytes_per_step() const { return exchanged_bytes_; }
 
   void start(const EpochStart& start = {});
-  bool has_next() { return rest_ || feed_->has_next(); }
+  bool has_next();
+  Feed& feed() { return *feed_; }
   /// Returns the new execution's steps; 0 at the end of the epoch.
   int64_t launch(int64_t most_steps = INT64_MAX);
 
@@ -85,7 +90,7 @@ class Runner {
     Clock::time_point returned;
   };
 
-  BufferPtr named_argument(const std::string& name, const TensorType& type, const Chunk& chunk);
+  BufferPtr named_argument(const StateArgument& argument, const Chunk& chunk);
   std::vector<BufferPtr> arguments_for(const CompiledLoop& loop, const Chunk& chunk, int64_t steps);
 
   Engine& engine_;
@@ -96,6 +101,8 @@ class Runner {
   int64_t examples_launched_ = 0;
   int64_t exchanged_bytes_ = 0;
   Pacer pacer_;
+  /// Arrays are never waited for, and reading the clock for them would show in the smallest steps.
+  bool may_wait_;
   std::unique_ptr<Feed> feed_;
   /// What is left of a chunk that had more steps than its program has room for.
   std::optional<Chunk> rest_;

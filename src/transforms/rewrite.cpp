@@ -1,6 +1,9 @@
 #include "transforms/rewrite.h"
 
+#include <algorithm>
+
 #include "core/check.h"
+#include "graph/primitives.h"
 
 namespace fulltilt {
 
@@ -27,6 +30,17 @@ Graph rewrite(const Graph& graph, const RewriteRule& rule) {
     }
   }
   return {graph.parameters, replaced(graph.results)};
+}
+
+Transform in_loops_too(const Transform& transform) {
+  const auto on_body = [transform](const Node& node) -> std::vector<Tensor> {
+    if (node.op != Op::Loop) return {};
+    return counted_loop(transform(*node.get<LoopSpec>().body), node.operands);
+  };
+  return [transform, on_body](const Graph& graph) {
+    const bool has_loop = std::ranges::any_of(graph.nodes(), [](const Node* node) { return node->op == Op::Loop; });
+    return transform(has_loop ? rewrite(graph, on_body) : graph);
+  };
 }
 
 }  // namespace fulltilt

@@ -13,4 +13,8 @@ using RewriteRule = std::function<std::vector<Tensor>(const Node&)>;
 /// Applies `rule` to every node, those of loop bodies too. Parameters, the order of tracing and origins are kept.
 Graph rewrite(const Graph& graph, const RewriteRule& rule);
 
+using Transform = std::function<Graph(const Graph&)>;
+/// Applies a transform that passes over loops to their bodies as well.
+Transform in_loops_too(const Transform& transform);
+
 }  // namespace fulltilt

@@ -17,8 +17,7 @@ constexpr int deepest_share = 400;
 
 class Splitter {
  public:
-  Splitter(const Tensor& rows, Tensor replica, int64_t replicas)
-      : rows_(rows), replica_(std::move(replica)), replicas_(replicas), batch_size_(rows.size()) {}
+  explicit Splitter(Division division) : division_(std::move(division)), batch_size_(division_.batch_size()) {}
 
   Graph split(const Graph& graph) {
     for (const Node* node : graph.nodes()) {
@@ -26,6 +25,7 @@ class Splitter {
       visit(*node);
     }
     Graph result{graph.parameters, {}};
+    if (division_.turns > 1) result.parameters.push_back(division_.turn);
     for (const Tensor& value : graph.results) result.results.push_back(whole(value));
     return result;
   }
@@ -39,8 +39,8 @@ class Splitter {
     } else if (!follow_an_operand(node)) {
       compute_whole(node);
     }
-    if (same(node.result(), rows_)) {
-      set_share(rows_, 0, share(rows_, 0));
+    if (const Tensor& rows = division_.rows; same(node.result(), rows)) {
+      set_share(rows, 0, share(rows, 0));
     } else if (batch_size_ == 1 && axes_.contains(node.result())) {
       // An axis of one example cannot be told from others of extent 1, and there is no work to share.
       whole(node.result());
@@ -91,7 +91,7 @@ class Splitter {
     }
     Attributes attributes = node.attributes;
     if (auto* window = std::get_if<WindowSpec>(&attributes)) window->input[0] = own_extent(window->input[0]);
-    const Tensor total = all_reduce(apply(node.op, operands, attributes), replicas_, reduction);
+    const Tensor total = combined(apply(node.op, operands, attributes), reduction);
     wholes_.emplace(node.result(), (*axes)[0] ? total : whole(node.operands[0]) + total);
     totals_.insert(node.result());
     return true;
@@ -102,7 +102,7 @@ class Splitter {
     const Tensor x = share(node.operands[0], axis);
     const int64_t count = node.result().size() / node.result(1).size();
     const auto overall_mean = [&, &over = axes](const Tensor& values) {
-      return all_reduce(sum(without_padding(values, axis, Op::ReduceSum), over), replicas_) / count;
+      return combined(sum(without_padding(values, axis, Op::ReduceSum), over), Op::ReduceSum) / count;
     };
     const Tensor average = overall_mean(x);
     const Tensor centred = x - broadcast_over(average, x.shape(), axes);
@@ -142,6 +142,7 @@ class Splitter {
       if (gathered_by_.contains(x)) gathered_by_.emplace(node.result(), gathered_by_.at(x));
     }
     if (is_product(node.op) && std::ranges::any_of(node.operands, has_weights) && batch_size_ > 1 &&
+        division_.replicas > 1 &&
         gathered_by_.contains(node.result()) && !std::exchange(has_warned_, true)) {
       warn("'{}' rearranges the examples of a batch, so from '{}' on, every replica works through the whole batch",
            gathered_by_.at(node.result()), node.origin.layer);
@@ -156,13 +157,27 @@ class Splitter {
   Tensor whole(const Tensor& x) {
     if (const auto known = wholes_.find(x); known != wholes_.end()) return known->second;
     const int64_t axis = axes_.at(x);
-    const Tensor own = share(x, axis);
-    Axes order = axis_range(x.rank(), 1);
+    const int64_t each = x.extent(axis) / batch_size_;
+    const Tensor own = joined(share(x, axis), axis, {division_.turns, Op::ReduceSum, true}, each * division_.share());
+    return wholes_[x] = joined(own, axis, {division_.replicas}, x.extent(axis));
+  }
+
+  /// The first `extent` positions of all the parts, end to end.
+  static Tensor joined(const Tensor& part, int64_t axis, const CollectiveSpec& over, int64_t extent) {
+    if (over.replicas == 1) return part;
+    Axes order = axis_range(part.rank(), 1);
     order.insert(order.begin() + axis, 0);
-    Shape padded = own.shape();
-    padded[axis] *= replicas_;
-    const Tensor joined = reshape(transpose(all_gather(own, replicas_), order), padded);
-    return wholes_[x] = slice(joined, Shape(x.rank(), 0), x.shape());
+    Shape shape = part.shape();
+    shape[axis] *= over.replicas;
+    const Tensor padded = reshape(transpose(apply(Op::AllGather, {part}, over), order), shape);
+    shape[axis] = extent;
+    return slice(padded, Shape(part.rank(), 0), shape);
+  }
+
+  /// Over the turns first, so that the replicas exchange it once.
+  Tensor combined(Tensor part, Op reduction) const {
+    if (division_.turns > 1) part = apply(Op::AllReduce, {part}, CollectiveSpec{division_.turns, reduction, true});
+    return division_.replicas > 1 ? all_reduce(part, division_.replicas, reduction) : part;
   }
 
   /// Of a whole value too, such as dropout's mask. Where it can, it computes no more of that than the share.
@@ -201,18 +216,24 @@ class Splitter {
   /// By selection, because padding may hold anything, NaN included.
   Tensor without_padding(const Tensor& own, int64_t axis, Op reduction) const {
     if (!is_padded()) return own;
-    const int64_t extent = own.extent(axis) / share_size(batch_size_, replicas_) * batch_size_;
-    const Tensor is_real = broadcast_in(less(own_positions(own.extent(axis)), extent), own.shape(), {axis});
-    return where(is_real, own, reduction_identity(reduction, own.dtype()));
+    const int64_t count = own.extent(axis);
+    const int64_t each = count / division_.turn_size();
+    Tensor is_real = less(own_positions(count), each * batch_size_);
+    if (division_.turns > 1) is_real = is_real & less(positions_in_share(count), each * division_.share());
+    return where(broadcast_in(is_real, own.shape(), {axis}), own, reduction_identity(reduction, own.dtype()));
   }
 
-  bool is_padded() const { return batch_size_ % replicas_ != 0; }
-  int64_t own_extent(int64_t extent) const { return extent / batch_size_ * share_size(batch_size_, replicas_); }
-  Tensor own_positions(int64_t count) const { return (replica_ * count) + arange(count); }
+  bool is_padded() const { return batch_size_ % (division_.replicas * division_.turns) != 0; }
+  int64_t own_extent(int64_t extent) const { return extent / batch_size_ * division_.turn_size(); }
+  Tensor positions_in_share(int64_t count) const {
+    return division_.turns > 1 ? (division_.turn * count) + arange(count) : arange(count);
+  }
+  Tensor own_positions(int64_t count) const {
+    if (division_.replicas == 1) return positions_in_share(count);
+    return (division_.replica * (count / division_.turn_size() * division_.share())) + positions_in_share(count);
+  }
 
-  Tensor rows_;
-  Tensor replica_;
-  int64_t replicas_;
+  Division division_;
   int64_t batch_size_;
   /// Of the values that are split. The others are in `wholes_` from the start.
   TensorMap<int64_t> axes_;
@@ -226,8 +247,6 @@ class Splitter {
 
 }  // namespace
 
-Graph split_over_replicas(const Graph& graph, const Tensor& rows, const Tensor& replica, int64_t replicas) {
-  return Splitter(rows, replica, replicas).split(graph);
-}
+Graph split_over_replicas(const Graph& graph, const Division& division) { return Splitter(division).split(graph); }
 
 }  // namespace fulltilt

@@ -3,6 +3,7 @@
 #include "core/dump.h"
 #include "graph/print.h"
 #include "graph/verify.h"
+#include "transforms/rewrite.h"
 
 namespace fulltilt {
 
@@ -16,14 +17,21 @@ Graph run_passes(Graph graph, const std::vector<TransformPass>& passes) {
 }
 
 Graph optimize(const Graph& graph, const StepPlan& plan) {
-  const auto split = [&](const Graph& step) {
-    return split_over_replicas(step, plan.rows, plan.replica, plan.replicas);
+  const Division& division = plan.division;
+  std::vector<TransformPass> passes;
+  const auto add = [&](bool is_wanted, std::string_view name, const Transform& transform) {
+    if (is_wanted) passes.push_back({name, transform});
   };
-  std::vector<TransformPass> passes{{"trace", [](const Graph& traced) { return traced; }}};
-  if (plan.replicas > 1) passes.push_back({"replicas", split});
-  passes.push_back({"simplify", simplify});
-  if (plan.replicas > 1) passes.push_back({"buckets", bucket_all_reduces});
-  if (plan.is_bfloat16) passes.push_back({"precision", lower_precision});
+  add(true, "trace", [](const Graph& traced) { return traced; });
+  add(division.replicas * division.turns > 1, "replicas",
+      [&](const Graph& step) { return split_over_replicas(step, division); });
+  add(division.turns > 1, "turns", [&](const Graph& step) { return take_turns(step, division); });
+  add(!plan.shards.empty(), "shards", [&](const Graph& step) { return shard_state(step, plan.shards, division); });
+  add(true, "simplify", simplify);
+  add(division.replicas > 1, "buckets", in_loops_too(bucket_all_reduces));
+  add(plan.is_bfloat16, "precision", in_loops_too(lower_precision));
+  add(plan.thrift > 0, "rematerialize",
+      in_loops_too([&](const Graph& step) { return rematerialize(step, plan.thrift); }));
   return run_passes(graph, passes);
 }
 

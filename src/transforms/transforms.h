@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "graph/graph.h"
+#include "transforms/division.h"
 
 namespace fulltilt {
 
@@ -18,10 +19,26 @@ Graph expand_composites(const Graph& graph);
 /// Replaces pooling and its gradients by gathers and reductions, which fuse with their neighbours.
 Graph expand_pooling(const Graph& graph);
 
-/// Turns a step that is written for a whole batch into each replica's part of it. `rows` has an element for each
-/// example, and all that is gathered by it is split. `replica` is a parameter with the replica's number. The other
-/// parameters, and the results, are whole on every replica.
-Graph split_over_replicas(const Graph& graph, const Tensor& rows, const Tensor& replica, int64_t replicas);
+/// Turns a step that is written for a whole batch into each replica's part of it, or each turn's, whose number
+/// becomes the last parameter. All but the division's parameters, and the results, are whole on every replica.
+Graph split_over_replicas(const Graph& graph, const Division& division);
+
+/// Runs the turns of a step that has been split one after another, in a loop that accumulates what they sum or gather.
+/// Where a sum is needed to compute another, there is a loop for each. Batch statistics alone are each turn's own.
+Graph take_turns(const Graph& graph, const Division& division);
+
+/// A parameter of the optimizer's state, and what takes its place: the replica's part of it, end to end.
+struct Shard {
+  size_t position;
+  Tensor parameter;
+};
+/// Each replica keeps and updates only its part of these parameters, whose new values are the results at the same
+/// positions. The weights that come of them are gathered.
+Graph shard_state(const Graph& graph, const std::vector<Shard>& shards, const Division& division);
+
+/// Drops activations after the forward pass, and computes them again from a few that are kept. At a `thrift` of 1 it
+/// saves all the memory that it can, and at less that share of it, with as little work as it can.
+Graph rematerialize(const Graph& graph, double thrift);
 
 /// Puts each all-reduce off for as long as it can be, and makes one of those that then fall together.
 Graph bucket_all_reduces(const Graph& graph);
@@ -39,11 +56,11 @@ struct TransformPass {
 Graph run_passes(Graph graph, const std::vector<TransformPass>& passes);
 
 struct StepPlan {
-  int64_t replicas = 1;
-  /// See `split_over_replicas`.
-  Tensor rows{};
-  Tensor replica{};
+  Division division{};
   bool is_bfloat16 = false;
+  /// See `rematerialize`.
+  double thrift = 0;
+  std::vector<Shard> shards{};
 };
 
 /// What is done to a traced graph before any back end sees it.

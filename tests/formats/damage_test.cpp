@@ -35,8 +35,10 @@ std::vector<Sample> samples() {
   const fs::path model = scratch_folder() / "model.keras";
   sequential({3}, {Dense{2}}).save(model);
   const std::string npy = npy_bytes(random_floats({4, 3}, 1));
+  const fs::path archive = scratch_folder() / "whole.npz";
+  write_zip(archive, {{"x.npy", npy}, {"y.npy", npy}});
   return {{"x.npy", npy, open_data},
-          {"data.npz", zip_bytes({{"x.npy", npy}, {"y.npy", npy}}), open_data},
+          {"data.npz", read_file(archive), open_data},
           {"images-idx2-ubyte", idx_bytes, open_data},
           {"images-idx2-ubyte.gz", gzipped(idx_bytes), open_data},
           {"model.keras", read_file(model), load_model},

@@ -80,6 +80,8 @@ void add_counting(PJRT_Api& api) {
   api.PJRT_LoadedExecutable_Execute = counted_execute;
   api.PJRT_Client_Destroy = counted<&PJRT_Api::PJRT_Client_Destroy, -1>;
   api.PJRT_LoadedExecutable_Destroy = counted<&PJRT_Api::PJRT_LoadedExecutable_Destroy, -1>;
+  api.PJRT_LoadedExecutable_GetExecutable = counted<&PJRT_Api::PJRT_LoadedExecutable_GetExecutable, 1>;
+  api.PJRT_Executable_Destroy = counted<&PJRT_Api::PJRT_Executable_Destroy, -1>;
   api.PJRT_Buffer_Destroy = counted<&PJRT_Api::PJRT_Buffer_Destroy, -1>;
   api.PJRT_Event_Destroy = counted<&PJRT_Api::PJRT_Event_Destroy, -1>;
 }
@@ -103,6 +105,34 @@ PJRT_Error* execute_and_fail_the_third_time(PJRT_LoadedExecutable_Execute_Args* 
   PJRT_Buffer_Delete_Args erase{sizeof erase, nullptr, args->argument_lists[0][0]};
   real.PJRT_Buffer_Delete(&erase);
   return raise(PJRT_Error_Code_INTERNAL, "the core halted");
+}
+
+void add_memory_fault(PJRT_Api& api, const std::string& fault) {
+  if (fault == "full") {
+    api.PJRT_Client_Compile = [](PJRT_Client_Compile_Args*) {
+      return raise(PJRT_Error_Code_RESOURCE_EXHAUSTED, "Used 8.29G of 7.48G hbm");
+    };
+  }
+  if (fault == "full-unless-rematerialized") {
+    api.PJRT_Client_Compile = [](PJRT_Client_Compile_Args* args) {
+      const std::string_view code(args->program->code, args->program->code_size);
+      return code.find("optimization_barrier") == std::string_view::npos
+                 ? raise(PJRT_Error_Code_RESOURCE_EXHAUSTED, "Used 8.29G of 7.48G hbm")
+                 : counted<&PJRT_Api::PJRT_Client_Compile, 1>(args);
+    };
+  }
+  if (fault == "no-memory-figures") {
+    api.PJRT_Executable_GetCompiledMemoryStats = [](PJRT_Executable_GetCompiledMemoryStats_Args*) {
+      return raise(PJRT_Error_Code_UNIMPLEMENTED, "there are no figures");
+    };
+  }
+  if (fault == "one-mebibyte") {
+    api.PJRT_Device_MemoryStats = [](PJRT_Device_MemoryStats_Args* args) -> PJRT_Error* {
+      args->bytes_limit = 1 << 20;
+      args->bytes_limit_is_set = true;
+      return nullptr;
+    };
+  }
 }
 
 void add_fault(PJRT_Api& api, const std::string& fault) {
@@ -156,11 +186,6 @@ void add_fault(PJRT_Api& api, const std::string& fault) {
       return nullptr;
     };
   }
-  if (fault == "full") {
-    api.PJRT_Client_Compile = [](PJRT_Client_Compile_Args*) {
-      return raise(PJRT_Error_Code_RESOURCE_EXHAUSTED, "Used 8.29G of 7.48G hbm");
-    };
-  }
 }
 
 }  // namespace
@@ -180,5 +205,6 @@ extern "C" const PJRT_Api* GetPjrtApi() {
   add_own_errors(api);
   add_counting(api);
   add_fault(api, fault);
+  add_memory_fault(api, fault);
   return &api;
 }

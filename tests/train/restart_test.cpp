@@ -118,7 +118,7 @@ TEST_P(Folds, MeasureStandardisedTargetsInTheirOwnUnitsWithOneProgram) {
               1,
               Array({2, 2}, std::vector{100.0F, 6.0F, 10.0F, 2.0F})};
   const CompiledLoop& loop = engine.compiled(Task::test, chunk, {}, {});
-  ASSERT_THAT(loop.state, ElementsAre(::testing::Key(target_scaling_name)));
+  ASSERT_THAT(loop.state, ElementsAre(::testing::Field(&StateArgument::name, target_scaling_name)));
   const auto logs_with = [&](const Array& scaling) {
     chunk.target_scaling = scaling;
     EXPECT_EQ(&engine.compiled(Task::test, chunk, {}, {}), &loop);

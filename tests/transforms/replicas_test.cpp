@@ -27,7 +27,7 @@ Graph split(const Graph& graph, int64_t axis, int64_t batch_size, int64_t replic
     for (const Tensor& x : apply(node->op, copied(node->operands), node->attributes).node().results())
       copies.emplace(node->result(x.index()), x);
   }
-  return optimize({join(graph.parameters, {replica}), copied(graph.results)}, {replicas, rows, replica});
+  return optimize({join(graph.parameters, {replica}), copied(graph.results)}, {{rows, replicas, replica}});
 }
 
 std::vector<Array> run_split(const std::string& device, const Graph& graph, const std::vector<Array>& arguments,

@@ -1,5 +1,6 @@
 #include "backend/cpu/cpu_backend.h"
 
+#include "backend/cpu/peak_rate.h"
 #include "backend/cpu/routine.h"
 #include "backend/cpu/thin_convolutions.h"
 #include "backend/cpu/threads.h"
@@ -48,13 +49,14 @@ class Arena {
 
 class CpuExecutable final : public Executable {
  public:
-  CpuExecutable(const Program& program, KernelLibrary& library, Arena& arena, int threads, Exchange& exchange)
+  CpuExecutable(const Program& program, const Resources& resources, Arena& arena)
       : Executable(program),
         donated_(program.donated),
         arena_(arena),
-        routine_(lower(program.graph), donated_, {library, threads, exchange}) {
+        routine_(lower(program.graph), donated_, resources) {
     for (const Tensor& result : program.graph.results) result_types_.push_back(result.type());
-    library.compile_requested(threads);
+    routine_.prepare();
+    resources.library.compile_requested(resources.threads);
   }
 
  private:
@@ -101,14 +103,26 @@ class CpuBackend final : public Backend {
   BufferPtr upload(const Array& array) override { return std::make_shared<CpuBuffer>(array); }
   Array download(const Buffer& buffer) override { return dynamic_cast<const CpuBuffer&>(buffer).array; }
   std::unique_ptr<Executable> compile(const Program& program) override {
-    return std::make_unique<CpuExecutable>(program, library_, arena_, threads_, *exchange_);
+    return std::make_unique<CpuExecutable>(program, Resources{library_, threads_, *exchange_, times_}, arena_);
   }
+  std::optional<Footprint> footprint(const Program& program) override {
+    KernelLibrary never_compiled(library_.target());
+    const Routine routine(lower(program.graph), program.donated, {never_compiled, threads_, *exchange_, times_});
+    return Footprint{routine.arena_bytes(), routine.holdings()};
+  }
+  std::optional<double> peak_flops_per_second() override {
+    if (!peak_) peak_ = measure_peak_rate(library_.target(), threads_);
+    return peak_;
+  }
+  void time_layers(LayerTimes* times) override { times_ = times; }
 
  private:
   int threads_;
   ExchangePtr exchange_;
   KernelLibrary library_;
   Arena arena_;
+  LayerTimes* times_ = nullptr;
+  std::optional<double> peak_;
 };
 
 }  // namespace

@@ -65,10 +65,9 @@ struct Argument {
 /// A primitive, between the reorders that its arguments need.
 class OnednnStep final : public Step {
  public:
-  OnednnStep(const dnnl::primitive_desc_base& description, dnnl::primitive primitive,
-             const std::array<Argument, 3>& arguments, int threads)
+  OnednnStep(const dnnl::primitive_desc_base& description, const std::array<Argument, 3>& arguments, int threads)
       : stream_(engine()), threads_(threads) {
-    Call main{std::move(primitive), {{DNNL_ARG_SCRATCHPAD, in_scratch(description.scratchpad_desc())}}};
+    Call main{description, {{DNNL_ARG_SCRATCHPAD, in_scratch(description.scratchpad_desc())}}};
     std::vector<Call> after;
     for (const Argument& argument : arguments) {
       const dnnl::memory& given = buffers_.emplace_back(argument.given, engine(), nullptr);
@@ -85,6 +84,15 @@ class OnednnStep final : public Step {
   size_t scratch_bytes() const override { return scratch_bytes_; }
   int team() const override { return threads_; }
 
+  void prepare() override {
+    const TeamSize team(threads_);
+    try {
+      for (Call& call : calls_) call.primitive = dnnl::primitive(call.description.get());
+    } catch (const dnnl::error& error) {
+      fail("oneDNN cannot make a kernel: {}", error.what());
+    }
+  }
+
   void bind(std::vector<std::byte*> buffers, std::byte* scratch) override {
     for (size_t i = 0; i < buffers_.size(); ++i) buffers_[i].set_data_handle(buffers[i]);
     for (const auto& [memory, offset] : scratch_) memory.set_data_handle(scratch + offset);
@@ -98,8 +106,9 @@ class OnednnStep final : public Step {
 
  private:
   struct Call {
-    dnnl::primitive primitive;
+    dnnl::primitive_desc_base description;
     std::unordered_map<int, dnnl::memory> arguments;
+    dnnl::primitive primitive{};
   };
 
   dnnl::memory in_scratch(const Layout& layout) {
@@ -111,7 +120,7 @@ class OnednnStep final : public Step {
   Call reorder(const dnnl::memory& from, const dnnl::memory& to) {
     const dnnl::reorder::primitive_desc description(from, to, attributes());
     return {
-        dnnl::reorder(description),
+        description,
         {{DNNL_ARG_FROM, from}, {DNNL_ARG_TO, to}, {DNNL_ARG_SCRATCHPAD, in_scratch(description.scratchpad_desc())}}};
   }
 
@@ -132,20 +141,18 @@ bool is_bfloat16(const Layout& layout) {
 }
 
 /// Null where there is no fast code for bfloat16.
-template <class Primitive>
-std::unique_ptr<Step> step_of(const typename Primitive::primitive_desc& description,
-                              const std::array<Argument, 3>& arguments, int threads) {
+std::unique_ptr<Step> step_of(const dnnl::primitive_desc_base& description, const std::array<Argument, 3>& arguments, int threads) {
   // Its plain loops are far slower than widening to float32.
   if (is_bfloat16(arguments[0].given) && std::string_view(description.impl_info_str()).starts_with("ref"))
     return nullptr;
-  return std::make_unique<OnednnStep>(description, Primitive(description), arguments, threads);
+  return std::make_unique<OnednnStep>(description, arguments, threads);
 }
 
 std::unique_ptr<Step> make_product(const Matrices& p, Element element, int threads) {
   const Layout lhs({p.batch, p.rows, p.depth}, element, p.lhs_transposed ? Tag::acb : Tag::abc);
   const Layout rhs({p.batch, p.depth, p.columns}, element, p.rhs_transposed ? Tag::acb : Tag::abc);
   const Layout result({p.batch, p.rows, p.columns}, Element::f32, Tag::abc);
-  return step_of<dnnl::matmul>(
+  return step_of(
       describe<dnnl::matmul>(nullptr, lhs, rhs, result),
       {{{DNNL_ARG_SRC, lhs, lhs}, {DNNL_ARG_WEIGHTS, rhs, rhs}, {DNNL_ARG_DST, result, result}}}, threads);
 }
@@ -173,7 +180,7 @@ std::unique_ptr<Step> make_convolution(const Node& node, Element element, int th
   using Forward = dnnl::convolution_forward;
   const auto forward = described(std::type_identity<Forward>(), nullptr, dnnl::prop_kind::forward_training);
   if (node.op == Op::Conv) {
-    return step_of<Forward>(forward,
+    return step_of(forward,
                             {{{DNNL_ARG_SRC, images, images},
                               {DNNL_ARG_WEIGHTS, kernel, forward.weights_desc()},
                               {DNNL_ARG_DST, output, output}}},
@@ -183,14 +190,14 @@ std::unique_ptr<Step> make_convolution(const Node& node, Element element, int th
   if (node.op == Op::ConvInputGrad) {
     using Backward = dnnl::convolution_backward_data;
     const auto backward = described(std::type_identity<Backward>(), forward);
-    return step_of<Backward>(
+    return step_of(
         backward,
         {{{DNNL_ARG_WEIGHTS, kernel, backward.weights_desc()}, output_gradient, {DNNL_ARG_DIFF_SRC, images, images}}},
         threads);
   }
   using Backward = dnnl::convolution_backward_weights;
   const auto backward = described(std::type_identity<Backward>(), forward);
-  return step_of<Backward>(backward,
+  return step_of(backward,
                            {{{DNNL_ARG_SRC, images, images},
                              output_gradient,
                              {DNNL_ARG_DIFF_WEIGHTS, kernel, backward.diff_weights_desc()}}},

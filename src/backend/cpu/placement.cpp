@@ -72,10 +72,31 @@ class Placer {
     for (const auto& [tensor, block] : block_numbers_) {
       placement_.locations.emplace(tensor, Location{Area::arena, blocks_[block].offset});
     }
+    find_busiest();
     return std::move(placement_);
   }
 
  private:
+  void find_busiest() {
+    std::vector<int64_t> used(groups_.size() + 2);
+    for (const Block& block : blocks_) {
+      used[block.first] += static_cast<int64_t>(block.bytes);
+      used[block.last + 1] -= static_cast<int64_t>(block.bytes);
+    }
+    std::partial_sum(used.begin(), used.end(), used.begin());
+    const size_t busiest = placement_.busiest_group = std::ranges::max_element(used) - used.begin();
+    std::map<size_t, Tensor> by_block;
+    for (size_t step = 0; step <= busiest && step < groups_.size(); ++step) {
+      for (const Tensor& output : groups_[step].outputs) {
+        const auto block = block_numbers_.find(output);
+        if (block == block_numbers_.end() || blocks_[block->second].last < busiest) continue;
+        // A barrier only hands a value on.
+        if (output.node().op != Op::Barrier || !by_block.contains(block->second)) by_block[block->second] = output;
+      }
+    }
+    for (const auto& entry : by_block) placement_.busiest_values.push_back(entry.second);
+  }
+
   size_t last_use(const Tensor& x, size_t otherwise) const {
     const auto found = last_uses_.find(x);
     return found == last_uses_.end() ? otherwise : found->second;

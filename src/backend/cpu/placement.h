@@ -21,6 +21,9 @@ struct Placement {
   /// For each group, where its scratch memory starts in the arena.
   std::vector<size_t> scratch_offsets;
   size_t arena_bytes = 0;
+  /// The group that runs when most of the arena is in use, and the values that are in it then.
+  size_t busiest_group = 0;
+  std::vector<Tensor> busiest_values;
 };
 
 /// A donated parameter and its result share their memory, which is called the parameter's. A result is computed in

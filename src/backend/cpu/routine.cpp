@@ -24,6 +24,8 @@ class LoopStep final : public UpdateStep {
 
   size_t scratch_bytes() const override { return body_.arena_bytes(); }
   int team() const override { return body_.team(); }
+  void prepare() override { body_.prepare(); }
+  const Routine& body() const { return body_; }
 
   void bind(std::vector<std::byte*> buffers, std::byte* scratch) override {
     UpdateStep::bind(std::move(buffers), scratch);
@@ -66,7 +68,7 @@ void copy_out_old_state(Graph& graph, size_t donated) {
 
 }  // namespace
 
-Routine::Routine(Graph graph, size_t donated, const Resources& resources) {
+Routine::Routine(Graph graph, size_t donated, const Resources& resources) : times_(resources.times) {
   copy_out_old_state(graph, donated);
   const std::vector<Group> groups = fuse(graph, donated);
   dump("fusion.txt", [&] { return to_string(groups); });
@@ -74,6 +76,8 @@ Routine::Routine(Graph graph, size_t donated, const Resources& resources) {
   for (const Group& group : groups) {
     steps_.push_back(make_step(group, resources));
     scratch_bytes.push_back(steps_.back()->scratch_bytes());
+    const Origin& origin = group.node->origin;
+    owners_.push_back(group.node->op == Op::Loop ? std::nullopt : std::optional(std::pair(origin.layer, origin.phase)));
   }
   placement_ = place_buffers(graph, donated, groups, scratch_bytes);
   for (const Group& group : groups) {
@@ -85,6 +89,18 @@ Routine::Routine(Graph graph, size_t donated, const Resources& resources) {
     results_.emplace_back(placement_.locations.at(under_reshapes(result)), byte_size(result.type()));
   }
   placement_.locations.clear();
+
+  const ValueRoles roles(graph);
+  for (const Tensor& value : std::exchange(placement_.busiest_values, {})) holdings_.push_back(roles.holding(value));
+  if (const size_t busiest = placement_.busiest_group; busiest < groups.size()) {
+    const auto* loop = dynamic_cast<const LoopStep*>(steps_[busiest].get());
+    const Holding scratch{groups[busiest].node->origin.layer, Role::activation, scratch_bytes[busiest]};
+    holdings_ = join(holdings_, loop != nullptr ? loop->body().holdings() : std::vector{scratch});
+  }
+}
+
+void Routine::prepare() {
+  for (const auto& step : steps_) step->prepare();
 }
 
 int Routine::team() const {
@@ -117,8 +133,21 @@ void Routine::bind(std::span<std::byte* const> parameters, std::span<std::byte* 
 }
 
 void Routine::run() {
-  for (const auto& step : steps_) step->run();
+  if (times_ != nullptr) {
+    run_timed(*times_);
+  } else {
+    for (const auto& step : steps_) step->run();
+  }
   for (const Copy& copy : final_copies_) std::memcpy(copy.to, copy.from, copy.bytes);
+}
+
+void Routine::run_timed(LayerTimes& times) {
+  for (size_t i = 0; i < steps_.size(); ++i) {
+    const Stopwatch stopwatch;
+    steps_[i]->run();
+    const double seconds = stopwatch.seconds();
+    if (const auto& owner = owners_[i]) times[*owner] += seconds;
+  }
 }
 
 }  // namespace fulltilt::cpu

@@ -3,6 +3,7 @@
 
 #include <span>
 
+#include "backend/backend.h"
 #include "backend/cpu/kernel_library.h"
 #include "backend/cpu/placement.h"
 #include "backend/cpu/step.h"
@@ -15,15 +16,20 @@ struct Resources {
   KernelLibrary& library;
   int threads;
   Exchange& exchange;
+  /// Where the time of each step goes, whenever this is not null.
+  LayerTimes* const& times;
 };
 
 class Routine {
  public:
-  /// The graph must have been lowered. It can run once the library has compiled what it was asked for.
+  /// The graph must have been lowered. It can run once it is prepared, and the library has compiled what it asked for.
   Routine(Graph graph, size_t donated, const Resources& resources);
 
   size_t arena_bytes() const { return placement_.arena_bytes; }
+  /// What is in the arena when it is fullest.
+  const std::vector<Holding>& holdings() const { return holdings_; }
   int team() const;
+  void prepare();
 
   /// `results[i]` is `parameters[i]` for each donated parameter. No other parameter is written to.
   void bind(std::span<std::byte* const> parameters, std::span<std::byte* const> results, std::byte* arena);
@@ -37,8 +43,14 @@ class Routine {
     size_t bytes;
   };
 
+  void run_timed(LayerTimes& times);
+
+  LayerTimes* const& times_;
   Placement placement_;
+  std::vector<Holding> holdings_;
   std::vector<std::unique_ptr<Step>> steps_;
+  /// For each step. Nothing for a loop, whose body times itself.
+  std::vector<std::optional<LayerTimes::key_type>> owners_;
   std::vector<std::vector<Location>> step_buffers_;
   std::vector<std::pair<Location, size_t>> results_;
   std::vector<Copy> final_copies_;

@@ -14,6 +14,8 @@ class Step {
   /// The size of the thread team that this step starts.
   virtual int team() const { return 1; }
 
+  /// Whatever is slow and is needed only to run.
+  virtual void prepare() {}
   /// `buffers` are a group's inputs and then its outputs. Called once for each execution, so `run` need do no more
   /// than the work itself.
   virtual void bind(std::vector<std::byte*> buffers, std::byte* scratch) = 0;

@@ -108,6 +108,13 @@ Client::Client(const Plugin& plugin, const Settings& settings) : plugin_(plugin)
       platform_ == "cpu" ? processor_has_bfloat16() : platform_ != "cuda" || is_ampere_or_later(plugin, about);
 }
 
+std::optional<uint64_t> Client::memory_bytes() const try {
+  const auto memory = FULLTILT_PJRT(plugin_, Device_MemoryStats, .device = devices_[0]);
+  return memory.bytes_limit_is_set && memory.bytes_limit > 0 ? std::optional<uint64_t>(memory.bytes_limit) : std::nullopt;
+} catch (const Error&) {
+  return std::nullopt;
+}
+
 std::string Client::description(size_t used) const {
   const std::string some = used < devices_.size() ? fmt::format("{} of ", used) : "";
   return fmt::format("{}{} (PJRT {})", kind_,

@@ -21,6 +21,9 @@ class Client {
   bool has_bfloat16() const { return has_bfloat16_; }
   /// "tpu", "cuda" or "cpu".
   const std::string& platform() const { return platform_; }
+  const std::string& kind() const { return kind_; }
+  /// What may be allocated on each device, if the plugin says.
+  std::optional<uint64_t> memory_bytes() const;
   /// "TPU v5 lite, 2 of 8 devices (PJRT 0.81)".
   std::string description(size_t used) const;
 

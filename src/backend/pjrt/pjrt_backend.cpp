@@ -47,6 +47,12 @@ bool is_small(const Graph& graph) {
   });
 }
 
+int64_t bytes_for_run(const Plugin& plugin, PJRT_Executable* executable) {
+  const auto memory = FULLTILT_PJRT(plugin, Executable_GetCompiledMemoryStats, .executable = executable);
+  return memory.argument_size_in_bytes + memory.output_size_in_bytes - memory.alias_size_in_bytes +
+         memory.temp_size_in_bytes;
+}
+
 /// When an execution has ended on all its devices, or the first error.
 class Ending {
  public:
@@ -83,6 +89,15 @@ class PjrtExecutable final : public Executable {
   PjrtExecutable& operator=(const PjrtExecutable&) = delete;
   ~PjrtExecutable() override {
     if (last_end_.valid()) last_end_.wait();
+  }
+
+  std::optional<uint64_t> device_bytes() const override try {
+    const Plugin& plugin = client_->plugin();
+    const auto found = FULLTILT_PJRT(plugin, LoadedExecutable_GetExecutable, .loaded_executable = handle_.get());
+    const int64_t bytes = bytes_for_run(plugin, FULLTILT_PJRT_OWN(plugin, Executable, executable, found.executable).get());
+    return bytes > 0 ? std::optional<uint64_t>(bytes) : std::nullopt;
+  } catch (const Error&) {
+    return std::nullopt;
   }
 
  private:
@@ -153,6 +168,16 @@ class PjrtBackend final : public Backend {
     std::ranges::transform(transfers, arrays.begin(), [](const auto& wait) { return wait(); });
     return arrays;
   }
+  std::vector<Array> download_each(const Buffer& buffer) override {
+    std::vector<Array> arrays;
+    for (const auto& handle : own_kind(buffer).handles)
+      arrays.push_back(client_->download(handle.get(), buffer.type())());
+    return arrays;
+  }
+  DeviceTraits traits() const override {
+    const int64_t spare = client_->platform() == "cpu" ? 0 : std::ssize(client_->device_ids()) - options_.replicas;
+    return {false, client_->kind(), client_->memory_bytes(), spare};
+  }
   std::unique_ptr<Executable> compile(const Program& program) override {
     Settings flags = options_.xla_flags;
     if (client_->platform() == "cpu") flags.insert({"xla_cpu_prefer_vector_width", 512});
@@ -198,10 +223,7 @@ int64_t compile_ahead_of_time(const std::filesystem::path& plugin, const std::st
   const auto compiled =
       FULLTILT_PJRT(compiler, Compile, .topology = chips.get(), .program = request.program(),
                     .compile_options = request.options().data(), .compile_options_size = request.options().size());
-  const auto executable = FULLTILT_PJRT_OWN(compiler, Executable, executable, compiled.executable);
-  const auto memory = FULLTILT_PJRT(compiler, Executable_GetCompiledMemoryStats, .executable = executable.get());
-  return memory.argument_size_in_bytes + memory.output_size_in_bytes - memory.alias_size_in_bytes +
-         memory.temp_size_in_bytes;
+  return bytes_for_run(compiler, FULLTILT_PJRT_OWN(compiler, Executable, executable, compiled.executable).get());
 }
 
 }  // namespace fulltilt::pjrt

@@ -6,6 +6,7 @@
 #include <map>
 #include <mutex>
 
+#include "backend/backend.h"
 #include "core/check.h"
 #include "core/files.h"
 
@@ -77,7 +78,8 @@ void Plugin::check(PJRT_Error* error) const {
   discard(api_->PJRT_Error_GetCode(&code));
   discard(error);
   if (code.code == PJRT_Error_Code_RESOURCE_EXHAUSTED) {
-    fail("the device is out of memory; lower the batch size, or use less data. Its plugin says: {}", message);
+    throw OutOfDeviceMemory("the device is out of memory; lower the batch size, or use less data. Its plugin says: " +
+                            message);
   }
   fail("the device's plugin says: {}", message);
 }

@@ -99,7 +99,7 @@ void read_weights(const std::string& bytes, const std::vector<LayerGroup>& group
     read_optimizer_state(file, *model.settings.optimizer, model);
 }
 
-Model read_archive(const ZipReader& zip) {
+Model read_archive(const ZipReader& zip, bool with_weights) {
   const std::string text = zip.read(config_entry, largest_config);
   const Json root = in_context(config_entry, [&] { return parse_json(text); });
   Json version = "3.0.0";
@@ -108,6 +108,7 @@ Model read_archive(const ZipReader& zip) {
     version = member(in_context(metadata_entry, [&] { return parse_json(metadata); }), "keras_version");
   }
   Model model = read_model_config(root, version.is_string() ? version.get<std::string>() : "3.0.0");
+  if (!with_weights) return model;
   const std::string weights = zip.read(weights_entry);
   const std::vector<LayerGroup> groups = reading_json([&] { return layer_groups(root, model); });
   in_context(weights_entry, [&] { read_weights(weights, groups, model.contents()); });
@@ -119,7 +120,7 @@ Json without(Json object, std::initializer_list<const char*> keys) {
   return object;
 }
 
-std::string keras_bytes(const Model& model) {
+void write_archive(const Model& model, const std::filesystem::path& path) {
   const ModelContents& contents = model.contents();
   const CompileSettings& settings = model.settings();
   Json root = contents.keras_config.empty() ? write_model_config(model) : parse_json(contents.keras_config);
@@ -146,22 +147,20 @@ std::string keras_bytes(const Model& model) {
     }
   }
   const Json metadata{{"keras_version", contents.keras_version}, {"saved_by", "Fulltilt " FULLTILT_VERSION}};
-  std::vector<std::pair<std::string, std::string>> entries{{metadata_entry, json_text(metadata)},
-                                                           {config_entry, json_text(root)}};
-  // An initialiser list would copy the weights.
-  entries.emplace_back(weights_entry, hdf5_bytes(arrays, paths));
-  return zip_bytes(std::move(entries));
+  write_zip(path, {{metadata_entry, json_text(metadata)},
+                   {config_entry, json_text(root)},
+                   {weights_entry, hdf5_bytes(arrays, paths)}});
 }
 
 }  // namespace
 
-Model read_keras_file(const std::filesystem::path& path) {
+Model read_keras_file(const std::filesystem::path& path, bool with_weights) {
   const std::string start = read_file(path, hdf5_magic.size());
   return in_context(path.string(), [&] {
     if (start == hdf5_magic) return read_keras2_file(read_file(path));
     if (!start.starts_with(zip_magic))
       fail("it is {}, not a model saved by Keras", start.empty() ? "empty" : "another kind of file");
-    return read_archive(ZipReader(path));
+    return read_archive(ZipReader(path), with_weights);
   });
 }
 
@@ -170,5 +169,5 @@ Model read_keras_file(const std::filesystem::path& path) {
 void fulltilt::Model::save(const std::filesystem::path& path) const {
   if (path.extension() != ".keras") fail("cannot save the model as {}: the name must end in .keras", path.string());
   keras::require_savable(*this);
-  write_file(path, keras::keras_bytes(*this));
+  keras::write_archive(*this, path);
 }

@@ -5,6 +5,7 @@
 
 namespace fulltilt::keras {
 
-Model read_keras_file(const std::filesystem::path& path);
+/// A Keras 2 file is always read whole.
+Model read_keras_file(const std::filesystem::path& path, bool with_weights = true);
 
 }  // namespace fulltilt::keras

@@ -26,6 +26,9 @@ Tensor transformed(const Tensor& x, const Affine& affine, const Axes& axes) {
 }
 
 Normalized normalize_unmasked(const Tensor& x, const Tensor& mask, const Axes& axes, double epsilon) {
+  Origin origin = OriginScope::current();
+  origin.is_batch_statistic = true;
+  const OriginScope scope(origin);
   if (!mask.defined()) return normalize(x, axes, epsilon);
   const Tensor counts = spread(mask, x);
   const Tensor count = sum(cast(counts, DType::float32), axes) + keras_epsilon;

@@ -1,0 +1,116 @@
+#include <fmt/format.h>
+
+#include <cmath>
+#include <ranges>
+#include <utility>
+
+#include "commands.h"
+#include "inputs.h"
+#include "plan_text.h"
+#include "training_setup.h"
+
+namespace fulltilt::cli {
+namespace {
+
+/// Two examples of what a built-in model is best known for: ImageNet's photographs, or MNIST's digits.
+Dataset usual_data(const Arguments& arguments) {
+  const bool is_resnet = arguments.model.starts_with("resnet");
+  const std::optional<Size2> given = arguments.data_options.image_size;
+  const Size2 size = given.value_or(is_resnet ? 224 : 28);
+  const int32_t classes = is_resnet ? 1000 : 10;
+  const int64_t channels = is_resnet || given ? 3 : 1;
+  announce("data", fmt::format("none given, so images of {}x{}x{} in {} classes", size.height, size.width, channels, classes));
+  return {Array(TensorType{DType::uint8, {2, size.height, size.width, channels}}), Array({2}, std::vector{0, classes - 1})};
+}
+
+Json json_of(const Plan& plan) {
+  Json json{{"device", plan.device},
+            {"replicas", plan.replicas},
+            {"batch_size", plan.batch_size},
+            {"fits", plan.fits},
+            {"peak_bytes", plan.peak_bytes},
+            {"unaided_peak_bytes", plan.unaided_peak_bytes},
+            {"limit_bytes", plan.limit_bytes ? Json(*plan.limit_bytes) : Json()},
+            {"is_estimate", plan.is_estimate},
+            {"parts", Json::object()},
+            {"layers", Json::array()},
+            {"remedies", plan.remedies},
+            {"diagnosis", plan.fits ? Json() : Json(plan.diagnosis)},
+            {"flops_per_step", plan.flops_per_step},
+            {"seconds_per_step", plan.seconds_per_step ? Json(*plan.seconds_per_step) : Json()},
+            {"advice", cli::json_of(plan.advice)}};
+  for (const auto& [name, bytes] : plan.parts) json["parts"][name] = bytes;
+  for (const auto& [layer, bytes, padding] : plan.layers)
+    json["layers"].push_back({{"layer", layer}, {"bytes", bytes}, {"padding_bytes", padding}});
+  return json;
+}
+
+void print_line(std::string_view topic, std::string_view text) { fmt::print("{:<9}{}\n", topic, text); }
+
+void print_memory(const Plan& plan) {
+  const auto largest = plan.layers | std::views::take(5);
+  size_t width = std::string_view("activations").size();
+  for (const LayerMemory& layer : largest) width = std::max(width, layer.layer.size());
+  const auto row = [&](const std::string& name, uint64_t bytes) {
+    return fmt::format("{:<{}} {:>10} {:4.0f}%", name, width, size_text(bytes),
+                       100 * static_cast<double>(bytes) / static_cast<double>(plan.peak_bytes));
+  };
+  std::string_view topic = "parts";
+  for (const auto& [name, bytes] : plan.parts) {
+    if (bytes > 0) print_line(std::exchange(topic, ""), row(name, bytes));
+  }
+  topic = "layers";
+  for (const auto& [name, bytes, padding] : largest) {
+    print_line(std::exchange(topic, ""),
+               row(name, bytes) + (padding > bytes / 100 ? fmt::format("  with {} of padding", size_text(padding)) : ""));
+  }
+}
+
+void print_plan(const Arguments& arguments, const Model& model, const Plan& plan) {
+  print_line("device", fmt::format("{}, {} replica{}", plan.device, plan.replicas, plan.replicas == 1 ? "" : "s"));
+  print_line("model", fmt::format("{}, {} parameters, {}", arguments.model, grouped(model.parameter_count()), describe_batch(plan)));
+  if (!plan.batch_reason.empty()) print_line("batch", plan.batch_reason);
+  print_line("memory", fmt::format("{} on each device{}: it {}", describe_memory(plan), plan.is_estimate ? ", by an estimate" : "",
+                                   !plan.limit_bytes && plan.fits ? "has no known limit" : plan.fits ? "fits" : "does not fit"));
+  for (const std::string& remedy : plan.remedies) print_line("remedy", remedy);
+  print_memory(plan);
+  if (plan.seconds_per_step) {
+    print_line("speed", fmt::format("by the roofline, at best {:.3g} ms a step, or {} examples a second", 1e3 * *plan.seconds_per_step,
+                                    grouped(std::llround(static_cast<double>(plan.batch_size) / *plan.seconds_per_step))));
+  }
+  for (const Advice& item : plan.advice) print_line("advice", fmt::format("{}: {}", item.code, item.message));
+  if (!plan.fits) fmt::print("\n{}\n", plan.diagnosis);
+}
+
+}  // namespace
+
+int plan(const Arguments& arguments) {
+  std::optional<Model> stored;
+  if (!is_builtin(arguments.model)) {
+    require_stored_model(arguments.model);
+    stored = load_architecture(arguments.model);
+  }
+  std::optional<TrainingData> data;
+  if (!arguments.data.empty()) data = open_training_data(arguments, stored);
+  if (!data && stored && arguments.data_options.image_size)
+    throw Error("--image-size resizes data, or sizes a built-in model; for this model, give --data too");
+  const Model model = stored ? *stored
+                             : builtin_model(arguments.model, data ? data->train : usual_data(arguments),
+                                             {arguments.trainer.loss, arguments.trainer.seed});
+  const TrainerOptions options = options_for_training(arguments, model);
+  FitOptions fit = data ? fit_options(arguments, *data, options.metrics.value_or(model.settings().metrics))
+                        : FitOptions{.batch_size = arguments.batch_size,
+                                     .augmentation = arguments.augmentation.value_or(Augmentation{}),
+                                     .accumulate = arguments.accumulate};
+  // The plan is that of a run with --out, which has checkpoints.
+  fit.run.emplace();
+  const Plan found = plan_training(model, options, data ? std::optional(data->train) : std::nullopt, fit, arguments.target);
+  if (arguments.json) {
+    print_json(json_of(found));
+  } else {
+    print_plan(arguments, model, found);
+  }
+  return 0;
+}
+
+}  // namespace fulltilt::cli

@@ -1,0 +1,119 @@
+#include "training_setup.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "inputs.h"
+#include "printing.h"
+#include "signals.h"
+
+namespace fulltilt::cli {
+namespace {
+
+ModelNeeds needs_in_training(const Arguments& arguments, const std::optional<Model>& stored) {
+  if (stored) return needs_of(*stored, arguments.trainer.loss);
+  ModelNeeds needs = needs_of(arguments.trainer.loss);
+  // The others flatten an image into a dense layer, which grows with its area.
+  if (!arguments.model.starts_with("resnet")) needs.usual_image_size = 64;
+  return needs;
+}
+
+TrainingData with_validation(const Arguments& arguments, const DataFiles& files, const Dataset& train,
+                             const ModelNeeds& needs) {
+  const bool is_own = arguments.validation.empty();
+  const std::string word = arguments.validation.size() == 1 ? arguments.validation[0] : "";
+  if (const std::optional<double> fraction = number_in(word)) {
+    const Splits parts = hold_out(train, *fraction, arguments.trainer.seed);
+    return {parts.train.value(), parts.validation};
+  }
+  if (word == "none") return {train, std::nullopt};
+  const DataFiles other = is_own ? files : find_data(arguments.validation, arguments, needs);
+  const Preprocessing fitted = preprocessing_of(train);
+  for (const Split split : {Split::validation, Split::test, Split::train}) {
+    if ((split != Split::train || !is_own) && other.has_targets(split, fitted))
+      return {train, other.open(split, Purpose::evaluation, fitted)};
+    if (split == Split::validation && other.has(split))
+      fmt::print(stderr, "warning: the validation split has no labels like those of training, so it is not used\n");
+  }
+  if (!is_own) throw Error(fmt::format("{} has no targets to validate against", arguments.validation[0]));
+  return {train, std::nullopt};
+}
+
+std::vector<Callback> callbacks_for(const Arguments& arguments, const TrainingData& data,
+                                    const std::vector<Metric>& metrics) {
+  std::vector<std::string> figures{"loss"};
+  for (const Metric& metric : metrics) figures.push_back(metric.name);
+  for (size_t i = 0, count = figures.size(); data.validation && i < count; ++i) figures.push_back("val_" + figures[i]);
+  const Monitor monitor{!arguments.monitor.empty() ? arguments.monitor : data.validation ? "val_loss" : "loss"};
+  if (std::ranges::count(figures, monitor.name) == 0) {
+    throw Error(
+        fmt::format("there is no figure '{}' to monitor; this run has {}", monitor.name, fmt::join(figures, ", ")));
+  }
+  std::vector<Callback> callbacks{progress_bar()};
+  if (arguments.reduce_lr)
+    callbacks.push_back(reduce_lr_on_plateau({.monitor = monitor, .patience = *arguments.reduce_lr}));
+  if (arguments.early_stop) {
+    callbacks.push_back(early_stopping(
+        {.monitor = monitor, .patience = *arguments.early_stop, .restore_best_weights = true, .verbose = true}));
+  }
+  callbacks.push_back({.on_train_begin = [](Training& training) {
+    if (const int64_t steps = training.progress().steps; steps > 0) announce("resume", "after step " + grouped(steps));
+  }});
+  return callbacks;
+}
+
+}  // namespace
+
+TrainingData open_training_data(const Arguments& arguments, const std::optional<Model>& stored) {
+  const ModelNeeds needs = needs_in_training(arguments, stored);
+  const DataFiles files = find_data(arguments.data, arguments, needs);
+  const Dataset train = training_split(files, arguments, stored ? load_preprocessing(arguments.model) : Preprocessing());
+  for (const char* name : {"history.csv", "steps.csv", "folds.csv", "oof.csv", "oof.npy"}) {
+    if (!arguments.out.empty()) require_apart(std::filesystem::path(arguments.out) / name, {train.name()});
+  }
+  if (arguments.folds || arguments.fold) return {train, std::nullopt};
+  return with_validation(arguments, files, train, needs);
+}
+
+TrainerOptions options_for_training(const Arguments& arguments, const Model& model) {
+  TrainerOptions options = trainer_options(arguments, model);
+  const std::optional<Optimizer>& own = model.settings().optimizer;
+  if (options.optimizer && is_builtin(arguments.model)) options.optimizer->schedule = own.value().schedule;
+  if (arguments.schedule && !options.optimizer) options.optimizer = own;
+  if (options.optimizer && arguments.schedule) options.optimizer->schedule = arguments.schedule;
+  if (options.optimizer && arguments.learning_rate) options.optimizer->learning_rate = *arguments.learning_rate;
+  return options;
+}
+
+std::optional<RunOptions> run_options(const Arguments& arguments) {
+  if (arguments.out.empty()) return std::nullopt;
+  using enum ExistingRun;
+  RunOptions options{arguments.out,
+                     arguments.resume      ? resume
+                     : arguments.overwrite ? overwrite
+                                           : refuse,
+                     arguments.checkpoint_every};
+  if (!arguments.monitor.empty()) options.best = Monitor{arguments.monitor};
+  return options;
+}
+
+FitOptions fit_options(const Arguments& arguments, const TrainingData& data, const std::vector<Metric>& metrics) {
+  FitOptions options{arguments.epochs,
+                     arguments.steps,
+                     arguments.batch_size,
+                     !arguments.no_shuffle,
+                     data.validation,
+                     arguments.balance_classes
+                         ? balanced_class_weights(data.train)
+                         : by_class_number(arguments.class_weight, preprocessing_of(data.train).output_names()),
+                     callbacks_for(arguments, data, metrics)};
+  options.interrupted = is_asked_to_stop;
+  options.augmentation = arguments.augmentation.value_or(Augmentation{});
+  options.run = run_options(arguments);
+  options.accumulate = arguments.accumulate;
+  options.profile = arguments.profile;
+  return options;
+}
+
+}  // namespace fulltilt::cli

@@ -1,0 +1,21 @@
+// From the arguments to the data and the options of a run, for training it and for planning it.
+#pragma once
+
+#include "arguments.h"
+
+namespace fulltilt::cli {
+
+struct TrainingData {
+  Dataset train;
+  std::optional<Dataset> validation;
+};
+
+/// With folds, there is no validation split yet.
+TrainingData open_training_data(const Arguments& arguments, const std::optional<Model>& stored);
+
+/// `--optimizer` and `--schedule` each replace their own part of the model's optimizer, and start it afresh.
+TrainerOptions options_for_training(const Arguments& arguments, const Model& model);
+std::optional<RunOptions> run_options(const Arguments& arguments);
+FitOptions fit_options(const Arguments& arguments, const TrainingData& data, const std::vector<Metric>& metrics);
+
+}  // namespace fulltilt::cli

@@ -1,0 +1,74 @@
+// What a run will take of a device's memory, and what is done to make it fit.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace fulltilt {
+
+struct MemoryPart {
+  /// "parameters", "gradients", "optimizer", "activations", "input", "padding", or "checkpoint" for the copy of the
+  /// state that the host keeps where the host is the device.
+  std::string name;
+  uint64_t bytes = 0;
+};
+
+/// What a layer holds at the peak: its weights, their gradients and slots, and its activations.
+struct LayerMemory {
+  std::string layer;
+  uint64_t bytes = 0;
+  /// How much of that is padding.
+  uint64_t padding_bytes = 0;
+};
+
+struct Advice {
+  /// "idle-accelerator", "input-bound", "dispatch-bound", "callback-bound", "small-batch", "padding", "max-pool",
+  /// "precision" or "already-busy".
+  std::string code;
+  /// The evidence, the change to make, and the likely gain.
+  std::string message;
+  /// How many times as many examples a second the change is likely to give.
+  double gain = 1;
+};
+
+/// Sizes are for one device. The replicas of the cpu device are one device, as they share its memory.
+struct Plan {
+  std::string device;
+  int64_t replicas = 1;
+  int64_t batch_size = 0;
+  /// Why, if it was chosen automatically.
+  std::string batch_reason{};
+
+  /// After the remedies.
+  bool fits = true;
+  uint64_t peak_bytes = 0;
+  /// False if the figure comes from the device's own compiler.
+  bool is_estimate = false;
+  uint64_t unaided_peak_bytes = 0;
+  /// Nothing if the device does not say, and no limit was given.
+  std::optional<uint64_t> limit_bytes{};
+  /// They add up to the peak.
+  std::vector<MemoryPart> parts{};
+  /// The largest first.
+  std::vector<LayerMemory> layers{};
+  /// A sentence for each, in the order in which they were applied.
+  std::vector<std::string> remedies{};
+  /// If it does not fit: why, and what would make it.
+  std::string diagnosis{};
+
+  /// In the products of one step, over all replicas, without any that rematerialisation repeats.
+  double flops_per_step = 0;
+  /// The roofline of an accelerator that is known: no step can be much faster.
+  std::optional<double> seconds_per_step{};
+  /// What can be said without running.
+  std::vector<Advice> advice{};
+};
+
+/// "7.48 GiB", "312 MiB".
+std::string size_text(uint64_t bytes);
+/// "2GiB", "500MB" or a number of bytes. Throws for other text.
+uint64_t parse_size(const std::string& text);
+
+}  // namespace fulltilt

@@ -1,0 +1,33 @@
+#include "backend/footprint.h"
+
+#include <ranges>
+
+namespace fulltilt {
+
+ValueRoles::ValueRoles(const Graph& graph) {
+  const std::vector<const Node*> nodes = graph.nodes();
+  for (const Node* node : nodes | std::views::reverse) {
+    const bool passes_each = node->op == Op::Barrier || node->op == Op::AllReduce;
+    for (int i = 0; i < std::ssize(node->operands); ++i) {
+      const bool is_scattered = node->op == Op::ScatterAdd && i > 0;
+      if (is_product(node->op) || is_scattered || multiplied_.contains(node->result(passes_each ? i : 0)))
+        multiplied_.insert(node->operands[i]);
+    }
+  }
+}
+
+Role ValueRoles::role(const Tensor& x) const {
+  const Origin& origin = x.node().origin;
+  if (origin.layer == "input") return Role::input;
+  return origin.phase == Phase::forward || multiplied_.contains(x) ? Role::activation : Role::gradient;
+}
+
+Holding ValueRoles::holding(const Tensor& x) const {
+  const Node& node = x.node();
+  const Tensor& owner = node.op == Op::Loop      ? node.get<LoopSpec>().body->results[x.index()]
+                        : node.op == Op::AllReduce ? node.operands[x.index()]
+                                                   : x;
+  return {owner.node().origin.layer, role(x), byte_size(x.type())};
+}
+
+}  // namespace fulltilt

@@ -1,0 +1,21 @@
+// Choosing how to run, and putting the choice into words.
+#pragma once
+
+#include "plan/fitter.h"
+
+namespace fulltilt {
+
+/// An automatic batch size leaves an epoch at least so many steps.
+inline constexpr int64_t fewest_steps_per_epoch = 20;
+
+struct Wish {
+  /// Its batch size may be `automatic`. Its remedies are kept, whether or not they are needed.
+  Choice choice;
+  std::optional<int64_t> examples{};
+  int64_t steps_per_epoch = fewest_steps_per_epoch;
+};
+
+/// Fills in what the plan says of the batch and of memory, and returns the choice that it describes.
+Choice make_plan(Fitter& fitter, const Wish& wish, Plan& plan);
+
+}  // namespace fulltilt

@@ -1,0 +1,27 @@
+#include "plan/usage.h"
+
+#include <algorithm>
+
+namespace fulltilt {
+
+std::vector<MemoryPart> Usage::parts() const {
+  return {{"parameters", parameters}, {"gradients", gradients}, {"optimizer", optimizer},  {"activations", activations},
+          {"input", input},           {"padding", padding},     {"checkpoint", checkpoint}};
+}
+
+std::vector<LayerMemory> Usage::largest_layers() const {
+  std::vector<LayerMemory> largest;
+  largest.reserve(layers.size());
+  for (const auto& entry : layers) largest.push_back(entry.second);
+  std::ranges::stable_sort(largest, std::greater(), &LayerMemory::bytes);
+  return largest;
+}
+
+void Usage::correct(uint64_t bytes) {
+  is_estimate = false;
+  if (bytes > peak()) activations += bytes - peak();
+  for (uint64_t* part : {&padding, &activations, &gradients, &input, &optimizer, &parameters})
+    *part -= std::min(*part, peak() - bytes);
+}
+
+}  // namespace fulltilt

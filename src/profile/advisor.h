@@ -1,0 +1,54 @@
+// What holds a run back, the change that would help, and by how much.
+#pragma once
+
+#include "fulltilt/profile.h"
+#include "plan/roofline.h"
+
+namespace fulltilt {
+
+/// What is known of a run before it starts.
+struct Situation {
+  DeviceInfo device;
+  /// Null unless the device is an accelerator that is known.
+  const Chip* chip = nullptr;
+  std::optional<Roofline> roofline{};
+  std::vector<Work> work{};
+  /// "tpu" or "gpu".
+  std::optional<std::string> unused_accelerator{};
+  int64_t spare_devices = 0;
+  /// The largest batch that would fit unaided, and leave an epoch enough steps.
+  int64_t largest_batch = 0;
+  /// If memory is short.
+  std::optional<uint64_t> bfloat16_saving{};
+};
+
+enum class InputKind : uint8_t { arrays, files, stream };
+
+/// How its training loop went. The times add up to the loop's.
+struct Timing {
+  double execution = 0;
+  double input = 0;
+  double transfer = 0;
+  double launch = 0;
+  double callbacks = 0;
+  double checkpoints = 0;
+
+  int64_t steps = 0;
+  int64_t executions = 0;
+  /// As it was set, which may be `automatic`.
+  int64_t steps_per_execution = automatic;
+  /// The shortest, in steps.
+  std::optional<int64_t> callback_interval{};
+  std::optional<int64_t> checkpoint_interval{};
+  InputKind input_kind = InputKind::arrays;
+  int64_t input_threads = 1;
+  int64_t cores = 1;
+
+  double dispatch() const { return transfer + launch; }
+  double seconds() const { return execution + input + dispatch() + callbacks + checkpoints; }
+};
+
+/// The largest gain first.
+std::vector<Advice> advise(const Situation& situation, const Plan& plan, const std::optional<Timing>& timing = {});
+
+}  // namespace fulltilt

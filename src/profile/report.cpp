@@ -1,0 +1,125 @@
+#include "profile/report.h"
+
+#include <fmt/core.h>
+
+#include "profile/report_parts.h"
+#include "profile/text.h"
+
+namespace fulltilt {
+namespace {
+
+std::string section(std::string_view title, std::string_view cards, std::optional<int64_t> fold = {}) {
+  if (cards.empty()) return "";
+  return fmt::format("<section>\n<h2>{}{}</h2>\n<div class=\"cards\">\n{}</div>\n</section>\n", title,
+                     fold ? fmt::format(" <small>of fold {}</small>", *fold) : "", cards);
+}
+
+std::string subtitle(const Report& report) {
+  std::string html;
+  const auto add = [&](const std::string& fact) { html.append(html.empty() ? "" : " · ").append(fact); };
+  if (report.summary) {
+    const RunSummary& summary = *report.summary;
+    if (!summary.model.empty()) add(escaped_name(summary.model));
+    add(fmt::format("{} parameters", count_text(static_cast<double>(summary.parameters))));
+    add(escaped_name(summary.device.name));
+    if (summary.device.replicas > 1) add(fmt::format("{} replicas", summary.device.replicas));
+    add(to_string(summary.device.precision));
+    if (summary.plan.batch_size > 0) add(fmt::format("batch {}", summary.plan.batch_size));
+  }
+  if (report.folds != 0) add(fmt::format("{} folds", report.folds));
+  return html;
+}
+
+std::string notices(const Report& report) {
+  std::string html;
+  const auto add = [&](std::string_view text) { html += fmt::format("<p class=\"notice\">{}</p>\n", escaped(text)); };
+  if (!report.has_ended) add("This run has not ended. The report shows how far it has come.");
+  for (const std::string& omission : report.omissions) add(omission);
+  return html;
+}
+
+std::string advice_card(const RunSummary& summary) {
+  std::string html;
+  for (const Advice& advice : summary.profile ? summary.profile->advice : summary.plan.advice) {
+    const bool has_gain = std::isfinite(advice.gain) && advice.gain >= 1.005;
+    const int decimals = advice.gain < 1.095 ? 2 : advice.gain < 9.95 ? 1 : 0;
+    html += fmt::format("<li><code>{}</code>{}<p>{}</p></li>\n", escaped_name(advice.code),
+                        has_gain ? fmt::format("<b>about {:.{}f}× as fast</b>", advice.gain, decimals) : "",
+                        escaped(advice.message));
+  }
+  return html.empty() ? "" : card("", fmt::format("<ul class=\"advice\">\n{}</ul>\n", html), true);
+}
+
+std::string scores_card(const Report& report) {
+  if (report.fold_scores.empty()) return "";
+  std::string html = "<div class=\"table\"><table>\n<tr><th>fold</th><th>examples</th>";
+  for (const std::string& name : report.score_names) html += fmt::format("<th>{}</th>", escaped_name(name));
+  for (const FoldScores& row : report.fold_scores) {
+    const bool is_of_all = row.fold == "mean" || row.fold == "spread";
+    html += fmt::format("</tr>\n<tr{}><th>{}</th><td>{}</td>", is_of_all ? " class=\"all\"" : "",
+                        escaped_name(row.fold), is_of_all ? "" : count_text(row.examples));
+    for (const double score : row.scores) html += fmt::format("<td>{}</td>", figure_text(score));
+  }
+  html += "</tr>\n</table></div>\n";
+  html += remark("Each fold is scored on the examples that it held out. The spread is the standard deviation.");
+  return card("", html, true);
+}
+
+std::string settings_card(const Report& report) {
+  std::string html;
+  const auto add = [&](std::string_view name, std::string_view text) {
+    html += fmt::format("<div><dt>{}</dt><dd>{}</dd></div>\n", escaped_name(name), escaped(text));
+  };
+  if (report.summary) {
+    const DeviceInfo& device = report.summary->device;
+    add("device", device.description.empty() ? device.name : fmt::format("{}, {}", device.name, device.description));
+    if (report.summary->steps_per_execution > 0)
+      add("steps_per_execution", fmt::format("{}", report.summary->steps_per_execution));
+  }
+  for (const auto& [name, text] : report.settings) add(name, text);
+  return html.empty() ? "" : card("", fmt::format("<dl>\n{}</dl>\n", html), true);
+}
+
+}  // namespace
+
+std::string card(std::string_view title, std::string_view body, bool is_wide) {
+  return fmt::format("<div class=\"card{}\">\n{}{}</div>\n", is_wide ? " wide" : "",
+                     title.empty() ? "" : fmt::format("<h3>{}</h3>\n", title), body);
+}
+
+std::string remark(std::string_view html) { return fmt::format("<p class=\"remark\">{}</p>\n", html); }
+
+std::string report_html(const Report& report) {
+  const std::optional<RunSummary>& summary = report.summary;
+  std::string sections;
+  if (summary) sections += section("Advice", advice_card(*summary), report.described_fold);
+  sections += section("Fold scores", scores_card(report));
+  sections += section("Learning curves", curve_cards(report));
+  if (summary) sections += section("Time", time_cards(*summary), report.described_fold);
+  if (summary) sections += section("Memory", memory_cards(summary->plan), report.described_fold);
+  sections += section("Settings", settings_card(report), report.described_fold);
+  return fmt::format(R"(<!DOCTYPE html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<title>{0} · Fulltilt</title>
+<style>{1}</style>
+</head>
+<body>
+<header>
+<p class="brand">Fulltilt run</p>
+<h1>{0}</h1>
+<p class="facts">{2}</p>
+{3}{4}</header>
+<main>
+{5}</main>
+</body>
+</html>
+)",
+                     escaped_name(report.name), report_style(), subtitle(report), notices(report),
+                     headline_tiles(report), sections);
+}
+
+}  // namespace fulltilt

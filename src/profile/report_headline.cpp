@@ -1,0 +1,91 @@
+// The few figures at the top of a report.
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "profile/report_parts.h"
+#include "profile/text.h"
+
+namespace fulltilt {
+namespace {
+
+constexpr size_t most_score_tiles = 8;
+
+/// `share`, if it is finite, is drawn as a meter.
+std::string tile(std::string_view label, std::string_view value, std::string_view detail, double share = NAN) {
+  const std::string meter = std::isfinite(share) ? fmt::format(R"(<div><i class="c0" style="width:{:.1f}%"></i></div>)",
+                                                               100 * std::clamp(share, 0.0, 1.0))
+                                                 : "";
+  const size_t space = std::min(value.find(' '), value.size());
+  return fmt::format("<li><span>{}</span><p><b>{}</b>{}</p><small>{}</small>{}</li>\n", escaped(label, 48),
+                     value.substr(0, space), value.substr(space), detail, meter);
+}
+
+std::string fold_tiles(const Report& report) {
+  const auto end = report.fold_scores.end();
+  const auto mean = std::ranges::find(report.fold_scores, "mean", &FoldScores::fold);
+  const auto spread = std::ranges::find(report.fold_scores, "spread", &FoldScores::fold);
+  if (mean == end || spread == end) return "";
+  const size_t folds = report.fold_scores.size() - 2;
+  std::string html;
+  for (size_t i = 0; i < std::min(report.score_names.size(), most_score_tiles); ++i) {
+    html += tile(report.score_names[i], figure_text(mean->scores[i]),
+                 folds == 1 ? "of one fold" : fmt::format("± {}, {} folds", figure_text(spread->scores[i]), folds));
+  }
+  return html;
+}
+
+std::string score_tiles(const Report& report) {
+  if (report.curves.empty()) return "";
+  const RunCurves& curves = report.curves[0];
+  std::string html;
+  size_t count = 0;
+  for (const std::string& name : figure_names(report)) {
+    if (name == "learning_rate" || ++count > most_score_tiles) continue;
+    const Curve* training = find_figure(curves, name);
+    const Curve* validation = find_figure(curves, "val_" + name);
+    const Curve& shown = validation != nullptr ? *validation : *training;
+    html += tile(validation != nullptr ? "val_" + name : name, figure_text(shown.last_y()),
+                 validation != nullptr && training != nullptr
+                     ? fmt::format("{} in training", figure_text(training->last_y()))
+                     : fmt::format("in epoch {}", count_text(shown.last_x())));
+  }
+  if (const Curve& steps = curves.step_losses; html.empty() && !steps.empty())
+    return tile("loss", figure_text(steps.last_y()), fmt::format("at step {}", count_text(steps.last_x())));
+  return html;
+}
+
+std::string machine_tiles(const RunSummary& summary) {
+  std::string html;
+  if (const Progress& progress = summary.progress; summary.profile && progress.seconds > 0) {
+    html += tile(
+        "examples a second", count_text(static_cast<double>(progress.examples) / progress.seconds),
+        fmt::format("{} steps in {}", count_text(static_cast<double>(progress.steps)), seconds_text(progress.seconds)));
+    const double idle = std::max(1 - (progress.busy_seconds / progress.seconds), 0.0);
+    html += tile("device idle", share_text(idle), "of the training loop", idle);
+  }
+  if (summary.profile && summary.profile->flops_per_second > 0) {
+    const double flops = summary.profile->flops_per_second;
+    const double peak = summary.profile->peak_flops_per_second.value_or(NAN);
+    html += tile("arithmetic", flops_text(flops),
+                 peak > 0 ? fmt::format("{} of {}", share_text(flops / peak), flops_text(peak)) : "peak not known",
+                 flops / peak);
+  }
+  if (const Plan& plan = summary.plan; plan.peak_bytes > 0) {
+    const uint64_t limit = plan.limit_bytes.value_or(0);
+    const double share = limit > 0 ? static_cast<double>(plan.peak_bytes) / static_cast<double>(limit) : NAN;
+    html += tile(plan.is_estimate ? "memory, estimated" : "peak memory", size_text(plan.peak_bytes),
+                 limit > 0 ? fmt::format("{} of {}", share_text(share), size_text(limit)) : "no limit known", share);
+  }
+  return html;
+}
+
+}  // namespace
+
+std::string headline_tiles(const Report& report) {
+  std::string html = report.folds != 0 ? fold_tiles(report) : score_tiles(report);
+  if (report.summary) html += machine_tiles(*report.summary);
+  return html.empty() ? "" : fmt::format("<ul class=\"tiles\">\n{}</ul>\n", html);
+}
+
+}  // namespace fulltilt

@@ -1,0 +1,150 @@
+#include "train/gauge.h"
+
+#include "core/check.h"
+#include "data/values.h"
+
+namespace fulltilt {
+namespace {
+
+/// "dense" of "weights/dense/kernel" and of "optimizer/momentum/dense/kernel".
+std::string layer_of(const std::string& name) {
+  size_t first = name.find('/');
+  if (name.starts_with(optimizer_prefix)) first = name.find('/', first + 1);
+  const size_t last = name.rfind('/');
+  return first == std::string::npos || first == last ? "optimizer" : name.substr(first + 1, last - first - 1);
+}
+
+void add(Usage& usage, uint64_t Usage::* part, const std::string& layer, uint64_t bytes, uint64_t padding) {
+  usage.*part += bytes;
+  usage.padding += padding;
+  LayerMemory& own = usage.layers.try_emplace(layer, LayerMemory{layer}).first->second;
+  own.bytes += bytes + padding;
+  own.padding_bytes += padding;
+}
+
+/// How many replicas share the memory that is planned.
+uint64_t sharers(const Engine& engine) { return engine.traits().is_host ? engine.backend().replicas().local : 1; }
+
+}  // namespace
+
+Usage Gauge::measure(const Choice& choice) {
+  const ProgramFigures& training = figures(0, choice);
+  Usage usage{.is_estimate = !training.is_exact, .has_batch_statistics = training.has_batch_statistics};
+  add_state(training, usage);
+  const Footprint* largest = &training.footprint;
+  for (size_t intake = 0; intake < intakes_.size(); ++intake) {
+    add_input(intake, choice, usage);
+    if (const Footprint& own = figures(intake, choice).footprint; own.bytes > largest->bytes) largest = &own;
+  }
+  add_footprint(*largest, usage);
+  return usage;
+}
+
+Usage Gauge::ask_compiler(const Choice& choice) {
+  Usage usage = measure(choice);
+  uint64_t largest_footprint = 0;
+  for (size_t intake = 0; intake < intakes_.size(); ++intake)
+    largest_footprint = std::max(largest_footprint, figures(intake, choice).footprint.bytes);
+  const uint64_t resident = usage.peak() - largest_footprint;
+  uint64_t peak = 0;
+  for (size_t intake = 0; intake < intakes_.size(); ++intake) {
+    std::optional<uint64_t> bytes;
+    try {
+      bytes = engine_.programs().device_bytes(request(intake, choice));
+    } catch (const OutOfDeviceMemory& error) {
+      usage.complaint = error.what();
+    }
+    if (!usage.complaint.empty() || !bytes) return usage;
+    // The compiler knows of a program's own arguments, and not of what else stays on the device.
+    uint64_t arguments = 0;
+    for (const StateArgument& argument : figures(intake, choice).state) arguments += stored_bytes(held_type(argument));
+    for (const TensorType& type : input_types(intake, choice)) arguments += stored_bytes(type);
+    peak = std::max(peak, *bytes + resident - std::min(resident, arguments));
+  }
+  usage.correct(peak);
+  return usage;
+}
+
+const FeedOutline& Gauge::outline(size_t intake, const Choice& choice) {
+  const std::tuple key{intake, choice.batch_size, choice.remedies.staging_limit};
+  if (const auto known = outlines_.find(key); known != outlines_.end()) return known->second;
+  const FeedOutline found = intakes_[intake].outline(choice);
+  // Making one checks every label, so the first also stands for the size that it comes to.
+  const int64_t size = choice.batch_size == automatic ? found.chunk.batch_size : choice.batch_size;
+  return outlines_.insert_or_assign({intake, size, choice.remedies.staging_limit}, found).first->second;
+}
+
+void Gauge::compile(const Choice& choice) {
+  for (size_t intake = 0; intake < intakes_.size(); ++intake)
+    in_context(intakes_[intake].name, [&] { engine_.programs().compiled(request(intake, choice)); });
+}
+
+ProgramRequest Gauge::request(size_t intake, const Choice& choice) {
+  const Intake& own = intakes_[intake];
+  return {own.task, outline(intake, choice).chunk, own.augmentation, engine_.variant(own.task, choice)};
+}
+
+const ProgramFigures& Gauge::figures(size_t intake, const Choice& choice) {
+  const ProgramRequest wanted = request(intake, choice);
+  return in_context(intakes_[intake].name,
+                    [&]() -> const ProgramFigures& { return engine_.programs().figures(wanted); });
+}
+
+uint64_t Gauge::stored_bytes(const TensorType& type) const {
+  return engine_.chip() != nullptr && engine_.chip()->is_tpu() ? tiled_bytes(type) : byte_size(type);
+}
+
+TensorType Gauge::held_type(const StateArgument& argument) const {
+  return argument.is_sharded ? shard_type(argument.type, engine_.device().replicas) : argument.type;
+}
+
+std::vector<TensorType> Gauge::input_types(size_t intake, const Choice& choice) {
+  std::vector<TensorType> types;
+  for (const std::vector<Array>& each : chunk_arguments(outline(intake, choice).chunk)) types.push_back(each[0].type());
+  return types;
+}
+
+void Gauge::add_state(const ProgramFigures& training, Usage& usage) const {
+  for (size_t i = 0; i < training.state.size(); ++i) {
+    const StateArgument& argument = training.state[i];
+    const bool is_weight = argument.name.starts_with(weights_prefix);
+    // On the host, an array is copied only once it is changed.
+    const bool changes = i < training.donated;
+    const uint64_t count = changes ? sharers(engine_) : 1;
+    const TensorType type = held_type(argument);
+    add(usage, is_weight ? &Usage::parameters : &Usage::optimizer, layer_of(argument.name), count * byte_size(type),
+        count * (stored_bytes(type) - byte_size(type)));
+    if (!engine_.traits().is_host) continue;
+    int64_t copies = copies_.is_whole || (is_weight && changes) ? 1 : 0;
+    if (is_weight && changes) copies += copies_.of_weights;
+    // Shards are put together in a copy of their own.
+    if (argument.is_sharded) ++copies;
+    usage.checkpoint += copies * byte_size(argument.type);
+  }
+}
+
+void Gauge::add_footprint(const Footprint& footprint, Usage& usage) const {
+  const uint64_t count = sharers(engine_);
+  uint64_t gaps = footprint.bytes;
+  for (const auto& [layer, role, bytes, padding] : footprint.holdings) {
+    const auto part = role == Role::gradient ? &Usage::gradients
+                      : role == Role::input  ? &Usage::input
+                                             : &Usage::activations;
+    add(usage, part, layer, count * bytes, count * padding);
+    gaps -= std::min(gaps, bytes + padding);
+  }
+  usage.padding += count * gaps;
+}
+
+void Gauge::add_input(size_t intake, const Choice& choice, Usage& usage) {
+  const FeedOutline& own = outline(intake, choice);
+  if (engine_.traits().is_host) {
+    usage.input += own.host_bytes;
+    return;
+  }
+  const uint64_t count = own.is_staged ? 2 : 1;
+  for (const TensorType& type : input_types(intake, choice))
+    add(usage, &Usage::input, "input", count * byte_size(type), count * (stored_bytes(type) - byte_size(type)));
+}
+
+}  // namespace fulltilt

@@ -1,0 +1,58 @@
+// The memory that a run takes: its programs, its state, and the input on its way.
+#pragma once
+
+#include "train/engine.h"
+
+namespace fulltilt {
+
+/// Training or validation, and where its examples come from.
+struct Intake {
+  Task task;
+  std::string name;
+  Augmentation augmentation;
+  /// It depends on the batch size and the staging limit alone.
+  std::function<FeedOutline(const Choice&)> outline;
+};
+
+/// What the host keeps beside the state that is being trained.
+struct HostCopies {
+  /// Of all of it, and not just of the weights as they were at the start.
+  bool is_whole = false;
+  /// By callbacks.
+  int64_t of_weights = 0;
+};
+
+class Gauge {
+ public:
+  /// Training comes first.
+  Gauge(Engine& engine, std::vector<Intake> intakes, const HostCopies& copies)
+      : engine_(engine), intakes_(std::move(intakes)), copies_(copies) {}
+
+  Usage measure(const Choice& choice);
+  /// The same, corrected by the device's own compiler.
+  Usage ask_compiler(const Choice& choice);
+
+  const FeedOutline& outline(size_t intake, const Choice& choice);
+  /// Of a training step on one replica.
+  const std::vector<Work>& work(const Choice& choice) { return figures(0, choice).work; }
+  /// For good.
+  void compile(const Choice& choice);
+
+ private:
+  ProgramRequest request(size_t intake, const Choice& choice);
+  const ProgramFigures& figures(size_t intake, const Choice& choice);
+  uint64_t stored_bytes(const TensorType& type) const;
+  TensorType held_type(const StateArgument& argument) const;
+  /// Of one chunk.
+  std::vector<TensorType> input_types(size_t intake, const Choice& choice);
+  void add_state(const ProgramFigures& training, Usage& usage) const;
+  void add_footprint(const Footprint& footprint, Usage& usage) const;
+  void add_input(size_t intake, const Choice& choice, Usage& usage);
+
+  Engine& engine_;
+  std::vector<Intake> intakes_;
+  HostCopies copies_;
+  std::map<std::tuple<size_t, int64_t, uint64_t>, FeedOutline> outlines_;
+};
+
+}  // namespace fulltilt

@@ -1,0 +1,33 @@
+#include "train/imagined_feed.h"
+
+#include "core/check.h"
+#include "data/dealt_feed.h"
+#include "nn/scores.h"
+
+namespace fulltilt {
+
+FeedOutline imagined_outline(const Engine& engine, int64_t batch_size) {
+  if (batch_size < 1 || batch_size > INT32_MAX) fail("the batch size must be from 1 to 2^31 - 1, not {}", batch_size);
+  const Architecture& architecture = engine.model().contents().architecture;
+  std::vector<TensorType> types;
+  Examples batch;
+  for (const auto& [name, example] : architecture.inputs) {
+    if (contains(example.shape, any_extent))
+      fail("the input '{}' takes {}, so its size comes from the data; give some", name, describe_example(example.shape));
+    types.push_back({example.dtype, join({batch_size}, example.shape)});
+    batch.inputs.push_back(placeholder(types.back()));
+  }
+  const std::vector<Shape> outputs = pick(outline(architecture, types).shapes, architecture.outputs);
+  const std::vector<LossTerm> terms = loss_terms(engine.settings(), outputs.size());
+  for (size_t output = 0; output < outputs.size(); ++output) {
+    const Shape& shape = outputs[output];
+    const auto term = std::ranges::find(terms, output, &LossTerm::output);
+    const bool is_sparse = term != terms.end() && takes_class_numbers(term->score) && shape.size() > 1;
+    batch.targets.push_back(
+        placeholder(is_sparse ? TensorType{DType::int32, {shape.begin(), shape.end() - 1}} : TensorType{DType::float32, shape}));
+  }
+  const Chunk chunk{batch, placeholder({DType::int32, {batch_size}}), 0, batch_size, 1, 1};
+  return dealt_outline({chunk, true, 2 * byte_size(batch)}, engine.backend().replicas());
+}
+
+}  // namespace fulltilt

@@ -1,0 +1,92 @@
+#include "train/profiler.h"
+
+#include "data/selection.h"
+
+namespace fulltilt {
+
+Profiler::Profiler(Engine& engine, const Dataset& data, const FitOptions& options)
+    : engine_(engine), data_(data), options_(options) {
+  engine.timeline = &timeline_;
+}
+
+Profiler::~Profiler() {
+  time_layers(false);
+  engine_.timeline = nullptr;
+}
+
+void Profiler::time_layers(bool is_on) {
+  engine_.backend().time_layers(is_on && options_.profile ? &layer_times_ : nullptr);
+}
+
+Timing Profiler::timing(const Progress& start, const Progress& end) const {
+  const double execution = end.busy_seconds - start.busy_seconds;
+  const double idle = std::max(end.seconds - start.seconds - execution, 0.0);
+  // What the host does while the device executes costs nothing, so its times are shrunk to fit the idle time.
+  double host = 0;
+  for (const Activity activity : {Activity::input, Activity::transfer, Activity::callbacks, Activity::checkpoint})
+    host += timeline_.seconds(activity);
+  const double scale = host > idle ? idle / host : 1;
+  Timing found{.execution = execution,
+               .input = scale * timeline_.seconds(Activity::input),
+               .transfer = scale * timeline_.seconds(Activity::transfer),
+               .launch = std::max(idle - host, 0.0),
+               .callbacks = scale * timeline_.seconds(Activity::callbacks),
+               .checkpoints = scale * timeline_.seconds(Activity::checkpoint),
+               .steps = end.steps - start.steps,
+               .executions = end.executions - start.executions,
+               .steps_per_execution = engine_.steps_per_execution(),
+               .checkpoint_interval = options_.run ? options_.run->checkpoint_every : std::nullopt,
+               .cores = usable_cores()};
+  for (const Callback& callback : options_.callbacks) {
+    if (callback.on_step || callback.before_step)
+      found.callback_interval = std::min(callback.interval, found.callback_interval.value_or(INT64_MAX));
+  }
+  if (data_.is_stream()) found.input_kind = InputKind::stream;
+  if (data_.selection() && data_.selection()->records) {
+    found.input_kind = InputKind::files;
+    found.input_threads = data_.selection()->budget.threads;
+  }
+  return found;
+}
+
+void Profiler::add_layers(const Situation& situation, const Timing& timing, Profile& profile) const {
+  LayerTimes times = layer_times_;
+  profile.layers_are_estimated = times.empty();
+  if (times.empty()) {
+    // Only the ratio of its two rates matters.
+    const Roofline roofline = situation.roofline.value_or(roofline_of_host(1, situation.device));
+    const double scale = timing.execution / roofline.seconds(situation.work);
+    for (const Work& work : situation.work) times[{work.layer, work.phase}] += scale * roofline.seconds(work);
+  }
+  for (const auto& [key, seconds] : times) {
+    if (profile.layers.empty() || profile.layers.back().layer != key.first) profile.layers.push_back({key.first});
+    LayerTime& layer = profile.layers.back();
+    (key.second == Phase::forward    ? layer.forward_seconds
+     : key.second == Phase::backward ? layer.backward_seconds
+                                     : layer.update_seconds) = seconds / static_cast<double>(timing.steps);
+  }
+  std::ranges::stable_sort(profile.layers, std::greater(), &LayerTime::seconds);
+}
+
+Profile Profiler::profile(const PlannedRun& planned, const Progress& start, const Progress& end) const {
+  const Timing times = timing(start, end);
+  Profile found{{{"compile", timeline_.seconds(Activity::compile)},
+                 {"input", times.input},
+                 {"transfer", times.transfer},
+                 {"execution", times.execution},
+                 {"callbacks", times.callbacks},
+                 {"checkpoint", times.checkpoints},
+                 {"validation", timeline_.seconds(Activity::validation)},
+                 {"launch", times.launch}}};
+  if (times.steps == 0) return found;
+  const Plan& plan = planned.plan;
+  const double batches = static_cast<double>(end.examples - start.examples) / static_cast<double>(plan.batch_size);
+  found.flops_per_second = plan.flops_per_step * batches / times.seconds();
+  if (const std::optional<Roofline>& roofline = planned.situation.roofline)
+    found.peak_flops_per_second = roofline->flops_per_second * static_cast<double>(plan.replicas);
+  if (options_.profile) add_layers(planned.situation, times, found);
+  found.advice = advise(planned.situation, plan, times);
+  return found;
+}
+
+}  // namespace fulltilt
