@@ -114,6 +114,7 @@ bench-memory: build-tests
 
 bench-advice: build-tests
 	$(PYTHON) bench/advice.py $(BENCH_FLAGS)
+	build/release/bin/time_timeline
 
 lint: build-tests
 	tools/setup lint

@@ -43,7 +43,8 @@ int main(int argc, char** argv) try {
   app.add_option("--epochs", fit.epochs);
   app.add_option("--replicas", hardware.replicas);
   app.add_option("--memory-limit", hardware.memory_limit, "In bytes");
-  app.add_option_function<std::string>("--augment", [&](const std::string& text) { fit.augmentation = ft::parse_augmentation(text); });
+  app.add_option_function<std::string>(
+      "--augment", [&](const std::string& text) { fit.augmentation = ft::parse_augmentation(text); });
   CLI11_PARSE(app, argc, argv);
 
   ft::Trainer trainer(ft::load_architecture(model), {.hardware = hardware});

@@ -34,7 +34,8 @@ def wide_mlp() -> Any:
 
 def plain_convnet() -> Any:
     hidden = [layers.Conv2D(32, 3, padding="same", activation="relu") for _ in range(12)]
-    return keras.Sequential([keras.Input((96, 96, 3)), *hidden, layers.GlobalAveragePooling2D(), layers.Dense(CLASSES)])
+    head = [layers.AveragePooling2D(8), layers.Flatten(), layers.Dense(2560, "relu"), layers.Dense(CLASSES)]
+    return keras.Sequential([keras.Input((96, 96, 3)), *hidden, *head])
 
 
 def mobilenet() -> Any:
@@ -67,16 +68,36 @@ CASES: dict[str, tuple[Callable[[], Any], Callable[[], Any], Callable[[], Path],
         lambda: arrays("resnet50", (224, 224, 3), 96),
         "--batch-size 32",
     ),
-    "wide-mlp": (wide_mlp, keras.optimizers.Adam, lambda: arrays("wide-mlp", (1024,), 1000), "--batch-size 128 --epochs 3"),
+    "wide-mlp": (
+        wide_mlp,
+        keras.optimizers.Adam,
+        lambda: arrays("wide-mlp", (1024,), 1000),
+        "--batch-size 128 --epochs 3",
+    ),
     "bert": (
         lambda: keras_model("bert"),
         keras.optimizers.AdamW,
         lambda: arrays("bert", (128,), 100, WORKLOADS["bert"].vocabulary),
         "--batch-size 32 --epochs 2",
     ),
-    "plain-convnet": (plain_convnet, keras.optimizers.SGD, lambda: arrays("plain-convnet", (96, 96, 3), 192), "--batch-size 64"),
-    "mobilenet-jpeg": (mobilenet, keras.optimizers.RMSprop, lambda: photographs(1000), "--batch-size 32 --augment flip,rotate"),
-    "wide-mlp-replicas": (wide_mlp, keras.optimizers.Adam, lambda: arrays("wide-mlp", (1024,), 1000), "--batch-size 128 --replicas 2"),
+    "plain-convnet": (
+        plain_convnet,
+        keras.optimizers.SGD,
+        lambda: arrays("plain-convnet", (96, 96, 3), 192),
+        "--batch-size 64",
+    ),
+    "mobilenet-jpeg": (
+        mobilenet,
+        keras.optimizers.RMSprop,
+        lambda: photographs(1000),
+        "--batch-size 32 --augment flip,rotate",
+    ),
+    "wide-mlp-replicas": (
+        wide_mlp,
+        keras.optimizers.Adam,
+        lambda: arrays("wide-mlp", (1024,), 1000),
+        "--batch-size 128 --replicas 2",
+    ),
 }
 
 
@@ -113,7 +134,9 @@ def largest_difference(first: str, second: str) -> float:
 
 
 def remedies(rounds: int) -> None:
-    print("| model | activations | limit | growth, MiB | of unaided | slower | weights differ by |\n" + "|---" * 7 + "|")
+    print(
+        "| model | activations | limit | growth, MiB | of unaided | slower | weights differ by |\n" + "|---" * 7 + "|"
+    )
     for name, share in (("resnet50", 1 / 2), ("plain-convnet", 1 / 4)):
         train = prepared(name)
         pairs = []

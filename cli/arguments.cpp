@@ -90,16 +90,14 @@ CLI::App& add_command(CLI::App& app, Command command, const std::string& name, c
   if (command == Command::prepare) {
     sub.add_option("DATA", arguments.data, formats)->required()->type_name("");
   } else {
-    const std::string builtins =
-        trains ? fmt::format("{}, ", fmt::join(builtin_model_names(), ", ")) : "";
+    const std::string builtins = trains ? fmt::format("{}, ", fmt::join(builtin_model_names(), ", ")) : "";
     sub.add_option("MODEL", arguments.model, builtins + "a .keras file, or a run folder")->required()->type_name("");
     sub.add_option("--data", arguments.data, formats)->required(command != Command::plan)->type_name("DATA");
-    CLI::Option* global =
-        add(sub, "--batch-size", trains ? "N|auto" : "N",
-            fmt::format("Examples in a step, over all replicas (default {})", default_batch_size),
-            [&arguments, trains](const std::string& text) {
-              arguments.batch_size = trains && text == "auto" ? automatic : whole_number(text, 1);
-            });
+    CLI::Option* global = add(sub, "--batch-size", trains ? "N|auto" : "N",
+                              fmt::format("Examples in a step, over all replicas (default {})", default_batch_size),
+                              [&arguments, trains](const std::string& text) {
+                                arguments.batch_size = trains && text == "auto" ? automatic : whole_number(text, 1);
+                              });
     add_count(sub, "--batch-size-per-replica", arguments.trainer.hardware.batch_size_per_replica, "Or on each replica")
         ->excludes(global);
   }
@@ -241,7 +239,8 @@ std::optional<int> parse_arguments(int argc, const char* const* argv, Arguments&
   add_command(app, Command::evaluate, "evaluate", "Measure a model's loss and metrics", arguments);
   add_prediction_options(add_command(app, Command::predict, "predict", "Write a model's outputs to a file", arguments),
                          arguments);
-  CLI::App& plan = add_command(app, Command::plan, "plan", "Say what memory training takes, without running it", arguments);
+  CLI::App& plan =
+      add_command(app, Command::plan, "plan", "Say what memory training takes, without running it", arguments);
   add_planning_options(plan, arguments);
   plan.add_option("--target", arguments.target, "Estimate for a device that is not here, such as tpu-v5e-8 or h100")
       ->type_name("NAME")

@@ -19,8 +19,10 @@ Dataset usual_data(const Arguments& arguments) {
   const Size2 size = given.value_or(is_resnet ? 224 : 28);
   const int32_t classes = is_resnet ? 1000 : 10;
   const int64_t channels = is_resnet || given ? 3 : 1;
-  announce("data", fmt::format("none given, so images of {}x{}x{} in {} classes", size.height, size.width, channels, classes));
-  return {Array(TensorType{DType::uint8, {2, size.height, size.width, channels}}), Array({2}, std::vector{0, classes - 1})};
+  announce("data",
+           fmt::format("none given, so images of {}x{}x{} in {} classes", size.height, size.width, channels, classes));
+  return {Array(TensorType{DType::uint8, {2, size.height, size.width, channels}}),
+          Array({2}, std::vector{0, classes - 1})};
 }
 
 Json json_of(const Plan& plan) {
@@ -61,22 +63,29 @@ void print_memory(const Plan& plan) {
   }
   topic = "layers";
   for (const auto& [name, bytes, padding] : largest) {
-    print_line(std::exchange(topic, ""),
-               row(name, bytes) + (padding > bytes / 100 ? fmt::format("  with {} of padding", size_text(padding)) : ""));
+    print_line(
+        std::exchange(topic, ""),
+        row(name, bytes) + (padding > bytes / 100 ? fmt::format("  with {} of padding", size_text(padding)) : ""));
   }
 }
 
 void print_plan(const Arguments& arguments, const Model& model, const Plan& plan) {
   print_line("device", fmt::format("{}, {} replica{}", plan.device, plan.replicas, plan.replicas == 1 ? "" : "s"));
-  print_line("model", fmt::format("{}, {} parameters, {}", arguments.model, grouped(model.parameter_count()), describe_batch(plan)));
+  print_line("model", fmt::format("{}, {} parameters, {}", arguments.model, grouped(model.parameter_count()),
+                                  describe_batch(plan)));
   if (!plan.batch_reason.empty()) print_line("batch", plan.batch_reason);
-  print_line("memory", fmt::format("{} on each device{}: it {}", describe_memory(plan), plan.is_estimate ? ", by an estimate" : "",
-                                   !plan.limit_bytes && plan.fits ? "has no known limit" : plan.fits ? "fits" : "does not fit"));
+  print_line("memory", fmt::format("{} on each device{}: it {}", describe_memory(plan),
+                                   plan.is_estimate ? ", by an estimate" : "",
+                                   !plan.limit_bytes && plan.fits ? "has no known limit"
+                                   : plan.fits                    ? "fits"
+                                                                  : "does not fit"));
   for (const std::string& remedy : plan.remedies) print_line("remedy", remedy);
   print_memory(plan);
   if (plan.seconds_per_step) {
-    print_line("speed", fmt::format("by the roofline, at best {:.3g} ms a step, or {} examples a second", 1e3 * *plan.seconds_per_step,
-                                    grouped(std::llround(static_cast<double>(plan.batch_size) / *plan.seconds_per_step))));
+    print_line("speed",
+               fmt::format("by the roofline, at best {} a step, or {} examples a second",
+                           duration_text(*plan.seconds_per_step),
+                           grouped(std::llround(static_cast<double>(plan.batch_size) / *plan.seconds_per_step))));
   }
   for (const Advice& item : plan.advice) print_line("advice", fmt::format("{}: {}", item.code, item.message));
   if (!plan.fits) fmt::print("\n{}\n", plan.diagnosis);
@@ -104,7 +113,8 @@ int plan(const Arguments& arguments) {
                                      .accumulate = arguments.accumulate};
   // The plan is that of a run with --out, which has checkpoints.
   fit.run.emplace();
-  const Plan found = plan_training(model, options, data ? std::optional(data->train) : std::nullopt, fit, arguments.target);
+  const Plan found =
+      plan_training(model, options, data ? std::optional(data->train) : std::nullopt, fit, arguments.target);
   if (arguments.json) {
     print_json(json_of(found));
   } else {

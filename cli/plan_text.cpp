@@ -24,10 +24,12 @@ void announce_layers(const Profile& profile) {
   announce("profile", fmt::format("{:<{}}  share   forward  backward    update  (ms a step{})", "layer", width,
                                   profile.layers_are_estimated ? ", shared out by the roofline" : ""));
   for (const LayerTime& layer : shown) {
-    announce("", fmt::format("{:<{}} {:5.1f}% {:9.3f} {:9.3f} {:9.3f}", layer.layer, width, 100 * layer.seconds() / total,
-                             1e3 * layer.forward_seconds, 1e3 * layer.backward_seconds, 1e3 * layer.update_seconds));
+    announce("",
+             fmt::format("{:<{}} {:5.1f}% {:9.3f} {:9.3f} {:9.3f}", layer.layer, width, 100 * layer.seconds() / total,
+                         1e3 * layer.forward_seconds, 1e3 * layer.backward_seconds, 1e3 * layer.update_seconds));
   }
-  if (profile.layers.size() > most_layers) announce("", fmt::format("and {} more", profile.layers.size() - most_layers));
+  if (profile.layers.size() > most_layers)
+    announce("", fmt::format("and {} more", profile.layers.size() - most_layers));
 }
 
 }  // namespace
@@ -52,10 +54,11 @@ void announce_choices(const Plan& plan) {
 void announce_profile(const Profile& profile) {
   if (profile.flops_per_second > 0) {
     const std::optional<double> peak = profile.peak_flops_per_second;
-    announce("speed", flops_text(profile.flops_per_second) +
-                          (peak ? fmt::format(", {:.{}f}% of the device's peak of {}", 100 * profile.flops_per_second / *peak,
-                                              profile.flops_per_second < 0.095 * *peak ? 1 : 0, flops_text(*peak))
-                                : "; the device's peak is not known"));
+    announce("speed",
+             flops_text(profile.flops_per_second) +
+                 (peak ? fmt::format(", {:.{}f}% of the device's peak of {}", 100 * profile.flops_per_second / *peak,
+                                     profile.flops_per_second < 0.095 * *peak ? 1 : 0, flops_text(*peak))
+                       : "; the device's peak is not known"));
   }
   if (!profile.layers.empty()) announce_layers(profile);
   for (const Advice& item : profile.advice) announce("advice", fmt::format("{}: {}", item.code, item.message));
@@ -63,7 +66,8 @@ void announce_profile(const Profile& profile) {
 
 Json json_of(const std::vector<Advice>& advice) {
   Json json = Json::array();
-  for (const auto& [code, message, gain] : advice) json.push_back({{"code", code}, {"message", message}, {"gain", gain}});
+  for (const auto& [code, message, gain] : advice)
+    json.push_back({{"code", code}, {"message", message}, {"gain", gain}});
   return json;
 }
 

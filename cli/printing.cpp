@@ -18,6 +18,10 @@ std::string grouped(int64_t number) {
   return fmt::format("{},{:03}", grouped(number / 1000), number % 1000);
 }
 
+std::string duration_text(double seconds) {
+  return seconds < 0.9995 ? fmt::format("{:.3g} ms", 1e3 * seconds) : fmt::format("{:.3g} s", seconds);
+}
+
 int64_t batch_size_of(const Arguments& arguments, const DeviceInfo& device) {
   const std::optional<int64_t> per_replica = arguments.trainer.hardware.batch_size_per_replica;
   return per_replica ? *per_replica * device.replicas : arguments.batch_size.value_or(default_batch_size);

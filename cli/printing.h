@@ -12,6 +12,9 @@ using Json = nlohmann::ordered_json;
 /// "60,000".
 std::string grouped(int64_t number);
 
+/// "0.412 ms", "1.32 s".
+std::string duration_text(double seconds);
+
 /// Over all replicas.
 int64_t batch_size_of(const Arguments& arguments, const DeviceInfo& device);
 

@@ -55,7 +55,8 @@ void add_folds(Json& json, const CrossValidation& result) {
 /// That of the last fold that took any steps.
 const Profile& latest_profile(const CrossValidation& result) {
   const auto histories = result.histories | std::views::reverse;
-  const auto found = std::ranges::find_if(histories, [](const History& history) { return !history.step_losses.empty(); });
+  const auto found =
+      std::ranges::find_if(histories, [](const History& history) { return !history.step_losses.empty(); });
   return (found == histories.end() ? result.histories.back() : *found).profile;
 }
 
@@ -117,9 +118,10 @@ void report_training(const Arguments& arguments, const DeviceInfo& device, const
     announce_profile(latest_profile(result));
     const std::string kept =
         result.folds.empty() ? "the model is in " : "the models and the out-of-fold predictions are in ";
-    announce("done", fmt::format("{} steps in {} executions, {:.3g} ms a step; {}", grouped(total.steps),
-                                 grouped(total.executions), 1e3 * total.seconds / static_cast<double>(total.steps),
-                                 arguments.out.empty() ? "pass --out RUN to keep the model" : kept + arguments.out));
+    announce("done",
+             fmt::format("{} steps in {} executions, {} a step; {}", grouped(total.steps), grouped(total.executions),
+                         duration_text(total.seconds / static_cast<double>(total.steps)),
+                         arguments.out.empty() ? "pass --out RUN to keep the model" : kept + arguments.out));
   }
   if (arguments.json) print_json(json_of(arguments, device, result));
 }

@@ -68,7 +68,8 @@ std::vector<Callback> callbacks_for(const Arguments& arguments, const TrainingDa
 TrainingData open_training_data(const Arguments& arguments, const std::optional<Model>& stored) {
   const ModelNeeds needs = needs_in_training(arguments, stored);
   const DataFiles files = find_data(arguments.data, arguments, needs);
-  const Dataset train = training_split(files, arguments, stored ? load_preprocessing(arguments.model) : Preprocessing());
+  const Dataset train =
+      training_split(files, arguments, stored ? load_preprocessing(arguments.model) : Preprocessing());
   for (const char* name : {"history.csv", "steps.csv", "folds.csv", "oof.csv", "oof.npy"}) {
     if (!arguments.out.empty()) require_apart(std::filesystem::path(arguments.out) / name, {train.name()});
   }

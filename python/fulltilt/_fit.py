@@ -103,7 +103,16 @@ def fit(
     if not model.compiled or model.optimizer is None:
         raise Error("the model must be compiled with an optimizer before it is trained")
     hardware = Hardware.of(
-        model, device, threads, steps_per_execution, replicas, batch_size_per_replica, precision, seed, scale_lr, memory_limit
+        model,
+        device,
+        threads,
+        steps_per_execution,
+        replicas,
+        batch_size_per_replica,
+        precision,
+        seed,
+        scale_lr,
+        memory_limit,
     )
     loudness, epochs, first_epoch = (
         verbosity(verbose),

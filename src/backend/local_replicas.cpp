@@ -163,7 +163,8 @@ class LocalReplicas final : public Backend {
  public:
   LocalReplicas(int64_t count, int64_t at_once,
                 const std::function<std::unique_ptr<Backend>(ExchangePtr)>& make_replica)
-      : meeting_(count, at_once), share_of_time_(std::min(static_cast<double>(at_once) / static_cast<double>(count), 1.0)) {
+      : meeting_(count, at_once),
+        share_of_time_(std::min(static_cast<double>(at_once) / static_cast<double>(count), 1.0)) {
     for (int64_t i = 0; i < count; ++i)
       each_.push_back(make_replica(std::make_shared<LocalExchange>(meeting_, Replicas{count, i})));
   }

@@ -1,5 +1,6 @@
 #include "core/memory.h"
 
+#include <malloc.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -45,6 +46,8 @@ std::shared_ptr<std::byte> allocate_zeroed(size_t bytes) {
   std::memset(block, 0, bytes);
   return {static_cast<std::byte*>(block), [](std::byte* p) { ::operator delete(p, std::align_val_t{cache_line}); }};
 }
+
+void release_freed_memory() { malloc_trim(0); }
 
 uint64_t resident_bytes() {
   uint64_t mapped = 0;

@@ -14,6 +14,9 @@ inline constexpr size_t cache_line = 64;
 /// Zeroed memory that starts on a cache line. Large blocks ask for huge pages.
 std::shared_ptr<std::byte> allocate_zeroed(size_t bytes);
 
+/// Hands the system what has been freed, which the heap would keep for small allocations alone.
+void release_freed_memory();
+
 /// What the process holds now.
 uint64_t resident_bytes();
 /// The most that it could hold: that, and what the machine and its control groups have free.

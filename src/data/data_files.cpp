@@ -16,10 +16,6 @@ InputBudget budget_of(const DataOptions& options) {
     fail("the input's threads must be from 1 to {}, or automatic, not {}", most_threads, options.threads);
   InputBudget budget;
   if (options.threads != automatic) budget.threads = options.threads;
-  if (options.memory_limit && *options.memory_limit < resident_bytes()) {
-    fail("the memory limit is {} MiB, and the process needs {} MiB before it has read any data",
-         *options.memory_limit >> 20, resident_bytes() >> 20);
-  }
   budget.limit = std::min(budget.limit, options.memory_limit.value_or(UINT64_MAX));
   return budget;
 }

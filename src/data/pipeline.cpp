@@ -90,7 +90,8 @@ class Pipeline final : public Feed {
     const auto within = [](uint64_t total, uint64_t each) {
       return std::max(static_cast<int64_t>(total / each), int64_t{1});
     };
-    const int64_t most = within(std::min<uint64_t>(selection_->budget.block_bytes(), options_.staging_limit), batch_bytes);
+    const int64_t most =
+        within(std::min<uint64_t>(selection_->budget.block_bytes(), options_.staging_limit), batch_bytes);
     int64_t steps = std::min(within(usual_block_effort, effort_ * batch_size), most);
     // Steps per execution that were set are kept, as far as the memory limit allows.
     if (options_.most_staged_bytes == SIZE_MAX)

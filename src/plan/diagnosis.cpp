@@ -15,7 +15,8 @@ std::string headline(const Usage& usage, const Plan& plan) {
   Lines remedies;
   for (const std::string& remedy : plan.remedies) remedies.push_back(remedy.substr(0, remedy.find(':')));
   const std::string despite = remedies.empty() ? "" : fmt::format(", even with {}", fmt::join(remedies, ", "));
-  if (!usage.complaint.empty()) return fmt::format("{}\nThat is at a batch of {}{}", usage.complaint, plan.batch_size, despite);
+  if (!usage.complaint.empty())
+    return fmt::format("{}\nThat is at a batch of {}{}", usage.complaint, plan.batch_size, despite);
   return fmt::format("out of memory: a batch of {} needs {}{} on each device{}, and the limit is {}", plan.batch_size,
                      plan.is_estimate ? "about " : "", size_text(plan.peak_bytes), despite,
                      size_text(plan.limit_bytes.value_or(0)));
@@ -30,7 +31,8 @@ std::string consumers(const Plan& plan) {
   }
   std::string text = fmt::format("It goes to {}. The largest layers:", fmt::join(by_part, ", "));
   for (const auto& [layer, bytes, padding] : plan.layers | std::views::take(3))
-    text += fmt::format("\n  '{}': {}, of which {} is padding", layer, size_text(bytes), padding == 0 ? "none" : size_text(padding));
+    text += fmt::format("\n  '{}': {}, of which {} is padding", layer, size_text(bytes),
+                        padding == 0 ? "none" : size_text(padding));
   return text;
 }
 
@@ -44,13 +46,13 @@ std::optional<std::string> in_bfloat16(Fitter& fitter, const Choice& choice) {
 }
 
 /// For a run whose state is too large.
-Lines smaller_state(const Fitter& fitter, const Usage& usage) {
+Lines smaller_state(const Usage& usage) {
   Lines ways;
   if (usage.optimizer > usage.parameters / 100) {
     ways.push_back(fmt::format("an optimizer with less state: --optimizer sgd has none, which saves at least {}",
                                size_text(usage.optimizer)));
-    if (const Constraints& now = fitter.constraints(); usage.checkpoint == 0)
-      ways.push_back(fmt::format("more devices than {}, over which the optimizer's state is then sharded", now.replicas));
+    // The replicas of a host share its memory.
+    if (usage.checkpoint == 0) ways.emplace_back("more devices, over which the optimizer's state is then sharded");
   }
   ways.emplace_back("freezing the largest layers, which then need no gradients or slots, or making them smaller");
   return ways;
@@ -65,15 +67,18 @@ std::string diagnose(Fitter& fitter, const Choice& choice, const Plan& plan) {
   Lines ways;
   Choice other = choice;
   other.remedies.turns = 1;
-  const std::vector<int64_t> sizes = join<int64_t>({constraints.replicas, 2 * constraints.replicas, 4 * constraints.replicas},
-                                                   tidy_batch_sizes(constraints.replicas, choice.batch_size - 1));
+  const std::vector<int64_t> sizes =
+      join<int64_t>({constraints.replicas, 2 * constraints.replicas, 4 * constraints.replicas},
+                    tidy_batch_sizes(constraints.replicas, choice.batch_size - 1));
   const bool may_shrink = constraints.limit && constraints.may_change_batch;
   const int64_t size = may_shrink ? fitter.largest_likely(other, sizes).value_or(0) : 0;
   const uint64_t state = usage.parameters + usage.optimizer + usage.checkpoint;
-  if (constraints.limit && (state > *constraints.limit || (may_shrink && size == 0 && 2 * (state + usage.gradients) > usage.peak()))) {
-    text += fmt::format("\nThe weights and the optimizer's state alone take {}{}, so no batch size will help.",
-                        size_text(state), state > *constraints.limit ? "" : ", and their gradients too much of the rest");
-    ways = smaller_state(fitter, usage);
+  if (constraints.limit &&
+      (state > *constraints.limit || (may_shrink && size == 0 && 2 * (state + usage.gradients) > usage.peak()))) {
+    text +=
+        fmt::format("\nThe weights and the optimizer's state alone take {}{}, so no batch size will help.",
+                    size_text(state), state > *constraints.limit ? "" : ", and their gradients too much of the rest");
+    ways = smaller_state(usage);
   } else {
     const Choice parts = usage.has_batch_statistics ? fitter.accumulated(choice) : choice;
     if (parts != choice && fitter.is_likely_to_fit(parts)) {
@@ -85,7 +90,8 @@ std::string diagnose(Fitter& fitter, const Choice& choice, const Plan& plan) {
     if (const std::optional<std::string> way = in_bfloat16(fitter, choice)) ways.push_back(*way);
     if (may_shrink && size == 0) ways.emplace_back("smaller examples, as by --image-size: not even one at a time fits");
   }
-  if (usage.complaint.empty()) ways.push_back(fmt::format("{} of memory", size_text(plan.peak_bytes + (plan.peak_bytes / 100))));
+  if (usage.complaint.empty())
+    ways.push_back(fmt::format("{} of memory", size_text(plan.peak_bytes + (plan.peak_bytes / 100))));
   return fmt::format("{}\nWhat would make it fit:\n  {}", text, fmt::join(ways, "\n  "));
 }
 

@@ -109,9 +109,11 @@ class Estimator {
 
   void store(const Node& node, const TensorSet& sources) {
     // An update is made as soon as its gradient is there.
-    int64_t moment = node.origin.phase == Phase::update ? 0 : ++now_;
+    int64_t moment = node.origin.phase == Phase::update ? 0 : now_ += 2;
     for (const Tensor& source : sources) moment = std::max(moment, lives_.at(source).first);
     for (const Tensor& source : sources) lives_.at(source).last = std::max(lives_.at(source).last, moment);
+    // What a collective gives takes the place of what went into it.
+    if (is_collective(node.op)) now_ = std::max(now_, ++moment);
     for (const Tensor& result : node.results()) keep(result, moment, !in_place_.contains(result));
     if (node.op == Op::Normalize) {
       // Only its statistics are written. Its users normalise as they read.

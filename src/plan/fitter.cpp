@@ -54,8 +54,13 @@ Choice Fitter::remedied(Choice choice) {
   for (const uint64_t bytes : {16 << 20, 1 << 20, 0}) {
     if (bytes < choice.remedies.staging_limit && tries(&Remedies::staging_limit, bytes)) return choice;
   }
+  // Each try costs a trace, so one that cannot save enough is passed over.
+  const Usage& plain = measured(choice);
+  const double excess =
+      static_cast<double>(plain.peak()) - (static_cast<double>(constraints_.limit.value_or(UINT64_MAX)) / correction_);
+  const double least_thrift = std::min(excess / static_cast<double>(plain.activations + plain.padding + 1), 1.0);
   for (const double thrift : {0.25, 0.5, 0.75, 0.9, 1.0}) {
-    if (thrift > choice.remedies.thrift && tries(&Remedies::thrift, thrift)) return choice;
+    if (thrift >= least_thrift && thrift > choice.remedies.thrift && tries(&Remedies::thrift, thrift)) return choice;
   }
   if (constraints_.may_shard && tries(&Remedies::shards_optimizer, true)) return choice;
   if (measured(choice).has_batch_statistics && !constraints_.may_accumulate) return choice;
@@ -94,7 +99,8 @@ std::optional<int64_t> Fitter::largest_likely(Choice choice, const std::vector<i
     const auto size = static_cast<double>(*tried);
     const auto peak = static_cast<double>(likely_peak(choice));
     const double slope = (peak - last.second) / (size - last.first);
-    guess = last.first == 0 || slope <= 0 ? 16 * size : size + ((static_cast<double>(*constraints_.limit) - peak) / slope);
+    guess =
+        last.first == 0 || slope <= 0 ? 16 * size : size + ((static_cast<double>(*constraints_.limit) - peak) / slope);
     last = {size, peak};
   }
   return best;

@@ -34,12 +34,13 @@ class Timekeeper {
     const double left = has_spare_cores ? static_cast<double>(t_.input_threads) / static_cast<double>(t_.cores) : 0;
     const double gain = gain_without(t_.input * (1 - left));
     if (t_.input_kind == InputKind::arrays || gain < least_gain_for_a_price) return std::nullopt;
-    const std::string change =
-        has_spare_cores                      ? fmt::format("Read with --input-threads {}", t_.cores)
-        : t_.input_kind == InputKind::stream ? "Pass arrays, or make the stream's batches ahead and in parallel"
-                                             : "Store the examples at the size that is trained on, as 'fulltilt "
-                                               "prepare --image-size' does, or raise --memory-limit to cache them";
-    return item("input-bound", fmt::format("The device waited for input for {} of the time", share(t_.input)), change, gain);
+    const std::string change = has_spare_cores ? fmt::format("Read with --input-threads {}", t_.cores)
+                               : t_.input_kind == InputKind::stream
+                                   ? "Pass arrays, or make the stream's batches ahead and in parallel"
+                                   : "Store the examples at the size that is trained on, as 'fulltilt "
+                                     "prepare --image-size' does, or raise --memory-limit to cache them";
+    return item("input-bound", fmt::format("The device waited for input for {} of the time", share(t_.input)), change,
+                gain);
   }
 
   Finding dispatch_bound() const {
@@ -48,8 +49,8 @@ class Timekeeper {
         2 * t_.steps < t_.executions * t_.steps_per_execution)
       return std::nullopt;
     return item("dispatch-bound",
-                fmt::format("With {} step{} an execution, {} of the time went to launching them", t_.steps_per_execution,
-                            t_.steps_per_execution == 1 ? "" : "s", share(t_.dispatch())),
+                fmt::format("With {} step{} an execution, {} of the time went to launching them",
+                            t_.steps_per_execution, t_.steps_per_execution == 1 ? "" : "s", share(t_.dispatch())),
                 "Use --steps-per-execution auto, which never changes the result", gain);
   }
 
@@ -59,11 +60,10 @@ class Timekeeper {
     const double gain = gain_without(0.9 * lost);
     if (gain < least_gain) return std::nullopt;
     const bool is_saving = t_.checkpoint_interval && (saving > t_.callbacks || !t_.callback_interval);
-    const std::string change =
-        is_saving              ? fmt::format("Use --checkpoint-every {}", 10 * *t_.checkpoint_interval)
-        : t_.callback_interval ? fmt::format("Give them an interval of {} steps, not {}", 10 * *t_.callback_interval,
-                                             *t_.callback_interval)
-                               : "Run them after every tenth epoch, or make them cheaper";
+    const std::string change = is_saving ? fmt::format("Use --checkpoint-every {}", 10 * *t_.checkpoint_interval)
+                               : t_.callback_interval ? fmt::format("Give them an interval of {} steps, not {}",
+                                                                    10 * *t_.callback_interval, *t_.callback_interval)
+                                                      : "Run them after every tenth epoch, or make them cheaper";
     return item("callback-bound",
                 fmt::format("The device stood still for {} for {} of the time", is_saving ? "checkpoints" : "callbacks",
                             share(lost)),
@@ -86,7 +86,8 @@ class Timekeeper {
 
   /// Whether executions end early, because something is due.
   bool is_cut_short() const {
-    const int64_t interval = std::min(t_.callback_interval.value_or(INT64_MAX), t_.checkpoint_interval.value_or(INT64_MAX));
+    const int64_t interval =
+        std::min(t_.callback_interval.value_or(INT64_MAX), t_.checkpoint_interval.value_or(INT64_MAX));
     return (t_.steps_per_execution == automatic || interval < t_.steps_per_execution) &&
            interval <= 2 * t_.steps / t_.executions;
   }
@@ -140,8 +141,9 @@ class Reckoner {
                                      }));
       if (waste < 0.2 || wasted <= most_wasted) continue;
       most_wasted = wasted;
-      worst = resized(layer, width, fmt::format("'{}' has {} units, which the TPU pads to {}, so {} of its arithmetic is wasted",
-                                                layer, width, padded, percent(waste)));
+      worst = resized(layer, width,
+                      fmt::format("'{}' has {} units, which the TPU pads to {}, so {} of its arithmetic is wasted",
+                                  layer, width, padded, percent(waste)));
     }
     return worst;
   }
@@ -166,7 +168,8 @@ class Reckoner {
   Finding precision() const {
     if (situation_.device.precision != Precision::float32) return std::nullopt;
     const Chip* chip = situation_.chip;
-    const double speedup = chip != nullptr ? roofline_of(*chip, Precision::bfloat16).flops_per_second / roofline_.flops_per_second : 1.8;
+    const double speedup =
+        chip != nullptr ? roofline_of(*chip, Precision::bfloat16).flops_per_second / roofline_.flops_per_second : 1.8;
     double in_products = 0;
     const double seconds = seconds_if([&](Work& work) {
       // The cpu leaves small products in float32, and spends on converting what it saves in traffic.
@@ -179,7 +182,8 @@ class Reckoner {
     const std::optional<uint64_t> saving = situation_.bfloat16_saving;
     const std::string change = "Use --precision bfloat16, which keeps the weights in float32";
     if (situation_.device.has_bfloat16 && gain(seconds) >= least_gain_for_a_price) {
-      return item("precision", fmt::format("About {} of a step is products in float32", percent(in_products / seconds_)),
+      return item("precision",
+                  fmt::format("About {} of a step is products in float32", percent(in_products / seconds_)),
                   saving ? fmt::format("{} and saves {}", change, size_text(*saving)) : change, gain(seconds));
     }
     if (!saving) return std::nullopt;
@@ -202,7 +206,8 @@ class Reckoner {
     const int64_t unit = roofline_.matrix_unit;
     const int64_t nearest = std::max((width + (unit / 2)) / unit * unit, unit);
     if (nearest > width)
-      return {"padding", fmt::format("{}. The nearest good size is {}, which takes no more arithmetic.", evidence, nearest)};
+      return {"padding",
+              fmt::format("{}. The nearest good size is {}, which takes no more arithmetic.", evidence, nearest)};
     const double ratio = static_cast<double>(nearest) / static_cast<double>(width);
     const double seconds = seconds_if([&](Work& work) {
       if (work.layer != layer) return;
@@ -227,8 +232,10 @@ Finding idle_accelerator(const Situation& situation, double busy_share) {
     const double there = roofline_of(board_named("tpu-v2").chip, situation.device.precision).seconds(situation.work);
     const double here = situation.roofline ? situation.roofline->seconds(situation.work) : 10 * there;
     const double likely = gain(here / (there + least_step_seconds));
-    const std::string evidence = fmt::format("This machine has a {}, and the run is on '{}'", *kind, situation.device.name);
-    const std::string change = fmt::format("Use --device {}, or see 'fulltilt devices' for what keeps it from working", *kind);
+    const std::string evidence =
+        fmt::format("This machine has a {}, and the run is on '{}'", *kind, situation.device.name);
+    const std::string change =
+        fmt::format("Use --device {}, or see 'fulltilt devices' for what keeps it from working", *kind);
     if (likely >= least_gain) return item("idle-accelerator", evidence, change, likely);
     return Advice{"idle-accelerator", fmt::format("{}. {}; this model is too small to gain much.", evidence, change)};
   }
@@ -250,7 +257,8 @@ std::vector<Advice> advise(const Situation& situation, const Plan& plan, const s
   std::vector<Finding> findings{idle_accelerator(situation, busy_share)};
   if (is_timed) {
     const Timekeeper clock(*timing);
-    findings = join(findings, {clock.input_bound(), clock.dispatch_bound(), clock.callback_bound(), clock.already_busy()});
+    findings =
+        join(findings, {clock.input_bound(), clock.dispatch_bound(), clock.callback_bound(), clock.already_busy()});
   }
   if (situation.roofline && (is_timed || !timing)) {
     const Reckoner roof(situation, *situation.roofline, plan, busy_share);

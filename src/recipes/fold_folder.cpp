@@ -160,7 +160,8 @@ void FoldFolder::begin(int64_t fold) {
       fs::remove(folder_of_fold(options_.folder, number) / name, ignored);
   };
   forget_result(fold);
-  for (const char* name : {scores_file, answers_file, predictions_file, report_file}) fs::remove(options_.folder / name, ignored);
+  for (const char* name : {scores_file, answers_file, predictions_file, report_file})
+    fs::remove(options_.folder / name, ignored);
   for (int64_t stale = 0; stale < stale_folds_; ++stale) {
     if (stale == fold) continue;
     forget_result(stale);

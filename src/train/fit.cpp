@@ -179,7 +179,9 @@ class FitLoop final : public Training {
 
   /// Returns where to resume from. Of several ranks only the first has the folder, which the others need not see.
   std::optional<Checkpoint> open_folder(const RunOptions& run) {
-    const auto open = [&] { return folder_.emplace(run, settings_of_run(engine_, data_, options_, batch_size_)).resume_point(); };
+    const auto open = [&] {
+      return folder_.emplace(run, settings_of_run(engine_, data_, options_, batch_size_)).resume_point();
+    };
     if (!has_ranks_) return open();
     const std::string bytes = on_first_rank([&] {
       const std::optional<Checkpoint> point = open();
@@ -365,7 +367,7 @@ class FitLoop final : public Training {
 
   RunSummary summary(const std::optional<Profile>& profile) const {
     const Model& model = engine_.model();
-    return {model.name(), model.parameter_count(), engine_.device(), planned_ ? planned_->plan : Plan{}, profile,
+    return {model.name(),  model.parameter_count(),       engine_.device(), planned_ ? planned_->plan : Plan{}, profile,
             run_.progress, trainer_.steps_per_execution()};
   }
 

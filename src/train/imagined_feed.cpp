@@ -13,7 +13,8 @@ FeedOutline imagined_outline(const Engine& engine, int64_t batch_size) {
   Examples batch;
   for (const auto& [name, example] : architecture.inputs) {
     if (contains(example.shape, any_extent))
-      fail("the input '{}' takes {}, so its size comes from the data; give some", name, describe_example(example.shape));
+      fail("the input '{}' takes {}, so its size comes from the data; give some", name,
+           describe_example(example.shape));
     types.push_back({example.dtype, join({batch_size}, example.shape)});
     batch.inputs.push_back(placeholder(types.back()));
   }
@@ -23,8 +24,8 @@ FeedOutline imagined_outline(const Engine& engine, int64_t batch_size) {
     const Shape& shape = outputs[output];
     const auto term = std::ranges::find(terms, output, &LossTerm::output);
     const bool is_sparse = term != terms.end() && takes_class_numbers(term->score) && shape.size() > 1;
-    batch.targets.push_back(
-        placeholder(is_sparse ? TensorType{DType::int32, {shape.begin(), shape.end() - 1}} : TensorType{DType::float32, shape}));
+    batch.targets.push_back(placeholder(is_sparse ? TensorType{DType::int32, {shape.begin(), shape.end() - 1}}
+                                                  : TensorType{DType::float32, shape}));
   }
   const Chunk chunk{batch, placeholder({DType::int32, {batch_size}}), 0, batch_size, 1, 1};
   return dealt_outline({chunk, true, 2 * byte_size(batch)}, engine.backend().replicas());

@@ -9,7 +9,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-bool is_checkpoint(const fs::path& path) { return path.extension() == ".safetensors" && holds_run(run_folder_of(path)); }
+bool is_checkpoint(const fs::path& path) {
+  return path.extension() == ".safetensors" && holds_run(run_folder_of(path));
+}
 
 fs::path keras_file_of(const fs::path& path) {
   if (is_checkpoint(path)) return trained_model_file(run_folder_of(path));

@@ -12,11 +12,14 @@ class AbsentDevice final : public Backend {
  public:
   AbsentDevice(std::string name, int64_t replicas) : name_(std::move(name)), board_(board_named(name_)) {
     if (replicas < 0 || replicas > board_.devices)
-      fail("{} has {} device{}, so it cannot run {} replicas", name_, board_.devices, board_.devices == 1 ? "" : "s", replicas);
+      fail("{} has {} device{}, so it cannot run {} replicas", name_, board_.devices, board_.devices == 1 ? "" : "s",
+           replicas);
     replicas_ = replicas == automatic ? board_.devices : replicas;
   }
 
-  DeviceInfo device() const override { return {.name = name_, .present = false, .replicas = replicas_, .has_bfloat16 = true}; }
+  DeviceInfo device() const override {
+    return {.name = name_, .present = false, .replicas = replicas_, .has_bfloat16 = true};
+  }
   Replicas replicas() const override { return {replicas_, 0, replicas_}; }
   DeviceTraits traits() const override {
     return {false, std::string(board_.chip.kinds[1]), board_.chip.memory_bytes(), board_.devices - replicas_};
@@ -49,7 +52,8 @@ Plan plan_training(const Model& model, const TrainerOptions& trainer, const std:
     stream->start({});
     if (!stream->has_next()) fail("{} gave no batches", data->name());
   }
-  return plan_run(engine, fit, {target.empty() ? PlanUse::answer : PlanUse::estimate, data ? &*data : nullptr, stream.get()})
+  return plan_run(engine, fit,
+                  {target.empty() ? PlanUse::answer : PlanUse::estimate, data ? &*data : nullptr, stream.get()})
       .plan;
 }
 

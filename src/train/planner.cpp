@@ -62,7 +62,8 @@ class Planner {
       run.situation = situation(own, run);
       return json_text(choice_json(run.choice));
     };
-    const std::string decision = has_ranks_ ? on_first_rank([&] { return decide(fitter(limit)); }) : decide(fitter(limit));
+    const std::string decision =
+        has_ranks_ ? on_first_rank([&] { return decide(fitter(limit)); }) : decide(fitter(limit));
     if (has_ranks_ && is_follower()) {
       const Choice theirs = read_choice(parse_json(decision));
       wish.choice = {asked_size_.value_or(theirs.batch_size), theirs.remedies, wish.choice.precision};
@@ -146,9 +147,10 @@ class Planner {
   /// What is not needed for the state grows about as the batch does.
   int64_t largest_unaided_batch(const Usage& usage, const Plan& plan) const {
     if (!plan.remedies.empty() || !plan.fits || request_.stream != nullptr) return 0;
-    const auto growth = static_cast<double>(usage.activations + usage.input + usage.padding) /
-                        static_cast<double>(plan.batch_size);
-    const double more = static_cast<double>(plan.limit_bytes.value_or(UINT64_MAX) - usage.peak()) / std::max(growth, 1.0);
+    const auto growth =
+        static_cast<double>(usage.activations + usage.input + usage.padding) / static_cast<double>(plan.batch_size);
+    const double more =
+        static_cast<double>(plan.limit_bytes.value_or(UINT64_MAX) - usage.peak()) / std::max(growth, 1.0);
     const int64_t most = std::min(plan.batch_size + static_cast<int64_t>(std::min(more, 1e9)),
                                   examples_.value_or(INT64_MAX) / fewest_steps_per_epoch);
     const std::vector<int64_t> sizes = tidy_batch_sizes(plan.replicas, most);

@@ -135,8 +135,12 @@ void Programs::compile(const ProgramRequest& request, Entry& entry) {
   if (entry.compiled) return;
   on_the_clock([&] {
     const LoopProgram& loop = traced(request, entry);
-    entry.compiled = {engine_.backend().compile(loop.program), loop.state, loop.program.donated, loop.capacity,
-                      entry.logs,                              loop.exchanged_bytes_per_step};
+    entry.compiled = {engine_.backend().compile(loop.program),
+                      loop.state,
+                      loop.program.donated,
+                      loop.capacity,
+                      entry.logs,
+                      loop.exchanged_bytes_per_step};
     entry.traced.reset();
   });
 }

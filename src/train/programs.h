@@ -64,8 +64,8 @@ class Programs {
   double seconds() const { return seconds_; }
 
  private:
-  using Key =
-      std::tuple<Task, size_t, size_t, std::vector<std::pair<DType, Shape>>, int64_t, int64_t, std::string, StepVariant>;
+  using Key = std::tuple<Task, size_t, size_t, std::vector<std::pair<DType, Shape>>, int64_t, int64_t, std::string,
+                         StepVariant>;
   struct Entry {
     std::optional<LoopProgram> traced;
     std::vector<LogColumn> logs;

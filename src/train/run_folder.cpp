@@ -5,6 +5,7 @@
 #include <ranges>
 #include <set>
 
+#include "core/memory.h"
 #include "data/records/encoding.h"
 #include "formats/csv.h"
 #include "formats/json.h"
@@ -181,8 +182,9 @@ void RunFolder::begin(const RunState& run, const std::optional<Choice>& choice) 
   for (const fs::path& file : checkpoints()) {
     if (!resume_point_ || file.filename() > checkpoint_name(run.progress.steps)) fs::remove(file, ignored);
   }
-  for (const char* name : join<const char*>({"checkpoints/step-", description_file, model_file, history_file, steps_file},
-                                            {exhibit_names.begin(), exhibit_names.end()})) {
+  for (const char* name :
+       join<const char*>({"checkpoints/step-", description_file, model_file, history_file, steps_file},
+                         {exhibit_names.begin(), exhibit_names.end()})) {
     const fs::path start = folder / name;
     for (const fs::path& file : files_in(start.parent_path(), start.filename().string(), "")) {
       if (file.filename().string().find(".partial") != std::string::npos) fs::remove(file, ignored);
@@ -245,6 +247,8 @@ void RunFolder::wait_for_writer() {
 
 void RunFolder::finish(const Model& model, std::optional<int64_t> best_step) {
   wait_for_writer();
+  // The file is built in the memory that older copies of the state have left.
+  release_freed_memory();
   model.save(options_.folder / model_file);
   const fs::path best = fs::path(checkpoint_folder) / checkpoint_name(best_step.value_or(0));
   write_run_description(options_.folder, {settings_, true, 0, is_there(options_.folder / best) ? best.string() : ""});

@@ -70,7 +70,8 @@ Monitor best_epoch_monitor(const FitOptions& options) {
 }
 
 std::map<std::string, std::string> training_settings(const Engine& engine, const Dataset& data,
-                                                     const FitOptions& options, std::optional<int64_t> batch_size, double learning_rate) {
+                                                     const FitOptions& options, std::optional<int64_t> batch_size,
+                                                     double learning_rate) {
   Optimizer optimizer = engine.optimizer();
   if (static_cast<float>(optimizer.learning_rate) != learning_rate) optimizer.learning_rate = learning_rate;
   const CompileSettings& settings = engine.settings();
@@ -89,9 +90,8 @@ std::map<std::string, std::string> training_settings(const Engine& engine, const
       {"step", engine.options().train_step ? "custom" : "default"},
       {"class_weight",
        list(options.class_weight, [](const auto& entry) { return fmt::format("{}={}", entry.first, entry.second); })},
-      {"batch_size", data.is_stream()
-                         ? "the stream's"
-                         : std::to_string(engine.batch_size(batch_size).value_or(default_batch_size))},
+      {"batch_size",
+       data.is_stream() ? "the stream's" : std::to_string(engine.batch_size(batch_size).value_or(default_batch_size))},
       {"shuffle", fmt::format("{}", options.shuffle && !data.is_stream())},
       {"steps_per_epoch", options.steps_per_epoch ? std::to_string(*options.steps_per_epoch) : "all"},
       {"initial_epoch", std::to_string(options.initial_epoch)},
@@ -100,7 +100,8 @@ std::map<std::string, std::string> training_settings(const Engine& engine, const
   };
 }
 
-RunSettings settings_of_run(Engine& engine, const Dataset& data, const FitOptions& options, std::optional<int64_t> batch_size) {
+RunSettings settings_of_run(Engine& engine, const Dataset& data, const FitOptions& options,
+                            std::optional<int64_t> batch_size) {
   const Engine::RunStart& start = start_of_run(engine, options.run.value());
   std::map<std::string, std::string> texts = training_settings(engine, data, options, batch_size, start.learning_rate);
   texts.insert({{"model", describe(engine.model())},

@@ -18,7 +18,7 @@ std::string describe_weights(const Model& model);
 /// The run's settings but for the model and the data.
 std::map<std::string, std::string> training_settings(const Engine& engine, const Dataset& data,
                                                      const FitOptions& options, std::optional<int64_t> batch_size,
- double learning_rate);
+                                                     double learning_rate);
 
 Monitor best_epoch_monitor(const FitOptions& options);
 

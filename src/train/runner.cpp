@@ -75,14 +75,14 @@ std::unique_ptr<Feed> open_feed(const Engine& engine, Task task, const Dataset& 
                                 uint64_t staging_limit) {
   const bool is_paced = engine.steps_per_execution() == automatic;
   const bool is_staged = staging_limit != UINT64_MAX && !engine.traits().is_host && !data.is_stream();
-  return make_feed(is_staged && !data.selection() ? dataset_of(*selection_of(data), data.name()) : data,
-                   {batch_size_for(engine, task, data, options),
-                    options.shuffle ? std::optional(engine.options().seed) : std::nullopt,
-                    std::min(Pacer(engine.steps_per_execution()).most_steps(), options.most_steps),
-                    is_paced ? staging_bytes : SIZE_MAX, Preparation(engine, task, options.class_weight),
-                    options.steps_per_epoch,
-                    is_paced ? 0.2 : engine.options().longest_execution_seconds.value_or(INFINITY),
-                    engine.backend().replicas(), staging_limit});
+  return make_feed(
+      is_staged && !data.selection() ? dataset_of(*selection_of(data), data.name()) : data,
+      {batch_size_for(engine, task, data, options),
+       options.shuffle ? std::optional(engine.options().seed) : std::nullopt,
+       std::min(Pacer(engine.steps_per_execution()).most_steps(), options.most_steps),
+       is_paced ? staging_bytes : SIZE_MAX, Preparation(engine, task, options.class_weight), options.steps_per_epoch,
+       is_paced ? 0.2 : engine.options().longest_execution_seconds.value_or(INFINITY), engine.backend().replicas(),
+       staging_limit});
 }
 
 Runner::Runner(Engine& engine, Task task, const Dataset& data, const RunnerOptions& options)

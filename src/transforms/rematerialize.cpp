@@ -203,7 +203,8 @@ Graph rematerialize(const Graph& graph, double thrift) {
 
   TensorMap<Tensor> copies;
   for (auto begin = nodes.begin(); begin != nodes.end();) {
-    const auto turn = std::find_if(begin, nodes.end(), [](const Node* n) { return is_product_of(*n, Phase::backward); });
+    const auto turn =
+        std::find_if(begin, nodes.end(), [](const Node* n) { return is_product_of(*n, Phase::backward); });
     const auto end = std::find_if(turn, nodes.end(), [](const Node* n) { return is_product_of(*n, Phase::forward); });
     Round({begin, turn}, {turn, end}, last_uses, copies).copy(thrift);
     begin = end;

@@ -142,8 +142,7 @@ class Splitter {
       if (gathered_by_.contains(x)) gathered_by_.emplace(node.result(), gathered_by_.at(x));
     }
     if (is_product(node.op) && std::ranges::any_of(node.operands, has_weights) && batch_size_ > 1 &&
-        division_.replicas > 1 &&
-        gathered_by_.contains(node.result()) && !std::exchange(has_warned_, true)) {
+        division_.replicas > 1 && gathered_by_.contains(node.result()) && !std::exchange(has_warned_, true)) {
       warn("'{}' rearranges the examples of a batch, so from '{}' on, every replica works through the whole batch",
            gathered_by_.at(node.result()), node.origin.layer);
     }

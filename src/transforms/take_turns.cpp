@@ -89,8 +89,8 @@ class Sequencer {
   /// The batch's examples over this turn's, on all replicas.
   Tensor scale_of(const Tensor& turn) const {
     const int64_t size = division_.turn_size();
-    const Tensor shares = minimum(division_.batch_size() - (arange(division_.replicas) * division_.share()),
-                                  division_.share());
+    const Tensor shares =
+        minimum(division_.batch_size() - (arange(division_.replicas) * division_.share()), division_.share());
     const Tensor counts = minimum(maximum(shares - (turn * size), 0), size);
     return division_.batch_size() / maximum(sum(cast(counts, DType::float32)), 1);
   }

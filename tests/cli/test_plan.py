@@ -27,7 +27,9 @@ def test_a_plan_needs_no_data_and_runs_nothing():
     assert peak_mib_of("plan resnet50 --device cpu") < plan["peak_bytes"] / 2**20 / 10
 
 
-@pytest.mark.parametrize("target", ["tpu-v2-8", "tpu-v3", "tpu-v4-8", "tpu-v5e-8", "tpu-v5p", "tpu-v6e", "tpu-7x", "h100"])
+@pytest.mark.parametrize(
+    "target", ["tpu-v2-8", "tpu-v3", "tpu-v4-8", "tpu-v5e-8", "tpu-v5p", "tpu-v6e", "tpu-7x", "h100"]
+)
 def test_a_plan_for_another_device_is_marked_as_an_estimate(target):
     text = run(f"plan convnet --data data.npz --target {target}").stdout
     assert "by an estimate" in text
@@ -91,7 +93,13 @@ def test_folds_share_an_automatic_batch():
 
 def test_ranks_take_the_same_remedies():
     command = "train mlp --data data.npz --device cpu --batch-size auto --steps 3 --accumulate 2"
-    process = subprocess.run([*mpirun(2), FULLTILT, *f"{command} --out ranks".split()], capture_output=True, text=True, check=False, timeout=120)
+    process = subprocess.run(
+        [*mpirun(2), FULLTILT, *f"{command} --out ranks".split()],
+        capture_output=True,
+        text=True,
+        check=False,
+        timeout=120,
+    )
     assert process.returncode == 0, process.stderr
     run(f"{command.replace('auto', '16')} --out alone")
     np.testing.assert_allclose(read_csv("ranks/steps.csv")["loss"], read_csv("alone/steps.csv")["loss"], rtol=1e-4)
@@ -102,7 +110,9 @@ def test_a_profile_names_the_layers_and_the_summary_the_peak():
     result = json.loads(process.stdout)
     assert re.search(r"^speed .*FLOP/s, [\d.]+% of the device's peak", process.stderr, re.MULTILINE)
     assert {"conv2d", "conv2d_1", "dense"} <= {layer["layer"] for layer in result["layers"]}
-    seconds = sum(layer[f"{phase}_seconds"] for layer in result["layers"] for phase in ("forward", "backward", "update"))
+    seconds = sum(
+        layer[f"{phase}_seconds"] for layer in result["layers"] for phase in ("forward", "backward", "update")
+    )
     assert 0 < seconds * result["steps"] <= result["seconds"]["execution"]
 
 

@@ -19,7 +19,8 @@ constexpr uint64_t mebibyte = 1 << 20;
 Model deep_model(bool normalizes = false, int64_t side = 16, int64_t filters = 16) {
   std::vector<Layer> layers;
   for (int i = 0; i < 9; ++i) {
-    layers.emplace_back(Conv2D{.filters = filters, .kernel_size = 3, .padding = Padding::same, .activation = Activation::tanh});
+    layers.emplace_back(
+        Conv2D{.filters = filters, .kernel_size = 3, .padding = Padding::same, .activation = Activation::tanh});
     if (normalizes) layers.emplace_back(BatchNormalization{});
   }
   layers.insert(layers.end(), {GlobalAveragePooling2D{}, Dense{3}});
@@ -30,7 +31,8 @@ Dataset pictures(int64_t count) { return {random_floats({count, 16, 16, 3}, 1), 
 
 Model wide_model(int64_t width) { return sequential({width}, {Layer(Dense{width}, {"wide"}), Dense{3}}); }
 
-TrainerOptions options_for(std::optional<uint64_t> limit = {}, const std::string& device = "cpu", int64_t replicas = 1) {
+TrainerOptions options_for(std::optional<uint64_t> limit = {}, const std::string& device = "cpu",
+                           int64_t replicas = 1) {
   return {.optimizer = adam(1e-3),
           .loss = SparseCategoricalCrossentropy{.from_logits = true},
           .hardware = {.device = device, .replicas = replicas, .memory_limit = limit}};
@@ -68,7 +70,9 @@ TEST(Plan, AllocatesNothingOfAModelThatNoMachineCouldHold) {
 
 TEST(Plan, TakesRemediesInTheirOrderAndOnlyAsFarAsNeeded) {
   const Model model = deep_model();
-  const auto within = [&](std::optional<uint64_t> limit) { return plan_training(model, options_for(limit), {}, {.batch_size = 64}); };
+  const auto within = [&](std::optional<uint64_t> limit) {
+    return plan_training(model, options_for(limit), {}, {.batch_size = 64});
+  };
   const uint64_t unaided = within({}).peak_bytes;
   EXPECT_THAT(within(unaided).remedies, IsEmpty());
   EXPECT_THAT(within(unaided * 9 / 10).remedies, ElementsAre(StartsWith("rematerialisation")));
@@ -97,8 +101,8 @@ TEST(Plan, SplitsBatchStatisticsOnlyWhenAsked) {
   Trainer trainer(model, options_for(limit));
   const std::filesystem::path folder = scratch_folder() / "run";
   EXPECT_THAT(error_of([&] { trainer.fit(pictures(64), {.batch_size = 64, .run = RunOptions{folder}}); }),
-              AllOf(HasSubstr("out of memory"), HasSubstr("'conv2d"), HasSubstr("--accumulate"), HasSubstr("--batch-size"),
-                    HasSubstr("--precision bfloat16 saves")));
+              AllOf(HasSubstr("out of memory"), HasSubstr("'conv2d"), HasSubstr("--accumulate"),
+                    HasSubstr("--batch-size"), HasSubstr("--precision bfloat16 saves")));
   EXPECT_EQ(weights_of(model), before);
   EXPECT_FALSE(exists(folder));
   EXPECT_THAT(trainer.fit(pictures(64), {.batch_size = 64, .accumulate = 2}).plan.remedies,
@@ -108,7 +112,9 @@ TEST(Plan, SplitsBatchStatisticsOnlyWhenAsked) {
 TEST(Plan, AnAutomaticBatchIsTheLargestThatFits) {
   const Model model = deep_model();
   for (const auto& [limit, multiple] : {std::pair{12 * mebibyte, 8}, {100 * mebibyte, 128}}) {
-    const auto with = [&, own = limit](int64_t size) { return plan_training(model, options_for(own), {}, {.batch_size = size}); };
+    const auto with = [&, own = limit](int64_t size) {
+      return plan_training(model, options_for(own), {}, {.batch_size = size});
+    };
     const Plan plan = with(automatic);
     EXPECT_EQ(plan.batch_size % multiple, 0);
     EXPECT_THAT(plan.batch_reason, HasSubstr("fits in memory"));
@@ -123,7 +129,8 @@ TEST(Plan, AnAutomaticBatchLeavesAnEpochEnoughSteps) {
   EXPECT_EQ(plan.batch_size, 2 * 256);
   EXPECT_THAT(plan.batch_reason, HasSubstr("128 on each replica that leaves an epoch 20 steps"));
   Trainer trainer(wide_model(4), options_for());
-  EXPECT_THAT(error_of([&] { trainer.fit(as_stream(data, 8), {.batch_size = automatic}); }), HasSubstr("its own batches"));
+  EXPECT_THAT(error_of([&] { trainer.fit(as_stream(data, 8), {.batch_size = automatic}); }),
+              HasSubstr("its own batches"));
 }
 
 TEST(Plan, CountsValidationWhereThatTakesMore) {
@@ -133,14 +140,18 @@ TEST(Plan, CountsValidationWhereThatTakesMore) {
   EXPECT_GT(plan_training(model, options_for(), pictures(8), fit).peak_bytes, 3 * alone);
   const History history = Trainer(model, options_for(2 * alone)).fit(pictures(8), fit);
   EXPECT_LE(history.plan.peak_bytes, 2 * alone);
-  EXPECT_NEAR(history.validation.value().logs.at("loss"), Trainer(model, options_for()).evaluate(pictures(512)).logs.at("loss"), 1e-5);
+  EXPECT_NEAR(history.validation.value().logs.at("loss"),
+              Trainer(model, options_for()).evaluate(pictures(512)).logs.at("loss"), 1e-5);
 }
 
 TEST(Plan, AResumedRunKeepsItsBatchAndItsRemediesUnderAnotherLimit) {
   const Dataset data = pictures(640);
-  const auto train = [&](const std::filesystem::path& folder, int64_t steps, std::optional<uint64_t> limit, int64_t size) {
+  const auto train = [&](const std::filesystem::path& folder, int64_t steps, std::optional<uint64_t> limit,
+                         int64_t size) {
     const Model model = deep_model();
-    const History history = Trainer(model, options_for(limit)).fit(data, {.steps = steps, .batch_size = size, .run = RunOptions{folder, ExistingRun::resume}});
+    const History history =
+        Trainer(model, options_for(limit))
+            .fit(data, {.steps = steps, .batch_size = size, .run = RunOptions{folder, ExistingRun::resume}});
     return std::pair(history.plan, weights_of(model));
   };
   for (const auto& [size, limit] : {std::pair{automatic, 5 * mebibyte}, {32, 2 * mebibyte}}) {
@@ -174,18 +185,20 @@ TEST(Target, OptimizerStateIsShardedOrElseNamedAsTheCause) {
   EXPECT_THAT(board.remedies, Contains(StartsWith("sharded optimizer")));
   const Plan one = plan_for(model, 64, "tpu-v2");
   EXPECT_FALSE(one.fits);
-  EXPECT_THAT(one.diagnosis, AllOf(HasSubstr("no batch size will help"), HasSubstr("--optimizer sgd"), HasSubstr("more devices"),
-                                   Not(HasSubstr("--batch-size"))));
+  EXPECT_THAT(one.diagnosis, AllOf(HasSubstr("no batch size will help"), HasSubstr("--optimizer sgd"),
+                                   HasSubstr("more devices"), Not(HasSubstr("--batch-size"))));
 }
 
 TEST(Target, OutOfMemoryNamesTheLayerAndItsPadding) {
   // Both the batch and the filters are far short of the 128 that one of them is padded to.
-  const Model model = sequential({4096, 4096, 8}, {Layer(Conv2D{.filters = 8, .kernel_size = 3}, {"thin"}), BatchNormalization{}, GlobalAveragePooling2D{}, Dense{3}});
+  const Model model = sequential({4096, 4096, 8}, {Layer(Conv2D{.filters = 8, .kernel_size = 3}, {"thin"}),
+                                                   BatchNormalization{}, GlobalAveragePooling2D{}, Dense{3}});
   const Plan plan = plan_for(model, 8, "tpu-v2");
   ASSERT_FALSE(plan.fits);
   const LayerMemory thin = *std::ranges::find(plan.layers, "thin", &LayerMemory::layer);
   EXPECT_NEAR(static_cast<double>(thin.padding_bytes) / static_cast<double>(thin.bytes), 15.0 / 16, 0.01);
-  EXPECT_THAT(plan.diagnosis, HasSubstr("'thin': " + size_text(thin.bytes) + ", of which " + size_text(thin.padding_bytes) + " is padding"));
+  EXPECT_THAT(plan.diagnosis, HasSubstr("'thin': " + size_text(thin.bytes) + ", of which " +
+                                        size_text(thin.padding_bytes) + " is padding"));
 }
 
 TEST(Target, TilesFollowTheRules) {
@@ -202,14 +215,20 @@ TEST(Target, IsRefusedWithTheChoices) {
 
 History fit_on_plugin(const std::string& fault, std::optional<uint64_t> limit = {}) {
   const std::string device = "pjrt:" + install_faulty_plugin(scratch_folder() / "plugin.so", fault).string();
-  return Trainer(deep_model(true), options_for(limit, device)).fit(pictures(32));
+  std::vector<Layer> layers{Dense{16}, BatchNormalization{}};
+  for (int i = 0; i < 6; ++i) layers.emplace_back(Dense{16, Activation::tanh});
+  TrainerOptions options = options_for(limit, device);
+  options.optimizer = sgd(0.1);
+  return Trainer(sequential({4}, layers), options)
+      .fit({random_floats({8192, 4}, 1), random_labels(8192, 3, 2)}, {.batch_size = 8192});
 }
 
 TEST(Accelerator, OutOfMemoryInItsCompilerTriesTheNextRemedy) {
   const History history = fit_on_plugin("full-unless-rematerialized");
   EXPECT_THAT(history.plan.remedies, Contains(StartsWith("rematerialisation")));
   EXPECT_EQ(history.progress.steps, 1);
-  EXPECT_THAT(error_of([] { fit_on_plugin("full"); }), AllOf(HasSubstr("8.29G of 7.48G"), HasSubstr("The largest layers")));
+  EXPECT_THAT(error_of([] { fit_on_plugin("full"); }),
+              AllOf(HasSubstr("8.29G of 7.48G"), HasSubstr("The largest layers")));
 }
 
 TEST(Accelerator, ItsOwnFigureRefusesARunAndAnEstimateNeverDoes) {
@@ -226,7 +245,9 @@ TEST(Host, TheTightestControlGroupSetsTheLimit) {
     create_folder((root / name).parent_path());
     write_file(root / name, text, Durability::cached);
   };
-  const auto free_mebibytes = [&] { return (static_cast<double>(attainable_bytes(root)) - static_cast<double>(resident_bytes())) / mebibyte; };
+  const auto free_mebibytes = [&] {
+    return (static_cast<double>(attainable_bytes(root)) - static_cast<double>(resident_bytes())) / mebibyte;
+  };
   put("proc/meminfo", "MemTotal: 200000000 kB\nMemAvailable: 134217728 kB\n");
   EXPECT_NEAR(free_mebibytes(), 131'072, 16);
   put("proc/self/cgroup", "0::/jobs/one\n");

@@ -23,13 +23,14 @@ TrainerOptions options_for(const HardwareOptions& hardware) {
   return {.optimizer = adam(1e-3), .loss = SparseCategoricalCrossentropy{.from_logits = true}, .hardware = hardware};
 }
 
-std::optional<Advice> from_plan(const Model& model, int64_t batch_size, const std::string& target, const std::string& code,
-                                const HardwareOptions& hardware = {}) {
+std::optional<Advice> from_plan(const Model& model, int64_t batch_size, const std::string& target,
+                                const std::string& code, const HardwareOptions& hardware = {}) {
   return with_code(plan_training(model, options_for(hardware), {}, {.batch_size = batch_size}, target).advice, code);
 }
 
 Model dense_model(int64_t width) {
-  return sequential({1024}, {Layer(Dense{width, Activation::relu}, {"hidden"}), Dense{1024, Activation::relu}, Dense{10}});
+  return sequential({1024},
+                    {Layer(Dense{width, Activation::relu}, {"hidden"}), Dense{1024, Activation::relu}, Dense{10}});
 }
 
 TEST(Advice, IdleAccelerator) {
@@ -39,7 +40,8 @@ TEST(Advice, IdleAccelerator) {
   EXPECT_FALSE(with_code(advise(on_cpu, {.batch_size = 32}), "idle-accelerator"));
   Situation beside_gpu = on_cpu;
   beside_gpu.unused_accelerator = "gpu";
-  EXPECT_THAT(with_code(advise(beside_gpu, {.batch_size = 32}), "idle-accelerator").value().message, HasSubstr("--device gpu"));
+  EXPECT_THAT(with_code(advise(beside_gpu, {.batch_size = 32}), "idle-accelerator").value().message,
+              HasSubstr("--device gpu"));
   EXPECT_EQ(from_plan(dense_model(128), 256, "tpu-v5e-8", "idle-accelerator", {.replicas = 2}).value().gain, 4);
   EXPECT_FALSE(from_plan(dense_model(128), 256, "tpu-v5e-8", "idle-accelerator"));
 }
@@ -49,7 +51,8 @@ TEST(Advice, InputBound) {
   EXPECT_DOUBLE_EQ(from_clock(timing, "input-bound").value().gain, 4);
   timing.input_kind = InputKind::files;
   timing.cores = 4;
-  EXPECT_THAT(from_clock(timing, "input-bound").value().message, AllOf(HasSubstr("75%"), HasSubstr("--input-threads 4")));
+  EXPECT_THAT(from_clock(timing, "input-bound").value().message,
+              AllOf(HasSubstr("75%"), HasSubstr("--input-threads 4")));
   timing.input = 0.05;
   EXPECT_FALSE(from_clock(timing, "input-bound"));
 }
@@ -66,7 +69,8 @@ TEST(Advice, DispatchBound) {
 
 TEST(Advice, CallbackBound) {
   // A callback after every step also costs the launches that it forces.
-  Timing timing{.execution = 1, .launch = 0.5, .callbacks = 0.5, .steps = 1000, .executions = 1000, .callback_interval = 1};
+  Timing timing{
+      .execution = 1, .launch = 0.5, .callbacks = 0.5, .steps = 1000, .executions = 1000, .callback_interval = 1};
   EXPECT_DOUBLE_EQ(from_clock(timing, "callback-bound").value().gain, 2 / 1.1);
   EXPECT_FALSE(from_clock(timing, "dispatch-bound"));
   timing = {.execution = 1, .checkpoints = 1, .steps = 1000, .executions = 100, .checkpoint_interval = 10};
@@ -76,8 +80,9 @@ TEST(Advice, CallbackBound) {
 }
 
 TEST(Advice, AlreadyBusy) {
-  EXPECT_THAT(from_clock({.execution = 10, .launch = 0.02, .steps = 20, .executions = 20}, "already-busy").value().message,
-              HasSubstr("more steps per execution will not help"));
+  EXPECT_THAT(
+      from_clock({.execution = 10, .launch = 0.02, .steps = 20, .executions = 20}, "already-busy").value().message,
+      HasSubstr("more steps per execution will not help"));
   EXPECT_FALSE(from_clock({.execution = 10, .launch = 2, .steps = 20, .executions = 20}, "already-busy"));
 }
 
@@ -86,7 +91,8 @@ TEST(Advice, SmallBatch) {
   EXPECT_FALSE(from_plan(dense_model(1024), 128, "tpu-v5e", "small-batch"));
   // With so few examples, a larger batch would leave an epoch too few steps.
   const Dataset few(random_floats({200, 1024}, 1), random_labels(200, 10, 2));
-  EXPECT_FALSE(with_code(plan_training(dense_model(1024), options_for({}), few, {.batch_size = 8}, "tpu-v5e").advice, "small-batch"));
+  EXPECT_FALSE(with_code(plan_training(dense_model(1024), options_for({}), few, {.batch_size = 8}, "tpu-v5e").advice,
+                         "small-batch"));
 }
 
 TEST(Advice, Padding) {
@@ -98,10 +104,12 @@ TEST(Advice, Padding) {
 
 TEST(Advice, MaxPool) {
   const auto pooled = [](const LayerConfig& pooling) {
-    return sequential({64, 64, 3}, {Conv2D{.filters = 128, .kernel_size = 3}, Layer(pooling, {"pool"}), GlobalAveragePooling2D{}, Dense{10}});
+    return sequential({64, 64, 3}, {Conv2D{.filters = 128, .kernel_size = 3}, Layer(pooling, {"pool"}),
+                                    GlobalAveragePooling2D{}, Dense{10}});
   };
   const HardwareOptions narrow{.precision = Precision::bfloat16};
-  EXPECT_THAT(from_plan(pooled(MaxPooling2D{}), 128, "tpu-v5e", "max-pool", narrow).value().message, HasSubstr("'pool'"));
+  EXPECT_THAT(from_plan(pooled(MaxPooling2D{}), 128, "tpu-v5e", "max-pool", narrow).value().message,
+              HasSubstr("'pool'"));
   EXPECT_FALSE(from_plan(pooled(AveragePooling2D{}), 128, "tpu-v5e", "max-pool", narrow));
   EXPECT_FALSE(from_plan(pooled(MaxPooling2D{}), 128, "h100", "max-pool", narrow));
 }
@@ -123,8 +131,9 @@ double seconds_of(const Profile& profile, const std::string& activity) {
 TEST_P(Profiled, TheTimesAddUpAndACallbackIsBlamedForItsOwn) {
   const Dataset data(random_floats({64, 4}, 1), random_labels(64, 3, 2));
   const Callback sleeper{.on_step = [](Training&) { std::this_thread::sleep_for(std::chrono::milliseconds(20)); }};
-  const History history = Trainer(sequential({4}, {Layer(Dense{3}, {"only"})}), options_for({.device = GetParam(), .replicas = 1}))
-                              .fit(data, {.batch_size = 8, .validation = data, .callbacks = {sleeper}, .profile = true});
+  const History history =
+      Trainer(sequential({4}, {Layer(Dense{3}, {"only"})}), options_for({.device = GetParam(), .replicas = 1}))
+          .fit(data, {.batch_size = 8, .validation = data, .callbacks = {sleeper}, .profile = true});
   const Profile& profile = history.profile;
   double in_loop = 0;
   for (const char* activity : {"input", "transfer", "execution", "callbacks", "checkpoint", "launch"})

@@ -40,7 +40,9 @@ def test_a_limit_brings_remedies_that_are_announced_and_change_nothing(capsys):
 
 
 def test_an_automatic_batch_is_known_to_the_callbacks():
-    history = fulltilt.fit(classifier(), *labelled(700), batch_size="auto", validation_split=0.05, device="cpu", verbose=0)
+    history = fulltilt.fit(
+        classifier(), *labelled(700), batch_size="auto", validation_split=0.05, device="cpu", verbose=0
+    )
     assert (history.run.batch_size, history.run.steps, history.params["steps"]) == (32, 21, 21)
     with pytest.raises(fulltilt.Error, match="brings its own batches"):
         fulltilt.fit(classifier(), iter([labelled()]), batch_size="auto")

@@ -46,7 +46,7 @@ TEST(TrainerErrors, NameAWrongShape) {
 
 TEST(TrainerErrors, NameASettingThatCannotBeHonoured) {
   const Dataset data(features, labels);
-  EXPECT_THAT(error_of_fit(data, {}, {.batch_size = 0}), HasSubstr("batch size must be at least 1"));
+  EXPECT_THAT(error_of_fit(data, {}, {.batch_size = -1}), HasSubstr("batch size must be at least 1"));
   EXPECT_THAT(error_of_fit(data, {}, {.epochs = -1}), HasSubstr("epochs must be"));
   EXPECT_THAT(error_of_fit(data, {}, {.class_weight = {{3, 2.0}}}), HasSubstr("no such class"));
   EXPECT_THAT(error_of_fit(as_stream(data, 2), {}, {.batch_size = 2}), HasSubstr("brings its own batches"));

@@ -141,7 +141,8 @@ bool is_bfloat16(const Layout& layout) {
 }
 
 /// Null where there is no fast code for bfloat16.
-std::unique_ptr<Step> step_of(const dnnl::primitive_desc_base& description, const std::array<Argument, 3>& arguments, int threads) {
+std::unique_ptr<Step> step_of(const dnnl::primitive_desc_base& description, const std::array<Argument, 3>& arguments,
+                              int threads) {
   // Its plain loops are far slower than widening to float32.
   if (is_bfloat16(arguments[0].given) && std::string_view(description.impl_info_str()).starts_with("ref"))
     return nullptr;
@@ -152,9 +153,8 @@ std::unique_ptr<Step> make_product(const Matrices& p, Element element, int threa
   const Layout lhs({p.batch, p.rows, p.depth}, element, p.lhs_transposed ? Tag::acb : Tag::abc);
   const Layout rhs({p.batch, p.depth, p.columns}, element, p.rhs_transposed ? Tag::acb : Tag::abc);
   const Layout result({p.batch, p.rows, p.columns}, Element::f32, Tag::abc);
-  return step_of(
-      describe<dnnl::matmul>(nullptr, lhs, rhs, result),
-      {{{DNNL_ARG_SRC, lhs, lhs}, {DNNL_ARG_WEIGHTS, rhs, rhs}, {DNNL_ARG_DST, result, result}}}, threads);
+  return step_of(describe<dnnl::matmul>(nullptr, lhs, rhs, result),
+                 {{{DNNL_ARG_SRC, lhs, lhs}, {DNNL_ARG_WEIGHTS, rhs, rhs}, {DNNL_ARG_DST, result, result}}}, threads);
 }
 
 Layout channels_last(const Shape& shape, Element element) {
@@ -181,10 +181,10 @@ std::unique_ptr<Step> make_convolution(const Node& node, Element element, int th
   const auto forward = described(std::type_identity<Forward>(), nullptr, dnnl::prop_kind::forward_training);
   if (node.op == Op::Conv) {
     return step_of(forward,
-                            {{{DNNL_ARG_SRC, images, images},
-                              {DNNL_ARG_WEIGHTS, kernel, forward.weights_desc()},
-                              {DNNL_ARG_DST, output, output}}},
-                            threads);
+                   {{{DNNL_ARG_SRC, images, images},
+                     {DNNL_ARG_WEIGHTS, kernel, forward.weights_desc()},
+                     {DNNL_ARG_DST, output, output}}},
+                   threads);
   }
   const Argument output_gradient{DNNL_ARG_DIFF_DST, output, output};
   if (node.op == Op::ConvInputGrad) {
@@ -198,10 +198,10 @@ std::unique_ptr<Step> make_convolution(const Node& node, Element element, int th
   using Backward = dnnl::convolution_backward_weights;
   const auto backward = described(std::type_identity<Backward>(), forward);
   return step_of(backward,
-                           {{{DNNL_ARG_SRC, images, images},
-                             output_gradient,
-                             {DNNL_ARG_DIFF_WEIGHTS, kernel, backward.diff_weights_desc()}}},
-                           threads);
+                 {{{DNNL_ARG_SRC, images, images},
+                   output_gradient,
+                   {DNNL_ARG_DIFF_WEIGHTS, kernel, backward.diff_weights_desc()}}},
+                 threads);
 }
 
 std::unique_ptr<Step> make_step(const Node& node, Element element, int threads) {

@@ -110,7 +110,8 @@ Client::Client(const Plugin& plugin, const Settings& settings) : plugin_(plugin)
 
 std::optional<uint64_t> Client::memory_bytes() const try {
   const auto memory = FULLTILT_PJRT(plugin_, Device_MemoryStats, .device = devices_[0]);
-  return memory.bytes_limit_is_set && memory.bytes_limit > 0 ? std::optional<uint64_t>(memory.bytes_limit) : std::nullopt;
+  return memory.bytes_limit_is_set && memory.bytes_limit > 0 ? std::optional<uint64_t>(memory.bytes_limit)
+                                                             : std::nullopt;
 } catch (const Error&) {
   return std::nullopt;
 }

@@ -94,7 +94,8 @@ class PjrtExecutable final : public Executable {
   std::optional<uint64_t> device_bytes() const override try {
     const Plugin& plugin = client_->plugin();
     const auto found = FULLTILT_PJRT(plugin, LoadedExecutable_GetExecutable, .loaded_executable = handle_.get());
-    const int64_t bytes = bytes_for_run(plugin, FULLTILT_PJRT_OWN(plugin, Executable, executable, found.executable).get());
+    const int64_t bytes =
+        bytes_for_run(plugin, FULLTILT_PJRT_OWN(plugin, Executable, executable, found.executable).get());
     return bytes > 0 ? std::optional<uint64_t>(bytes) : std::nullopt;
   } catch (const Error&) {
     return std::nullopt;
