@@ -74,7 +74,8 @@ void print_plan(const Arguments& arguments, const Model& model, const Plan& plan
   print_line("model", fmt::format("{}, {} parameters, {}", arguments.model, grouped(model.parameter_count()),
                                   describe_batch(plan)));
   if (!plan.batch_reason.empty()) print_line("batch", plan.batch_reason);
-  print_line("memory", fmt::format("{} on each device{}: it {}", describe_memory(plan),
+  print_line("memory", fmt::format("{}{}{}: it {}", describe_memory(plan),
+                                   plan.replicas > 1 && plan.device != "cpu" ? " on each device" : "",
                                    plan.is_estimate ? ", by an estimate" : "",
                                    !plan.limit_bytes && plan.fits ? "has no known limit"
                                    : plan.fits                    ? "fits"

@@ -95,11 +95,11 @@ struct FitOptions {
   /// Of the training batches, before the step sees them. Validation data is never augmented.
   Augmentation augmentation{};
   /// Works through each batch in at least so many parts, to save memory; there is still one update. Only batch
-  /// normalisation can tell, as its statistics are then each part's, so a model that has it is never split unasked.
+  /// normalisation can tell, as its statistics are then each part's, so a model that has it is never split further.
   std::optional<int64_t> accumulate{};
   /// Times each layer, which slows a small model.
   bool profile = false;
-  /// Is told the plan once the steps are compiled, and before the first.
+  /// Is told the plan once the steps are compiled, and before the first; and again if a stream needs more remedies.
   std::function<void(const Plan&)> on_plan{};
 };
 

@@ -17,7 +17,8 @@ ValueRoles::ValueRoles(const Graph& graph) {
 }
 
 Role ValueRoles::role(const Tensor& x) const {
-  const Origin& origin = x.node().origin;
+  // A bucket has the origin of its first member alone.
+  const Origin& origin = (x.node().op == Op::AllReduce ? x.node().operands[x.index()] : x).node().origin;
   if (origin.layer == "input") return Role::input;
   return origin.phase == Phase::forward || multiplied_.contains(x) ? Role::activation : Role::gradient;
 }

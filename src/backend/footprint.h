@@ -7,6 +7,9 @@ namespace fulltilt {
 
 enum class Role : uint8_t { activation, gradient, input };
 
+/// Stands for a layer in the time and the scratch memory of collectives, which serve many.
+inline constexpr const char* exchange_layer = "exchange between replicas";
+
 struct Holding {
   std::string layer;
   Role role;

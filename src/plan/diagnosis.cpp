@@ -17,9 +17,9 @@ std::string headline(const Usage& usage, const Plan& plan) {
   const std::string despite = remedies.empty() ? "" : fmt::format(", even with {}", fmt::join(remedies, ", "));
   if (!usage.complaint.empty())
     return fmt::format("{}\nThat is at a batch of {}{}", usage.complaint, plan.batch_size, despite);
-  return fmt::format("out of memory: a batch of {} needs {}{} on each device{}, and the limit is {}", plan.batch_size,
-                     plan.is_estimate ? "about " : "", size_text(plan.peak_bytes), despite,
-                     size_text(plan.limit_bytes.value_or(0)));
+  return fmt::format("out of memory: a batch of {} needs {}{}{}{}, and the limit is {}", plan.batch_size,
+                     plan.is_estimate ? "about " : "", size_text(plan.peak_bytes),
+                     usage.is_host ? "" : " on each device", despite, size_text(plan.limit_bytes.value_or(0)));
 }
 
 std::string consumers(const Plan& plan) {
@@ -46,17 +46,20 @@ std::optional<std::string> in_bfloat16(Fitter& fitter, const Choice& choice) {
 }
 
 /// For a run whose state is too large.
-Lines smaller_state(const Usage& usage) {
+Lines smaller_state(const Usage& usage, uint64_t limit) {
   Lines ways;
   if (usage.optimizer > usage.parameters / 100) {
-    ways.push_back(fmt::format("an optimizer with less state: --optimizer sgd has none, which saves at least {}",
-                               size_text(usage.optimizer)));
-    // The replicas of a host share its memory.
-    if (usage.checkpoint == 0) ways.emplace_back("more devices, over which the optimizer's state is then sharded");
+    // The host's copy has the slots too.
+    const uint64_t saving = usage.optimizer + (usage.checkpoint - std::min(usage.checkpoint, usage.parameters));
+    ways.push_back(fmt::format("--optimizer sgd has no state, which saves about {} and is {}", size_text(saving),
+                               usage.peak() - saving <= limit ? "enough" : "not enough alone"));
+    if (!usage.is_host) ways.emplace_back("more devices, over which the optimizer's state is then sharded");
   }
   ways.emplace_back("freezing the largest layers, which then need no gradients or slots, or making them smaller");
   return ways;
 }
+
+uint64_t state_bytes(const Usage& usage) { return usage.parameters + usage.optimizer + usage.checkpoint; }
 
 }  // namespace
 
@@ -72,13 +75,17 @@ std::string diagnose(Fitter& fitter, const Choice& choice, const Plan& plan) {
                     tidy_batch_sizes(constraints.replicas, choice.batch_size - 1));
   const bool may_shrink = constraints.limit && constraints.may_change_batch;
   const int64_t size = may_shrink ? fitter.largest_likely(other, sizes).value_or(0) : 0;
-  const uint64_t state = usage.parameters + usage.optimizer + usage.checkpoint;
-  if (constraints.limit &&
-      (state > *constraints.limit || (may_shrink && size == 0 && 2 * (state + usage.gradients) > usage.peak()))) {
-    text +=
-        fmt::format("\nThe weights and the optimizer's state alone take {}{}, so no batch size will help.",
-                    size_text(state), state > *constraints.limit ? "" : ", and their gradients too much of the rest");
-    ways = smaller_state(usage);
+  const uint64_t limit = constraints.limit.value_or(UINT64_MAX);
+  const uint64_t state = state_bytes(usage);
+  other.batch_size = constraints.replicas;
+  const Usage& least = may_shrink && size == 0 ? fitter.measured(other) : usage;
+  const bool is_state_too_large =
+      state > limit ||
+      (may_shrink && size == 0 && (state + least.gradients > limit || 2 * (state + least.gradients) > least.peak()));
+  if (is_state_too_large) {
+    text += fmt::format("\nThe weights and the optimizer's state alone take {}{}, so no batch size will help.",
+                        size_text(state), state > limit ? "" : ", and their gradients too much of the rest");
+    ways = smaller_state(usage, limit);
   } else {
     const Choice parts = usage.has_batch_statistics ? fitter.accumulated(choice) : choice;
     if (parts != choice && fitter.is_likely_to_fit(parts)) {
@@ -90,8 +97,10 @@ std::string diagnose(Fitter& fitter, const Choice& choice, const Plan& plan) {
     if (const std::optional<std::string> way = in_bfloat16(fitter, choice)) ways.push_back(*way);
     if (may_shrink && size == 0) ways.emplace_back("smaller examples, as by --image-size: not even one at a time fits");
   }
+  if (usage.is_host && constraints.replicas > 1)
+    ways.emplace_back("fewer replicas, if they are on one host: each has its own weights, slots and gradients");
   if (usage.complaint.empty())
-    ways.push_back(fmt::format("{} of memory", size_text(plan.peak_bytes + (plan.peak_bytes / 100))));
+    ways.push_back(fmt::format("{} of memory", size_text(plan.peak_bytes + (plan.peak_bytes / 200))));
   return fmt::format("{}\nWhat would make it fit:\n  {}", text, fmt::join(ways, "\n  "));
 }
 

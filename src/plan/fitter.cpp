@@ -38,7 +38,17 @@ std::vector<int64_t> Fitter::more_turns(const Choice& choice) const {
   return counts;
 }
 
-Choice Fitter::remedied(Choice choice) {
+Choice Fitter::remedied(const Choice& choice) {
+  const Choice aided = with_enough_remedies(choice);
+  if (aided.remedies.thrift == choice.remedies.thrift) return aided;
+  // Computing again costs time, so it is dropped if it saved little and a later remedy has made up for that.
+  Choice plainer = aided;
+  plainer.remedies.thrift = choice.remedies.thrift;
+  const bool saves_little = measured(plainer).peak() < measured(aided).peak() + (measured(aided).peak() / 10);
+  return saves_little && is_likely_to_fit(plainer) && fits(plainer) ? plainer : aided;
+}
+
+Choice Fitter::with_enough_remedies(Choice choice) {
   if (fits(choice)) return choice;
   // Takes a remedy on if it helps, and says whether that is enough.
   const auto tries = [&]<class Value>(Value Remedies::* remedy, Value value) {
@@ -63,7 +73,7 @@ Choice Fitter::remedied(Choice choice) {
     if (thrift >= least_thrift && thrift > choice.remedies.thrift && tries(&Remedies::thrift, thrift)) return choice;
   }
   if (constraints_.may_shard && tries(&Remedies::shards_optimizer, true)) return choice;
-  if (measured(choice).has_batch_statistics && !constraints_.may_accumulate) return choice;
+  if (measured(choice).has_batch_statistics) return choice;
   for (const int64_t turns : more_turns(choice)) {
     if (tries(&Remedies::turns, turns)) break;
   }
@@ -76,7 +86,7 @@ Choice Fitter::accumulated(const Choice& choice) {
     if (is_likely_to_fit(best)) break;
     Choice next = choice;
     next.remedies.turns = turns;
-    if (measured(next).peak() < measured(best).peak()) best = next;
+    if (turn_size(next, constraints_.replicas) > 1 && measured(next).peak() < measured(best).peak()) best = next;
   }
   return best;
 }
@@ -124,7 +134,6 @@ std::optional<int64_t> Fitter::largest_fitting(Choice choice, std::vector<int64_
 }
 
 std::vector<int64_t> tidy_batch_sizes(int64_t replicas, int64_t most) {
-  constexpr int64_t largest_share = 1 << 16;
   std::vector<int64_t> sizes;
   for (int64_t share = 8; share <= std::min(most / replicas, largest_share); share += share < 128 ? 8 : 128)
     sizes.push_back(share * replicas);

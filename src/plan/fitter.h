@@ -11,8 +11,6 @@ struct Constraints {
   std::optional<uint64_t> limit{};
   int64_t replicas = 1;
   bool may_shard = false;
-  /// Whether the user has agreed to what that does to batch statistics.
-  bool may_accumulate = false;
   /// A stream brings its own batches.
   bool may_change_batch = true;
 };
@@ -34,9 +32,9 @@ class Fitter {
   uint64_t likely_peak(const Choice& choice);
   bool is_likely_to_fit(const Choice& choice) { return likely_peak(choice) <= constraints_.limit.value_or(UINT64_MAX); }
 
-  /// Adds remedies in their order until it fits, or until none is left that helps.
-  Choice remedied(Choice choice);
-  /// With as few turns as are likely to fit, or else with those that take the least memory.
+  /// Adds remedies in their order until it fits, or until none is left that helps. It never splits batch statistics.
+  Choice remedied(const Choice& choice);
+  /// With as few turns as are likely to fit, or else with those that take the least memory. Each has several examples.
   Choice accumulated(const Choice& choice);
   /// The largest of these batch sizes, which ascend, that is likely to fit.
   std::optional<int64_t> largest_likely(Choice choice, const std::vector<int64_t>& sizes);
@@ -45,6 +43,7 @@ class Fitter {
 
  private:
   std::vector<int64_t> more_turns(const Choice& choice) const;
+  Choice with_enough_remedies(Choice choice);
 
   Constraints constraints_;
   Gauge measure_;
@@ -53,6 +52,9 @@ class Fitter {
   std::map<Choice, Usage> compiled_;
   double correction_ = 1;
 };
+
+/// No device gains from a larger batch on a replica.
+inline constexpr int64_t largest_share = 1 << 16;
 
 /// Ascending, up to `most`: multiples of 8 on each replica, and from 128 on, multiples of that.
 std::vector<int64_t> tidy_batch_sizes(int64_t replicas, int64_t most);

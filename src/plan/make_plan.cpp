@@ -8,6 +8,14 @@
 namespace fulltilt {
 namespace {
 
+std::optional<int64_t> first_that_remedies_fit(Fitter& fitter, Choice choice) {
+  for (const int64_t share : {8, 4, 2}) {
+    choice.batch_size = share * fitter.constraints().replicas;
+    if (fitter.fits(fitter.remedied(choice))) return choice.batch_size;
+  }
+  return std::nullopt;
+}
+
 int64_t choose_batch_size(Fitter& fitter, const Wish& wish, std::string& reason) {
   const int64_t replicas = fitter.constraints().replicas;
   const int64_t examples = wish.examples.value_or(INT64_MAX);
@@ -17,13 +25,21 @@ int64_t choose_batch_size(Fitter& fitter, const Wish& wish, std::string& reason)
     reason = fmt::format("there are only {} examples, and a smaller batch than 8{} wastes the device", examples, each);
     return std::min(8 * replicas, examples);
   }
-  const std::optional<int64_t> size = fitter.largest_fitting(wish.choice, sizes);
+  std::optional<int64_t> size = fitter.largest_fitting(wish.choice, sizes);
+  if (!size) {
+    // What does not fit may be the data or the optimizer, whose remedies cost no arithmetic.
+    Choice aided = wish.choice;
+    aided.remedies.staging_limit = 0;
+    aided.remedies.shards_optimizer = fitter.constraints().may_shard;
+    size = fitter.largest_fitting(aided, sizes);
+  }
   if (!size) {
     reason = fmt::format("not even 8{} fit without remedies", each);
-    return sizes[0];
+    return first_that_remedies_fit(fitter, wish.choice).value_or(sizes[0]);
   }
-  const std::string bound = *size < sizes.back() || !wish.examples
-                                ? "fits in memory"
+  const std::string bound = *size < sizes.back() ? "fits in memory"
+                            : *size == largest_share * replicas
+                                ? "is ever chosen"
                                 : fmt::format("leaves an epoch {} steps", wish.steps_per_epoch);
   reason = fmt::format("the largest multiple of {}{} that {}", *size / replicas < 128 ? 8 : 128, each, bound);
   return *size;
@@ -49,9 +65,9 @@ std::vector<std::string> describe_remedies(Fitter& fitter, const Choice& choice)
                                      all.thrift < 0.75 ? "the early layers'" : "most"));
   add(&Remedies::shards_optimizer, fmt::format("sharded optimizer: each replica keeps 1/{} of its state", replicas));
   const int64_t share = share_size(choice.batch_size, replicas);
-  const int64_t turn_size = share_size(share, all.turns);
+  const int64_t part = turn_size(choice, replicas);
   add(&Remedies::turns,
-      fmt::format("gradient accumulation: each batch in {} parts of {}{}{}", ceil_div(share, turn_size), turn_size,
+      fmt::format("gradient accumulation: each batch in {} parts of {}{}{}", ceil_div(share, part), part,
                   replicas > 1 ? " a replica" : "",
                   fitter.measured(choice).has_batch_statistics ? ", with batch statistics of their own" : ""));
   return texts;

@@ -2,7 +2,15 @@
 
 #include <algorithm>
 
+#include "core/shares.h"
+
 namespace fulltilt {
+
+int64_t turn_size(const Choice& choice, int64_t replicas) {
+  const int64_t share = share_size(choice.batch_size, replicas);
+  const int64_t size = share_size(share, choice.remedies.turns);
+  return size > 1 && ceil_div(share, size) < choice.remedies.turns ? size - 1 : size;
+}
 
 std::vector<MemoryPart> Usage::parts() const {
   return {{"parameters", parameters}, {"gradients", gradients}, {"optimizer", optimizer},  {"activations", activations},

@@ -29,6 +29,9 @@ struct Choice {
   friend auto operator<=>(const Choice&, const Choice&) = default;
 };
 
+/// The most examples that a replica then works on at a time. There are more turns where so many cannot be equal.
+int64_t turn_size(const Choice& choice, int64_t replicas);
+
 /// At the peak, on one device.
 struct Usage {
   uint64_t parameters = 0;
@@ -41,6 +44,8 @@ struct Usage {
   std::map<std::string, LayerMemory> layers{};
 
   bool is_estimate = true;
+  /// Whether it is the memory of the host, and so of all its replicas.
+  bool is_host = false;
   bool has_batch_statistics = false;
   /// What the device's compiler said, if it found the program too large.
   std::string complaint{};

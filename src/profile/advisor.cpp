@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <cmath>
 #include <functional>
 #include <map>
 #include <ranges>
@@ -55,11 +56,16 @@ class Timekeeper {
   }
 
   Finding callback_bound() const {
-    const double saving = t_.checkpoint_interval ? t_.checkpoints : 0;
-    const double lost = t_.callbacks + saving + (is_cut_short() ? t_.dispatch() : 0);
+    // Each epoch has a checkpoint whatever the interval, and a line of progress, which shows only in the shortest.
+    const auto epochs = static_cast<double>(t_.epochs);
+    const double due =
+        std::floor(static_cast<double>(t_.steps) / static_cast<double>(t_.checkpoint_interval.value_or(INT64_MAX)));
+    const double saving = t_.checkpoints * due / (due + epochs);
+    const double calling = t_.callback_interval || t_.callbacks > 1e-3 * epochs ? t_.callbacks : 0;
+    const double lost = calling + saving + (is_cut_short() ? t_.dispatch() : 0);
     const double gain = gain_without(0.9 * lost);
     if (gain < least_gain) return std::nullopt;
-    const bool is_saving = t_.checkpoint_interval && (saving > t_.callbacks || !t_.callback_interval);
+    const bool is_saving = t_.checkpoint_interval && due > 0 && (saving > calling || !t_.callback_interval);
     const std::string change = is_saving ? fmt::format("Use --checkpoint-every {}", 10 * *t_.checkpoint_interval)
                                : t_.callback_interval ? fmt::format("Give them an interval of {} steps, not {}",
                                                                     10 * *t_.callback_interval, *t_.callback_interval)
@@ -89,7 +95,7 @@ class Timekeeper {
     const int64_t interval =
         std::min(t_.callback_interval.value_or(INT64_MAX), t_.checkpoint_interval.value_or(INT64_MAX));
     return (t_.steps_per_execution == automatic || interval < t_.steps_per_execution) &&
-           interval <= 2 * t_.steps / t_.executions;
+           interval <= 2 * t_.steps / t_.executions && interval < t_.steps / t_.epochs;
   }
 
   const Timing& t_;

@@ -35,6 +35,7 @@ struct Timing {
 
   int64_t steps = 0;
   int64_t executions = 0;
+  int64_t epochs = 1;
   /// As it was set, which may be `automatic`.
   int64_t steps_per_execution = automatic;
   /// The shortest, in steps.

@@ -60,6 +60,9 @@ Axis count_axis(Range range) {
   const double step = std::max(1.0, round_step((axis.range.high - axis.range.low) / 6));
   // Steps count from 1, and a long run's axis looks cut without its 0.
   if (axis.range.low > 0 && axis.range.low < step / 10) axis.range.low = 0;
+  // Its last point is the mean of some steps, and so falls just short of a round end.
+  if (const double end = std::ceil(axis.range.high / step) * step; end - axis.range.high < step / 20)
+    axis.range.high = end;
   const double first = std::ceil(axis.range.low / step);
   for (int i = 0; (first + i) * step <= axis.range.high; ++i)
     axis.ticks.push_back({(first + i) * step, short_count((first + i) * step)});

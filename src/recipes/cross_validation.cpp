@@ -48,6 +48,7 @@ CrossValidation cross_validate(Trainer& trainer, const Folds& folds, const Cross
   if (options.run) folder.emplace(*options.run, folds, options.fold);
 
   CrossValidation validation;
+  std::optional<int64_t> chosen_size;
   for (const int64_t fold : options.fold ? std::vector{*options.fold} : axis_range(folds.count())) {
     const Splits split = folds.split(fold);
     for (const auto& [name, value] : initial) model.set_weight(name, value);
@@ -56,7 +57,8 @@ CrossValidation cross_validate(Trainer& trainer, const Folds& folds, const Cross
     fit.validation = split.validation;
     // Scores compare only if every fold has the same batch.
     const bool is_automatic = fit.batch_size == automatic;
-    if (is_automatic && !validation.histories.empty()) fit.batch_size = validation.histories[0].plan.batch_size;
+    if (is_automatic && !chosen_size && folder) chosen_size = folder->batch_size(options.fold);
+    if (is_automatic) fit.batch_size = chosen_size.value_or(automatic);
     fit.run = folder ? std::optional(folder->options_for(fold)) : std::nullopt;
     bool has_begun = false;
     fit.callbacks.push_back({.on_execution_end = [&](const Training& /*training*/) {
@@ -70,7 +72,7 @@ CrossValidation cross_validate(Trainer& trainer, const Folds& folds, const Cross
       if (folder && !has_begun && !is_untouched) folder->begin(fold);
       break;
     }
-    if (is_automatic) fit.batch_size = validation.histories.back().plan.batch_size;
+    if (is_automatic) fit.batch_size = chosen_size = validation.histories.back().plan.batch_size;
     validation.folds.push_back(score_fold(trainer, fold, split, fit));
     if (folder) folder->record(validation.folds.back());
     if (options.on_fold_end) options.on_fold_end(validation.folds.back());

@@ -147,6 +147,17 @@ RunOptions FoldFolder::options_for(int64_t fold) const {
   return own;
 }
 
+std::optional<int64_t> FoldFolder::batch_size(std::optional<int64_t> only) const {
+  const bool replaces = options_.existing == ExistingRun::overwrite;
+  if (stale_folds_ > 0 || (replaces && !only) || !holds_run(options_.folder)) return std::nullopt;
+  for (int64_t fold = 0; fold < folds_.count(); ++fold) {
+    const fs::path folder = folder_of_fold(options_.folder, fold);
+    if ((replaces && fold == only) || !holds_run(folder)) continue;
+    if (const std::optional<Choice> choice = read_run_description(folder).settings.choice) return choice->batch_size;
+  }
+  return std::nullopt;
+}
+
 void FoldFolder::describe() {
   if (std::exchange(is_described_, true)) return;
   if (holds_run(options_.folder) && read_run_description(options_.folder).folds == 0) remove_run(options_.folder);

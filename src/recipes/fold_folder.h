@@ -16,6 +16,8 @@ class FoldFolder {
   FoldFolder(RunOptions options, const Folds& folds, std::optional<int64_t> only);
 
   RunOptions options_for(int64_t fold) const;
+  /// That of the first fold that has begun, and that is not about to be replaced.
+  std::optional<int64_t> batch_size(std::optional<int64_t> only) const;
   /// Nothing of an earlier run is changed before this.
   void begin(int64_t fold);
   void record(const FoldResult& result);

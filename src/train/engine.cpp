@@ -139,8 +139,8 @@ void Engine::require_settings(Task task) const {
 StepVariant Engine::variant(Task task, const Choice& choice) const {
   const Remedies& remedies = choice.remedies;
   const bool trains = task == Task::train;
-  return {remedies.turns > 1 ? share_size(share_size(choice.batch_size, device_.replicas), remedies.turns) : INT64_MAX,
-          trains ? remedies.thrift : 0, trains && remedies.shards_optimizer, choice.precision};
+  return {remedies.turns > 1 ? turn_size(choice, device_.replicas) : INT64_MAX, trains ? remedies.thrift : 0,
+          trains && remedies.shards_optimizer, choice.precision};
 }
 
 std::optional<Timeline::Span> Engine::span(Activity activity) const {

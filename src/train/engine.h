@@ -49,11 +49,6 @@ class Engine {
 
   /// Throws, with the reason, if a setting that the task needs is missing.
   void require_settings(Task task) const;
-  /// In prediction, the augmentation is that of a view.
-  const CompiledLoop& compiled(Task task, const Chunk& chunk, const Augmentation& augmentation,
-                               const std::function<void()>& before_compiling) {
-    return programs_.compiled({task, chunk, augmentation, variant(task, choice_)}, before_compiling);
-  }
 
   /// Uploads an array for all replicas, or one for each, unless it was the last for this task and slot. So another call
   /// on the same data copies nothing.

@@ -137,26 +137,32 @@ class FitLoop final : public Training {
     return interrupted_ = interrupted_ || any_rank("interruption", options_.interrupted && options_.interrupted());
   }
 
-  PlannedRun plan_memory(Feed* stream) const {
-    PlannedRun planned = plan_run(engine_, options_, {PlanUse::training, &data_, stream, earlier_choice_});
-    if (options_.on_plan) options_.on_plan(planned.plan);
-    return planned;
-  }
-
   /// It comes before any weight is made. A stream's has to wait for its first batch.
   std::optional<PlannedRun> first_plan() const {
     engine_.set_rate_factor();
-    return data_.is_stream() ? std::nullopt : std::optional(plan_memory(nullptr));
+    if (data_.is_stream()) return std::nullopt;
+    PlannedRun planned = plan_run(engine_, options_, {PlanUse::training, &data_, nullptr, earlier_choice_});
+    if (options_.on_plan) options_.on_plan(planned.plan);
+    return planned;
   }
 
   void open_validator() {
     validator_.emplace(engine_, Task::test, options_.validation.value(), validation_options(options_, batch_size_));
   }
 
+  /// For each batch that is larger than all before it. Remedies are only ever added.
   void plan_for_stream() {
-    const uint64_t staging_limit = engine_.choice().remedies.staging_limit;
-    planned_ = plan_memory(&trainer_.feed());
-    if (validator_ && planned_->choice.remedies.staging_limit != staging_limit) open_validator();
+    const uint64_t bytes = trainer_.next_batch_bytes();
+    if (bytes <= planned_batch_bytes_) return;
+    planned_batch_bytes_ = bytes;
+    collect(Runner::Wait::for_all);
+    const Remedies before = engine_.choice().remedies;
+    const bool is_first = !planned_;
+    planned_ = plan_run(engine_, options_, {PlanUse::training, &data_, &trainer_.feed(), earlier_choice_});
+    earlier_choice_ = planned_->choice;
+    const Remedies& now = planned_->choice.remedies;
+    if (options_.on_plan && (is_first || now != before)) options_.on_plan(planned_->plan);
+    if (validator_ && now.staging_limit != before.staging_limit) open_validator();
   }
 
   void require_same_on_ranks() const {
@@ -226,7 +232,6 @@ class FitLoop final : public Training {
     }
     trainer_.start(
         {run_.first_epoch + progress.epoch, progress.epoch - options_.initial_epoch, progress.steps_in_epoch});
-    if (!planned_ && trainer_.has_next()) plan_for_stream();
     profiler_.time_layers(true);
     bool is_whole = false;
     steps_launched_ = progress.steps;
@@ -264,6 +269,7 @@ class FitLoop final : public Training {
   /// False at the end of the epoch's data.
   bool launch() {
     if (!trainer_.has_next()) return false;
+    if (data_.is_stream()) plan_for_stream();
     notify_if_due(&Callback::before_step, steps_launched_);
     if (is_stopped()) return true;
     int64_t until_due = options_.steps.value_or(INT64_MAX) - steps_launched_;
@@ -436,6 +442,7 @@ class FitLoop final : public Training {
   Profiler profiler_;
   std::optional<Choice> earlier_choice_;
   std::optional<PlannedRun> planned_;
+  uint64_t planned_batch_bytes_ = 0;
   /// That of the options, unless that is automatic.
   std::optional<int64_t> batch_size_;
   Runner trainer_;

@@ -29,7 +29,9 @@ uint64_t sharers(const Engine& engine) { return engine.traits().is_host ? engine
 
 Usage Gauge::measure(const Choice& choice) {
   const ProgramFigures& training = figures(0, choice);
-  Usage usage{.is_estimate = !training.is_exact, .has_batch_statistics = training.has_batch_statistics};
+  Usage usage{.is_estimate = !training.is_exact,
+              .is_host = engine_.traits().is_host,
+              .has_batch_statistics = training.has_batch_statistics};
   add_state(training, usage);
   const Footprint* largest = &training.footprint;
   for (size_t intake = 0; intake < intakes_.size(); ++intake) {

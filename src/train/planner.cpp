@@ -134,7 +134,7 @@ class Planner {
   Fitter fitter(std::optional<uint64_t> limit) {
     const bool may_ask = !engine_.traits().is_host && request_.use != PlanUse::estimate;
     const Fitter::Gauge ask = [this](const Choice& choice) { return gauge_.ask_compiler(choice); };
-    return {{limit, engine_.device().replicas, may_shard(), options_.accumulate > 1, request_.stream == nullptr},
+    return {{limit, engine_.device().replicas, may_shard(), request_.stream == nullptr},
             [this](const Choice& choice) { return gauge_.measure(choice); },
             may_ask ? ask : nullptr};
   }

@@ -34,6 +34,7 @@ Timing Profiler::timing(const Progress& start, const Progress& end) const {
                .checkpoints = scale * timeline_.seconds(Activity::checkpoint),
                .steps = end.steps - start.steps,
                .executions = end.executions - start.executions,
+               .epochs = std::max<int64_t>(end.epoch - start.epoch, 1),
                .steps_per_execution = engine_.steps_per_execution(),
                .checkpoint_interval = options_.run ? options_.run->checkpoint_every : std::nullopt,
                .cores = usable_cores()};

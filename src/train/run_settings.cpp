@@ -92,6 +92,7 @@ std::map<std::string, std::string> training_settings(const Engine& engine, const
        list(options.class_weight, [](const auto& entry) { return fmt::format("{}={}", entry.first, entry.second); })},
       {"batch_size",
        data.is_stream() ? "the stream's" : std::to_string(engine.batch_size(batch_size).value_or(default_batch_size))},
+      {"accumulate", std::to_string(options.accumulate.value_or(1))},
       {"shuffle", fmt::format("{}", options.shuffle && !data.is_stream())},
       {"steps_per_epoch", options.steps_per_epoch ? std::to_string(*options.steps_per_epoch) : "all"},
       {"initial_epoch", std::to_string(options.initial_epoch)},

@@ -92,7 +92,8 @@ Runner::Runner(Engine& engine, Task task, const Dataset& data, const RunnerOptio
       augmentation_(options.augmentation),
       view_(options.view.value_or(0)),
       pacer_(engine.steps_per_execution(), engine.options().longest_execution_seconds),
-      may_wait_(data.is_stream() || data.selection() || engine.choice().remedies.staging_limit != UINT64_MAX) {
+      may_wait_(data.is_stream() || data.selection() || engine.choice().remedies.staging_limit != UINT64_MAX),
+      splits_each_batch_(data.is_stream() && task == Task::train) {
   engine.require_settings(task);
   validate(augmentation_);
   if (options.view) require_view(task, augmentation_, view_);
@@ -110,6 +111,12 @@ bool Runner::has_next() {
   if (rest_) return true;
   const auto span = may_wait_ ? engine_.span(Activity::input) : std::nullopt;
   return feed_->has_next();
+}
+
+uint64_t Runner::next_batch_bytes() const {
+  if (rest_) return 0;
+  const Chunk chunk = feed_->outline().chunk;
+  return byte_size(chunk.source) / chunk.most_steps;
 }
 
 void Runner::start(const EpochStart& start) {
@@ -131,8 +138,11 @@ int64_t Runner::launch(int64_t most_steps) {
   const auto wait = [this] {
     if (!launches_.empty()) engine_.backend().wait_for(*launches_.back().records[0]);
   };
-  const CompiledLoop& loop = in_context(
-      data_name_, [&]() -> const CompiledLoop& { return engine_.compiled(task_, chunk, augmentation_, wait); });
+  Choice choice = engine_.choice();
+  if (splits_each_batch_) choice.batch_size = chunk.batch_size;
+  const ProgramRequest request{task_, chunk, augmentation_, engine_.variant(task_, choice)};
+  const CompiledLoop& loop =
+      in_context(data_name_, [&]() -> const CompiledLoop& { return engine_.programs().compiled(request, wait); });
   // Each rank paces itself by its own clock, but they must stop at the same steps.
   const int64_t own_steps = std::min({chunk.steps, loop.capacity, wanted});
   const int64_t steps = engine_.backend().replicas().spans_processes() ? least_of_ranks("steps", own_steps) : own_steps;

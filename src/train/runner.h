@@ -74,6 +74,8 @@ class Runner {
   void start(const EpochStart& start = {});
   bool has_next();
   Feed& feed() { return *feed_; }
+  /// Of a stream that has a next batch: that one's bytes, or 0 if it is like the last.
+  uint64_t next_batch_bytes() const;
   /// Returns the new execution's steps; 0 at the end of the epoch.
   int64_t launch(int64_t most_steps = INT64_MAX);
 
@@ -103,6 +105,8 @@ class Runner {
   Pacer pacer_;
   /// Arrays are never waited for, and reading the clock for them would show in the smallest steps.
   bool may_wait_;
+  /// A training stream's batches may have any size, and each is accumulated in the same number of parts.
+  bool splits_each_batch_;
   std::unique_ptr<Feed> feed_;
   /// What is left of a chunk that had more steps than its program has room for.
   std::optional<Chunk> rest_;

@@ -33,7 +33,8 @@ def test_train_reports_and_keeps_the_run(device):
     assert 0 <= result["idle_fraction"] < 1
 
     files = {path.name for path in Path("run").iterdir()}
-    assert files == {"run.json", "checkpoints", "history.csv", "steps.csv", "model.keras"}
+    exhibits = {"report.html", "trace.json", "profile.json", "tensorboard"}
+    assert files == {"run.json", "checkpoints", "history.csv", "steps.csv", "model.keras"} | exhibits
     assert json.loads(Path("run/run.json").read_text())["format_version"] == 1
     assert_array_equal(read_csv("run/steps.csv")["step"], np.arange(1, 22))
     last_epoch = read_csv("run/history.csv")[-1]
@@ -151,7 +152,7 @@ def test_each_stage_can_be_dumped(monkeypatch):
         ("fly", "fly"),
         ("train mlp", "--data is required"),
         ("train mlp --data data.npz --epochs 0", "--epochs: '0' is not a whole number from 1"),
-        ("train mlp --data data.npz --batch-size auto", "--batch-size"),
+        ("train mlp --data data.npz --batch-size large", "--batch-size"),
         ("train mlp --data data.npz --optimizer lion", "choose from sgd, adam"),
         ("train mlp --data data.npz --loss tversky", "no loss 'tversky'"),
         ("train mlp --data data.npz --resume", "--resume requires --out"),

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from command import DEVICES, FULLTILT, error_of, mpirun, peak_mib_of, pictures, read_csv, result_of, run
+from command import DEVICES, FULLTILT, blobs, error_of, mpirun, peak_mib_of, pictures, read_csv, result_of, run
 
 TRAIN = "train convnet --data data.npz --replicas 1"
 
@@ -85,10 +85,22 @@ def test_the_fifth_fold_takes_no_more_memory_than_the_first():
     assert peak_mib_of(f"{command} --out all") < 1.03 * peak_mib_of(f"{command} --fold 0 --out first")
 
 
-def test_folds_share_an_automatic_batch():
-    result = result_of(f"{TRAIN} --batch-size auto --folds 3 --steps 1 --out run --device cpu")
-    sizes = {json.loads(Path(f"run/fold-{fold}/run.json").read_text())["plan"]["batch_size"] for fold in range(3)}
-    assert sizes == {result["batch_size"]} == {8}
+def test_folds_share_an_automatic_batch_also_when_they_are_run_apart():
+    # By itself, a fold of 319 examples would take 8, and one of 320 would take 16.
+    x, y = blobs(639)
+    np.savez("blobs.npz", x=x, y=y)
+    command = "train mlp --data blobs.npz --batch-size auto --folds 2 --device cpu --resume"
+    for flags in ("--out together", "--out apart --fold 1", "--out apart --fold 0", "--out apart"):
+        run(f"{command} {flags}")
+    for folder in ("together", "apart"):
+        first, second = (json.loads(Path(f"{folder}/fold-{fold}/run.json").read_text())["plan"] for fold in range(2))
+        assert first == second
+
+
+def test_a_run_is_resumed_only_in_as_many_parts():
+    command = f"{TRAIN} --device cpu --steps 1 --out run --resume"
+    run(f"{command} --accumulate 2")
+    assert "accumulate was 2, and is now 4" in error_of(f"{command} --accumulate 4")
 
 
 def test_ranks_take_the_same_remedies():

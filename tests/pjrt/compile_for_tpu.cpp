@@ -55,12 +55,9 @@ void compile_builtin(const std::string& name, const std::string& plugin, const s
     if (!is_plain && task != Task::train) return;
     fmt::print("{}-{}", name, word);
     const bool augments = model == "convnet" && task == Task::train;
-    engine.compiled(task,
-                    {.source = data.examples(),
-                     .order = labels,
-                     .batch_size = 128 * replicas,
-                     .most_steps = count / 128 / replicas},
-                    parse_augmentation(augments ? "flip,rotate,zoom,contrast,cutmix" : "none"), nullptr);
+    const Chunk chunk{data.examples(), labels, 0, 128 * replicas, 0, count / 128 / replicas};
+    const Augmentation augmentation = parse_augmentation(augments ? "flip,rotate,zoom,contrast,cutmix" : "none");
+    engine.programs().compiled({task, chunk, augmentation, {.precision = precision}});
   }
 }
 

@@ -96,7 +96,7 @@ TEST(Plan, ShortensTheStagingOfAStreamFirst) {
 
 TEST(Plan, SplitsBatchStatisticsOnlyWhenAsked) {
   const Model model = deep_model(true);
-  const uint64_t limit = plan_training(model, options_for(), pictures(64), {.batch_size = 64}).peak_bytes / 6;
+  const uint64_t limit = plan_training(model, options_for(), pictures(64), {.batch_size = 64}).peak_bytes / 9;
   const std::vector<Array> before = weights_of(model);
   Trainer trainer(model, options_for(limit));
   const std::filesystem::path folder = scratch_folder() / "run";
@@ -105,8 +105,51 @@ TEST(Plan, SplitsBatchStatisticsOnlyWhenAsked) {
                     HasSubstr("--batch-size"), HasSubstr("--precision bfloat16 saves")));
   EXPECT_EQ(weights_of(model), before);
   EXPECT_FALSE(exists(folder));
-  EXPECT_THAT(trainer.fit(pictures(64), {.batch_size = 64, .accumulate = 2}).plan.remedies,
-              Contains(HasSubstr("batch statistics of their own")));
+  EXPECT_THAT(error_of([&] { trainer.fit(pictures(64), {.batch_size = 64, .accumulate = 2}); }),
+              HasSubstr("--accumulate 4"));
+  EXPECT_THAT(trainer.fit(pictures(64), {.batch_size = 64, .accumulate = 4}).plan.remedies,
+              Contains(HasSubstr("4 parts of 16, with batch statistics of their own")));
+}
+
+TEST(Plan, HasAtLeastThePartsThatWereAskedFor) {
+  for (const auto& [parts, text] : {std::pair{3, "3 parts of 11"}, {9, "11 parts of 3"}, {99, "32 parts of 1"}})
+    EXPECT_THAT(plan_training(wide_model(4), options_for(), {}, {.accumulate = parts}).remedies,
+                ElementsAre(HasSubstr(text)));
+}
+
+Dataset small_batch_and_large_one() {
+  return Dataset([]() -> BatchReader {
+    return [number = 0]() mutable {
+      return ++number > 2 ? std::nullopt : std::optional(pictures(number == 1 ? 2 : 64).examples());
+    };
+  });
+}
+
+TEST(Plan, IsMadeAgainWhenAStreamsBatchGrows) {
+  std::vector<Plan> plans;
+  const auto keep = [&](const Plan& plan) { plans.push_back(plan); };
+  Trainer(deep_model(), options_for(6 * mebibyte)).fit(small_batch_and_large_one(), {.on_plan = keep});
+  EXPECT_EQ(plans.back().batch_size, 64);
+  EXPECT_LE(plans.back().peak_bytes, 6 * mebibyte);
+  EXPECT_THAT(plans.back().remedies, Contains(StartsWith("rematerialisation")));
+
+  const std::array models{deep_model(true), deep_model(true)};
+  Trainer(models[0], options_for()).fit(small_batch_and_large_one(), {.accumulate = 2});
+  Trainer apart(models[1], options_for());
+  for (const int64_t size : {2, 64}) apart.fit(pictures(size), {.batch_size = size, .shuffle = false, .accumulate = 2});
+  EXPECT_EQ(weights_of(models[0]), weights_of(models[1]));
+}
+
+TEST(Plan, AnAutomaticBatchIsNotShrunkForTheOptimizersSake) {
+  const Plan plan = plan_for(wide_model(25'000), automatic, "tpu-v2-8");
+  EXPECT_TRUE(plan.fits);
+  EXPECT_GE(plan.batch_size, 8 * 128);
+}
+
+TEST(Plan, CountsTheReplicasGradientsAsSuch) {
+  const Plan plan = plan_training(wide_model(1000), options_for({}, "cpu", 2), {}, {.batch_size = 4});
+  EXPECT_GE(part(plan, "gradients"), part(plan, "parameters"));
+  EXPECT_LT(part(plan, "activations"), mebibyte);
 }
 
 TEST(Plan, AnAutomaticBatchIsTheLargestThatFits) {

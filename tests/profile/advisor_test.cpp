@@ -77,6 +77,15 @@ TEST(Advice, CallbackBound) {
   EXPECT_THAT(from_clock(timing, "callback-bound").value().message, HasSubstr("--checkpoint-every 100"));
   timing.checkpoints = 0.02;
   EXPECT_FALSE(from_clock(timing, "callback-bound"));
+  // Tiny epochs, each with its checkpoint and its line of progress.
+  timing = {.execution = 0.1,
+            .callbacks = 0.1,
+            .checkpoints = 1,
+            .steps = 600,
+            .executions = 300,
+            .epochs = 300,
+            .checkpoint_interval = 1000};
+  EXPECT_FALSE(from_clock(timing, "callback-bound"));
 }
 
 TEST(Advice, AlreadyBusy) {

@@ -117,11 +117,11 @@ TEST_P(Folds, MeasureStandardisedTargetsInTheirOwnUnitsWithOneProgram) {
               1,
               1,
               Array({2, 2}, std::vector{100.0F, 6.0F, 10.0F, 2.0F})};
-  const CompiledLoop& loop = engine.compiled(Task::test, chunk, {}, {});
+  const CompiledLoop& loop = engine.programs().compiled({Task::test, chunk, {}, {}});
   ASSERT_THAT(loop.state, ElementsAre(::testing::Field(&StateArgument::name, target_scaling_name)));
   const auto logs_with = [&](const Array& scaling) {
     chunk.target_scaling = scaling;
-    EXPECT_EQ(&engine.compiled(Task::test, chunk, {}, {}), &loop);
+    EXPECT_EQ(&engine.programs().compiled({Task::test, chunk, {}, {}}), &loop);
     std::vector arguments{engine.argument(target_scaling_name, scaling)};
     for (const std::vector<Array>& each : chunk_arguments(chunk)) arguments.push_back(engine.backend().upload(each[0]));
     arguments.push_back(engine.backend().upload(range_argument(chunk, 1)));

@@ -76,7 +76,7 @@ Routine::Routine(Graph graph, size_t donated, const Resources& resources) : time
   for (const Group& group : groups) {
     steps_.push_back(make_step(group, resources));
     scratch_bytes.push_back(steps_.back()->scratch_bytes());
-    const Origin& origin = group.node->origin;
+    const Origin origin = is_collective(group.node->op) ? Origin{exchange_layer, Phase::update} : group.node->origin;
     owners_.push_back(group.node->op == Op::Loop ? std::nullopt : std::optional(std::pair(origin.layer, origin.phase)));
   }
   placement_ = place_buffers(graph, donated, groups, scratch_bytes);
@@ -94,7 +94,10 @@ Routine::Routine(Graph graph, size_t donated, const Resources& resources) : time
   for (const Tensor& value : std::exchange(placement_.busiest_values, {})) holdings_.push_back(roles.holding(value));
   if (const size_t busiest = placement_.busiest_group; busiest < groups.size()) {
     const auto* loop = dynamic_cast<const LoopStep*>(steps_[busiest].get());
-    const Holding scratch{groups[busiest].node->origin.layer, Role::activation, scratch_bytes[busiest]};
+    const Node& node = *groups[busiest].node;
+    const Holding scratch = is_collective(node.op)
+                                ? Holding{exchange_layer, Role::gradient, scratch_bytes[busiest]}
+                                : Holding{node.origin.layer, Role::activation, scratch_bytes[busiest]};
     holdings_ = join(holdings_, loop != nullptr ? loop->body().holdings() : std::vector{scratch});
   }
 }
