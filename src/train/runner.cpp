@@ -180,9 +180,13 @@ std::optional<Execution> Runner::collect(Wait wait) {
   execution.seconds = std::chrono::duration<double>(end - begin).count();
   pacer_.observe(execution.steps, execution.seconds, launch.capacity);
   if (engine_.timeline != nullptr) engine_.timeline->add_execution(begin, end, execution.steps);
-  const auto span = engine_.traits().is_host ? std::nullopt : engine_.span(Activity::transfer);
+  const auto span = transfer_span();
   execution.records = backend.download_all(launch.records);
   return execution;
+}
+
+std::optional<Timeline::Span> Runner::transfer_span() const {
+  return engine_.traits().is_host ? std::nullopt : engine_.span(Activity::transfer);
 }
 
 BufferPtr Runner::named_argument(const StateArgument& argument, const Chunk& chunk) {
@@ -199,7 +203,7 @@ BufferPtr Runner::named_argument(const StateArgument& argument, const Chunk& chu
 }
 
 std::vector<BufferPtr> Runner::arguments_for(const CompiledLoop& loop, const Chunk& chunk, int64_t steps) {
-  const auto span = engine_.span(Activity::transfer);
+  const auto span = transfer_span();
   engine_.state().follow_model();
   std::vector<BufferPtr> arguments;
   arguments.reserve(loop.state.size());

@@ -92,6 +92,8 @@ class Runner {
     Clock::time_point returned;
   };
 
+  /// Nothing where the host is the device.
+  std::optional<Timeline::Span> transfer_span() const;
   BufferPtr named_argument(const StateArgument& argument, const Chunk& chunk);
   std::vector<BufferPtr> arguments_for(const CompiledLoop& loop, const Chunk& chunk, int64_t steps);
 
