@@ -107,7 +107,7 @@ def prepared(name: str) -> Callable[..., dict[str, float]]:
     model = build()
     model.compile(optimizer(), keras.losses.SparseCategoricalCrossentropy(from_logits=True))
     model.save(FOLDER / f"{name}.keras")
-    command = [BUILD / "bin/measure_memory", FOLDER / f"{name}.keras", make_data(), *flags.split()]
+    command: list[str | Path] = [BUILD / "bin/measure_memory", FOLDER / f"{name}.keras", make_data(), *flags.split()]
     return lambda out, *more: last_line_of([*command, f"--out={FOLDER / out}", *more])
 
 

@@ -21,6 +21,9 @@ if(FULLTILT_CPU_BACKEND)
   fulltilt_module(backend/cpu USES core graph transforms backend
                   LINKS external::llvm external::onednn OpenMP::OpenMP_CXX Threads::Threads)
   target_compile_definitions(fulltilt_device PRIVATE FULLTILT_CPU_BACKEND)
+else()
+  # This build is meant to be small, and a third of it would be the names of symbols that it does not export.
+  target_link_options(fulltilt PRIVATE $<$<CONFIG:Release>:LINKER:--strip-all>)
 endif()
 fulltilt_module(formats USES core
                 LINKS external::zip HDF5::HDF5 ZLIB::ZLIB nlohmann_json::nlohmann_json external::protozero external::isal
