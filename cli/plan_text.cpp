@@ -10,7 +10,8 @@ namespace {
 std::string flops_text(double rate) {
   constexpr std::array units{"MFLOP/s", "GFLOP/s", "TFLOP/s", "PFLOP/s"};
   size_t unit = 0;
-  for (rate /= 1e6; rate >= 999.5 && unit + 1 < units.size(); rate /= 1e3) ++unit;
+  rate /= 1e6;
+  for (; rate >= 999.5 && unit + 1 < units.size(); ++unit) rate /= 1e3;
   return fmt::format("{:.3g} {}", rate, units.at(unit));
 }
 

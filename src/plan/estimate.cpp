@@ -179,13 +179,15 @@ class Estimator {
 
 uint64_t tiled_bytes(const TensorType& type) {
   constexpr int64_t lanes = 128;
+  constexpr int64_t rows = 8;
+  constexpr int64_t word_bytes = 4;
   const Shape& shape = type.shape;
   const auto element = static_cast<int64_t>(byte_size(type.dtype));
   if (shape.size() < 2) return round_up(element_count(shape), lanes) * element;
   const auto with_minor = [&](size_t lane_axis, size_t row_axis) {
     Shape padded = shape;
     padded[lane_axis] = round_up(shape[lane_axis], lanes);
-    padded[row_axis] = round_up(shape[row_axis], 8 * 4 / element);
+    padded[row_axis] = round_up(shape[row_axis], rows * word_bytes / element);
     return element_count(padded) * element;
   };
   // The compiler picks the layout: the last two axes, or the batch and the features either way round.

@@ -14,7 +14,7 @@ std::string size_text(uint64_t bytes) {
   constexpr std::array units{"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
   double value = static_cast<double>(bytes) / 1024;
   size_t unit = 0;
-  for (; value >= 1023.5; value /= 1024) ++unit;
+  for (; value >= 1023.5; ++unit) value /= 1024;
   return fmt::format("{:.{}f} {}", value, value < 9.995 ? 2 : value < 99.95 ? 1 : 0, units.at(unit));
 }
 

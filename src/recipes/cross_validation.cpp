@@ -28,6 +28,20 @@ void add_statistics(CrossValidation& validation) {
   }
 }
 
+History train_fold(Trainer& trainer, int64_t fold, const Dataset& data, FitOptions fit, FoldFolder* folder) {
+  fit.run = folder != nullptr ? std::optional(folder->options_for(fold)) : std::nullopt;
+  bool has_begun = false;
+  const auto begin = [&] {
+    if (folder != nullptr && !std::exchange(has_begun, true)) folder->begin(fold);
+  };
+  // The weights that are kept are those that each fold starts from.
+  fit.callbacks.push_back({.on_execution_end = [&](const Training& /*training*/) { begin(); }, .keeps_weights = true});
+  warn_of_overlap(data, fit.validation.value());
+  History history = trainer.fit(data, fit);
+  if (history.interrupted && folder != nullptr && !folder->keeps_result(fold)) begin();
+  return history;
+}
+
 FoldResult score_fold(Trainer& trainer, int64_t fold, const Splits& split, const FitOptions& fit) {
   const Dataset& held = split.validation.value();
   const PassOptions pass{fit.validation_options.batch_size ? fit.validation_options.batch_size : fit.batch_size};
@@ -59,19 +73,8 @@ CrossValidation cross_validate(Trainer& trainer, const Folds& folds, const Cross
     const bool is_automatic = fit.batch_size == automatic;
     if (is_automatic && !chosen_size && folder) chosen_size = folder->batch_size(options.fold);
     if (is_automatic) fit.batch_size = chosen_size.value_or(automatic);
-    fit.run = folder ? std::optional(folder->options_for(fold)) : std::nullopt;
-    bool has_begun = false;
-    fit.callbacks.push_back({.on_execution_end = [&](const Training& /*training*/) {
-      if (folder && !std::exchange(has_begun, true)) folder->begin(fold);
-    }});
-    warn_of_overlap(split.train.value(), split.validation.value());
-    validation.histories.push_back(trainer.fit(split.train.value(), fit));
-    if (validation.histories.back().interrupted) {
-      const bool is_untouched =
-          folder && options.run->existing == ExistingRun::resume && has_fold_ended(options.run->folder, fold);
-      if (folder && !has_begun && !is_untouched) folder->begin(fold);
-      break;
-    }
+    validation.histories.push_back(train_fold(trainer, fold, split.train.value(), fit, folder ? &*folder : nullptr));
+    if (validation.histories.back().interrupted) break;
     if (is_automatic) fit.batch_size = chosen_size = validation.histories.back().plan.batch_size;
     validation.folds.push_back(score_fold(trainer, fold, split, fit));
     if (folder) folder->record(validation.folds.back());

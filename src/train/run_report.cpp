@@ -195,7 +195,8 @@ class FolderReader {
     read_curves(folder, description.has_model, fold);
     if (report_.summary && report_.summary->profile) return;
     std::optional<RunSummary> summary = read_summary(folder);
-    if (report_.described_fold && !(summary && (summary->profile || !report_.summary))) return;
+    const bool shows_more = summary && (summary->profile || !report_.summary);
+    if (report_.described_fold && !shows_more) return;
     report_.described_fold = fold;
     report_.summary = std::move(summary);
     for (const auto& [name, text] : description.settings.texts) report_.settings[name] = text;
