@@ -25,7 +25,9 @@ def data():
 def test_train_reports_and_keeps_the_run(device):
     result = result_of(f"train mlp --data data.npz --epochs 3 --steps-per-execution 4 --out run --device {device}")
     expected = {"replicas": 1, "batch_size": 32, "steps_per_execution": 4, "steps": 21, "executions": 9}
-    assert result | expected | {"examples": 600, "remedies": [], "advice": []} == result
+    assert result | expected | {"examples": 600, "remedies": []} == result
+    # Which advice there is depends on the clock.
+    assert all(item.keys() == {"code", "message", "gain"} for item in result["advice"])
     assert device.startswith(result["device"])
     assert result["validation"]["examples"] == 50
     assert result["validation"]["metrics"]["accuracy"] > 0.95

@@ -82,6 +82,8 @@ def test_the_fifth_fold_takes_no_more_memory_than_the_first():
     x, y = pictures(640, (64, 64, 1))
     np.savez("large.npz", x=x, y=y)
     command = "train convnet --data large.npz --device cpu --batch-size 128 --steps 1 --folds 5"
+    # Otherwise only the first of the two would compile kernels, which takes memory.
+    run(f"{command} --fold 0")
     assert peak_mib_of(f"{command} --out all") < 1.03 * peak_mib_of(f"{command} --fold 0 --out first")
 
 

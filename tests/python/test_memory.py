@@ -56,5 +56,5 @@ def test_a_slow_stream_is_named_and_each_layer_is_timed():
 
     model = classifier()
     run = fulltilt.fit(model, batches(), steps_per_epoch=10, profile=True, device="cpu", verbose=0).run
-    assert [item.code for item in run.advice] == ["input-bound"]
+    assert "input-bound" in [item.code for item in run.advice]
     assert {layer.name for layer in model.layers} <= set(run.layer_seconds)
