@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from fulltilt import _native
 from fulltilt._architecture import Architecture
-from fulltilt._keras_objects import build_optimizer, is_built_in, keras_of, named_only, optimizer_of, overrides
+from fulltilt._keras_objects import build_optimizer, is_built_in, keras_of, named_only, optimizer_of, overrides, remembered
 from fulltilt._traced import traced_schedule, traced_score
 
 Task = Literal["train", "test", "predict"]
@@ -133,7 +133,8 @@ class Description:
 
     def _stock(self, score: Any) -> Any:
         """Before 3.16, Keras's own entry for a function does not say whose it is."""
-        entry = self._keras.saving.serialize_keras_object(score)
+        describe = partial(self._keras.saving.serialize_keras_object, score)
+        entry = remembered(score, describe) if isinstance(score, self._keras.losses.Loss) else describe()
         if entry["class_name"] == "MeanMetricWrapper":
             entry["config"]["fn"] = self._stock(score._fn)
         return entry | {"module": score.__module__}
@@ -151,11 +152,12 @@ class Description:
             return entry
         rate = optimizer._learning_rate
         is_code = not isinstance(rate, self._keras.Variable) and not is_built_in(rate)
-        with named_only([rate] if is_code and hasattr(rate, "get_config") else []):
-            config = optimizer.get_config()
         if isinstance(rate, self._keras.Variable):
             # Its value is no part of the description, so a change to it compiles nothing.
-            config["learning_rate"] = 0.0
+            config = remembered(optimizer, lambda: optimizer.get_config() | {"learning_rate": 0.0})
+        else:
+            with named_only([rate] if is_code and hasattr(rate, "get_config") else []):
+                config = optimizer.get_config()
         if is_code:
             self._schedule = traced_schedule(rate)
             config["learning_rate"] = {"class_name": "__traced__"}

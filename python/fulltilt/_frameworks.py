@@ -1,9 +1,9 @@
 """Reading and writing Keras's variables. Its own methods take as long for each as ten steps of a small model."""
 
-import math
+import inspect
 import sys
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,9 +15,6 @@ class Framework:
 
     def read(self, variable: Any) -> Array:
         return np.asarray(variable.numpy())
-
-    def read_all(self, variables: Sequence[Any]) -> Iterable[Array]:
-        return map(self.read, variables)
 
     def write(self, variables: Sequence[Any], values: Sequence[Array]) -> None:
         for variable, value in zip(variables, values, strict=True):
@@ -54,72 +51,43 @@ class Jax(Framework):
         return str(next(iter(variable.value.devices())).platform)
 
 
-class _Bundle:
-    """TensorFlow's variables that cross as one array, through two graphs."""
-
-    def __init__(self, variables: Sequence[Any]) -> None:
-        tf = sys.modules["tensorflow"]
-        # Keeps their ids from being reused.
-        self._variables = list(variables)
-        held = [variable.value for variable in variables]
-        sizes = [variable.shape.num_elements() for variable in held]
-        self._shapes = [tuple(variable.shape) for variable in held]
-        self._ends = np.cumsum(sizes).tolist()
-
-        # Double precision holds the weights and the count of iterations alike.
-        def read() -> Any:
-            return tf.concat([tf.cast(tf.reshape(variable, [-1]), tf.float64) for variable in held], 0)
-
-        def write(flat: Any) -> None:
-            for variable, part in zip(held, tf.split(flat, sizes), strict=True):
-                variable.assign(tf.cast(tf.reshape(part, variable.shape), variable.dtype))
-
-        self._constant = tf.constant
-        self._read = tf.function(read, autograph=False).get_concrete_function()
-        self._write = tf.function(write, autograph=False).get_concrete_function(tf.TensorSpec([sum(sizes)], tf.float64))
-
-    def read(self) -> list[Array]:
-        flat = self._read().numpy()
-        return [
-            flat[start:end].reshape(shape)
-            for start, end, shape in zip([0, *self._ends], self._ends, self._shapes, strict=False)
-        ]
-
-    def write(self, values: Sequence[Array]) -> None:
-        self._write(self._constant(np.concatenate([value.ravel() for value in values], dtype=np.float64)))
+class _Handle(NamedTuple):
+    resource: Any
+    type_number: int
+    dtype: Any
 
 
 class TensorFlow(Framework):
-    # Beyond these, making the graphs or copying the values would cost more than the calls do.
-    _MOST_VARIABLES = 100
-    _MOST_VALUES = 200_000
+    """Goes straight to the operations, past the Python that Keras and TensorFlow put round them."""
 
     def __init__(self) -> None:
-        self._bundles: dict[tuple[int, ...], _Bundle | None] = {}
+        tf = sys.modules["tensorflow"]
+        self._read, self._assign = map(inspect.unwrap, (tf.raw_ops.ReadVariableOp, tf.raw_ops.AssignVariableOp))
+        # By id: the variable, which keeps that id from being reused, and how to reach it.
+        self._handles: dict[int, tuple[Any, _Handle | None]] = {}
 
     def read(self, variable: Any) -> Array:
-        return np.asarray(variable.value.value().numpy())
-
-    def read_all(self, variables: Sequence[Any]) -> Iterable[Array]:
-        bundle = self._bundle(variables)
-        return super().read_all(variables) if bundle is None else bundle.read()
+        handle = self._handle_of(variable)
+        if handle is None:
+            return super().read(variable)
+        return np.asarray(memoryview(self._read(handle.resource, handle.type_number)))
 
     def write(self, variables: Sequence[Any], values: Sequence[Array]) -> None:
-        bundle = self._bundle(variables)
-        return super().write(variables, values) if bundle is None else bundle.write(values)
+        for variable, value in zip(variables, values, strict=True):
+            handle = self._handle_of(variable)
+            if handle is not None and value.dtype == handle.dtype:
+                self._assign(handle.resource, value)
+            else:
+                variable.assign(value)
 
-    def _bundle(self, variables: Sequence[Any]) -> _Bundle | None:
-        """None the first time too, as the graphs repay only a use that recurs."""
-        if not 0 < len(variables) <= self._MOST_VARIABLES:
-            return None
-        key = tuple(map(id, variables))
-        if key not in self._bundles:
-            self._bundles[key] = None
-        elif (
-            self._bundles[key] is None and sum(math.prod(variable.shape) for variable in variables) <= self._MOST_VALUES
-        ):
-            self._bundles[key] = _Bundle(variables)
-        return self._bundles[key]
+    def _handle_of(self, variable: Any) -> _Handle | None:
+        held = variable._value
+        if id(held) not in self._handles:
+            # A strategy's variable has a handle for each device.
+            is_plain = type(held).__name__ == "ResourceVariable" and "CPU" in held.device and held.dtype.size >= 4
+            handle = _Handle(held.handle, held.dtype.as_datatype_enum, held.dtype.as_numpy_dtype) if is_plain else None
+            self._handles[id(held)] = held, handle
+        return self._handles[id(held)][1]
 
 
 def framework_named(name: str) -> Framework:

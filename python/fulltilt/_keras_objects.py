@@ -2,7 +2,8 @@
 
 import json
 import sys
-from collections.abc import Iterator
+import weakref
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -39,6 +40,29 @@ def named_only(things: list[Any]) -> Iterator[None]:
     finally:
         for thing in things:
             vars(thing).pop("get_config", None)
+
+
+_configs: "weakref.WeakKeyDictionary[Any, tuple[dict[str, Any], dict[str, Any]]]" = weakref.WeakKeyDictionary()
+
+
+def _is_simple(value: Any) -> bool:
+    return value is None or isinstance(value, str | int | float)
+
+
+def remembered(thing: Any, describe: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    """Keras takes as long to describe a loss or an optimizer as a small model takes for ten steps.
+
+    A description is kept if its options are all numbers, names and flags, and for as long as none of those changes.
+    """
+    options = {name: value for name, value in vars(thing).items() if _is_simple(value)}
+    options |= {f"fn/{name}": value for name, value in getattr(thing, "_fn_kwargs", {}).items() if _is_simple(value)}
+    known = _configs.get(thing)
+    if known is not None and known[0] == options:
+        return known[1]
+    entry = describe()
+    if all(map(_is_simple, entry.get("config", entry).values())):
+        _configs[thing] = options, entry
+    return entry
 
 
 def _plain(value: Any) -> Any:
