@@ -1,4 +1,6 @@
 #include <dlfcn.h>
+#include <malloc.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include <fstream>
@@ -137,13 +139,24 @@ TEST(Pjrt, StagesTheNextExecutionBeforeWaitingUnlessACallbackIsDue) {
   EXPECT_THAT(batches_read_at_each_end(4), ElementsAre(4, 4, 8, 8, 10));
 }
 
+/// Without what the allocator has kept of freed memory, which depends on how the plugin's threads were scheduled.
 int64_t resident_bytes() {
+  malloc_trim(0);
   int64_t pages = 0;
   std::ifstream("/proc/self/statm") >> pages >> pages;
   return pages * sysconf(_SC_PAGESIZE);
 }
 
+/// The kernel may otherwise fill up a huge page at any moment, which adds 2 MiB that nothing allocated.
+struct WithoutHugePages {
+  WithoutHugePages() { prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0); }
+  WithoutHugePages(const WithoutHugePages&) = delete;
+  WithoutHugePages& operator=(const WithoutHugePages&) = delete;
+  ~WithoutHugePages() { prctl(PR_SET_THP_DISABLE, 0, 0, 0, 0); }
+};
+
 TEST(Pjrt, KeepsMemoryFlatOverTenThousandExecutions) {
+  const WithoutHugePages small_pages;
   const fs::path plugin = faulty("none");
   std::vector<std::pair<int64_t, int64_t>> handles_and_bytes;
   const Callback measure{
