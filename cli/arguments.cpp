@@ -43,6 +43,8 @@ void add_data_options(CLI::App& app, DataOptions& data) {
   const std::string usual_group = app.option_defaults()->get_group();
   app.option_defaults()->group("Data");
   add_names(app, "--label", data.labels, "What to predict; repeat it for several (default: by its name)");
+  app.add_option("--text", data.text, "What a model of text reads (default: by its name)")->type_name("COLUMN");
+  add_count(app, "--max-length", data.max_length, "Cut each text to so many tokens (default: the model's most)", 3);
   app.add_option("--id", data.id, "What names each example (default: by its name)")->type_name("COLUMN");
   app.add_option("--group", data.group, "Examples that share it stay on one side of a split")->type_name("COLUMN");
   add_names(app, "--ignore", data.ignore, "Leave out");
@@ -91,7 +93,9 @@ CLI::App& add_command(CLI::App& app, Command command, const std::string& name, c
     sub.add_option("DATA", arguments.data, formats)->required()->type_name("");
   } else {
     const std::string builtins = trains ? fmt::format("{}, ", fmt::join(builtin_model_names(), ", ")) : "";
-    sub.add_option("MODEL", arguments.model, builtins + "a .keras file, or a run folder")->required()->type_name("");
+    sub.add_option("MODEL", arguments.model, builtins + "a .keras file, a Hugging Face folder or name, or a run folder")
+        ->required()
+        ->type_name("");
     sub.add_option("--data", arguments.data, formats)->required(command != Command::plan)->type_name("DATA");
     CLI::Option* global = add(sub, "--batch-size", trains ? "N|auto" : "N",
                               fmt::format("Examples in a step, over all replicas (default {})", default_batch_size),
@@ -143,7 +147,16 @@ void add_planning_options(CLI::App& app, Arguments& arguments) {
       ->needs("--data");
   add_augment(app, arguments, "Change training images on the device, as in flip,rotate=15,cutmix");
   add(app, "--optimizer", "NAME[,KEY=VALUE]", "sgd, adam, adamw or rmsprop, as in sgd,momentum=0.9,clipnorm=1",
-      [&arguments](const std::string& text) { arguments.trainer.optimizer = parse_optimizer(text); });
+      [&arguments](const std::string& text) {
+        arguments.trainer.optimizer = parse_optimizer(text);
+        arguments.optimizer_has_rate = text.find("learning_rate") != std::string::npos;
+      });
+  app.add_flag("--new-head", arguments.new_head, "Give a pretrained model a last layer that is sized from the data");
+  add(app, "--freeze", "[N]", "Train the head alone, or all but the first N blocks",
+      [&arguments](const std::string& text) {
+        arguments.frozen_blocks = text.empty() || text == "all" ? all_blocks : whole_number(text, 0);
+      })
+      ->expected(0, 1);
   add_count(app, "--accumulate", arguments.accumulate,
             "Work through each batch in at least N parts; batch normalisation then sees one at a time");
 }

@@ -46,6 +46,10 @@ struct Arguments {
   std::optional<int64_t> accumulate;
   bool profile = false;
   std::string target;
+  bool new_head = false;
+  std::optional<int64_t> frozen_blocks;
+  /// Whether --optimizer names its own rate.
+  bool optimizer_has_rate = false;
 
   bool probabilities = false;
   std::string like;

@@ -8,6 +8,7 @@ namespace fulltilt::cli {
 
 int evaluate(const Arguments& arguments) {
   const Model model = open_model(arguments.model);
+  require_head(model, arguments.model);
   Trainer trainer(model, trainer_options(arguments, model));
   const Dataset data = held_out_split(arguments, model, load_preprocessing(arguments.model), Purpose::evaluation);
   announce_device(trainer.device());

@@ -12,18 +12,31 @@ bool is_builtin(const std::string& name) { return std::ranges::count(builtin_mod
 
 void require_stored_model(const std::string& name) {
   std::error_code ignored;
-  if (std::filesystem::exists(name, ignored)) return;
+  if (std::filesystem::exists(name, ignored) || (!is_builtin(name) && find_pretrained(name))) return;
   if (is_builtin(name)) {
     throw Error(fmt::format(
         "{} has random weights until it is trained; give the run folder of 'fulltilt train {} --out RUN'", name, name));
   }
-  throw Error(fmt::format("there is no model '{}': it is not a file, a run folder, or one of the built-in models ({})",
-                          name, fmt::join(builtin_model_names(), ", ")));
+  const std::string download = download_command(name);
+  throw Error(fmt::format(
+      "there is no model '{}': it is not a file, a run folder, or one of the built-in models ({}){}", name,
+      fmt::join(builtin_model_names(), ", "),
+      download.empty()
+          ? ""
+          : ".\n       If it is on Hugging Face, fetch it with (pip install huggingface_hub):\n       " + download));
 }
 
 Model open_model(const std::string& name) {
   require_stored_model(name);
   return load_model(name);
+}
+
+void require_head(const Model& model, const std::string& name) {
+  if (has_head(model)) return;
+  throw Error(
+      fmt::format("{} has no trained head, so it has no labels to give; use the run folder of 'fulltilt train {} "
+                  "--data DATA --out RUN'",
+                  name, name));
 }
 
 TrainerOptions trainer_options(const Arguments& arguments, const Model& model) {
@@ -39,9 +52,10 @@ TrainerOptions trainer_options(const Arguments& arguments, const Model& model) {
   };
   fit_to_model(options.loss);
   // Under a binary loss each logit stands alone, even if no example has more than one label.
+  const Score& loss = options.loss ? options.loss : model.settings().loss;
+  const bool is_binary = from_logits && loss && name_of(loss).starts_with("binary_");
   const auto of_outputs = [&](Statistic statistic) {
-    const Score& loss = options.loss ? options.loss : model.settings().loss;
-    if (!from_logits || !loss || !name_of(loss).starts_with("binary_")) return statistic;
+    if (!is_binary) return statistic;
     statistic.count = [count = statistic.count](const Tensor& targets, const Tensor& logits, const Tensor& weights) {
       return count(targets, sigmoid(logits), weights);
     };
@@ -50,6 +64,11 @@ TrainerOptions trainer_options(const Arguments& arguments, const Model& model) {
   if (options.metrics) {
     for (Metric& metric : *options.metrics) {
       fit_to_model(metric.score);
+      // Keras's own would take the logits for probabilities, which only a Keras model has to agree with.
+      if (is_binary && is_hugging_face(model)) {
+        if (metric.statistic) metric.statistic = of_outputs(*metric.statistic);
+        if (metric.name.starts_with("acc") || metric.name == "binary_accuracy") metric.score = BinaryAccuracy{0};
+      }
       if (metric.name == "auc" || metric.name == "roc_auc") metric.statistic = of_outputs(roc_auc(from_logits));
       if (metric.name == "f1" || metric.name == "macro_f1") metric.statistic = of_outputs(macro_f1(from_logits));
     }

@@ -6,10 +6,11 @@
 namespace fulltilt::cli {
 
 bool is_builtin(const std::string& name);
-/// Throws, with the choices, unless it is a file or a folder.
+/// Throws, with the choices, unless it is a file, a folder, or in Hugging Face's cache.
 void require_stored_model(const std::string& name);
-/// A `.keras` file or a run folder.
 Model open_model(const std::string& name);
+/// Throws if it has to be fine-tuned before it has anything to say.
+void require_head(const Model& model, const std::string& name);
 
 /// The trainer's options for this model. A cross-entropy from the command line takes logits if the model gives them.
 TrainerOptions trainer_options(const Arguments& arguments, const Model& model);

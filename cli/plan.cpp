@@ -12,9 +12,17 @@
 namespace fulltilt::cli {
 namespace {
 
-/// Two examples of what a built-in model is best known for: ImageNet's photographs, or MNIST's digits.
-Dataset usual_data(const Arguments& arguments) {
-  const bool is_resnet = arguments.model.starts_with("resnet");
+Dataset usual_text(const Arguments& arguments) {
+  const int64_t length = arguments.data_options.max_length.value_or(128);
+  if (length > 8192) throw Error(fmt::format("no model takes texts of {} tokens", length));
+  announce("data", fmt::format("none given, so texts of {} tokens in 2 classes", length));
+  return {Array({2, length}, std::vector<int32_t>(2 * length, 16'383)), Array({2}, std::vector{0, 1})};
+}
+
+/// Two examples of what a model is best known for: sentences, ImageNet's photographs, or MNIST's digits.
+Dataset usual_data(const Arguments& arguments, const std::optional<Model>& stored) {
+  if (stored ? takes_text(*stored) : arguments.model == "bert") return usual_text(arguments);
+  const bool is_resnet = stored || arguments.model.starts_with("resnet");
   const std::optional<Size2> given = arguments.data_options.image_size;
   const Size2 size = given.value_or(is_resnet ? 224 : 28);
   const int32_t classes = is_resnet ? 1000 : 10;
@@ -102,11 +110,14 @@ int plan(const Arguments& arguments) {
   }
   std::optional<TrainingData> data;
   if (!arguments.data.empty()) data = open_training_data(arguments, stored);
-  if (!data && stored && arguments.data_options.image_size)
-    throw Error("--image-size resizes data, or sizes a built-in model; for this model, give --data too");
-  const Model model = stored ? *stored
-                             : builtin_model(arguments.model, data ? data->train : usual_data(arguments),
-                                             {arguments.trainer.loss, arguments.trainer.seed});
+  const bool is_of_keras = stored && !is_hugging_face(*stored);
+  if (!data && is_of_keras && (arguments.data_options.image_size || arguments.new_head))
+    throw Error("for a Keras model, --image-size resizes data and --new-head is sized from it; give --data too");
+  // A Keras model that keeps its head looks at no examples.
+  const Dataset examples = data          ? data->train
+                           : is_of_keras ? Dataset(Array({1}, std::vector{0}))
+                                         : usual_data(arguments, stored);
+  const Model model = model_to_train(arguments, stored, examples).model;
   const TrainerOptions options = options_for_training(arguments, model);
   FitOptions fit = data ? fit_options(arguments, *data, options.metrics.value_or(model.settings().metrics))
                         : FitOptions{.batch_size = arguments.batch_size,
@@ -114,6 +125,10 @@ int plan(const Arguments& arguments) {
                                      .accumulate = arguments.accumulate};
   // The plan is that of a run with --out, which has checkpoints.
   fit.run.emplace();
+  if (!data && is_hugging_face(model)) {
+    const Shape& shape = examples.examples().inputs[0].shape();
+    fit.imagined_example = {shape.begin() + 1, shape.end()};
+  }
   const Plan found =
       plan_training(model, options, data ? std::optional(data->train) : std::nullopt, fit, arguments.target);
   if (arguments.json) {

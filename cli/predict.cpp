@@ -9,6 +9,7 @@ namespace fulltilt::cli {
 int predict(const Arguments& arguments) {
   require_stored_model(arguments.model);
   Predictor predictor(arguments.model, arguments.trainer);
+  require_head(predictor.model(), arguments.model);
   const Dataset data = held_out_split(arguments, predictor.model(), predictor.preprocessing(), Purpose::prediction);
   require_apart(arguments.out, arguments.data);
   require_apart(arguments.out, {data.name()});

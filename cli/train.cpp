@@ -20,8 +20,9 @@ void require_other_folder(const Arguments& arguments) {
   const std::string within = relative(arguments.model, out, ignored).string();
   const bool is_its_part =
       ((arguments.folds || arguments.fold) && within.starts_with("fold-")) || within.starts_with("checkpoints/");
-  if (!out.empty() && (equivalent(out, arguments.model, ignored) ||
-                       equivalent(out / "model.keras", arguments.model, ignored) || is_its_part)) {
+  if (!out.empty() &&
+      (equivalent(out, arguments.model, ignored) || equivalent(out / "model.keras", arguments.model, ignored) ||
+       equivalent(out / "model", arguments.model, ignored) || is_its_part)) {
     throw Error(
         fmt::format("the run would replace {}, which it starts from; choose another --out, or repeat the first command "
                     "with --resume and more --epochs",
@@ -101,8 +102,10 @@ int train(const Arguments& arguments) {
   if (data.validation) warn_of_overlap(data.train, *data.validation);
   if (arguments.rank.number == 0) preview(arguments, data.train);
 
-  const Model model =
-      stored ? *stored : builtin_model(arguments.model, data.train, {arguments.trainer.loss, arguments.trainer.seed});
+  // The backbone is let go of, or its weights would stay in memory beside those that are trained.
+  const auto [model, head, frozen] = model_to_train(arguments, std::exchange(stored, std::nullopt), data.train);
+  if (!head.empty()) announce("head", head);
+  if (!frozen.empty()) announce("frozen", frozen);
   const TrainerOptions options = options_for_training(arguments, model);
   Trainer trainer(model, options);
   if (arguments.learning_rate) trainer.set_learning_rate(*arguments.learning_rate);

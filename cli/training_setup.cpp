@@ -11,12 +11,19 @@
 namespace fulltilt::cli {
 namespace {
 
+/// A run goes on with the labels and the preprocessing that it has, unless it gets a new head.
+Preprocessing earlier_preprocessing(const Arguments& arguments, const std::optional<Model>& stored) {
+  if (!stored || arguments.new_head) return {};
+  const std::filesystem::path path = arguments.model;
+  std::error_code ignored;
+  const bool is_of_run = exists(path / "run.json", ignored) || is_regular_file(path, ignored);
+  return is_of_run ? load_preprocessing(path) : Preprocessing();
+}
+
 ModelNeeds needs_in_training(const Arguments& arguments, const std::optional<Model>& stored) {
-  if (stored) return needs_of(*stored, arguments.trainer.loss);
-  ModelNeeds needs = needs_of(arguments.trainer.loss);
-  // The others flatten an image into a dense layer, which grows with its area.
-  if (!arguments.model.starts_with("resnet")) needs.usual_image_size = 64;
-  return needs;
+  const Score& loss = arguments.trainer.loss;
+  if (!stored) return needs_of_builtin(arguments.model, loss);
+  return arguments.new_head || is_hugging_face(*stored) ? needs_of_backbone(*stored, loss) : needs_of(*stored, loss);
 }
 
 TrainingData with_validation(const Arguments& arguments, const DataFiles& files, const Dataset& train,
@@ -68,8 +75,7 @@ std::vector<Callback> callbacks_for(const Arguments& arguments, const TrainingDa
 TrainingData open_training_data(const Arguments& arguments, const std::optional<Model>& stored) {
   const ModelNeeds needs = needs_in_training(arguments, stored);
   const DataFiles files = find_data(arguments.data, arguments, needs);
-  const Dataset train =
-      training_split(files, arguments, stored ? load_preprocessing(arguments.model) : Preprocessing());
+  const Dataset train = training_split(files, arguments, earlier_preprocessing(arguments, stored));
   for (const char* name : {"history.csv", "steps.csv", "folds.csv", "oof.csv", "oof.npy"}) {
     if (!arguments.out.empty()) require_apart(std::filesystem::path(arguments.out) / name, {train.name()});
   }
@@ -77,10 +83,27 @@ TrainingData open_training_data(const Arguments& arguments, const std::optional<
   return with_validation(arguments, files, train, needs);
 }
 
+FineTuning model_to_train(const Arguments& arguments, const std::optional<Model>& stored, const Dataset& data) {
+  const TrainerOptions& options = arguments.trainer;
+  if (stored)
+    return fine_tuning(*stored, data, {options.loss, arguments.new_head, arguments.frozen_blocks, options.seed});
+  if (arguments.new_head || arguments.frozen_blocks) {
+    throw Error(fmt::format(
+        "--new-head and --freeze are for a pretrained model, such as timm/resnet18.a1_in1k; {} has random weights",
+        arguments.model));
+  }
+  return {builtin_model(arguments.model, data, {options.loss, options.seed})};
+}
+
 TrainerOptions options_for_training(const Arguments& arguments, const Model& model) {
   TrainerOptions options = trainer_options(arguments, model);
   const std::optional<Optimizer>& own = model.settings().optimizer;
-  if (options.optimizer && is_builtin(arguments.model)) options.optimizer->schedule = own.value().schedule;
+  if (options.optimizer && (is_builtin(arguments.model) || is_hugging_face(model) || arguments.new_head)) {
+    options.optimizer->schedule = own.value().schedule;
+    // Their usual rate would undo the pretraining.
+    if (!arguments.optimizer_has_rate && !std::holds_alternative<Sgd>(options.optimizer->rule))
+      options.optimizer->learning_rate = own.value().learning_rate;
+  }
   if (arguments.schedule && !options.optimizer) options.optimizer = own;
   if (options.optimizer && arguments.schedule) options.optimizer->schedule = arguments.schedule;
   if (options.optimizer && arguments.learning_rate) options.optimizer->learning_rate = *arguments.learning_rate;

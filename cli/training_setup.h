@@ -14,6 +14,9 @@ struct TrainingData {
 TrainingData open_training_data(const Arguments& arguments, const std::optional<Model>& stored);
 
 /// `--optimizer` and `--schedule` each replace their own part of the model's optimizer, and start it afresh.
+/// A built-in, or the stored model with any new head and frozen blocks.
+FineTuning model_to_train(const Arguments& arguments, const std::optional<Model>& stored, const Dataset& data);
+
 TrainerOptions options_for_training(const Arguments& arguments, const Model& model);
 std::optional<RunOptions> run_options(const Arguments& arguments);
 FitOptions fit_options(const Arguments& arguments, const TrainingData& data, const std::vector<Metric>& metrics);

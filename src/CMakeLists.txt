@@ -27,7 +27,8 @@ else()
 endif()
 fulltilt_module(formats USES core
                 LINKS external::zip HDF5::HDF5 ZLIB::ZLIB nlohmann_json::nlohmann_json external::protozero external::isal
-                      external::fast_float external::jpeg external::spng external::webp external::webpdemux)
+                      external::fast_float external::jpeg external::spng external::webp external::webpdemux
+                      external::utf8proc)
 fulltilt_module(data USES core formats LINKS nlohmann_json::nlohmann_json Threads::Threads)
 fulltilt_module(nn USES core graph)
 fulltilt_module(models USES core formats data nn LINKS nlohmann_json::nlohmann_json)

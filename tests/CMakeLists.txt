@@ -6,7 +6,7 @@ add_executable(compile_for_tpu pjrt/compile_for_tpu.cpp)
 target_include_directories(compile_for_tpu PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(compile_for_tpu PRIVATE fulltilt fmt::fmt)
 
-foreach(program read_format save_every_layer train_replicas)
+foreach(program read_format save_every_layer tokenize train_replicas)
   add_executable(${program} programs/${program}.cpp)
   target_include_directories(${program} PRIVATE ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(${program} PRIVATE fulltilt fmt::fmt nlohmann_json::nlohmann_json)

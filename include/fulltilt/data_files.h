@@ -15,6 +15,8 @@ enum class TargetKind : uint8_t { classes, multi_label, soft, numeric };
 /// "classes", "multi-label", "soft" or "numeric".
 TargetKind task_named(std::string_view name);
 
+struct Pretreatment;
+
 /// What a model asks of its data. See `needs_of`.
 struct ModelNeeds {
   /// Of one example, with `any_extent` where any will do. Empty if the model will be sized from the data.
@@ -29,6 +31,8 @@ struct ModelNeeds {
   bool is_trained = false;
   /// What images are resized to if nothing says otherwise, and they differ in size or are over twice as large.
   int64_t usual_image_size = 224;
+  /// Private to the library: the model's tokenizer, or its way of framing images.
+  std::shared_ptr<const Pretreatment> pretreatment{};
 };
 
 /// Whatever is left out is worked out from the files.
@@ -58,12 +62,16 @@ struct DataOptions {
   std::optional<uint64_t> memory_limit{};
 
   ModelNeeds model{};
+
+  /// For a model of text: its column, and the most tokens that are kept of each, by default all that the model takes.
+  std::string text{};
+  std::optional<int64_t> max_length{};
 };
 
 struct Encoding;
 
-/// How records become a model's inputs and targets: the size of images, each column's statistics or categories, and the
-/// names of the classes. It is empty for arrays. Cheap to copy.
+/// How records become a model's inputs and targets: the size of images, the tokenizer, each column's statistics or
+/// categories, and the names of the classes. It is empty for arrays. Cheap to copy.
 class Preprocessing {
  public:
   Preprocessing() = default;
@@ -101,7 +109,8 @@ class DataFiles {
 };
 
 Preprocessing preprocessing_of(const Dataset& data);
-/// What a run folder saved, given the folder or its model's file. Empty for any other model.
+/// What a run folder saved, given the folder or its model's file; or what a Hugging Face model asks for. Empty for any
+/// other model.
 Preprocessing load_preprocessing(const std::filesystem::path& model);
 
 /// The part that each column plays, as pairs of a topic and a sentence. Empty for arrays.

@@ -20,6 +20,7 @@
 #include "fulltilt/plan.h"
 #include "fulltilt/predictions.h"
 #include "fulltilt/prepare.h"
+#include "fulltilt/pretrained.h"
 #include "fulltilt/profile.h"
 #include "fulltilt/step.h"
 #include "fulltilt/tensor.h"

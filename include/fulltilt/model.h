@@ -79,7 +79,7 @@ class Model {
 /// `example` is the input's shape without the batch axis.
 Model sequential(const Shape& example, const std::vector<Layer>& layers, const ModelOptions& options = {});
 
-/// Reads a `.keras` file, a Keras 2 HDF5 file, or the trained model of a run folder.
+/// Reads a `.keras` file, a Keras 2 HDF5 file, a Hugging Face folder or cached name, or the trained model of a run.
 Model load_model(const std::filesystem::path& path);
 /// The same layers and settings, with weights that need not be the stored ones. It is enough for a plan.
 Model load_architecture(const std::filesystem::path& path);
@@ -92,7 +92,7 @@ struct BuiltinOptions {
 
 std::vector<std::string> builtin_model_names();
 /// A model with random weights, sized from `data`, that scales its own input. It comes with a loss, metrics, and Adam
-/// with cosine decay from 1e-3.
+/// with cosine decay from 1e-3. Open the data with `needs_of_builtin`.
 Model builtin_model(std::string_view name, const Dataset& data, const BuiltinOptions& options = {});
 /// Fits the scaling of a built-in model's input to other data.
 void adapt_builtin_model(Model& model, const Dataset& data);

@@ -47,6 +47,8 @@ struct Schedule {
   std::vector<double> factors{};
   /// For a custom one: the factor, from the int32 number of updates so far.
   std::function<Tensor(const Tensor&)> function{};
+  /// In place of `warmup_steps`, for a schedule that lasts as long as the run: the share of that, below 1.
+  double warmup_share = 0;
 };
 
 struct Sgd {

@@ -10,6 +10,7 @@ namespace fulltilt {
 ModelNeeds needs_of(const Model& model, const Score& loss = {});
 /// For a model that will be sized from the data.
 ModelNeeds needs_of(const Score& loss);
+ModelNeeds needs_of_builtin(std::string_view name, const Score& loss = {});
 
 struct Predictions {
   /// A quantity; a score for each class, of which one is right; or a score for each of several labels.
@@ -48,7 +49,7 @@ struct PredictorOptions {
   std::optional<Augmentation> augmentation{};
 };
 
-/// Predicts with a Keras file or a run folder. For a run of folds, it averages over their models.
+/// Predicts with whatever `load_model` opens. For a run of folds, it averages over their models.
 class Predictor {
  public:
   explicit Predictor(const std::filesystem::path& model, const TrainerOptions& options = {});

@@ -101,6 +101,8 @@ struct FitOptions {
   bool profile = false;
   /// Is told the plan once the steps are compiled, and before the first; and again if a stream needs more remedies.
   std::function<void(const Plan&)> on_plan{};
+  /// For `plan_training` without data: the shape of an example, where the model's one input leaves that open.
+  Shape imagined_example{};
 };
 
 struct Evaluation {

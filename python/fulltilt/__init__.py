@@ -1,6 +1,7 @@
 """Trains Keras models with the device kept busy: `fulltilt.fit(model, x, y)` in place of `model.fit(x, y)`."""
 
 from fulltilt import _native, ops
+from fulltilt._fine_tune import download, fine_tune
 from fulltilt._fit import fit
 from fulltilt._native import Error
 from fulltilt._passes import evaluate, predict
@@ -9,4 +10,18 @@ from fulltilt._step import Batch, Step
 from fulltilt._tensor import Tensor, grad
 
 __version__: str = _native.version
-__all__ = ["Advice", "Batch", "Error", "Run", "Step", "Tensor", "evaluate", "fit", "grad", "ops", "predict"]
+__all__ = [
+    "Advice",
+    "Batch",
+    "Error",
+    "Run",
+    "Step",
+    "Tensor",
+    "download",
+    "evaluate",
+    "fine_tune",
+    "fit",
+    "grad",
+    "ops",
+    "predict",
+]

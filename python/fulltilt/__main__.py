@@ -1,22 +1,18 @@
-"""Hands over to the fulltilt command, which is a program inside this package."""
+"""Hands over to the fulltilt command."""
 
 import os
 import signal
 import sys
-from pathlib import Path
 from typing import NoReturn
+
+from fulltilt._command import PROGRAM, program_environment
 
 
 def main() -> NoReturn:
-    program = Path(__file__).parent / "bin/fulltilt"
-    # The command looks for PJRT plugins on PYTHONPATH, and knows of an environment only if it is activated. The first
-    # entry of sys.path may be the working folder, from which nothing should be loaded.
-    folders = [os.environ.get("PYTHONPATH", ""), *sys.path[1:]]
-    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
     # Python ignores these, and the program would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
-    os.execv(program, [str(program), *sys.argv[1:]])
+    os.execve(PROGRAM, [str(PROGRAM), *sys.argv[1:]], program_environment())
 
 
 if __name__ == "__main__":

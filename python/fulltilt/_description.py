@@ -7,7 +7,15 @@ from typing import Any, Literal
 
 from fulltilt import _native
 from fulltilt._architecture import Architecture
-from fulltilt._keras_objects import build_optimizer, is_built_in, keras_of, named_only, optimizer_of, overrides, remembered
+from fulltilt._keras_objects import (
+    build_optimizer,
+    is_built_in,
+    keras_of,
+    named_only,
+    optimizer_of,
+    overrides,
+    remembered,
+)
 from fulltilt._traced import traced_schedule, traced_score
 
 Task = Literal["train", "test", "predict"]

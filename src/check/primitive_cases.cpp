@@ -4,6 +4,7 @@
 
 #include "core/integers.h"
 #include "core/random.h"
+#include "graph/attention.h"
 #include "graph/primitives.h"
 #include "graph/random.h"
 
@@ -252,6 +253,16 @@ class Table {
         [](X x) { return take_within(x[0], x[1]); });
     add("cross-entropy", {floats({3, 7, 11}, -9, 9), floats({3, 7, 11}, 0, 1)},
         [](X x) { return softmax_cross_entropy(x[0], x[1]); });
+    add_attention();
+  }
+
+  void add_attention() {
+    const std::vector heads{floats({2, 5, 3, 4}, -1, 1), floats({2, 19, 3, 4}, -1, 1), floats({2, 19, 3, 6})};
+    add("attention", heads, [](X x) { return attention(x[0], x[1], x[2], {}); });
+    add("attention with dropout", join(heads, {truths({2, 1, 1, 19}), words({}), words({})}),
+        [](X x) { return attention(x[0], x[1], x[2], x[3], 0.25, {x[4], x[5]}); });
+    add("attention's gradient", join(heads, {floats({2, 5, 3, 6}), truths({2, 3, 5, 19})}),
+        [](X x) { return apply(Op::AttentionGrad, x, AttentionSpec{}).node().results(); });
   }
 
   /// Its whole numbers are small enough for every sum to be exact, so a compiler may round where it likes.

@@ -5,7 +5,7 @@
 #include "data/array_files.h"
 #include "data/array_names.h"
 #include "data/records/discovery.h"
-#include "data/records/records.h"
+#include "data/records/texts.h"
 
 namespace fulltilt {
 namespace {
@@ -25,6 +25,8 @@ void refuse_column_options(const DataOptions& options, const std::string& name) 
       !options.categorical.empty() || options.task || !options.images.empty())
     fail("{} holds arrays, which have no columns to choose from; their names give their parts, and --loss the task",
          name);
+  if (!options.text.empty() || options.max_length)
+    fail("{} holds arrays, and so no text for --text or --max-length", name);
   if (options.image_size) fail("{} holds arrays, which reach the model as they are stored and are not resized", name);
 }
 
@@ -60,6 +62,14 @@ void require_agreement(const Records& records, const Encoding& encoding, Purpose
   }
   if (purpose == Purpose::training && !options.group.empty() && !records.roles.group)
     fail("{} has no column '{}' for --group", records.table->name(), options.group);
+}
+
+/// A text may be cut at another length than in training.
+std::shared_ptr<const Encoding> as_asked(const Preprocessing& like, const DataOptions& options) {
+  if (!like || !like.encoding()->input.text) return like.encoding();
+  Encoding encoding = *like.encoding();
+  encoding.input = with_asked_length(encoding.input, options);
+  return std::make_shared<Encoding>(std::move(encoding));
 }
 
 }  // namespace
@@ -141,13 +151,16 @@ Dataset DataFiles::open(Split split, Purpose purpose, const Preprocessing& like)
   }
   Records records = contents_->records(split, like);
   const Table& table = *records.table;
+  const DataOptions& options = records.options;
+  if ((!options.text.empty() || options.max_length) && !takes_text(options) && !(like && like.encoding()->input.text))
+    fail("--text and --max-length are for models of text: bert, or a pretrained BERT, DistilBERT or XLM-RoBERTa");
   const bool needs_labels = purpose != Purpose::prediction;
   records.roles =
       like ? match_roles(table, records.options, *like.encoding()) : guess_roles(table, records.options, needs_labels);
   if (needs_labels && records.roles.labels.empty())
     fail("{} does not have the labels that the model was trained on; see --label", table.name());
   if (like) require_agreement(records, *like.encoding(), purpose);
-  return dataset_of(select_rows(std::make_shared<Records>(records), purpose, like.encoding()), table.name());
+  return dataset_of(select_rows(std::make_shared<Records>(records), purpose, as_asked(like, options)), table.name());
 }
 
 Splits open_data(const std::filesystem::path& path) {

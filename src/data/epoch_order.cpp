@@ -2,7 +2,8 @@
 
 #include "core/check.h"
 #include "core/integers.h"
-#include "core/random.h"
+#include "data/length_buckets.h"
+#include "data/selection.h"
 #include "fulltilt/trainer.h"
 
 namespace fulltilt {
@@ -29,6 +30,7 @@ EpochOrder::EpochOrder(const Dataset& data, const FeedOptions& options)
       wanted_steps_(options.steps_per_epoch),
       seed_(options.shuffle_seed),
       unshuffled_(in_order(seed_ ? 0 : count_)) {
+  if (data.selection()) lengths_ = data.selection()->lengths();
   if (batch_size_ < 1) fail("the batch size must be at least 1, not {}", batch_size_);
 }
 
@@ -44,7 +46,9 @@ EpochOrder::Stretch EpochOrder::stretch(const EpochStart& start) const {
   Stretch left{seed_ ? in_order(count_) : unshuffled_, std::min(first + (start.steps_done * batch_size_), end), end};
   if (seed_) {
     std::span<int32_t> rows = left.order.mutable_values<int32_t>();
-    Random(*seed_, "shuffle", start.epoch - earlier_in_pass).shuffle(rows);
+    Random random(*seed_, "shuffle", start.epoch - earlier_in_pass);
+    random.shuffle(rows);
+    if (!lengths_.empty()) group_by_length(rows, lengths_, batch_size_, random);
   }
   return left;
 }

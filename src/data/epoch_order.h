@@ -1,4 +1,5 @@
-// Which examples each epoch takes, and in what order. It depends on their number, the seed and the epoch alone.
+// Which examples each epoch takes, and in what order. It depends on their number and lengths, the seed and the epoch
+// alone.
 #pragma once
 
 #include "data/feed.h"
@@ -16,6 +17,8 @@ class EpochOrder {
 
   int64_t batch_size() const { return batch_size_; }
   int64_t steps_per_epoch() const;
+  /// See `Selection::lengths`.
+  const std::vector<int32_t>& lengths() const { return lengths_; }
 
   /// What is left of an epoch: the examples that `order` lists from `first` up to `end`.
   struct Stretch {
@@ -34,6 +37,7 @@ class EpochOrder {
   std::optional<int64_t> wanted_steps_;
   std::optional<uint64_t> seed_;
   Array unshuffled_;
+  std::vector<int32_t> lengths_;
   bool has_warned_ = false;
 };
 

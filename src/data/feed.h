@@ -60,6 +60,8 @@ struct FeedOutline {
   bool is_staged = true;
   /// Of its own queues.
   uint64_t host_bytes = 0;
+  /// Where batches have several lengths, the chunk's is the longest, and this is the mean one's share of that.
+  double mean_share = 1;
 };
 
 uint64_t byte_size(const Examples& examples);

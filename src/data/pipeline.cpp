@@ -4,6 +4,7 @@
 #include "core/integers.h"
 #include "data/dealt_feed.h"
 #include "data/epoch_order.h"
+#include "data/length_buckets.h"
 #include "data/prefetcher.h"
 #include "data/selection.h"
 #include "data/values.h"
@@ -79,7 +80,12 @@ class Pipeline final : public Feed {
     for (const RowSourcePtr& source : sources_) arrays.push_back(placeholder(source->type(block_order_.size())));
     const Chunk chunk = chunk_of(arrays, 1);
     const uint64_t orders = 3 * sizeof(int32_t) * selection_->rows.size();
-    return {chunk, true, ((blocks_ahead + 2) * byte_size(chunk.source)) + orders};
+    const std::vector<int32_t>& lengths = order_.lengths();
+    const double mean_share =
+        lengths.empty() ? 1
+                        : std::accumulate(lengths.begin(), lengths.end(), 0.0) /
+                              static_cast<double>(element_count(sources_[0]->type(std::ssize(lengths)).shape));
+    return {chunk, true, ((blocks_ahead + 2) * byte_size(chunk.source)) + orders, mean_share};
   }
 
  private:
@@ -96,13 +102,25 @@ class Pipeline final : public Feed {
     // Steps per execution that were set are kept, as far as the memory limit allows.
     if (options_.most_staged_bytes == SIZE_MAX)
       steps = std::min(std::max<int64_t>(steps / options_.most_steps, 1) * options_.most_steps, most);
+    if (!order_.lengths().empty()) steps = std::min(steps, longest_bucket_run);
     return std::min(steps, ceil_div(sources_[0]->count(), batch_size));
   }
 
+  /// Of the batch that these start with; 0 if all examples have one shape.
+  int64_t batch_length(Rows positions) const {
+    if (order_.lengths().empty()) return 0;
+    const auto length_of = [&](int32_t position) { return order_.lengths()[position]; };
+    return length_of(
+        std::ranges::max(positions.first(std::min<size_t>(order_.batch_size(), positions.size())), {}, length_of));
+  }
+
+  /// A block's batches have one length.
   std::vector<int32_t> upcoming_positions() const {
     const Rows rows = planned_.order.values<int32_t>().subspan(
         planned_.first, std::min(block_order_.size(), planned_.end - planned_.first));
-    return {rows.begin(), rows.end()};
+    int64_t end = 0;
+    while (end < std::ssize(rows) && batch_length(rows.subspan(end)) == batch_length(rows)) end += order_.batch_size();
+    return {rows.begin(), rows.begin() + std::min(end, std::ssize(rows))};
   }
 
   void read_ahead() {
@@ -111,14 +129,15 @@ class Pipeline final : public Feed {
         if (!following_) return;
         planned_ = order_.stretch(*std::exchange(following_, std::nullopt));
       }
-      coming_.push_back({upcoming_positions(), spare_arrays(), nullptr});
+      const std::vector<int32_t> positions = upcoming_positions();
+      coming_.push_back({positions, spare_arrays(batch_length(positions)), nullptr});
       planned_.first += std::ssize(coming_.back().positions);
       fill(coming_.back());
     }
   }
 
   /// The device may still hold the block that was last used, and writing to that one would copy it.
-  std::vector<Array> spare_arrays() {
+  std::vector<Array> spare_arrays(int64_t length) {
     std::vector<Array> arrays;
     if (spent_.size() > 1) {
       arrays = std::move(spent_.front());
@@ -126,6 +145,8 @@ class Pipeline final : public Feed {
     }
     for (size_t i = arrays.size(); i < sources_.size(); ++i)
       arrays.emplace_back(sources_[i]->type(block_order_.size()));
+    if (length > 0 && arrays[0].shape()[1] != length)
+      arrays[0] = Array(TensorType{arrays[0].dtype(), {block_order_.size(), length}});
     return arrays;
   }
 
@@ -152,7 +173,7 @@ class Pipeline final : public Feed {
       const Rows own = positions.subspan(first, count);
       const std::vector<int32_t> rows = pick(selection_->rows, std::vector(own.begin(), own.end()));
       for (size_t i = 0; i < sources_.size(); ++i) {
-        const size_t size = byte_size(sources_[i]->example());
+        const size_t size = spans[i].size() / block_order_.size();
         sources_[i]->read(i < selection_->inputs.size() ? Rows(rows) : own,
                           spans[i].subspan(first * size, own.size() * size));
       }

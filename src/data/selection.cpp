@@ -18,6 +18,13 @@ Selection Selection::subset(Rows positions) const {
   return part;
 }
 
+std::vector<int32_t> Selection::lengths() const {
+  const std::span<const int32_t> all = inputs[0]->lengths();
+  std::vector<int32_t> own(all.empty() ? 0 : rows.size());
+  for (size_t i = 0; i < own.size(); ++i) own[i] = all[rows[i]];
+  return own;
+}
+
 std::vector<uint64_t> Selection::fingerprints() const {
   std::vector<uint64_t> prints = inputs[0]->fingerprints(rows);
   for (size_t input = 1; input < inputs.size(); ++input) {
@@ -38,6 +45,15 @@ SelectionPtr selection_of(const Dataset& data) {
 
 Dataset dataset_of(Selection selection, std::string name) {
   return {std::make_shared<Selection>(std::move(selection)), std::move(name)};
+}
+
+std::optional<SortedData> sorted_by_length(const Dataset& data) {
+  const std::vector<int32_t> lengths = data.selection() ? data.selection()->lengths() : std::vector<int32_t>();
+  if (lengths.empty()) return std::nullopt;
+  std::vector<int32_t> positions(lengths.size());
+  std::iota(positions.begin(), positions.end(), 0);
+  std::ranges::stable_sort(positions, std::greater(), [&](int32_t position) { return lengths[position]; });
+  return SortedData{dataset_of(data.selection()->subset(positions), data.name()), positions};
 }
 
 uint64_t fingerprint(const Selection& selection) {

@@ -28,6 +28,8 @@ struct Selection {
 
   /// Those at the given positions of `rows`, encoded as they are here.
   Selection subset(Rows positions) const;
+  /// See `RowSource::lengths`, but these go by position. Empty if all examples have one shape.
+  std::vector<int32_t> lengths() const;
   /// One for each example's inputs.
   std::vector<uint64_t> fingerprints() const;
 };
@@ -37,6 +39,14 @@ using SelectionPtr = std::shared_ptr<const Selection>;
 /// Of arrays, all their rows. Throws for a stream.
 SelectionPtr selection_of(const Dataset& data);
 Dataset dataset_of(Selection selection, std::string name);
+
+/// For a pass in any order: the same examples from the longest to the shortest, and the position that each had.
+struct SortedData {
+  Dataset data;
+  std::vector<int32_t> positions;
+};
+/// Nothing if all have one shape.
+std::optional<SortedData> sorted_by_length(const Dataset& data);
 
 /// It changes with any input or target, and with the preprocessing.
 uint64_t fingerprint(const Selection& selection);

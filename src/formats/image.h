@@ -33,7 +33,18 @@ ImageShape image_shape(std::string_view file);
 /// Transparent parts are laid on white. Any thread may call it.
 void decode_image(std::string_view file, const ImageShape& wanted, std::span<uint8_t> pixels);
 
-/// The same stretch, of pixels. Both shapes have the same channels.
+/// How timm shows a model a photograph: at its own aspect ratio, with only the middle kept.
+struct Framing {
+  /// Of the shorter side.
+  double kept_share = 1;
+  /// Or else bilinear. Both are antialiased, as in Pillow.
+  bool is_bicubic = true;
+
+  friend bool operator==(const Framing&, const Framing&) = default;
+};
+void decode_image(std::string_view file, const ImageShape& wanted, const Framing& framing, std::span<uint8_t> pixels);
+
+/// The stretch of `decode_image`, of pixels. Both shapes have the same channels.
 void resize_image(std::span<const uint8_t> from, const ImageShape& from_shape, std::span<uint8_t> to,
                   const ImageShape& to_shape);
 

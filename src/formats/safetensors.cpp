@@ -1,8 +1,10 @@
 #include "formats/safetensors.h"
 
+#include "core/bfloat16.h"
 #include "core/files.h"
 #include "core/integers.h"
 #include "core/names.h"
+#include "formats/elements.h"
 #include "formats/json.h"
 
 namespace fulltilt {
@@ -17,9 +19,33 @@ const NameTable<DType> dtype_names{{"BOOL", DType::boolean},
                                    {"U32", DType::uint32},
                                    {"F32", DType::float32}};
 
+const NameTable<StoredType> converted_types{{"F16", {StoredType::Kind::floating, 2}},
+                                            {"F64", {StoredType::Kind::floating, 8}},
+                                            {"I64", {StoredType::Kind::signed_integer, 8}}};
+
+uint64_t element_bytes(const std::string& dtype) {
+  if (const StoredType* stored = find_named(converted_types, dtype)) return stored->bytes;
+  return dtype == "BF16" ? 2 : byte_size(named(dtype_names, dtype, "element type"));
+}
+
+Array read_values(ByteSource& source, const std::string& dtype, const Shape& shape, const std::string& name) {
+  if (const StoredType* stored = find_named(converted_types, dtype)) return read_elements(source, *stored, shape);
+  if (dtype != "BF16") {
+    Array array(TensorType{named(dtype_names, dtype, "element type"), shape});
+    source.read(array.mutable_bytes(), name);
+    return array;
+  }
+  std::vector<uint16_t> narrow(element_count(shape));
+  source.read(std::as_writable_bytes(std::span(narrow)), name);
+  Array array(TensorType{DType::float32, shape});
+  std::ranges::transform(narrow, array.mutable_values<float>().begin(), from_bfloat16);
+  return array;
+}
+
 struct Entry {
   std::string name;
-  TensorType type;
+  std::string dtype;
+  Shape shape;
   std::array<uint64_t, 2> offsets;
 };
 
@@ -60,17 +86,17 @@ Safetensors read_safetensors(ByteSource& source) {
         value.get_to(contents.metadata);
         continue;
       }
-      const DType dtype = named(dtype_names, value.at("dtype").get<std::string>(), "element type");
-      entries.push_back({name, {dtype, value.at("shape")}, value.at("data_offsets")});
+      entries.push_back({name, value.at("dtype"), value.at("shape"), value.at("data_offsets")});
     }
   });
   std::ranges::sort(entries, {}, &Entry::offsets);
   uint64_t position = 0;
-  for (const auto& [name, type, offsets] : entries) {
-    if (offsets != std::array{position, position + byte_size(type)}) fail("the index gives '{}' the wrong place", name);
+  for (const auto& [name, dtype, shape, offsets] : entries) {
+    const uint64_t bytes = element_bytes(dtype) * element_count(shape);
+    if (offsets != std::array{position, position + bytes}) fail("the index gives '{}' the wrong place", name);
     position = offsets[1];
-    source.require_room(byte_size(type), name);
-    source.read(contents.arrays.emplace(name, type).first->second.mutable_bytes(), name);
+    source.require_room(bytes, name);
+    contents.arrays.emplace(name, read_values(source, dtype, shape, name));
   }
   source.require_end();
   return contents;

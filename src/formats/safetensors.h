@@ -13,6 +13,7 @@ struct Safetensors {
   std::map<std::string, std::string> metadata;
 };
 
+/// Other floats become float32, and 64-bit integers int32.
 Safetensors read_safetensors(ByteSource& source);
 std::string safetensors_bytes(const Safetensors& contents);
 /// Takes no copy of the arrays.

@@ -82,6 +82,11 @@ struct NormalizeSpec {
   double epsilon;
 };
 
+struct AttentionSpec {
+  /// The share of the weights that is dropped.
+  double dropout = 0;
+};
+
 struct CollectiveSpec {
   int64_t replicas;
   /// Of an AllReduce.
@@ -96,7 +101,8 @@ struct LoopSpec {
 };
 
 /// A bare integer is an axis (Iota: the count). A bare list is axes (Reshape: the shape). DType is for Convert.
-using Attributes = std::variant<std::monostate, int64_t, Axes, DType, Array, ParameterSpec, ScalarSpec, BroadcastSpec,
-                                SliceSpec, PadSpec, DotSpec, WindowSpec, NormalizeSpec, CollectiveSpec, LoopSpec>;
+using Attributes =
+    std::variant<std::monostate, int64_t, Axes, DType, Array, ParameterSpec, ScalarSpec, BroadcastSpec, SliceSpec,
+                 PadSpec, DotSpec, WindowSpec, NormalizeSpec, AttentionSpec, CollectiveSpec, LoopSpec>;
 
 }  // namespace fulltilt

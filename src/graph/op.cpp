@@ -71,6 +71,8 @@ std::string_view name(Op op) {
     case Op::Softmax: return "softmax";
     case Op::CrossEntropy: return "cross_entropy";
     case Op::GatherWithin: return "gather_within";
+    case Op::Attention: return "attention";
+    case Op::AttentionGrad: return "attention_grad";
     case Op::AllReduce: return "all_reduce";
     case Op::AllGather: return "all_gather";
     case Op::Barrier: return "barrier";

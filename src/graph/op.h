@@ -77,6 +77,8 @@ enum class Op : uint8_t {
   Softmax,
   CrossEntropy,
   GatherWithin,
+  Attention,
+  AttentionGrad,
   // Collectives, which every replica must reach in the same order.
   AllReduce,
   AllGather,
@@ -94,6 +96,7 @@ constexpr bool is_comparison(Op op) { return op >= Op::Equal && op <= Op::LessEq
 constexpr bool is_reduction(Op op) { return op >= Op::ReduceSum && op <= Op::ReduceMin; }
 constexpr bool is_convolution(Op op) { return op >= Op::Conv && op <= Op::ConvKernelGrad; }
 constexpr bool is_product(Op op) { return op == Op::Dot || is_convolution(op); }
+constexpr bool is_attention(Op op) { return op == Op::Attention || op == Op::AttentionGrad; }
 constexpr bool is_collective(Op op) { return op == Op::AllReduce || op == Op::AllGather; }
 
 }  // namespace fulltilt

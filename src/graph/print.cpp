@@ -35,6 +35,7 @@ struct AttributeText {
   std::string operator()(const NormalizeSpec& spec) const {
     return fmt::format("axes={} epsilon={}", to_string(spec.axes), spec.epsilon);
   }
+  std::string operator()(const AttentionSpec& spec) const { return fmt::format("dropout={}", spec.dropout); }
   std::string operator()(const CollectiveSpec& spec) const {
     return fmt::format("{}={} {}", spec.is_over_turns ? "turns" : "replicas", spec.replicas, name(spec.reduction));
   }

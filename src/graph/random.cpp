@@ -34,13 +34,21 @@ WordPair derive_key(const WordPair& seed, const Tensor& step, std::string_view p
   return threefry(seed, {cast(step, DType::uint32), scalar(stable_hash(path), DType::uint32)});
 }
 
-Tensor random_uniform(const WordPair& key, const Shape& shape) {
-  if (shape.empty()) return reshape(random_uniform(key, {1}), {});
+Tensor uniform_at(const WordPair& key, const WordPair& counter) {
+  return cast(cast(binary(Op::ShiftRight, threefry(key, counter)[0], 8), DType::int32), DType::float32) * 0x1p-24;
+}
+
+Tensor places_within(const Shape& shape) {
   const Shape strides = row_major_strides(shape);
   Tensor within = full(shape, 0, DType::int32);
   for (int64_t axis = 1; axis < std::ssize(shape); ++axis) within = within + (positions(shape, axis) * strides[axis]);
-  const Tensor bits = threefry(key, {cast(positions(shape, 0), DType::uint32), cast(within, DType::uint32)})[0];
-  return cast(cast(binary(Op::ShiftRight, bits, 8), DType::int32), DType::float32) * 0x1p-24;
+  return cast(within, DType::uint32);
+}
+
+Tensor random_uniform(const WordPair& key, const Shape& shape) {
+  if (shape.empty()) return reshape(random_uniform(key, {1}), {});
+  const Tensor within = places_within(shape);
+  return uniform_at(key, {cast(positions(shape, 0), DType::uint32), within});
 }
 
 }  // namespace fulltilt

@@ -17,6 +17,11 @@ WordPair threefry(const WordPair& key, const WordPair& counter);
 /// The key of one use of randomness, such as a layer's, in one step.
 WordPair derive_key(const WordPair& seed, const Tensor& step, std::string_view path);
 
+/// A float32 value in [0, 1) for each counter.
+Tensor uniform_at(const WordPair& key, const WordPair& counter);
+/// Each element's row-major place within its position on the first axis, as uint32.
+Tensor places_within(const Shape& shape);
+
 /// float32 values in [0, 1). Each depends only on the key, its place on the first axis, and its place in that example.
 Tensor random_uniform(const WordPair& key, const Shape& shape);
 

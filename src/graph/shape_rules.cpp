@@ -92,6 +92,8 @@ class ShapeRule {
         return {alike(1)};
       case Op::CrossEntropy: return {cross_entropy()};
       case Op::GatherWithin: return {gather_within()};
+      case Op::Attention:
+      case Op::AttentionGrad: return attention();
       case Op::AllReduce: return all_reduce();
       case Op::AllGather: return {{alike(1).dtype, join({get<CollectiveSpec>().replicas}, shape(0))}};
       case Op::Barrier: require(!operands_.empty(), "needs an operand"); return operand_types();
@@ -239,6 +241,28 @@ class ShapeRule {
     require(rank(0) == 3 && rank(1) > 0 && shape(0)[0] == shape(1)[0] && type(1).dtype == DType::int32,
             "needs [batch, positions, channels], and int32 positions for each example");
     return {type(0).dtype, join(shape(1), {shape(0)[2]})};
+  }
+
+  std::vector<TensorType> attention() const {
+    const size_t mask = op_ == Op::Attention ? 3 : 4;
+    arity(mask + (get<AttentionSpec>().dropout > 0 ? 2 : 1));
+    for (size_t i = 0; i <= mask; ++i)
+      require(rank(i) == 4 && shape(i)[0] == shape(0)[0], "needs four axes, the batch first");
+    for (size_t i = 0; i < mask; ++i) {
+      require(is(type(i).dtype) && (is(DType::float32) || is(DType::bfloat16)), "needs floats of one type");
+      require(shape(i)[2] == shape(0)[2], "the numbers of heads must be equal");
+    }
+    require(shape(1)[3] == shape(0)[3] && shape(2)[1] == shape(1)[1], "the keys must suit the queries and the values");
+    const Shape scores{shape(0)[0], shape(0)[2], shape(0)[1], shape(1)[1]};
+    const auto spreads = [](int64_t own, int64_t extent) { return own == 1 || own == extent; };
+    require(type(mask).dtype == DType::boolean && std::ranges::equal(shape(mask), scores, spreads),
+            "the mask must be bool, and broadcast to [batch, heads, queries, keys]");
+    require(operands_.size() == mask + 1 || type(mask + 1) == TensorType{DType::uint32, {shape(0)[0], 4}},
+            "dropout needs four words for each example");
+    const Shape result{shape(0)[0], shape(0)[1], shape(0)[2], shape(2)[3]};
+    if (op_ == Op::Attention) return {{DType::float32, result}};
+    require(shape(3) == result, "the gradient must have the result's shape");
+    return {{DType::float32, shape(0)}, {DType::float32, shape(1)}, {DType::float32, shape(2)}};
   }
 
   std::vector<TensorType> all_reduce() const {

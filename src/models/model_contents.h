@@ -8,6 +8,8 @@
 
 namespace fulltilt {
 
+struct HubOrigin;
+
 /// For each of a file's compile settings that could not be read, the reason. It is an error only once it is needed.
 struct UnsupportedSettings {
   std::string optimizer;
@@ -33,6 +35,9 @@ class ModelContents {
   /// The version of Keras whose rules that configuration follows.
   std::string keras_version = "3.16.0";
 
+  /// Null unless it is stored as a Hugging Face folder.
+  std::shared_ptr<const HubOrigin> hub;
+
   CompileSettings settings;
   UnsupportedSettings unsupported;
   /// By the names of a step's state. What is missing is zero.
@@ -40,6 +45,7 @@ class ModelContents {
 
   /// A weight is given its first value only when that is asked for.
   const Array& value(std::string_view name);
+  bool has_value(std::string_view name) const { return values_[position(name)].has_value(); }
   void set_value(std::string_view name, Array value);
   void set_optimizer_state(std::map<std::string, Array> state);
   /// Rises whenever a weight changes, or the optimizer's state is set.

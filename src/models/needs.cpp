@@ -1,6 +1,7 @@
 // What a model and its loss say about how data should be read.
 #include "core/integers.h"
 #include "fulltilt/predictions.h"
+#include "models/hub/hub_model.h"
 #include "models/model_contents.h"
 #include "nn/scores.h"
 
@@ -28,6 +29,10 @@ ModelNeeds needs_of(const Model& model, const Score& loss) {
   if (output.size() <= 2) needs.outputs = output.size() == 2 ? std::max<int64_t>(output[1], 0) : 1;
   needs.one_hot = needs.one_hot || (needs.task == TargetKind::multi_label && needs.outputs > 1);
   needs.standardize_targets = needs.standardize_targets && model.output_activation() == Activation::linear;
+  if (contents.hub) {
+    needs.pretreatment = {contents.hub, &contents.hub->layout.pretreatment};
+    needs.usual_image_size = contents.hub->layout.image_size.height;
+  }
   return needs;
 }
 

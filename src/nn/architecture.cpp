@@ -108,8 +108,8 @@ class OutlineEnvironment final : public Environment {
     return parameter({DType::float32, request.shape});
   }
   void update(const std::string& /*weight*/, const Tensor& /*value*/) override {}
-  Tensor uniform(const std::string& /*caller*/, const std::string& /*key*/, const Shape& shape) override {
-    return full(shape, 0);
+  WordPair random_key(const std::string& /*caller*/, const std::string& /*path*/) override {
+    return {scalar(0, DType::uint32), scalar(0, DType::uint32)};
   }
 
   void penalize(const Tensor& /*penalty*/) override {}

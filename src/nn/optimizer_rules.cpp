@@ -138,7 +138,8 @@ void apply_gradients(const Optimizer& optimizer, const std::vector<WeightInfo>& 
   const Tensor iterations = state.read(iterations_name, {DType::int32, {}});
   Tensor rate = state.read(learning_rate_name, {}) * rate_factor;
   if (optimizer.schedule)
-    rate = rate * schedule_factor(*optimizer.schedule, iterations, state.read(schedule_length_name, iterations.type()));
+    rate =
+        rate * schedule_factor(*optimizer.schedule, iterations, state.read(schedule_length_name, schedule_length_type));
   clip_gradients(optimizer, gradients);
   for (size_t i = 0; i < weights.size(); ++i) {
     const std::string& name = weights[i].name;

@@ -31,6 +31,7 @@ Settings settings_of(Schedule& schedule) {
           {"decay_to", &schedule.decay_to},
           {"staircase", &schedule.staircase},
           {"warmup_steps", &schedule.warmup_steps},
+          {"warmup_share", &schedule.warmup_share},
           {"warmup_from", &schedule.warmup_from},
           {"power", &schedule.power},
           {"cycle", &schedule.cycle},

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
+#include <utility>
 
 #include "core/check.h"
 #include "graph/primitives.h"
@@ -78,6 +79,11 @@ void validate(const Schedule& schedule) {
   };
   only(schedule.decay_steps != automatic || schedule.decay_to, has_length(schedule),
        "a constant, piecewise or custom schedule has no decay_steps or decay_to");
+  only(schedule.warmup_share != 0, schedule.warmup_share > 0 && schedule.warmup_share < 1,
+       "warmup_share must be from 0 to below 1");
+  only(schedule.warmup_share != 0,
+       has_length(schedule) && schedule.decay_steps == automatic && schedule.warmup_steps == 0,
+       "warmup_share is for a decay that lasts as long as the run, with no warmup_steps or decay_steps");
   only(schedule.staircase, goes_on_falling(schedule), "only an exponential or inverse_time schedule has a staircase");
   only(schedule.power != plain.power || schedule.cycle, decay == Decay::polynomial,
        "only a polynomial schedule has a power or a cycle");
@@ -101,16 +107,25 @@ double final_factor(const Schedule& schedule) {
   return schedule.decay_to.value_or(goes_on_falling(schedule) ? 0.01 : 0);
 }
 
-Array schedule_length(const Schedule& schedule) {
-  return Array::scalar(static_cast<int32_t>(std::clamp<int64_t>(schedule.decay_steps, 1, INT32_MAX)));
+Schedule lasting(Schedule schedule, int64_t updates) {
+  if (const double share = std::exchange(schedule.warmup_share, 0); share > 0)
+    schedule.warmup_steps = std::llround(share * static_cast<double>(updates));
+  schedule.decay_steps = std::max<int64_t>(updates - schedule.warmup_steps, 1);
+  return schedule;
 }
 
-Tensor schedule_factor(const Schedule& schedule, const Tensor& iterations, const Tensor& length) {
-  if (schedule.warmup_steps == 0) return decayed(schedule, iterations, length);
-  const Tensor rising =
-      schedule.warmup_from + ((1 - schedule.warmup_from) * (cast(iterations, DType::float32) / schedule.warmup_steps));
-  return where(less(iterations, schedule.warmup_steps), rising,
-               decayed(schedule, iterations - schedule.warmup_steps, length));
+Array schedule_length(const Schedule& schedule) {
+  return {schedule_length_type.shape,
+          std::vector{static_cast<int32_t>(std::clamp<int64_t>(schedule.decay_steps, 1, INT32_MAX)),
+                      static_cast<int32_t>(std::min<int64_t>(schedule.warmup_steps, INT32_MAX))}};
+}
+
+Tensor schedule_factor(const Schedule& schedule, const Tensor& iterations, const Tensor& lengths) {
+  const Tensor length = reshape(slice(lengths, {0}, {1}), {});
+  const Tensor warmup = reshape(slice(lengths, {1}, {1}), {});
+  const Tensor risen = cast(iterations, DType::float32) / cast(maximum(warmup, 1), DType::float32);
+  return where(less(iterations, warmup), schedule.warmup_from + ((1 - schedule.warmup_from) * risen),
+               decayed(schedule, iterations - warmup, length));
 }
 
 Tensor schedule_factor(const Schedule& schedule, const Tensor& iterations) {

@@ -12,13 +12,17 @@ void validate(const Schedule& schedule);
 bool has_length(const Schedule& schedule);
 double final_factor(const Schedule& schedule);
 
-/// A step is given the length under this name, so that runs of different lengths share a program.
+/// The same with its lengths decided, for a run that ends after so many updates.
+Schedule lasting(Schedule schedule, int64_t updates);
+
+/// A step is given the lengths under this name, so that runs of different lengths share a program.
 inline const std::string schedule_length_name = "schedule_length";
-/// `decay_steps`, which must have been decided, as an int32 scalar.
+inline const TensorType schedule_length_type{DType::int32, {2}};
+/// `decay_steps` and `warmup_steps`, which must have been decided.
 Array schedule_length(const Schedule& schedule);
 
 /// `iterations` is the number of updates so far.
-Tensor schedule_factor(const Schedule& schedule, const Tensor& iterations, const Tensor& length);
+Tensor schedule_factor(const Schedule& schedule, const Tensor& iterations, const Tensor& lengths);
 Tensor schedule_factor(const Schedule& schedule, const Tensor& iterations);
 
 }  // namespace fulltilt

@@ -33,13 +33,13 @@ Array seed_array(uint64_t seed) {
   return {seed_type.shape, std::vector{static_cast<uint32_t>(seed), static_cast<uint32_t>(seed >> 32)}};
 }
 
-Tensor step_uniform(const Tensor& seed, const Tensor& step, std::string_view path, const Shape& shape) {
-  return random_uniform(derive_key(words_of(seed), step, path), shape);
+WordPair step_key(const Tensor& seed, const Tensor& step, std::string_view path) {
+  return derive_key(words_of(seed), step, path);
 }
 
 Draw training_draws(const Tensor& seed, const Tensor& step) {
   return from_blocks([=](const std::string& name, const Shape& shape) {
-    return step_uniform(seed, step, "/augmentation/" + name, shape);
+    return random_uniform(step_key(seed, step, "/augmentation/" + name), shape);
   });
 }
 

@@ -1,6 +1,7 @@
 // The random numbers of augmentation, in training and in views for prediction.
 #pragma once
 
+#include "graph/random.h"
 #include "nn/augmentation/augment.h"
 
 namespace fulltilt {
@@ -15,6 +16,6 @@ Draw training_draws(const Tensor& seed, const Tensor& step);
 /// They depend on the view's number and on each example's position in the data.
 Draw view_draws(const Tensor& seed, const Tensor& view, const Tensor& positions);
 /// For one use of randomness in one step.
-Tensor step_uniform(const Tensor& seed, const Tensor& step, std::string_view path, const Shape& shape);
+WordPair step_key(const Tensor& seed, const Tensor& step, std::string_view path);
 
 }  // namespace fulltilt

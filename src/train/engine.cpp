@@ -207,8 +207,7 @@ void Engine::plan_schedule(std::optional<int64_t> last_iteration) {
   if (!asked || !has_length(*asked) || asked->decay_steps != automatic) return;
   if (!last_iteration)
     fail("the schedule should last as long as the run, but a stream's length is unknown; set steps, or decay_steps");
-  settings_.optimizer.value().schedule.value().decay_steps =
-      std::max<int64_t>(*last_iteration - asked->warmup_steps, 1);
+  settings_.optimizer.value().schedule = lasting(*asked, *last_iteration);
 }
 
 void Engine::require_live_schedule() const {

@@ -6,6 +6,7 @@
 #include "core/integers.h"
 #include "core/stopwatch.h"
 #include "data/values.h"
+#include "fulltilt/pretrained.h"
 #include "models/keras/model_writer.h"
 #include "ranks/ranks.h"
 #include "train/choice_json.h"
@@ -478,7 +479,9 @@ void require_valid(const FitOptions& options, const Engine& engine, const Datase
 
 History fit(Engine& engine, const Dataset& data, const FitOptions& options) {
   require_valid(options, engine, &data);
-  if (options.run) keras::require_savable(engine.model());
+  if (options.run && !is_hugging_face(engine.model())) keras::require_savable(engine.model());
+  if (!has_head(engine.model()) && (options.run || !engine.options().train_step))
+    fail("the model has no head; see fine_tuning");
   if (std::exchange(engine.is_fitting, true)) fail("a callback cannot call fit on the trainer that is running it");
   // However the run ends, the model must have the weights so far before the trainer can go away.
   try {

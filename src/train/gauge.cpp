@@ -76,6 +76,16 @@ const FeedOutline& Gauge::outline(size_t intake, const Choice& choice) {
   return outlines_.insert_or_assign({intake, size, choice.remedies.staging_limit}, found).first->second;
 }
 
+std::vector<Work> Gauge::work(const Choice& choice) {
+  std::vector<Work> step = figures(0, choice).work;
+  const double share = outline(0, choice).mean_share;
+  for (Work& part : step) {
+    part.flops *= share;
+    part.batch_bytes *= share;
+  }
+  return step;
+}
+
 void Gauge::compile(const Choice& choice) {
   for (size_t intake = 0; intake < intakes_.size(); ++intake)
     in_context(intakes_[intake].name, [&] { engine_.programs().compiled(request(intake, choice)); });

@@ -33,8 +33,8 @@ class Gauge {
   Usage ask_compiler(const Choice& choice);
 
   const FeedOutline& outline(size_t intake, const Choice& choice);
-  /// Of a training step on one replica.
-  const std::vector<Work>& work(const Choice& choice) { return figures(0, choice).work; }
+  /// Of a training step on one replica, at the mean length of the batches.
+  std::vector<Work> work(const Choice& choice);
   /// For good.
   void compile(const Choice& choice);
 

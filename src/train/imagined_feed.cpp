@@ -6,12 +6,13 @@
 
 namespace fulltilt {
 
-FeedOutline imagined_outline(const Engine& engine, int64_t batch_size) {
+FeedOutline imagined_outline(const Engine& engine, int64_t batch_size, const Shape& open_example) {
   if (batch_size < 1 || batch_size > INT32_MAX) fail("the batch size must be from 1 to 2^31 - 1, not {}", batch_size);
   const Architecture& architecture = engine.model().contents().architecture;
   std::vector<TensorType> types;
   Examples batch;
-  for (const auto& [name, example] : architecture.inputs) {
+  for (auto [name, example] : architecture.inputs) {
+    if (contains(example.shape, any_extent) && !open_example.empty()) example.shape = open_example;
     if (contains(example.shape, any_extent))
       fail("the input '{}' takes {}, so its size comes from the data; give some", name,
            describe_example(example.shape));

@@ -6,6 +6,6 @@
 namespace fulltilt {
 
 /// Batches of what the model's inputs and its loss ask for, staged one at a time.
-FeedOutline imagined_outline(const Engine& engine, int64_t batch_size);
+FeedOutline imagined_outline(const Engine& engine, int64_t batch_size, const Shape& open_example);
 
 }  // namespace fulltilt

@@ -5,6 +5,7 @@
 #include "core/check.h"
 #include "core/integers.h"
 #include "data/values.h"
+#include "models/hub/hub_model.h"
 #include "nn/scores.h"
 #include "train/scoring.h"
 
@@ -37,6 +38,16 @@ void check_labels(const Array& labels, const Score& loss, const Shape& outputs) 
   }
 }
 
+/// Arrays could pass for what a Hugging Face model takes, and give wrong results.
+void check_pretreatment(const Array& input, const Pretreatment& own) {
+  if (own.longest_text > 0 && example_size(input) > own.longest_text)
+    fail("each example has {} tokens, but the model has positions for {}", example_size(input), own.longest_text);
+  if (!own.framing || input.dtype() != DType::float32) return;
+  const auto [least, most] = std::ranges::minmax(input.values<float>());
+  if (least < 0 || (most > 0 && most <= 1))
+    fail("its pixels go from {} to {}, but the model takes 0 to 255, and standardises them itself", least, most);
+}
+
 }  // namespace
 
 Preparation::Preparation(const Engine& engine, Task task, std::map<int64_t, double> class_weight)
@@ -54,6 +65,8 @@ void Preparation::operator()(Examples& examples, const std::vector<TensorType>& 
   const TrainerOptions& options = engine_.options();
   if (task_ == Task::predict || !(task_ == Task::train ? options.train_step : options.test_step)) {
     check_ids(examples.inputs);
+    if (const auto& hub = engine_.model().contents().hub; hub && !examples.inputs.empty())
+      check_pretreatment(examples.inputs[0], hub->layout.pretreatment);
     if (task_ != Task::predict && !inputs.empty()) check_targets(examples, inputs);
   }
   if (!class_weight_.empty() && !inputs.empty()) weigh_classes(examples, inputs);

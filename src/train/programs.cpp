@@ -6,6 +6,7 @@
 #include "train/engine.h"
 #include "train/pacer.h"
 #include "train/step_tracer.h"
+#include "transforms/transforms.h"
 
 namespace fulltilt {
 namespace {
@@ -48,6 +49,17 @@ TracedStep trace_step(const Engine& engine, const ProgramRequest& request, Batch
   return {step.finish(), {concatenate(values, 0)}};
 }
 
+bool has_attention(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes(), [](const Node* node) {
+    return is_attention(node->op) || (node->op == Op::Loop && has_attention(*node->get<LoopSpec>().body));
+  });
+}
+
+/// It has all heads' scores at once, and keeps them for the gradient.
+Program as_an_accelerator_gets(const Program& program) {
+  return has_attention(program.graph) ? Program{simplify(expand_attention(program.graph)), program.donated} : program;
+}
+
 }  // namespace
 
 const CompiledLoop& Programs::compiled(const ProgramRequest& request, const std::function<void()>& before_compiling) {
@@ -64,8 +76,8 @@ const ProgramFigures& Programs::figures(const ProgramRequest& request) {
   on_the_clock([&] {
     const LoopProgram& loop = traced(request, entry);
     const Chip* chip = engine_.chip();
-    ProgramFigures found{estimate(loop.program, chip != nullptr && chip->is_tpu()), false, loop.state,
-                         loop.program.donated};
+    ProgramFigures found{estimate(as_an_accelerator_gets(loop.program), chip != nullptr && chip->is_tpu()), false,
+                         loop.state, loop.program.donated};
     if (std::optional<Footprint> own = engine_.backend().footprint(loop.program)) {
       found.footprint = std::move(*own);
       found.is_exact = true;

@@ -9,6 +9,7 @@
 #include "data/records/encoding.h"
 #include "formats/csv.h"
 #include "formats/json.h"
+#include "models/hub/hub_folder.h"
 #include "train/choice_json.h"
 #include "train/run_exhibits.h"
 
@@ -20,6 +21,7 @@ namespace fs = std::filesystem;
 constexpr int format_version = 1;
 constexpr const char* description_file = "run.json";
 constexpr const char* model_file = "model.keras";
+constexpr const char* model_folder = "model";
 constexpr const char* steps_file = "steps.csv";
 constexpr const char* history_file = "history.csv";
 constexpr const char* checkpoint_folder = "checkpoints";
@@ -121,6 +123,7 @@ void remove_run(const fs::path& folder) {
   for (const fs::path& file : files_in(folder / checkpoint_folder, "step-", "")) fs::remove(file, ignored);
   for (const char* name : {description_file, model_file, history_file, steps_file, checkpoint_folder})
     fs::remove(folder / name, ignored);
+  hub::remove_folder(folder / model_folder);
   remove_exhibits(folder);
 }
 
@@ -131,8 +134,9 @@ std::optional<Choice> look_into_folder(const RunOptions& options) {
     return checkpoints_in(folder).empty() ? std::nullopt : read_run_description(folder).settings.choice;
   if (holds_run(folder))
     fail("{} already holds a run; pass --resume to go on with it, or --overwrite to replace it", folder.string());
-  for (const char* name : join<const char*>({model_file, history_file, steps_file, checkpoint_folder},
-                                            {exhibit_names.begin(), exhibit_names.end()})) {
+  for (const char* name :
+       join<const char*>({model_file, "model/config.json", history_file, steps_file, checkpoint_folder},
+                         {exhibit_names.begin(), exhibit_names.end()})) {
     if (is_there(folder / name))
       fail("a run would replace {}; choose another folder, or pass --overwrite", (folder / name).string());
   }
@@ -183,7 +187,7 @@ void RunFolder::begin(const RunState& run, const std::optional<Choice>& choice) 
     if (!resume_point_ || file.filename() > checkpoint_name(run.progress.steps)) fs::remove(file, ignored);
   }
   for (const char* name :
-       join<const char*>({"checkpoints/step-", description_file, model_file, history_file, steps_file},
+       join<const char*>({"checkpoints/step-", "model/model.", description_file, model_file, history_file, steps_file},
                          {exhibit_names.begin(), exhibit_names.end()})) {
     const fs::path start = folder / name;
     for (const fs::path& file : files_in(start.parent_path(), start.filename().string(), "")) {
@@ -249,13 +253,22 @@ void RunFolder::finish(const Model& model, std::optional<int64_t> best_step) {
   wait_for_writer();
   // The file is built in the memory that older copies of the state have left.
   release_freed_memory();
-  model.save(options_.folder / model_file);
+  if (is_hugging_face(model)) {
+    save_pretrained(model, options_.folder / model_folder, settings_.preprocessing);
+    std::error_code ignored;
+    fs::remove(options_.folder / model_file, ignored);
+  } else {
+    model.save(options_.folder / model_file);
+    hub::remove_folder(options_.folder / model_folder);
+  }
   const fs::path best = fs::path(checkpoint_folder) / checkpoint_name(best_step.value_or(0));
   write_run_description(options_.folder, {settings_, true, 0, is_there(options_.folder / best) ? best.string() : ""});
 }
 
 fs::path trained_model_file(const fs::path& run) {
-  if (!holds_run(run)) fail("{} is a folder with no {}, so it is not a run", run.string(), description_file);
+  if (!holds_run(run))
+    fail("{} is a folder with no {} or config.json, so it is not a run or a Hugging Face model", run.string(),
+         description_file);
   const RunDescription description = read_run_description(run);
   if (description.folds != 0) {
     fail("{} has a model for each fold, and only predict takes them all; name one, such as {}", run.string(),
@@ -264,7 +277,7 @@ fs::path trained_model_file(const fs::path& run) {
   if (!description.has_model) {
     fail("the run in {} did not end, so it has no trained model; repeat its command with --resume", run.string());
   }
-  return run / model_file;
+  return run / (is_there(run / model_file) || !is_there(run / model_folder) ? model_file : model_folder);
 }
 
 }  // namespace fulltilt

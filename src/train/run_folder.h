@@ -1,4 +1,4 @@
-// The folder that holds a run: run.json, checkpoints/, history.csv, steps.csv and model.keras.
+// The folder that holds a run: run.json, checkpoints/, history.csv, steps.csv, and model.keras or model/.
 #pragma once
 
 #include <future>
@@ -30,7 +30,7 @@ struct RunDescription {
 bool holds_run(const std::filesystem::path& folder);
 /// The folder that a run's model.keras or checkpoint lies in. Any other path as it is.
 std::filesystem::path run_folder_of(const std::filesystem::path& model);
-/// Throws, with the reason, if the folder has none.
+/// Its model.keras, or its Hugging Face folder. Throws, with the reason, if it has none.
 std::filesystem::path trained_model_file(const std::filesystem::path& run);
 RunDescription read_run_description(const std::filesystem::path& folder);
 void write_run_description(const std::filesystem::path& folder, const RunDescription& description);

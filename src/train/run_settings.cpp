@@ -5,6 +5,7 @@
 #include "core/integers.h"
 #include "data/selection.h"
 #include "formats/json.h"
+#include "models/hub/hub_model.h"
 #include "models/keras/model_writer.h"
 #include "models/keras/score_configs.h"
 
@@ -12,7 +13,8 @@ namespace fulltilt {
 namespace {
 
 std::string describe(const Model& model) {
-  const std::string structure = json_text(keras::write_model_config(model).at("config").at("layers"));
+  const std::string structure = json_text(
+      model.contents().hub ? model.contents().hub->config : keras::write_model_config(model).at("config").at("layers"));
   return fmt::format("{} layers and {} parameters with checksum {}", model.contents().architecture.layers.size(),
                      model.parameter_count(), checksum({}, structure));
 }

@@ -75,8 +75,12 @@ std::unique_ptr<Feed> open_feed(const Engine& engine, Task task, const Dataset& 
                                 uint64_t staging_limit) {
   const bool is_paced = engine.steps_per_execution() == automatic;
   const bool is_staged = staging_limit != UINT64_MAX && !engine.traits().is_host && !data.is_stream();
+  // No figure depends on the order of a whole evaluation.
+  const auto sorted = task == Task::test && !options.steps_per_epoch ? sorted_by_length(data) : std::nullopt;
   return make_feed(
-      is_staged && !data.selection() ? dataset_of(*selection_of(data), data.name()) : data,
+      sorted                           ? sorted->data
+      : is_staged && !data.selection() ? dataset_of(*selection_of(data), data.name())
+                                       : data,
       {batch_size_for(engine, task, data, options),
        options.shuffle ? std::optional(engine.options().seed) : std::nullopt,
        std::min(Pacer(engine.steps_per_execution()).most_steps(), options.most_steps),

@@ -181,10 +181,10 @@ void StepTracer::update(const std::string& weight, const Tensor& value) {
   if (mode_ == Mode::training) state_.write(weights_prefix + weight, value);
 }
 
-Tensor StepTracer::uniform(const std::string& caller, const std::string& key, const Shape& shape) {
+WordPair StepTracer::random_key(const std::string& caller, const std::string& path) {
   const Tensor seed = state_.read(seed_name, seed_type);
   const Tensor step = state_.read(counter(), step_count_type);
-  return step_uniform(seed, step, fmt::format("{}/{}", key, draws_[caller]++), shape);
+  return step_key(seed, step, fmt::format("{}/{}", path, draws_[caller]++));
 }
 
 void StepTracer::require_training(std::string_view action) const {

@@ -28,7 +28,9 @@ class StepTracer final : public Step, private Environment {
   void apply(const std::vector<Tensor>& gradients) override;
   void log(const std::string& name, const Tensor& value) override;
   void log_metrics(const Batch& batch, const std::vector<Tensor>& outputs) override;
-  Tensor random_uniform(const Shape& shape) override { return uniform("/step", "/step", shape); }
+  Tensor random_uniform(const Shape& shape) override {
+    return fulltilt::random_uniform(random_key("/step", "/step"), shape);
+  }
 
   /// The batch for a training step. The losses then take its soft targets, and the metrics the labels behind those.
   Batch augmented(const Model& model, const Batch& batch, const Augmentation& augmentation);
@@ -45,7 +47,7 @@ class StepTracer final : public Step, private Environment {
  private:
   Tensor weight(const WeightRequest& request) override;
   void update(const std::string& weight, const Tensor& value) override;
-  Tensor uniform(const std::string& caller, const std::string& key, const Shape& shape) override;
+  WordPair random_key(const std::string& caller, const std::string& path) override;
   void penalize(const Tensor& penalty) override { activity_penalties_.push_back(penalty); }
   void require_training(std::string_view action) const;
   /// The name of the count of steps that random numbers are keyed by.

@@ -1,7 +1,7 @@
 #include <cmath>
 
 #include "core/check.h"
-
+#include "data/selection.h"
 #include "data/values.h"
 #include "device/open_backend.h"
 #include "train/fit.h"
@@ -36,8 +36,15 @@ Evaluation Trainer::evaluate(const Dataset& data, const PassOptions& options) {
 }
 
 std::vector<Array> Trainer::predict(const Dataset& data, const PassOptions& options) {
-  Runner runner(*engine_, Task::predict, data, runner_options(options));
-  return predict_pass(runner, options.callbacks, data.is_stream() ? 0 : data.count());
+  // Callbacks see the outputs so far, which must then be in order.
+  const auto sorted = options.callbacks.empty() && !options.steps ? sorted_by_length(data) : std::nullopt;
+  Runner runner(*engine_, Task::predict, sorted ? sorted->data : data, runner_options(options));
+  std::vector<Array> outputs = predict_pass(runner, options.callbacks, data.is_stream() ? 0 : data.count());
+  if (!sorted) return outputs;
+  std::vector<int32_t> places(sorted->positions.size());
+  for (int32_t i = 0; i < std::ssize(places); ++i) places[sorted->positions[i]] = i;
+  for (Array& output : outputs) output = output.rows(places);
+  return outputs;
 }
 
 }  // namespace fulltilt

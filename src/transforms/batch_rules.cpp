@@ -77,6 +77,8 @@ std::optional<OperandAxes> axes_for_share(const Node& node, int64_t axis, int64_
     case Op::MaxPoolGrad:
     case Op::SumPool:
     case Op::SumPoolGrad:
+    case Op::Attention:
+    case Op::AttentionGrad:
     case Op::GatherWithin: return only_if(axis == 0, alike);
     case Op::Normalize: return only_if(!contains(node.get<NormalizeSpec>().axes, axis), alike);
     case Op::Parameter:

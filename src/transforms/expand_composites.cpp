@@ -1,3 +1,4 @@
+#include "graph/attention.h"
 #include "graph/primitives.h"
 #include "transforms/rewrite.h"
 #include "transforms/transforms.h"
@@ -31,6 +32,13 @@ Tensor expand_cross_entropy(const Tensor& logits, const Tensor& targets) {
 }
 
 }  // namespace
+
+Graph expand_attention(const Graph& graph) {
+  return rewrite(graph, [](const Node& node) -> std::vector<Tensor> {
+    if (!is_attention(node.op)) return {};
+    return spell_out_attention(node.op, node.operands, node.get<AttentionSpec>());
+  });
+}
 
 Graph expand_composites(const Graph& graph) {
   return rewrite(graph, [](const Node& node) -> std::vector<Tensor> {

@@ -5,6 +5,7 @@
 
 #include "core/check.h"
 #include "core/integers.h"
+#include "graph/attention.h"
 #include "graph/primitives.h"
 #include "transforms/windows.h"
 
@@ -91,6 +92,21 @@ Tensor cross_entropy_gradient(const Node& node, const Tensor& g, size_t operand)
   return expand_dims(g, -1) * ((softmax(logits) * sum(targets, {-1}, true)) - targets);
 }
 
+/// Each operand asks for a node of its own, and simplification makes one of them.
+Tensor attention_gradient(const Node& node, const Tensor& g, size_t operand) {
+  std::vector<Tensor> operands = node.operands;
+  operands.insert(operands.begin() + attention_floats(Op::Attention), g);
+  return apply(Op::AttentionGrad, operands, node.attributes).node().result(static_cast<int>(operand));
+}
+
+/// A gradient's gradient is rare, and goes through the primitives.
+Tensor second_attention_gradient(const Node& node, int result, const Tensor& g, size_t operand) {
+  std::vector<Tensor> operands = node.operands;
+  // Other operands may depend on this one, but not on its copy.
+  operands[operand] = apply(Op::Reshape, {operands[operand]}, operands[operand].shape());
+  return grad(sum(spell_out_attention(node.op, operands, node.get<AttentionSpec>())[result] * g), operands[operand]);
+}
+
 }  // namespace
 
 Tensor operand_gradient(const Node& node, int result, const Tensor& gradient, size_t operand) {
@@ -162,6 +178,8 @@ Tensor operand_gradient(const Node& node, int result, const Tensor& gradient, si
     case Op::GatherWithin:
       return reshape(scatter_add(full({x.size() / x.extent(2), x.extent(2)}, 0), merged_indices(x, other), g, 0),
                      x.shape());
+    case Op::Attention: return attention_gradient(node, g, operand);
+    case Op::AttentionGrad: return second_attention_gradient(node, result, g, operand);
     case Op::AllReduce:
     case Op::AllGather: fault("a step is differentiated before it is split over replicas");
     case Op::Barrier: return std::cmp_equal(operand, result) ? g : Tensor{};

@@ -1,13 +1,18 @@
 // Mixed precision. Only what a product computed is ever rounded in place, so labels and ids keep every digit.
 #include <ranges>
 
+#include "graph/attention.h"
 #include "graph/primitives.h"
 #include "transforms/transforms.h"
 
 namespace fulltilt {
 namespace {
 
-bool is_lowered_product(const Node& node) { return is_product(node.op) && !node.origin.keep_float32; }
+bool is_lowered_product(const Node& node) {
+  return (is_product(node.op) || is_attention(node.op)) && !node.origin.keep_float32;
+}
+
+size_t factor_count(Op op) { return is_attention(op) ? attention_floats(op) : 2; }
 
 bool is_softmax(Op op) { return op == Op::Softmax || op == Op::LogSoftmax || op == Op::CrossEntropy; }
 
@@ -84,7 +89,7 @@ class Lowering {
   std::vector<Tensor> operands_for(const Node& node) {
     const std::span<const Tensor> moved = moved_operands(node);
     const bool moves_narrow = std::ranges::all_of(moved, [&](const Tensor& x) { return rounded_.contains(x); });
-    const size_t narrow_count = is_lowered_product(node) ? 2 : moves_narrow ? moved.size() : 0;
+    const size_t narrow_count = is_lowered_product(node) ? factor_count(node.op) : moves_narrow ? moved.size() : 0;
     std::vector<Tensor> operands;
     operands.reserve(node.operands.size());
     for (const Tensor& x : node.operands) {

@@ -66,7 +66,9 @@ class Splitter {
       const Tensor result = on_shares(node, axis, *axes, 0);
       set_share(node.result(), axis, result);
       for (int i = 1; i < std::ssize(node.types); ++i) {
-        const Axes kept = other_axes(std::ssize(shape), node.get<NormalizeSpec>().axes);
+        // A normalisation's other results are its statistics.
+        const Axes kept =
+            other_axes(std::ssize(shape), node.op == Op::Normalize ? node.get<NormalizeSpec>().axes : Axes{});
         set_share(node.result(i), std::ranges::find(kept, axis) - kept.begin(), result.node().result(i));
       }
       return true;

@@ -16,6 +16,9 @@ Graph simplify(const Graph& graph);
 /// Replaces normalisation, softmax, cross-entropy and gathers within examples by primitives.
 Graph expand_composites(const Graph& graph);
 
+/// Replaces attention and its gradient by products and softmax, for all heads at once.
+Graph expand_attention(const Graph& graph);
+
 /// Replaces pooling and its gradients by gathers and reductions, which fuse with their neighbours.
 Graph expand_pooling(const Graph& graph);
 

@@ -219,6 +219,21 @@ def test_steps_per_execution_and_a_pause_change_nothing(device):
     keras.tree.map_structure(np.testing.assert_array_equal, parts.get_weights(), whole.get_weights())
 
 
+def test_an_option_that_is_changed_in_place_takes_effect():
+    x = np.random.default_rng(0).normal(size=(len(Y), 4)).astype("float32")
+    ours, theirs = (
+        keras.Sequential([keras.Input((4,)), keras.layers.Dense(1, kernel_initializer="ones")]) for _ in "ab"
+    )
+    loss, optimizer = keras.losses.Huber(1.0), keras.optimizers.SGD(0.0)
+    ours.compile(optimizer, loss)
+    fulltilt.fit(ours, x, Y, verbose=0)
+    optimizer.weight_decay, optimizer.learning_rate, loss._fn_kwargs["delta"] = 0.5, 0.1, 0.25
+    theirs.compile(keras.optimizers.SGD(0.1, weight_decay=0.5), keras.losses.Huber(0.25))
+    fulltilt.fit(ours, x, Y, verbose=0, shuffle=False)
+    theirs.fit(x, Y, verbose=0, shuffle=False)
+    np.testing.assert_allclose(ours.get_weights()[0], theirs.get_weights()[0], rtol=1e-5)
+
+
 def test_a_second_call_compiles_nothing_and_sees_every_change(device):
     ours, theirs = twins(classifier)
     x = X.copy()

@@ -1,26 +1,14 @@
 #include "backend/cpu/cpu_backend.h"
 
+#include "backend/cpu/lowering.h"
 #include "backend/cpu/peak_rate.h"
 #include "backend/cpu/routine.h"
-#include "backend/cpu/thin_convolutions.h"
 #include "backend/cpu/threads.h"
 #include "core/check.h"
 #include "core/memory.h"
-#include "transforms/transforms.h"
 
 namespace fulltilt::cpu {
 namespace {
-
-Graph lower(const Graph& graph) {
-  return run_passes(graph, {
-                               {"expand-composites", expand_composites},
-                               {"expand-pooling", expand_pooling},
-                               {"thin-convolutions", thin_convolutions_to_dots},
-                               {"matrices", dots_to_matrices},
-                               {"widened", widen_generated_products},
-                               {"lowered", simplify},
-                           });
-}
 
 /// Shares its storage with the host's arrays, so nothing is copied until a shared one is updated.
 struct CpuBuffer final : Buffer {

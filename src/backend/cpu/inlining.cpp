@@ -42,8 +42,8 @@ Tensor under_reshapes(Tensor x) {
 }
 
 bool is_opaque(Op op) {
-  return op == Op::Parameter || op == Op::Constant || is_product(op) || is_collective(op) || op == Op::ScatterAdd ||
-         op == Op::UpdateRow || op == Op::Barrier || op == Op::Loop;
+  return op == Op::Parameter || op == Op::Constant || is_product(op) || is_attention(op) || is_collective(op) ||
+         op == Op::ScatterAdd || op == Op::UpdateRow || op == Op::Barrier || op == Op::Loop;
 }
 
 bool is_unrolled(const Node& reduction) {

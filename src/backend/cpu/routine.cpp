@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "backend/cpu/attention_step.h"
 #include "backend/cpu/collective_steps.h"
 #include "backend/cpu/kernel_step.h"
 #include "backend/cpu/onednn_steps.h"
@@ -52,6 +53,7 @@ std::unique_ptr<Step> make_step(const Group& group, const Resources& resources) 
   const Node& node = *group.node;
   if (node.op == Op::Loop) return std::make_unique<LoopStep>(node, resources);
   if (is_product(node.op)) return make_onednn_step(node, resources.threads);
+  if (is_attention(node.op)) return make_attention_step(node, resources);
   if (is_collective(node.op)) return make_collective_step(node, resources.exchange);
   return make_update_step(node);
 }

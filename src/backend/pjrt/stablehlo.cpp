@@ -95,6 +95,8 @@ class NodeEmitter {
       case Op::LogSoftmax:
       case Op::Softmax:
       case Op::CrossEntropy:
+      case Op::Attention:
+      case Op::AttentionGrad:
       case Op::GatherWithin: break;
     }
     fault(fmt::format("{} reached StableHLO unexpanded", name(node_.op)));
@@ -223,7 +225,9 @@ Values emit_graph(ModuleBuilder& hlo, const Graph& graph, const Values& argument
 }  // namespace
 
 std::string to_stablehlo(const Program& program) {
-  const Graph graph = run_passes(program.graph, {{"expand-composites", expand_composites}, {"lowered", simplify}});
+  const Graph graph = run_passes(
+      program.graph,
+      {{"expand-attention", expand_attention}, {"expand-composites", expand_composites}, {"lowered", simplify}});
   std::vector<TensorType> types(graph.parameters.size());
   std::ranges::transform(graph.parameters, types.begin(), &Tensor::type);
   ModuleBuilder hlo;

@@ -7,6 +7,8 @@
 #include "backend/reference/window_kernels.h"
 #include "core/bfloat16.h"
 #include "core/check.h"
+#include "graph/attention.h"
+#include "graph/primitives.h"
 #include "graph/scalars.h"
 
 namespace fulltilt::reference {
@@ -217,6 +219,13 @@ Values loop(const Graph& body, Values operands, Exchange& exchange) {
   return {operands.begin(), operands.begin() + std::ssize(body.results)};
 }
 
+Values attend(const Node& node, const Values& x, Exchange& exchange) {
+  Graph spelt;
+  for (const Tensor& operand : node.operands) spelt.parameters.push_back(parameter(operand.type()));
+  spelt.results = spell_out_attention(node.op, spelt.parameters, node.get<AttentionSpec>());
+  return interpret(spelt, x, exchange);
+}
+
 Values evaluate(const Node& node, const Values& x, Exchange& exchange) {
   const TensorType& type = node.types[0];
   switch (node.op) {
@@ -251,6 +260,8 @@ Values evaluate(const Node& node, const Values& x, Exchange& exchange) {
     case Op::Softmax: return {softmax(x[0], node.get<int64_t>())};
     case Op::CrossEntropy: return {cross_entropy(x[0], x[1])};
     case Op::GatherWithin: return {gather_within(node, x[0], x[1])};
+    case Op::Attention:
+    case Op::AttentionGrad: return attend(node, x, exchange);
     case Op::AllReduce: return all_reduce(node, x, exchange);
     case Op::AllGather: return {all_gather(node, x[0], exchange)};
     case Op::Barrier: return x;

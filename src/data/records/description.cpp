@@ -3,17 +3,22 @@
 
 #include <map>
 
-#include "data/records/records.h"
+#include "data/records/texts.h"
 
 namespace fulltilt {
 namespace {
 
-std::string describe_input(const Records& records, const InputEncoding& input) {
+std::string describe_input(const Selection& selection) {
+  const Records& records = *selection.records;
+  const InputEncoding& input = selection.encoding->input;
   const std::vector<size_t>& columns = records.roles.inputs;
   const Shape& shape = input.example.shape;
+  if (input.text)
+    return fmt::format("{} as {}", column_names(*records.table, columns), describe_texts(*selection.inputs[0]));
   if (input.is_image)
-    return fmt::format("{} as {} images of {} by {}", column_names(*records.table, columns),
-                       shape[2] == 1 ? "grey" : "colour", shape[0], shape[1]);
+    return fmt::format("{} as {} images of {} by {}{}", column_names(*records.table, columns),
+                       shape[2] == 1 ? "grey" : "colour", shape[0], shape[1],
+                       input.framing ? ", cropped to their middles" : "");
   if (input.features.empty())
     return fmt::format("{} as {}", column_names(*records.table, columns), to_string(input.example));
   std::array<std::vector<size_t>, 2> by_kind;
@@ -50,8 +55,7 @@ std::vector<std::pair<std::string, std::string>> describe_columns(const Dataset&
   const Records& records = *selection->records;
   const Roles& roles = records.roles;
   const Table& table = *records.table;
-  std::vector<std::pair<std::string, std::string>> lines{
-      {"input", describe_input(records, selection->encoding->input)}};
+  std::vector<std::pair<std::string, std::string>> lines{{"input", describe_input(*selection)}};
   if (!selection->targets.empty())
     lines.emplace_back("label", column_names(table, roles.labels) + ": " + describe_task(selection->encoding->target));
   for (const auto& [topic, column] : {std::pair("id", roles.id), {"group", roles.group}, {"fold", roles.fold}}) {

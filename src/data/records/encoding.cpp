@@ -39,7 +39,34 @@ InputEncoding input_in(const Json& json) {
   if (element_count(shape) < std::max<int64_t>(width, 1) || (input.is_image && !is_image) ||
       (!input.features.empty() && dtype != DType::float32))
     fail("its input cannot be {}", to_string(input.example));
+  if (json.contains("text")) {
+    input.text = {json["text"].at("column"), nullptr, json["text"].at("tokenizer_checksum")};
+    if (dtype != DType::int32 || shape.size() != 1 || shape[0] < 2)
+      fail("its text cannot be {}", to_string(input.example));
+  }
+  if (json.contains("framing")) {
+    input.framing = {json["framing"].at("kept_share"), json["framing"].at("is_bicubic")};
+    if (input.framing->kept_share < 0.1 || input.framing->kept_share > 1)
+      fail("its framing keeps no share of an image");
+  }
   return input;
+}
+
+Json json_of(const InputEncoding& input) {
+  Json features = Json::array();
+  for (const FeatureEncoding& feature : input.features) {
+    features.push_back(feature.is_category ? Json{{"categories", feature.categories.names()}}
+                                           : json_of(feature.scaling));
+    features.back().update({{"column", feature.column}, {"flags_missing", feature.flags_missing}});
+  }
+  Json json{{"dtype", name_in(type_names, input.example.dtype)},
+            {"shape", input.example.shape},
+            {"is_image", input.is_image},
+            {"features", features}};
+  if (input.text) json["text"] = {{"column", input.text->column}, {"tokenizer_checksum", input.text->checksum}};
+  if (input.framing)
+    json["framing"] = {{"kept_share", input.framing->kept_share}, {"is_bicubic", input.framing->is_bicubic}};
+  return json;
 }
 
 TargetEncoding target_in(const Json& json) {
@@ -81,19 +108,9 @@ TargetKind task_named(std::string_view name) { return named(task_names, name, "t
 
 std::string encoding_text(const Encoding& encoding) {
   const auto& [input, target, id, has_decimal_commas] = encoding;
-  Json features = Json::array();
-  for (const FeatureEncoding& feature : input.features) {
-    features.push_back(feature.is_category ? Json{{"categories", feature.categories.names()}}
-                                           : json_of(feature.scaling));
-    features.back().update({{"column", feature.column}, {"flags_missing", feature.flags_missing}});
-  }
   Json scalings = Json::array();
   for (const Scaling& scaling : target.scalings) scalings.push_back(json_of(scaling));
-  return json_text({{"input",
-                     {{"dtype", name_in(type_names, input.example.dtype)},
-                      {"shape", input.example.shape},
-                      {"is_image", input.is_image},
-                      {"features", features}}},
+  return json_text({{"input", json_of(input)},
                     {"target",
                      {{"task", to_string(target.task)},
                       {"columns", target.columns},

@@ -3,6 +3,8 @@
 
 #include <unordered_map>
 
+#include "formats/image.h"
+#include "formats/tokenizer.h"
 #include "fulltilt/data_files.h"
 
 namespace fulltilt {
@@ -41,17 +43,38 @@ struct FeatureEncoding {
   int64_t width() const { return (is_category ? categories.size() : 1) + (flags_missing ? 1 : 0); }
 };
 
+/// What a model brings of its own.
+struct Pretreatment {
+  /// The most tokens that it has positions for; 0 unless it reads text.
+  int64_t longest_text = 0;
+  TokenizerPtr tokenizer{};
+  /// Whether it is still to be built, with a tokenizer that is fitted to the data, and with any number of positions.
+  bool is_from_scratch = false;
+  std::optional<Framing> framing{};
+};
+
+struct TextEncoding {
+  /// Empty if it is not known.
+  std::string column;
+  /// A run's JSON has only the checksum, and its model has the files.
+  TokenizerPtr tokenizer;
+  uint64_t checksum = 0;
+};
+
 struct InputEncoding {
-  /// For a table, it may be wider than the features, and the rest is 0.
+  /// For a table, it may be wider than the features, and the rest is 0. For text, it is as long as any may be.
   TensorType example;
   bool is_image = false;
-  /// Empty for images and lists.
+  /// Empty for images, lists and text.
   std::vector<FeatureEncoding> features{};
+  std::optional<TextEncoding> text{};
+  /// Without it, an image is stretched.
+  std::optional<Framing> framing{};
 };
 
 struct TargetEncoding {
   TargetKind task = TargetKind::classes;
-  /// Empty if there were no labels.
+  /// Empty if there were no labels, or if the model was trained elsewhere.
   std::vector<std::string> columns{};
   /// For each of the model's outputs: a class, a label or a quantity.
   Vocabulary names{};

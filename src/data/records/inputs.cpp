@@ -10,6 +10,7 @@
 #include "core/integers.h"
 #include "data/array_names.h"
 #include "data/records/packing.h"
+#include "data/records/texts.h"
 #include "formats/fingerprint.h"
 #include "fulltilt/layers.h"
 
@@ -22,10 +23,14 @@ constexpr int64_t longest_image_side = 16'384;
 
 bool is_fixed(const Shape& shape) { return !shape.empty() && !contains(shape, any_extent); }
 
+std::optional<Framing> framing_of(const ModelNeeds& model) {
+  return model.pretreatment ? model.pretreatment->framing : std::nullopt;
+}
+
 Shape image_shape_for(const Column& column, const DataOptions& options) {
   const ModelNeeds& model = options.model;
   const auto [height, width, channels] = column.image;
-  const bool keeps_size = height > 0 && std::max(height, width) <= 2 * model.usual_image_size;
+  const bool keeps_size = !framing_of(model) && height > 0 && std::max(height, width) <= 2 * model.usual_image_size;
   Shape shape{keeps_size ? height : model.usual_image_size, keeps_size ? width : model.usual_image_size, channels};
   if (options.image_size) shape = {options.image_size->height, options.image_size->width, channels};
   if (model.input.size() == 1 || model.input.size() > 3)
@@ -174,8 +179,10 @@ class TableSource final : public RowSource {
     const Cell& first = cells[records_->roles.inputs[0]];
     const Shape& shape = example().shape;
     if (encoding_.is_image) {
-      decode_image(reader.image(first), {shape[0], shape[1], shape[2]},
-                   {reinterpret_cast<uint8_t*>(into.data()), into.size()});
+      const std::span pixels(reinterpret_cast<uint8_t*>(into.data()), into.size());
+      const ImageShape wanted{shape[0], shape[1], shape[2]};
+      encoding_.framing ? decode_image(reader.image(first), wanted, *encoding_.framing, pixels)
+                        : decode_image(reader.image(first), wanted, pixels);
     } else if (encoding_.features.empty()) {
       encode_list(first, example().dtype, into);
     } else {
@@ -218,9 +225,14 @@ void check_features(const Records& records, Rows rows, const InputEncoding& enco
 
 InputEncoding fit_input(const Records& records, Rows rows) {
   const Column& first = records.column(records.roles.inputs[0]);
-  if (first.kind == Column::Kind::image) return {{DType::uint8, image_shape_for(first, records.options)}, true};
+  if (first.kind == Column::Kind::image)
+    return {.example = {DType::uint8, image_shape_for(first, records.options)},
+            .is_image = true,
+            .framing = framing_of(records.options.model)};
   if (first.kind == Column::Kind::list) return {{first.list.dtype, list_shape_for(first, records.options)}};
   if (records.options.image_size) fail("an image size was given, but {} has no images", records.table->name());
+  if (takes_text(records.options)) return fit_text(records, rows);
+  if (framing_of(records.options.model)) fail("the model takes images, and {} has none", records.table->name());
   if (records.options.model.is_trained) {
     fail(
         "{} is a table, and the model comes with no preprocessing for its columns; give the run folder that it was "
@@ -231,10 +243,12 @@ InputEncoding fit_input(const Records& records, Rows rows) {
 }
 
 RowSourcePtr input_source(const RecordsPtr& records, const InputEncoding& encoding) {
+  if (encoding.text) return text_source(records, encoding);
   return cached(std::make_shared<TableSource>(records, encoding), records->budget);
 }
 
 void check_inputs(const Records& records, Rows rows, const InputEncoding& encoding, const std::string& name) {
+  if (encoding.text) return;
   if (!encoding.features.empty()) {
     check_features(records, rows, encoding, name);
     return;

@@ -149,7 +149,8 @@ Encoding refitted(const Selection& whole, Rows rows) {
 
 Selection reencoded(const Selection& selection, std::shared_ptr<const Encoding> encoding) {
   Selection other = selection;
-  if (!encoding->input.features.empty() || encoding->input.example != selection.encoding->input.example)
+  const InputEncoding& input = encoding->input;
+  if (!input.features.empty() || (!input.text && input.example != selection.encoding->input.example))
     other.inputs = {input_source(selection.records, encoding->input)};
   other.encoding = std::move(encoding);
   if (!other.targets.empty() && !other.encoding->target.scalings.empty()) encode_labels(other);

@@ -46,7 +46,7 @@ Selection select_rows(const RecordsPtr& records, Purpose purpose, std::shared_pt
 
 /// With its statistics and categories fitted to `rows` alone. The classes stay.
 Encoding refitted(const Selection& whole, Rows rows);
-/// The same rows by another encoding. Images keep their cache.
+/// The same rows by another encoding. Images keep their cache, and texts their tokens.
 Selection reencoded(const Selection& selection, std::shared_ptr<const Encoding> encoding);
 
 /// What decides which side of a split each example may be on. A key is the same for the same text.

@@ -5,7 +5,7 @@
 #include "core/check.h"
 #include "core/integers.h"
 #include "data/array_names.h"
-#include "data/records/encoding.h"
+#include "data/records/texts.h"
 
 namespace fulltilt {
 namespace {
@@ -23,6 +23,11 @@ bool has_word(const Column& column, Words words) {
 }
 
 bool is_scalar(const Column& column) { return column.kind == Kind::number || column.kind == Kind::text; }
+
+bool is_free_text(const Column& column) {
+  return column.kind == Kind::text && column.distinct > 20 &&
+         (column.distinct == most_distinct || 2 * column.distinct > column.present);
+}
 
 bool is_row_number(const Column& column) {
   return column.is_whole && !column.repeats &&
@@ -94,8 +99,10 @@ class Casting {
   }
 
   Columns label_candidates() const {
-    const bool is_tabular = std::ranges::all_of(
-        table_.columns(), [](const Column& column) { return column.kind != Kind::image && column.kind != Kind::list; });
+    const bool is_of_text = takes_text(options_);
+    const bool is_tabular = !is_of_text && std::ranges::all_of(table_.columns(), [](const Column& column) {
+      return column.kind != Kind::image && column.kind != Kind::list;
+    });
     const auto can_be = [](const Column& column) { return is_scalar(column) || column.kind == Kind::list; };
     const auto has_label_word = [=](const Column& column) {
       return can_be(column) && (has_word(column, {"label", "labels", "target", "targets"}) ||
@@ -107,7 +114,38 @@ class Casting {
          },
          // "image/class/label" beside "image/class/text".
          [=](const Column& column) { return has_label_word(column) && words_of(column.name).back() == "label"; },
-         has_label_word});
+         has_label_word,
+         [=](const Column& column) {
+           return is_of_text && can_be(column) && is_named(column, {"toxic", "sentiment", "intent"});
+         }});
+  }
+
+  /// `usual` is the column that the model was trained on, if any. Without text, lists are left to be taken for tokens.
+  void cast_text(const std::string& usual) {
+    if (!options_.text.empty()) {
+      // A test file may have it under another name, and then it is sought as if none were given.
+      if (usual != options_.text || table_.find(usual)) {
+        roles.inputs = {take(require(options_.text, "--text"))};
+        return;
+      }
+    }
+    const auto may_be = [](const Column& column) {
+      return column.kind == Kind::text && !is_named_as_id(column) && !has_word(column, {"label", "class"});
+    };
+    const Columns candidates =
+        best({[&](const Column& column) { return !usual.empty() && lower_case(column.name) == lower_case(usual); },
+              [](const Column& column) { return is_named(column, {"text"}); },
+              [=](const Column& column) {
+                return may_be(column) &&
+                       has_word(column, {"text", "content", "comment", "sentence", "review", "tweet", "message"});
+              },
+              [=](const Column& column) { return may_be(column) && is_free_text(column); }});
+    if (const std::optional<size_t> text = take_only(candidates, "the text", "choose one with --text")) {
+      roles.inputs = {*text};
+    } else if (!usual.empty() || free([](const Column& column) { return column.kind == Kind::list; }).empty()) {
+      fail("{}: the model takes text, and no column seems to hold that; choose with --text from {}", table_.name(),
+           column_names(table_, free_));
+    }
   }
 
   void cast_folds() {
@@ -155,20 +193,28 @@ class Casting {
       roles.inputs = {*input};
   }
 
+  void cast_input_like(const InputEncoding& input) {
+    input.text ? cast_text(input.text->column) : cast_images_or_lists();
+    const Kind wanted = input.is_image ? Kind::image : Kind::list;
+    if (roles.inputs.empty() || (!input.text && (*this)[roles.inputs[0]].kind != wanted))
+      fail("{} has no {}, which the model was trained on", table_.name(),
+           input.text       ? "text"
+           : input.is_image ? "images"
+                            : "lists of numbers");
+  }
+
   void cast_features() {
     for (const size_t position : Columns(free_)) {
       const Column& column = (*this)[position];
       const bool is_chosen = std::ranges::any_of(
           options_.categorical, [&](const std::string& name) { return table_.find(name) == position; });
-      const bool is_free_text = column.kind == Kind::text && column.distinct > 20 &&
-                                (column.distinct == most_distinct || 2 * column.distinct > column.present);
       if (!is_scalar(column)) {
         leave(position, column.kind == Kind::empty ? "empty" : "not one value");
       } else if (!is_chosen && is_named_as_id(column)) {
         leave(position, "an id");
       } else if (!is_chosen && !column.doubt.empty()) {
         fail("{}", column.doubt);
-      } else if (!is_chosen && is_free_text) {
+      } else if (!is_chosen && is_free_text(column)) {
         leave(position, "text that seldom repeats");
       } else {
         roles.inputs.push_back(take(position));
@@ -212,26 +258,31 @@ Roles guess_roles(const Table& table, const DataOptions& options, bool needs_lab
   if (!options.id.empty()) roles.id = casting.take(casting.require(options.id, "--id"));
   if (!options.group.empty()) roles.group = casting.take(casting.require(options.group, "--group"));
   casting.cast_folds();
+  if (takes_text(options)) casting.cast_text("");
   const auto cast_label = [&](const Columns& candidates) {
     if (roles.labels.empty() && (needs_labels || candidates.size() == 1) && !candidates.empty())
       roles.labels = {casting.take_only(candidates, "the label", "choose with --label, once for each").value()};
   };
   cast_label(casting.label_candidates());
   casting.cast_ids(true);
-  casting.cast_images_or_lists();
+  if (roles.inputs.empty()) casting.cast_images_or_lists();
   const Columns rest = casting.free([](const Column& column) { return is_scalar(column) && !is_named_as_id(column); });
-  // Beside an image and its ids, one column has nothing else to be.
+  // Beside an image or a text and its ids, one column has nothing else to be.
   if (!roles.inputs.empty() && rest.size() == 1) cast_label(rest);
   if (needs_labels && roles.labels.empty()) {
     if (rest.empty())
-      fail("{} has no labels; put the images of each class in a folder, or list them in a CSV file", table.name());
+      fail("{} has no labels{}", table.name(),
+           takes_text(options) ? " beside its text"
+                               : "; put the images of each class in a folder, or list them in a CSV file");
     fail("{}: no column is named like a label; choose with --label from {}", table.name(), column_names(table, rest));
   }
   if (roles.inputs.empty()) casting.cast_features();
   casting.leave_the_rest();
   if (roles.inputs.empty()) {
-    fail("{} has no column to learn from: no images, numbers or categories. Free text cannot be an input yet",
-         table.name());
+    fail(
+        "{} has no column to learn from: no images, numbers or categories. For free text, train bert or a pretrained "
+        "model",
+        table.name());
   }
   return roles;
 }
@@ -261,13 +312,10 @@ Roles match_roles(const Table& table, const DataOptions& options, const Encoding
   if (encoding.input.features.empty()) {
     // Images may come in another format, whose label has another name.
     const Columns candidates = casting.label_candidates();
-    if (roles.labels.empty() && options.labels.empty() && labels.size() == 1 && candidates.size() == 1)
+    const bool has_one_label = labels.size() == 1 || (labels.empty() && encoding.target.names.size() > 0);
+    if (roles.labels.empty() && options.labels.empty() && has_one_label && candidates.size() == 1)
       roles.labels = {casting.take(candidates[0])};
-    casting.cast_images_or_lists();
-    const Kind wanted = encoding.input.is_image ? Kind::image : Kind::list;
-    if (roles.inputs.empty() || casting[roles.inputs[0]].kind != wanted)
-      fail("{} has no {}, which the model was trained on", table.name(),
-           encoding.input.is_image ? "images" : "lists of numbers");
+    casting.cast_input_like(encoding.input);
   }
   casting.cast_ids(false);
   casting.leave_the_rest();

@@ -9,7 +9,7 @@ namespace fulltilt {
 struct Encoding;
 
 struct Roles {
-  /// One column of images or of lists; or any number of the others.
+  /// One column of images, of lists or of text; or any number of the others.
   std::vector<size_t> inputs;
   std::vector<size_t> labels;
   std::optional<size_t> id;

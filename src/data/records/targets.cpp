@@ -147,6 +147,10 @@ std::vector<std::string> value_names(const Records& records) {
 
 int32_t require_class(std::string_view label, const TargetEncoding& encoding) {
   if (const std::optional<int32_t> number = encoding.names.find(label)) return *number;
+  // A model from elsewhere may name the classes that the data numbers.
+  if (const int64_t number = integer_in(label).value_or(-1);
+      encoding.columns.empty() && number >= 0 && number < encoding.names.size())
+    return static_cast<int32_t>(number);
   fail("its label '{}' is none of the {} that the model is trained on, which go from '{}' to '{}'", label,
        encoding.names.size(), encoding.names.names().front(), encoding.names.names().back());
 }

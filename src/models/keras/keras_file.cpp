@@ -168,6 +168,7 @@ Model read_keras_file(const std::filesystem::path& path, bool with_weights) {
 
 void fulltilt::Model::save(const std::filesystem::path& path) const {
   if (path.extension() != ".keras") fail("cannot save the model as {}: the name must end in .keras", path.string());
+  if (contents().hub) fail("a Hugging Face model is saved as a folder, by save_pretrained");
   keras::require_savable(*this);
   keras::write_archive(*this, path);
 }

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "core/integers.h"
+#include "graph/attention.h"
 #include "graph/primitives.h"
 #include "nn/activations.h"
 #include "nn/layers/computations.h"
@@ -70,12 +71,13 @@ Masked compute(const MultiHeadAttention& layer, const LayerCall& call) {
 
   const Tensor visible = visible_keys(call, query.extent(1), key.extent(1));
   if (visible.defined() && given_query.rank() > 3) fail("with several axes of positions, it takes no mask");
-  const Tensor scores = masked_softmax(dot(query, key, {{3}, {3}, {0, 2}, {0, 2}}), visible, -1);
-  const Tensor kept = drop(scores, layer.dropout, scores.shape(), layer.seed, call);
-  const Tensor mixed = transpose(dot(kept, value, {{3}, {1}, {0, 1}, {0, 2}}), {0, 2, 1, 3});
+  const Tensor mixed = drops(layer.dropout, call)
+                           ? attention(query, key, value, visible, layer.dropout, call.random_key(layer.seed))
+                           : attention(query, key, value, visible);
   const Shape features = layer.output_shape.value_or(Shape{given_query.extent(-1)});
   const Tensor output = project(mixed, 2, features, "attention_output", layer.use_bias, call);
   if (call.options.attention_scores) {
+    const Tensor scores = masked_softmax(dot(query, key, {{3}, {3}, {0, 2}, {0, 2}}), visible, -1);
     return reshape(scores, join(join({scores.extent(0), layer.num_heads}, positions_of(given_query)),
                                 positions_of(call.inputs[1].tensor)));
   }

@@ -23,6 +23,8 @@ Masked compute(const Dropout& layer, const LayerCall& call);
 template <int rank>
 Masked compute(const SpatialDropout<rank>& layer, const LayerCall& call);
 Masked compute(const GaussianNoise& layer, const LayerCall& call);
+/// Whether dropout does anything in this call. Throws if the rate is out of range.
+bool drops(double rate, const LayerCall& call);
 /// Dropout of `x`, with a mask of the given shape.
 Tensor drop(const Tensor& x, double rate, const Shape& shape, std::optional<int64_t> seed, const LayerCall& call);
 /// From the standard normal distribution.

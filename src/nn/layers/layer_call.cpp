@@ -56,8 +56,8 @@ Tensor LayerCall::with_bias(const Tensor& x, bool use_bias) const {
   return use_bias ? x + weight("bias", {x.extent(-1)}, Initializer::zeros) : x;
 }
 
-Tensor LayerCall::uniform(const Shape& shape, std::optional<int64_t> seed) const {
-  return environment.uniform(name, seed ? fmt::format("{}/{}", name, *seed) : name, shape);
+WordPair LayerCall::random_key(std::optional<int64_t> seed) const {
+  return environment.random_key(name, seed ? fmt::format("{}/{}", name, *seed) : name);
 }
 
 Masked call_layer(const LayerConfig& layer, const LayerCall& call) {

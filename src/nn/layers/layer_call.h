@@ -4,6 +4,7 @@
 #include "core/check.h"
 #include "fulltilt/layers.h"
 #include "fulltilt/step.h"
+#include "graph/random.h"
 
 namespace fulltilt {
 
@@ -23,8 +24,8 @@ class Environment {
 
   virtual Tensor weight(const WeightRequest& request) = 0;
   virtual void update(const std::string& weight, const Tensor& value) = 0;
-  /// The values depend on `key`, and on how many calls there have been with this `caller`.
-  virtual Tensor uniform(const std::string& caller, const std::string& key, const Shape& shape) = 0;
+  /// It depends on `path`, and on how many calls there have been with this `caller`.
+  virtual WordPair random_key(const std::string& caller, const std::string& path) = 0;
   /// Adds a scalar to the loss.
   virtual void penalize(const Tensor& penalty) = 0;
 };
@@ -69,7 +70,10 @@ struct LayerCall {
                 std::string role = {}) const;
   Tensor statistic(const std::string& weight_name, const Shape& shape, Initializer initializer) const;
   Tensor with_bias(const Tensor& x, bool use_bias) const;
-  Tensor uniform(const Shape& shape, std::optional<int64_t> seed) const;
+  WordPair random_key(std::optional<int64_t> seed) const;
+  Tensor uniform(const Shape& shape, std::optional<int64_t> seed) const {
+    return random_uniform(random_key(seed), shape);
+  }
 };
 
 Masked call_layer(const LayerConfig& layer, const LayerCall& call);

@@ -6,9 +6,13 @@
 
 namespace fulltilt {
 
-Tensor drop(const Tensor& x, double rate, const Shape& shape, std::optional<int64_t> seed, const LayerCall& call) {
+bool drops(double rate, const LayerCall& call) {
   if (std::isnan(rate) || rate < 0 || rate >= 1) fail("the rate must be at least 0 and below 1, not {}", rate);
-  if (call.mode == Mode::inference || rate == 0) return x;
+  return call.mode == Mode::training && rate > 0;
+}
+
+Tensor drop(const Tensor& x, double rate, const Shape& shape, std::optional<int64_t> seed, const LayerCall& call) {
+  if (!drops(rate, call)) return x;
   const Tensor kept = greater_equal(call.uniform(shape, seed), rate);
   return where(broadcast_to(kept, x.shape()), x * (1 / (1 - rate)), 0);
 }

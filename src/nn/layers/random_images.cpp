@@ -37,8 +37,8 @@ class Draws {
 
   /// Layers that share a seed draw alike, which is how an image and its mask are kept aligned in Keras.
   Tensor uniform() const {
-    return call_.environment.uniform(call_.name, seed_ ? fmt::format("/seed/{}", *seed_) : call_.name,
-                                     {call_.raw_input().extent(0)});
+    const std::string path = seed_ ? fmt::format("/seed/{}", *seed_) : call_.name;
+    return random_uniform(call_.environment.random_key(call_.name, path), {call_.raw_input().extent(0)});
   }
   Tensor within(Limits limits) const {
     if (limits.lower == limits.upper) return full({call_.raw_input().extent(0)}, limits.lower);

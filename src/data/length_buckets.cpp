@@ -1,0 +1,77 @@
+#include "data/length_buckets.h"
+
+#include <map>
+
+#include "core/integers.h"
+
+namespace fulltilt {
+namespace {
+
+constexpr int64_t length_step = 8;
+constexpr int64_t most_buckets = 5;
+/// What it takes for another bucket to repay its compilation.
+constexpr int64_t fewest_rows_per_bucket = 64;
+constexpr double least_saving = 0.04;
+
+struct Buckets {
+  std::vector<int32_t> lengths;
+  int64_t tokens = 0;
+};
+
+/// `counts` are by length.
+std::vector<int32_t> choose_buckets(const std::map<int32_t, int64_t>& counts) {
+  std::vector<int32_t> lengths;
+  // How many are no longer than each.
+  std::vector<int64_t> within;
+  std::vector<Buckets> best;
+  for (const auto& [length, count] : counts) {
+    lengths.push_back(length);
+    within.push_back(count + (within.empty() ? 0 : within.back()));
+    best.push_back({{length}, length * within.back()});
+  }
+  for (int64_t used = 1; used < std::min(most_buckets, within.back() / fewest_rows_per_bucket); ++used) {
+    std::vector<Buckets> more = best;
+    for (size_t last = 1; last < lengths.size(); ++last) {
+      for (size_t before = 0; before < last; ++before) {
+        const int64_t tokens = best[before].tokens + (lengths[last] * (within[last] - within[before]));
+        if (tokens < more[last].tokens) more[last] = {join(best[before].lengths, {lengths[last]}), tokens};
+      }
+    }
+    if (static_cast<double>(more.back().tokens) > (1 - least_saving) * static_cast<double>(best.back().tokens)) break;
+    best = std::move(more);
+  }
+  return best.back().lengths;
+}
+
+}  // namespace
+
+std::vector<int32_t> padded_lengths(std::span<const int32_t> lengths, int64_t limit) {
+  std::map<int32_t, int64_t> counts;
+  for (const int32_t length : lengths) ++counts[static_cast<int32_t>(std::min(round_up(length, length_step), limit))];
+  const std::vector<int32_t> buckets = choose_buckets(counts);
+  std::vector<int32_t> padded(lengths.size());
+  std::ranges::transform(lengths, padded.begin(),
+                         [&](int32_t length) { return *std::ranges::lower_bound(buckets, length); });
+  return padded;
+}
+
+void group_by_length(std::span<int32_t> order, std::span<const int32_t> lengths, int64_t batch_size, Random& random) {
+  // A bucket's last batch is filled up from the next shorter.
+  std::vector<int32_t> sorted(order.begin(), order.end());
+  std::ranges::stable_sort(sorted, std::greater(), [&](int32_t position) { return lengths[position]; });
+  const int64_t batches = std::ssize(sorted) / batch_size;
+  // Length may go with the label, so a run is a small part of an epoch.
+  const int64_t longest_run = std::clamp<int64_t>(batches / 16, 4, longest_bucket_run) * batch_size;
+  std::vector<std::span<const int32_t>> runs;
+  for (int64_t first = 0, end = 0; first < batches * batch_size; first = end) {
+    while (end < batches * batch_size && end - first < longest_run && lengths[sorted[end]] == lengths[sorted[first]])
+      end += batch_size;
+    runs.emplace_back(sorted.begin() + first, sorted.begin() + end);
+  }
+  random.shuffle(runs);
+  runs.emplace_back(sorted.begin() + (batches * batch_size), sorted.end());
+  auto next = order.begin();
+  for (const std::span<const int32_t> run : runs) next = std::ranges::copy(run, next).out;
+}
+
+}  // namespace fulltilt

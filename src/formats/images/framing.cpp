@@ -1,0 +1,85 @@
+// Scaling an image and keeping its middle, with the roundings of Pillow and torchvision, which timm's models learnt by.
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <vector>
+
+#include "formats/images/image_file.h"
+
+namespace fulltilt {
+namespace {
+
+constexpr int weight_bits = 22;
+
+/// Keys's cubic, with a slope of -1/2; or a triangle.
+double height_at(double distance, bool is_bicubic) {
+  const double x = std::abs(distance);
+  if (!is_bicubic) return std::max(1 - x, 0.0);
+  if (x < 1) return (((1.5 * x) - 2.5) * x * x) + 1;
+  return x < 2 ? -0.5 * (((((x - 5) * x) + 8) * x) - 4) : 0;
+}
+
+struct Taps {
+  int64_t first;
+  std::vector<int32_t> weights;
+};
+
+/// For the `kept` positions in the middle of an axis that is scaled from `from` to `scaled`.
+std::vector<Taps> taps_for(int64_t from, int64_t scaled, int64_t kept, bool is_bicubic) {
+  const double scale = static_cast<double>(from) / static_cast<double>(scaled);
+  const double spread = std::max(scale, 1.0);
+  const double radius = (is_bicubic ? 2 : 1) * spread;
+  const double margin = std::nearbyint(static_cast<double>(scaled - kept) / 2);
+  std::vector<Taps> all;
+  for (int64_t i = 0; i < kept; ++i) {
+    const double centre = (margin + static_cast<double>(i) + 0.5) * scale;
+    const int64_t first = std::max<int64_t>(std::llround(centre - radius), 0);
+    std::vector<double> heights;
+    for (int64_t x = first; x < std::min<int64_t>(std::llround(centre + radius), from); ++x)
+      heights.push_back(height_at((static_cast<double>(x) + 0.5 - centre) / spread, is_bicubic));
+    const double total = std::accumulate(heights.begin(), heights.end(), 0.0);
+    all.push_back({first, {}});
+    for (const double height : heights)
+      all.back().weights.push_back(static_cast<int32_t>(std::lround(std::ldexp(height / total, weight_bits))));
+  }
+  return all;
+}
+
+uint8_t blend(const uint8_t* line, int64_t stride, const Taps& taps) {
+  int32_t sum = 1 << (weight_bits - 1);
+  for (int64_t i = 0; i < std::ssize(taps.weights); ++i) sum += taps.weights[i] * line[(taps.first + i) * stride];
+  return static_cast<uint8_t>(std::clamp(sum >> weight_bits, 0, 255));
+}
+
+}  // namespace
+
+void decode_image(std::string_view file, const ImageShape& wanted, const Framing& framing, std::span<uint8_t> pixels) {
+  require_pixels(pixels, wanted);
+  ImageShape own = image_shape(file);
+  const int64_t channels = own.channels = wanted.channels;
+  std::vector<uint8_t> whole(bytes_of(own));
+  decode_image(file, own, whole);
+
+  const auto uncropped = [&](int64_t side) {
+    return static_cast<int64_t>(static_cast<double>(side) / framing.kept_share);
+  };
+  const int64_t height = std::max(uncropped(wanted.height), uncropped(wanted.width) * own.height / own.width);
+  const int64_t width = std::max(uncropped(wanted.width), uncropped(wanted.height) * own.width / own.height);
+  const std::vector<Taps> across = taps_for(own.width, width, wanted.width, framing.is_bicubic);
+  const std::vector<Taps> down = taps_for(own.height, height, wanted.height, framing.is_bicubic);
+
+  const int64_t row_bytes = wanted.width * channels;
+  std::vector<uint8_t> narrowed(own.height * row_bytes);
+  for (int64_t y = down.front().first; y < down.back().first + std::ssize(down.back().weights); ++y) {
+    for (int64_t x = 0; x < wanted.width; ++x) {
+      for (int64_t channel = 0; channel < channels; ++channel)
+        narrowed[(y * row_bytes) + (x * channels) + channel] =
+            blend(&whole[(y * own.width * channels) + channel], channels, across[x]);
+    }
+  }
+  for (int64_t y = 0; y < wanted.height; ++y) {
+    for (int64_t x = 0; x < row_bytes; ++x) pixels[(y * row_bytes) + x] = blend(&narrowed[x], row_bytes, down[y]);
+  }
+}
+
+}  // namespace fulltilt

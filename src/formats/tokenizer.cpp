@@ -1,0 +1,75 @@
+#include "formats/tokenizer.h"
+
+#include <algorithm>
+
+#include "core/check.h"
+#include "core/files.h"
+#include "formats/fingerprint.h"
+#include "formats/tokenizers/tokenizer_files.h"
+
+namespace fulltilt {
+namespace {
+
+/// Appends the ids of the literals, the leftmost and then the longest first, and visits what lies between them.
+template <class Literals, class Visit>
+void split_at(const Literals& literals, std::string_view text, std::vector<int32_t>& ids, const Visit& visit) {
+  size_t start = 0;
+  for (size_t here = 0; here < text.size() && !literals.empty();) {
+    const std::string_view rest = text.substr(here);
+    auto longest = literals.end();
+    for (auto each = literals.lower_bound(rest.substr(0, 1)); each != literals.end() && each->first[0] == rest[0];
+         ++each) {
+      if (rest.starts_with(each->first)) longest = each;
+    }
+    if (longest == literals.end()) {
+      ++here;
+      continue;
+    }
+    visit(text.substr(start, here - start));
+    ids.push_back(longest->second);
+    start = here += longest->first.size();
+  }
+  visit(text.substr(start));
+}
+
+}  // namespace
+
+Tokenizer::Tokenizer(TokenizerFiles files) : files_(std::move(files)) {
+  TokenizerParts parts = parse_tokenizer_files(files_);
+  segmenter_ = std::move(parts.segmenter);
+  start_ = parts.start;
+  end_ = parts.end;
+  padding_ = parts.padding;
+  size_ = segmenter_->size();
+  for (const auto& [text, id, is_normalized] : parts.added) {
+    if (id < 0) fail("the token '{}' has the id {}", text, id);
+    const std::string sought = is_normalized ? segmenter_->normalized(text) : text;
+    if (!sought.empty()) literals_.at(is_normalized ? 1 : 0).emplace(sought, id);
+    size_ = std::max(size_, int64_t{id} + 1);
+  }
+  for (const auto& entry : files_) checksum_ = fingerprint(entry.second, checksum_);
+}
+
+Tokenizer::~Tokenizer() = default;
+
+std::vector<int32_t> Tokenizer::encode(std::string_view text, int64_t most) const {
+  std::vector ids{start_};
+  split_at(literals_[0], text, ids, [&](std::string_view written) {
+    split_at(literals_[1], segmenter_->normalized(written), ids,
+             [&](std::string_view normalized) { segmenter_->append_ids(normalized, ids); });
+  });
+  ids.resize(std::min(std::ssize(ids), most - 1));
+  ids.push_back(end_);
+  return ids;
+}
+
+TokenizerPtr read_tokenizer(const std::filesystem::path& folder) {
+  TokenizerFiles files;
+  for (const char* name : tokenizer_file_names) {
+    if (std::error_code ignored; exists(folder / name, ignored)) files.emplace(name, read_file(folder / name));
+  }
+  if (!has_vocabulary(files)) return nullptr;
+  return in_context(folder.string(), [&] { return std::make_shared<const Tokenizer>(std::move(files)); });
+}
+
+}  // namespace fulltilt

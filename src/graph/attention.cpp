@@ -1,0 +1,70 @@
+#include "graph/attention.h"
+
+#include "core/integers.h"
+#include "graph/primitives.h"
+
+namespace fulltilt {
+namespace {
+
+/// Swaps the positions and the heads.
+Tensor swapped(const Tensor& x) { return transpose(x, {0, 2, 1, 3}); }
+
+/// Of each head's two matrices, in the precision of the second.
+Tensor product(const Tensor& lhs, int64_t lhs_axis, const Tensor& rhs, int64_t rhs_axis) {
+  return dot(rhs.dtype() == DType::bfloat16 ? as_bfloat16(lhs) : lhs, rhs, {{lhs_axis}, {rhs_axis}, {0, 1}, {0, 1}});
+}
+
+Tensor kept_weights(const Tensor& draws, const Shape& shape, double dropout) {
+  const auto word = [&](DrawWord which) {
+    return broadcast_in(reshape(slice(draws, {0, which}, {shape[0], 1}), {shape[0]}), shape, {0});
+  };
+  const WordPair key{word(first_key_word), word(second_key_word)};
+  return greater_equal(uniform_at(key, {word(example_word), word(place_word) + places_within(shape)}), dropout);
+}
+
+}  // namespace
+
+Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& visible, double dropout,
+                 const WordPair& random_key) {
+  const int64_t batch = query.extent(0);
+  const Tensor mask = visible.defined() ? visible : scalar(1, DType::boolean);
+  Shape mask_shape = join(Shape(std::max<int64_t>(4 - mask.rank(), 0), 1), mask.shape());
+  mask_shape[0] = batch;
+  std::vector operands{query, key, value, broadcast_to(mask, mask_shape)};
+  if (dropout > 0) {
+    const Shape column{batch, 1};
+    operands.push_back(concatenate({broadcast_to(random_key[0], column), broadcast_to(random_key[1], column),
+                                    cast(positions(column, 0), DType::uint32), full(column, 0, DType::uint32)},
+                                   1));
+  }
+  return apply(Op::Attention, operands, AttentionSpec{dropout});
+}
+
+std::vector<Tensor> attention_by_heads(Op op, const std::vector<Tensor>& operands, const AttentionSpec& spec) {
+  const Tensor& query = operands[0];
+  const Tensor& key = operands[1];
+  const Tensor& value = operands[2];
+  const Tensor scores = product(query, 3, key, 3);
+  const Tensor visible = broadcast_to(operands[attention_floats(op)], scores.shape());
+  // As in Keras, a query that sees nothing has no weights.
+  const Tensor weights = where(visible, softmax(where(visible, scores, -1e9)), 0);
+  const Tensor kept = spec.dropout > 0 ? kept_weights(operands.back(), scores.shape(), spec.dropout) : Tensor{};
+  const auto dropped = [&](const Tensor& x) {
+    return kept.defined() ? where(kept, x * (1 / (1 - spec.dropout)), 0) : x;
+  };
+  if (op == Op::Attention) return {product(dropped(weights), 3, value, 2)};
+
+  const Tensor& gradient = operands[3];
+  const Tensor of_weights = dropped(product(gradient, 3, value, 3));
+  const Tensor of_scores = weights * (of_weights - sum(of_weights * weights, {3}, true));
+  return {product(of_scores, 3, key, 2), product(of_scores, 2, query, 2), product(dropped(weights), 2, gradient, 2)};
+}
+
+std::vector<Tensor> spell_out_attention(Op op, std::vector<Tensor> operands, const AttentionSpec& spec) {
+  for (size_t i = 0; i < attention_floats(op); ++i) operands[i] = swapped(operands[i]);
+  std::vector<Tensor> results = attention_by_heads(op, operands, spec);
+  for (Tensor& result : results) result = swapped(result);
+  return results;
+}
+
+}  // namespace fulltilt

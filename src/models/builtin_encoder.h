@@ -1,0 +1,15 @@
+// The built-in `bert`: a small encoder with random weights, in the form that transformers has.
+#pragma once
+
+#include "fulltilt/data_files.h"
+#include "models/heads.h"
+
+namespace fulltilt {
+
+inline constexpr std::string_view builtin_encoder_name = "bert";
+
+std::shared_ptr<const Pretreatment> builtin_encoder_pretreatment();
+/// For text that was opened with that, or for the ids of tokens, of which 0 is padding.
+Model builtin_encoder(const Selection& data, const Head& head, uint64_t seed);
+
+}  // namespace fulltilt

@@ -1,0 +1,91 @@
+// From a pretrained model and data to the model that is trained.
+#include "core/integers.h"
+#include "fulltilt/predictions.h"
+#include "fulltilt/pretrained.h"
+#include "models/freezing.h"
+#include "models/heads.h"
+#include "models/hub/hub_model.h"
+#include "models/keras/model_changes.h"
+#include "models/model_contents.h"
+
+namespace fulltilt {
+namespace {
+
+constexpr double keras_backbone_rate = 1e-4;
+/// A head alone has no pretrained weights to spoil.
+constexpr double head_rate = 3e-3;
+
+/// Where the folder only numbers its labels, their number decides.
+bool has_head_for(const HubOrigin& origin, const Selection& data, const Head& head) {
+  if (origin.outputs != head.layer.units) return false;
+  const std::vector<std::string> names = hub::label_names(origin);
+  const auto is_number = [&](int64_t i) { return names[i] == std::to_string(i); };
+  return !data.encoding || origin.outputs == 1 || names == data.encoding->target.names.names() ||
+         std::ranges::all_of(axis_range(origin.outputs), is_number);
+}
+
+Model with_hub_head(const Model& backbone, int64_t outputs, bool keeps_head, uint64_t seed) {
+  const HubOrigin& origin = *backbone.contents().hub;
+  Json config = origin.config;
+  for (const char* key : {"id2label", "label_names"}) {
+    if (!keeps_head) config.erase(key);
+  }
+  Model model = hub::make_model(config, origin.layout.pretreatment.tokenizer, outputs, {backbone.name(), seed});
+  for (const hub::Link& link : origin.layout.links) {
+    if ((keeps_head || link.part != hub::Link::Part::head) && backbone.contents().has_value(link.ours))
+      model.set_weight(link.ours, backbone.weight(link.ours));
+  }
+  return model;
+}
+
+FineTuning with_head(const Model& backbone, const Selection& data, const FineTuningOptions& options) {
+  const std::shared_ptr<const HubOrigin>& origin = backbone.contents().hub;
+  Head head = head_for(data, options.loss);
+  if (origin) head = of_logits(head);
+  const bool keeps_head = !options.new_head && has_head_for(*origin, data, head);
+  const int64_t outputs = head.layer.units;
+  Model model = origin ? with_hub_head(backbone, outputs, keeps_head, options.seed)
+                       : keras::with_new_head(backbone, head.layer, options.seed);
+  model.contents().settings = {{}, head.loss, metrics_for(head.loss)};
+  return {model, fmt::format("{}, with {} output{}", keeps_head ? "the model's own" : "new", outputs,
+                             outputs == 1 ? "" : "s")};
+}
+
+}  // namespace
+
+ModelNeeds needs_of_backbone(const Model& backbone, const Score& loss) {
+  ModelNeeds needs = needs_of(backbone);
+  const ModelNeeds of_loss = needs_of(loss);
+  needs.outputs = 0;
+  needs.task = of_loss.task;
+  needs.one_hot = of_loss.one_hot;
+  // A head that was trained for a regression gives the original units.
+  const bool may_keep_regression = is_hugging_face(backbone) && backbone.settings().loss &&
+                                   needs_of(backbone.settings().loss).task == TargetKind::numeric;
+  needs.standardize_targets = of_loss.standardize_targets && !may_keep_regression;
+  return needs;
+}
+
+FineTuning fine_tuning(const Model& backbone, const Dataset& data, const FineTuningOptions& options) {
+  const std::shared_ptr<const HubOrigin>& origin = backbone.contents().hub;
+  backbone.contents().catch_up();
+  FineTuning tuning{backbone};
+  if (origin || options.new_head) {
+    const SelectionPtr examples = selection_of(data);
+    tuning = in_context(data.name(), [&] { return with_head(backbone, *examples, options); });
+  }
+  if (options.frozen_blocks) {
+    Frozen frozen = freeze(tuning.model, *options.frozen_blocks);
+    tuning.model = frozen.model;
+    tuning.frozen = std::move(frozen.description);
+  }
+  if (origin || options.new_head) {
+    const double rate = options.frozen_blocks == all_blocks ? head_rate
+                        : origin                            ? origin->layout.learning_rate
+                                                            : keras_backbone_rate;
+    tuning.model.contents().settings.optimizer = hub::fine_tuning_optimizer(tuning.model, rate);
+  }
+  return tuning;
+}
+
+}  // namespace fulltilt

@@ -1,0 +1,94 @@
+#include "models/freezing.h"
+
+#include "fulltilt/pretrained.h"
+#include "models/hub/hub_model.h"
+#include "models/keras/model_changes.h"
+#include "models/model_contents.h"
+#include "nn/layers/kinds.h"
+
+namespace fulltilt {
+namespace {
+
+using Blocks = std::vector<std::vector<std::string>>;
+
+/// The layers that have weights. A block starts at one that is no normalisation, if all the data has passed through a
+/// single value since the one before. So a residual block is one, and in a plain stack each layer is.
+Blocks blocks_by_wiring(const ModelContents& model) {
+  const Architecture& architecture = model.architecture;
+  const size_t inputs = architecture.inputs.size();
+  std::vector<size_t> last_uses(inputs + architecture.calls.size());
+  for (size_t i = 0; i < architecture.calls.size(); ++i) {
+    for (const size_t value : architecture.calls[i].inputs) last_uses[value] = inputs + i;
+  }
+  for (const size_t value : architecture.outputs) last_uses[value] = SIZE_MAX;
+  std::set<std::string> weighted;
+  for (const WeightRequest& weight : model.outline.weights) weighted.insert(weight.layer);
+
+  Blocks blocks(1);
+  bool has_begun = false;
+  bool has_narrowed = false;
+  size_t earlier_needed_until =
+      *std::max_element(last_uses.begin(), last_uses.begin() + std::ssize(architecture.inputs));
+  for (size_t value = inputs; value < last_uses.size(); ++value) {
+    const auto& [name, layer] = architecture.layers[architecture.calls[value - inputs].layer];
+    const bool has_weights = weighted.erase(name) > 0;
+    if (has_weights && !class_name(layer.config()).ends_with("Normalization") &&
+        !std::holds_alternative<PReLU>(layer.config())) {
+      if (has_begun && has_narrowed) blocks.emplace_back();
+      has_begun = true;
+      has_narrowed = false;
+    }
+    if (has_weights) blocks.back().push_back(name);
+    has_narrowed = has_narrowed || earlier_needed_until <= value;
+    earlier_needed_until = std::max(earlier_needed_until, last_uses[value]);
+  }
+  return blocks;
+}
+
+Model with_frozen(const Model& model, const std::set<std::string>& layers) {
+  ModelContents& old = model.contents();
+  Architecture architecture = old.architecture;
+  for (auto& [name, layer] : architecture.layers) {
+    LayerOptions options = layer.options();
+    options.trainable = options.trainable && !layers.contains(name);
+    layer = Layer(layer.config(), options);
+  }
+  const auto contents = std::make_shared<ModelContents>(std::move(architecture), old.options);
+  contents->is_sequential = old.is_sequential;
+  if (!old.keras_config.empty()) contents->keras_config = keras::with_layers_frozen(old.keras_config, layers);
+  contents->keras_version = old.keras_version;
+  contents->hub = old.hub;
+  contents->settings = model.settings();
+  contents->unsupported = old.unsupported;
+  for (const WeightInfo& weight : old.weights) {
+    if (old.has_value(weight.name)) contents->set_value(weight.name, old.value(weight.name));
+  }
+  return Model(contents);
+}
+
+}  // namespace
+
+Frozen freeze(const Model& model, int64_t blocks) {
+  const ModelContents& contents = model.contents();
+  const Blocks all = contents.hub ? contents.hub->layout.blocks : blocks_by_wiring(contents);
+  const int64_t stem = contents.hub ? 1 : 0;
+  const int64_t count = std::ssize(all) - stem - 1;
+  if (count == 0) fail("the model is one block, so there is nothing to freeze before its head");
+  if (blocks != all_blocks && (blocks < 0 || blocks > count))
+    fail("the model has {} block{} before its head, so {} cannot be frozen", count, count == 1 ? "" : "s", blocks);
+  std::set<std::string> layers;
+  for (int64_t i = 0; i < stem + std::min(blocks, count); ++i) layers.insert(all[i].begin(), all[i].end());
+  if (contents.hub && blocks == all_blocks) {
+    // A pooler that the folder lacks is random, and so a part of the head.
+    std::ranges::copy_if(all.back(), std::inserter(layers, layers.end()),
+                         [&](const std::string& layer) { return contents.has_value(layer + "/kernel"); });
+  }
+  const std::string before = !contents.hub ? "" : takes_text(model) ? "the embeddings and " : "the stem and ";
+  const std::string last =
+      contents.hub || blocks == 0 ? "" : fmt::format(", up to '{}'", all[std::min(blocks, count) - 1].back());
+  return {with_frozen(model, layers), blocks == all_blocks
+                                          ? "all but the head" + last
+                                          : fmt::format("{}{} of {} blocks{}", before, blocks, count, last)};
+}
+
+}  // namespace fulltilt

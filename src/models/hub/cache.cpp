@@ -1,0 +1,68 @@
+// Finding a model by its name in the cache that huggingface_hub fills.
+#include <algorithm>
+#include <cctype>
+#include <cstdlib>
+
+#include "core/check.h"
+#include "core/files.h"
+#include "core/integers.h"
+#include "models/hub/hub_folder.h"
+
+namespace fulltilt {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::optional<fs::path> path_in(const char* variable) {
+  const char* value = std::getenv(variable);
+  return value == nullptr || *value == '\0' ? std::nullopt : std::optional<fs::path>(value);
+}
+
+fs::path cache_folder() {
+  const fs::path caches = path_in("XDG_CACHE_HOME").value_or(path_in("HOME").value_or("/") / ".cache");
+  const fs::path usual = path_in("HF_HOME").value_or(caches / "huggingface") / "hub";
+  return path_in("HF_HUB_CACHE").value_or(path_in("HUGGINGFACE_HUB_CACHE").value_or(usual));
+}
+
+bool is_word(std::string_view text) {
+  const auto is_letter = [](char c) { return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_'; };
+  return !text.empty() && is_letter(text.front()) && is_letter(text.back()) &&
+         std::ranges::all_of(text, [&](char c) { return is_letter(c) || c == '-' || c == '.'; });
+}
+
+/// "name", or "owner/name".
+bool is_model_name(std::string_view name) {
+  const size_t slash = name.find('/');
+  return is_word(name.substr(0, slash)) && is_word(name.substr(slash + 1)) &&
+         !contains(std::array{".keras", ".h5", ".hdf5", ".safetensors"}, fs::path(name).extension());
+}
+
+std::optional<fs::path> main_snapshot(const fs::path& repository) {
+  if (std::error_code ignored; !is_regular_file(repository / "refs/main", ignored)) return std::nullopt;
+  const std::string line = read_file(repository / "refs/main", 256);
+  const std::string commit = line.substr(0, line.find_first_of(" \r\n"));
+  const fs::path folder = repository / "snapshots" / commit;
+  return is_word(commit) && hub::holds_model(folder) ? std::optional(folder) : std::nullopt;
+}
+
+}  // namespace
+
+std::optional<fs::path> find_pretrained(std::string_view name) {
+  if (!is_model_name(name)) return std::nullopt;
+  std::string entry(name);
+  if (const size_t slash = entry.find('/'); slash != std::string::npos) entry.replace(slash, 1, "--");
+  if (auto folder = main_snapshot(cache_folder() / ("models--" + entry))) return folder;
+  // The oldest models are known by their names alone, and were given these owners later.
+  for (const char* owner : {"google-bert", "distilbert", "FacebookAI"}) {
+    if (auto folder = main_snapshot(cache_folder() / fmt::format("models--{}--{}", owner, entry))) return folder;
+  }
+  return std::nullopt;
+}
+
+std::string download_command(std::string_view name) {
+  if (!is_model_name(name)) return {};
+  return fmt::format(
+      "hf download {} --include '*.json' --include '*.safetensors' --include vocab.txt --include '*.model'", name);
+}
+
+}  // namespace fulltilt

@@ -1,0 +1,201 @@
+#include "models/hub/hub_folder.h"
+
+#include "core/files.h"
+#include "core/integers.h"
+#include "fulltilt/predictions.h"
+#include "models/heads.h"
+#include "models/hub/hub_model.h"
+#include "models/hub/weight_files.h"
+#include "models/keras/compile_configs.h"
+#include "models/model_contents.h"
+
+namespace fulltilt {
+namespace hub {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* config_file = "config.json";
+constexpr const char* settings_file = "fulltilt.json";
+constexpr int64_t most_outputs = 1'000'000;
+
+bool is_there(const fs::path& path) {
+  std::error_code ignored;
+  return exists(path, ignored);
+}
+
+Json read_object(const fs::path& path) {
+  const std::string text = read_file(path);
+  const Json json = in_context(path.string(), [&] { return parse_json(text); });
+  if (!json.is_object()) fail("{}: it holds no settings", path.string());
+  return json;
+}
+
+int64_t outputs_in(const Json& config) {
+  if (is_of_timm(config)) return config.value<int64_t>("num_classes", 1000);
+  const Json classes = config.value("architectures", Json());
+  if (classes.empty() || !classes.at(0).get<std::string>().ends_with("ForSequenceClassification")) return 0;
+  const Json names = config.value("id2label", Json());
+  return names.is_null() ? config.value<int64_t>("num_labels", 2) : std::ssize(names);
+}
+
+TargetKind task_of(const HubOrigin& origin) {
+  const Json kind = origin.config.value("problem_type", Json());
+  if (kind == "multi_label_classification") return TargetKind::multi_label;
+  return kind == "regression" || origin.outputs == 1 ? TargetKind::numeric : TargetKind::classes;
+}
+
+void read_settings(const fs::path& folder, Model& model) {
+  ModelContents& contents = model.contents();
+  const TargetKind task = task_of(*contents.hub);
+  const Score loss = task == TargetKind::numeric       ? Score(MeanSquaredError{})
+                     : task == TargetKind::multi_label ? Score(BinaryCrossentropy{.from_logits = true})
+                                                       : SparseCategoricalCrossentropy{.from_logits = true};
+  contents.settings = {{}, loss, metrics_for(loss)};
+  if (was_written_here(folder)) {
+    const Json own = read_object(folder / settings_file);
+    const keras::CompileConfig compiled = in_context((folder / settings_file).string(), [&] {
+      return reading_json([&] { return keras::read_compile_config(own, contents.architecture.output_names, {}); });
+    });
+    if (compiled.settings.loss) contents.settings = compiled.settings;
+  }
+  contents.settings.optimizer = fine_tuning_optimizer(model, contents.hub->layout.learning_rate);
+}
+
+/// The last layer's weights for outputs in their original units; or the reverse.
+std::map<std::string, Array> rescaled_head(const Model& model, const Preprocessing& preprocessing, bool to_original) {
+  if (!preprocessing || preprocessing.encoding()->target.scalings.empty()) return {};
+  const std::vector<Scaling>& scalings = preprocessing.encoding()->target.scalings;
+  const HubOrigin& origin = *model.contents().hub;
+  if (std::ssize(scalings) != origin.outputs)
+    fail("the model gives {} values, but its preprocessing is for {}", origin.outputs, scalings.size());
+  std::map<std::string, Array> weights;
+  for (const std::string own : {"/kernel", "/bias"}) {
+    const std::string name = origin.layout.last_layer + own;
+    const std::span<float> values = weights.emplace(name, model.weight(name)).first->second.mutable_values<float>();
+    for (size_t i = 0; i < values.size(); ++i) {
+      const auto [mean, deviation] = scalings[i % scalings.size()];
+      const double shift = own == "/bias" ? mean : 0;
+      values[i] = static_cast<float>(to_original ? (values[i] * deviation) + shift : (values[i] - shift) / deviation);
+    }
+  }
+  return weights;
+}
+
+std::string problem_type(const Score& loss) {
+  const std::string name = loss ? name_of(loss) : "";
+  if (name.starts_with("binary_")) return "multi_label_classification";
+  return name.ends_with("crossentropy") || name == "custom" ? "single_label_classification" : "regression";
+}
+
+Json config_for(const Model& model, const Preprocessing& preprocessing) {
+  const HubOrigin& origin = *model.contents().hub;
+  std::vector<std::string> names = preprocessing ? preprocessing.output_names() : label_names(origin);
+  // One logit for two classes is that of the second.
+  if (origin.outputs == 1 && names.size() == 2) names.erase(names.begin());
+  if (std::ssize(names) != origin.outputs)
+    fail("the model has {} outputs, but its preprocessing names {}", origin.outputs, names.size());
+  Json config = origin.config;
+  for (const char* key : {"_name_or_path", "_num_labels", "num_labels", "torch_dtype", "dtype", "id2label", "label2id",
+                          "label_descriptions"})
+    config.erase(key);
+  config["problem_type"] = problem_type(model.settings().loss);
+  if (!is_of_timm(config)) {
+    config["architectures"] = {origin.layout.classifier};
+    for (size_t i = 0; i < names.size(); ++i) {
+      config["id2label"][std::to_string(i)] = names[i];
+      config["label2id"][names[i]] = i;
+    }
+    return config;
+  }
+  config.update({{"num_classes", origin.outputs}, {"label_names", names}});
+  Json& settings = config["pretrained_cfg"];
+  settings["num_classes"] = origin.outputs;
+  for (const char* key : {"test_input_size", "test_crop_pct", "label_names", "label_descriptions"}) settings.erase(key);
+  if (preprocessing && preprocessing.encoding()->input.is_image) {
+    const Shape& shape = preprocessing.encoding()->input.example.shape;
+    settings["input_size"] = {shape[2], shape[0], shape[1]};
+  }
+  return config;
+}
+
+}  // namespace
+
+bool holds_model(const fs::path& folder) { return is_there(folder / config_file); }
+
+bool was_written_here(const fs::path& folder) { return is_there(folder / settings_file); }
+
+void remove_folder(const fs::path& folder) {
+  if (!was_written_here(folder)) return;
+  std::error_code ignored;
+  for (const char* name : join<const char*>({tokenizer_file_names.begin(), tokenizer_file_names.end()},
+                                            {config_file, weights_file, settings_file}))
+    fs::remove(folder / name, ignored);
+  fs::remove(folder, ignored);
+}
+
+Model read_folder(const fs::path& folder, const std::string& name, bool with_weights, const Preprocessing& trained_on) {
+  const Json config = read_object(folder / config_file);
+  const auto build = [&](const TokenizerPtr& tokenizer) {
+    return in_context((folder / config_file).string(), [&] {
+      if (!is_of_timm(config) && !config.contains("model_type"))
+        fail("it has neither the model_type of transformers nor the architecture of timm");
+      const int64_t outputs = reading_json([&] { return outputs_in(config); });
+      if (outputs < 0 || outputs > most_outputs) fail("it cannot have {} labels", outputs);
+      return make_model(config, tokenizer, outputs, {name});
+    });
+  };
+  // A model of another kind is the better thing to be told of than its tokenizer.
+  Model model = build(nullptr);
+  if (takes_text(model)) model = build(read_tokenizer(folder));
+  if (has_head(model)) read_settings(folder, model);
+  if (!with_weights) return model;
+  read_weights(folder, model);
+  for (const auto& [weight, value] : rescaled_head(model, trained_on, false)) model.set_weight(weight, value);
+  return model;
+}
+
+Preprocessing read_preprocessing(const fs::path& folder) {
+  const Model model = read_folder(folder, "model", false);
+  const HubOrigin& origin = *model.contents().hub;
+  const auto& [longest_text, tokenizer, is_from_scratch, framing] = origin.layout.pretreatment;
+  if (takes_text(model) && !tokenizer) return {};
+  const auto [height, width] = origin.layout.image_size;
+  Encoding encoding{{.example = {DType::uint8, {height, width, 3}}, .is_image = true, .framing = framing},
+                    {.task = task_of(origin), .names = Vocabulary(label_names(origin))}};
+  if (tokenizer)
+    encoding.input = {.example = {DType::int32, {longest_text}},
+                      .text = TextEncoding{"", tokenizer, tokenizer->checksum()}};
+  TargetEncoding& target = encoding.target;
+  if (target.task == TargetKind::classes && has_head(model)) target.one_hot = needs_of(model).one_hot;
+  if (target.task != TargetKind::classes && origin.outputs > 1) target.columns = target.names.names();
+  return Preprocessing(std::make_shared<Encoding>(std::move(encoding)));
+}
+
+}  // namespace hub
+
+void save_pretrained(const Model& model, const std::filesystem::path& folder, const Preprocessing& preprocessing) {
+  if (!is_hugging_face(model) || !has_head(model))
+    fail("only a Hugging Face model that has a head can be saved as a folder; see fine_tuning and Model::save");
+  const Json config = hub::config_for(model, preprocessing);
+  CompileSettings settings = model.settings();
+  settings.optimizer.emplace();
+  Json compiled = keras::write_compile_config(settings, 1);
+  compiled.erase("optimizer");
+  create_folder(folder);
+  write_file(folder / hub::settings_file, json_text(compiled, 2) + "\n");
+  hub::write_weights(folder, model, hub::rescaled_head(model, preprocessing, true));
+  const TokenizerPtr& tokenizer = model.contents().hub->layout.pretreatment.tokenizer;
+  for (const char* name : tokenizer_file_names) {
+    if (tokenizer && tokenizer->files().contains(name)) {
+      write_file(folder / name, tokenizer->files().at(name));
+    } else {
+      // It would be that of a model that was here before.
+      std::error_code ignored;
+      std::filesystem::remove(folder / name, ignored);
+    }
+  }
+  write_file(folder / hub::config_file, json_text(config, 2) + "\n");
+}
+
+}  // namespace fulltilt
