@@ -23,6 +23,10 @@ struct Chunk {
   std::optional<Array> target_scaling{};
   /// If each replica has only its own examples: those of this process's later replicas. `source` is the first one's.
   std::vector<Examples> other_shares{};
+  /// If the first input's rows end in padding that may be cut off: the lengths that such chunks' steps cut them to,
+  /// in rising order, and that of each of this one's steps.
+  std::vector<int32_t> lengths{};
+  std::vector<int32_t> step_lengths{};
 };
 
 /// As many of the steps of `wanted` as lie between `position` and `end`, or else the short batch that is left.
@@ -60,7 +64,7 @@ struct FeedOutline {
   bool is_staged = true;
   /// Of its own queues.
   uint64_t host_bytes = 0;
-  /// Where batches have several lengths, the chunk's is the longest, and this is the mean one's share of that.
+  /// Where batches have several lengths, the mean one's share of the longest.
   double mean_share = 1;
 };
 

@@ -59,19 +59,14 @@ void group_by_length(std::span<int32_t> order, std::span<const int32_t> lengths,
   // A bucket's last batch is filled up from the next shorter.
   std::vector<int32_t> sorted(order.begin(), order.end());
   std::ranges::stable_sort(sorted, std::greater(), [&](int32_t position) { return lengths[position]; });
-  const int64_t batches = std::ssize(sorted) / batch_size;
-  // Length may go with the label, so a run is a small part of an epoch.
-  const int64_t longest_run = std::clamp<int64_t>(batches / 16, 4, longest_bucket_run) * batch_size;
-  std::vector<std::span<const int32_t>> runs;
-  for (int64_t first = 0, end = 0; first < batches * batch_size; first = end) {
-    while (end < batches * batch_size && end - first < longest_run && lengths[sorted[end]] == lengths[sorted[first]])
-      end += batch_size;
-    runs.emplace_back(sorted.begin() + first, sorted.begin() + end);
-  }
-  random.shuffle(runs);
-  runs.emplace_back(sorted.begin() + (batches * batch_size), sorted.end());
+  std::vector<std::span<const int32_t>> batches;
+  std::span<const int32_t> rest = sorted;
+  for (; std::ssize(rest) >= batch_size; rest = rest.subspan(batch_size)) batches.push_back(rest.first(batch_size));
+  // Length often goes with the label, so even a few batches of one length in a row cost accuracy.
+  random.shuffle(batches);
+  batches.push_back(rest);
   auto next = order.begin();
-  for (const std::span<const int32_t> run : runs) next = std::ranges::copy(run, next).out;
+  for (const std::span<const int32_t> batch : batches) next = std::ranges::copy(batch, next).out;
 }
 
 }  // namespace fulltilt

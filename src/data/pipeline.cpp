@@ -1,10 +1,11 @@
 #include "data/pipeline.h"
 
+#include <set>
+
 #include "core/check.h"
 #include "core/integers.h"
 #include "data/dealt_feed.h"
 #include "data/epoch_order.h"
-#include "data/length_buckets.h"
 #include "data/prefetcher.h"
 #include "data/selection.h"
 #include "data/values.h"
@@ -41,6 +42,8 @@ class Pipeline final : public Feed {
     for (const Array& array : all_arrays(labels_)) sources_.push_back(array_source(array));
     for (const RowSourcePtr& source : sources_)
       effort_ += std::max<uint64_t>(source->effort(), byte_size(source->example()));
+    const std::set<int32_t> lengths(sources_[0]->lengths().begin(), sources_[0]->lengths().end());
+    lengths_.assign(lengths.begin(), lengths.end());
     block_steps_ = choose_block_steps();
     block_order_ = in_order(block_steps_ * order_.batch_size());
   }
@@ -71,6 +74,7 @@ class Pipeline final : public Feed {
     if (position_ == std::ssize(current_.positions)) advance();
     Chunk chunk = take_chunk(chunk_of(current_.arrays, most_steps), position_, std::ssize(current_.positions));
     left_ -= chunk.steps * chunk.batch_size;
+    if (!lengths_.empty()) add_step_lengths(chunk);
     return chunk;
   }
 
@@ -80,15 +84,26 @@ class Pipeline final : public Feed {
     for (const RowSourcePtr& source : sources_) arrays.push_back(placeholder(source->type(block_order_.size())));
     const Chunk chunk = chunk_of(arrays, 1);
     const uint64_t orders = 3 * sizeof(int32_t) * selection_->rows.size();
-    const std::vector<int32_t>& lengths = order_.lengths();
-    const double mean_share =
-        lengths.empty() ? 1
-                        : std::accumulate(lengths.begin(), lengths.end(), 0.0) /
-                              static_cast<double>(element_count(sources_[0]->type(std::ssize(lengths)).shape));
-    return {chunk, true, ((blocks_ahead + 2) * byte_size(chunk.source)) + orders, mean_share};
+    return {chunk, true, ((blocks_ahead + 2) * byte_size(chunk.source)) + orders, mean_share()};
   }
 
  private:
+  double mean_share() const {
+    const std::vector<int32_t>& each = order_.lengths();
+    if (each.empty()) return 1;
+    return std::accumulate(each.begin(), each.end(), 0.0) / static_cast<double>(lengths_.back() * std::ssize(each));
+  }
+
+  void add_step_lengths(Chunk& chunk) const {
+    chunk.step_lengths.resize(chunk.steps);
+    for (int64_t i = 0; i < chunk.steps * chunk.batch_size; ++i) {
+      int32_t& length = chunk.step_lengths[i / chunk.batch_size];
+      length = std::max(length, order_.lengths()[current_.positions[chunk.first + i]]);
+    }
+    // A short batch has a program of its own, and nearly always the same length.
+    if (chunk.batch_size < order_.batch_size()) chunk.lengths = chunk.step_lengths;
+  }
+
   int64_t choose_block_steps() const {
     const int64_t batch_size = order_.batch_size();
     uint64_t batch_bytes = 0;
@@ -102,25 +117,13 @@ class Pipeline final : public Feed {
     // Steps per execution that were set are kept, as far as the memory limit allows.
     if (options_.most_staged_bytes == SIZE_MAX)
       steps = std::min(std::max<int64_t>(steps / options_.most_steps, 1) * options_.most_steps, most);
-    if (!order_.lengths().empty()) steps = std::min(steps, longest_bucket_run);
     return std::min(steps, ceil_div(sources_[0]->count(), batch_size));
   }
 
-  /// Of the batch that these start with; 0 if all examples have one shape.
-  int64_t batch_length(Rows positions) const {
-    if (order_.lengths().empty()) return 0;
-    const auto length_of = [&](int32_t position) { return order_.lengths()[position]; };
-    return length_of(
-        std::ranges::max(positions.first(std::min<size_t>(order_.batch_size(), positions.size())), {}, length_of));
-  }
-
-  /// A block's batches have one length.
   std::vector<int32_t> upcoming_positions() const {
     const Rows rows = planned_.order.values<int32_t>().subspan(
         planned_.first, std::min(block_order_.size(), planned_.end - planned_.first));
-    int64_t end = 0;
-    while (end < std::ssize(rows) && batch_length(rows.subspan(end)) == batch_length(rows)) end += order_.batch_size();
-    return {rows.begin(), rows.begin() + std::min(end, std::ssize(rows))};
+    return {rows.begin(), rows.end()};
   }
 
   void read_ahead() {
@@ -129,15 +132,14 @@ class Pipeline final : public Feed {
         if (!following_) return;
         planned_ = order_.stretch(*std::exchange(following_, std::nullopt));
       }
-      const std::vector<int32_t> positions = upcoming_positions();
-      coming_.push_back({positions, spare_arrays(batch_length(positions)), nullptr});
+      coming_.push_back({upcoming_positions(), spare_arrays(), nullptr});
       planned_.first += std::ssize(coming_.back().positions);
       fill(coming_.back());
     }
   }
 
   /// The device may still hold the block that was last used, and writing to that one would copy it.
-  std::vector<Array> spare_arrays(int64_t length) {
+  std::vector<Array> spare_arrays() {
     std::vector<Array> arrays;
     if (spent_.size() > 1) {
       arrays = std::move(spent_.front());
@@ -145,8 +147,6 @@ class Pipeline final : public Feed {
     }
     for (size_t i = arrays.size(); i < sources_.size(); ++i)
       arrays.emplace_back(sources_[i]->type(block_order_.size()));
-    if (length > 0 && arrays[0].shape()[1] != length)
-      arrays[0] = Array(TensorType{arrays[0].dtype(), {block_order_.size(), length}});
     return arrays;
   }
 
@@ -173,7 +173,7 @@ class Pipeline final : public Feed {
       const Rows own = positions.subspan(first, count);
       const std::vector<int32_t> rows = pick(selection_->rows, std::vector(own.begin(), own.end()));
       for (size_t i = 0; i < sources_.size(); ++i) {
-        const size_t size = spans[i].size() / block_order_.size();
+        const size_t size = byte_size(sources_[i]->example());
         sources_[i]->read(i < selection_->inputs.size() ? Rows(rows) : own,
                           spans[i].subspan(first * size, own.size() * size));
       }
@@ -202,7 +202,9 @@ class Pipeline final : public Feed {
             order_.batch_size(),
             steps,
             std::min(options_.most_steps, block_steps_),
-            labels_.targets.empty() ? std::nullopt : selection_->target_scaling};
+            labels_.targets.empty() ? std::nullopt : selection_->target_scaling,
+            {},
+            lengths_};
   }
 
   std::string name_;
@@ -213,6 +215,8 @@ class Pipeline final : public Feed {
   Examples labels_;
   /// The inputs, which go by the selection's rows; and then the labels, which go by position.
   std::vector<RowSourcePtr> sources_;
+  /// See `Chunk::lengths`.
+  std::vector<int32_t> lengths_;
   uint64_t effort_ = 0;
   int64_t block_steps_ = 1;
   Array block_order_;

@@ -21,8 +21,7 @@ class RowSource {
 
   /// Writes the examples end to end.
   virtual void read(Rows rows, std::span<std::byte> into) const = 0;
-  /// For sequences of several lengths, what each row is padded to; `example` is the longest. `read` then pads them all
-  /// to what it is given room for.
+  /// For sequences of several lengths, how much of each row a step needs. All are padded to the longest.
   virtual std::span<const int32_t> lengths() const { return {}; }
   /// About how many bytes must be worked through for an example.
   virtual uint64_t effort() const { return byte_size(example_); }

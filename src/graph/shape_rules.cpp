@@ -35,7 +35,7 @@ class ShapeRule {
   std::vector<TensorType> results() const {
     const bool moves = (op_ >= Op::Broadcast && op_ <= Op::Gather) || op_ == Op::Barrier;
     for (const Tensor& operand : operands_) {
-      require(operand.dtype() != DType::bfloat16 || moves || op_ == Op::Convert || is_product(op_),
+      require(operand.dtype() != DType::bfloat16 || moves || op_ == Op::Convert || is_product(op_) || is_attention(op_),
               "bfloat16 can only be converted, moved or multiplied");
     }
     switch (op_) {

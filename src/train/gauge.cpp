@@ -97,7 +97,11 @@ ProgramRequest Gauge::request(size_t intake, const Choice& choice) {
 }
 
 const ProgramFigures& Gauge::figures(size_t intake, const Choice& choice) {
-  const ProgramRequest wanted = request(intake, choice);
+  const ProgramRequest whole = request(intake, choice);
+  // The longest step decides the memory.
+  Chunk chunk = whole.chunk;
+  if (!chunk.lengths.empty()) chunk.lengths = {chunk.lengths.back()};
+  const ProgramRequest wanted{whole.task, chunk, whole.augmentation, whole.variant};
   return in_context(intakes_[intake].name,
                     [&]() -> const ProgramFigures& { return engine_.programs().figures(wanted); });
 }

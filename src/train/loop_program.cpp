@@ -1,5 +1,6 @@
 #include "train/loop_program.h"
 
+#include "core/check.h"
 #include "core/integers.h"
 #include "data/values.h"
 #include "graph/primitives.h"
@@ -54,21 +55,27 @@ int64_t exchanged_bytes(const Graph& graph) {
   return bytes;
 }
 
-}  // namespace
+/// One step, and what the loop round it starts from.
+struct Body {
+  /// It takes the carried state, the tables, what is fixed, the chunk's first position and the iteration.
+  Graph graph;
+  /// With no program yet.
+  LoopProgram loop;
+  std::vector<Tensor> carried;
+  std::vector<Tensor> empty_tables;
+  std::vector<Tensor> fixed;
+};
 
-TensorType shard_type(const TensorType& whole, int64_t replicas) {
-  return {whole.dtype, {share_size(element_count(whole.shape), replicas)}};
-}
-
-LoopProgram make_loop_program(const Chunk& chunk, const CapacityBounds& bounds, int64_t replicas,
-                              const StepVariant& variant, const TraceStep& trace_step) {
+Body make_body(const Chunk& chunk, std::optional<int64_t> length, const CapacityBounds& bounds, int64_t replicas,
+               const StepVariant& variant, const TraceStep& trace_step) {
   const OriginScope scope({.layer = "input"});
   std::vector<Tensor> arrays;
   for (const std::vector<Array>& each : chunk_arguments(chunk)) arrays.push_back(parameter(each[0].type(), "data"));
   const Tensor first = parameter(count_type, "first");
   const Tensor iteration = parameter(count_type, "iteration");
   const Tensor rows = take(arrays.back(), first + (iteration * chunk.batch_size) + arange(chunk.batch_size));
-  const Batch batch = gather_batch(chunk.source, arrays, rows);
+  Batch batch = gather_batch(chunk.source, arrays, rows);
+  if (length) batch.x = batch.inputs[0] = slice(batch.x, {0, 0}, {chunk.batch_size, *length});
   const OriginScope of_step({.layer = "step"});
   const TracedStep step = trace_step(batch, (iteration * chunk.batch_size) + arange(chunk.batch_size));
 
@@ -114,13 +121,56 @@ LoopProgram make_loop_program(const Chunk& chunk, const CapacityBounds& bounds, 
   }
   const Graph body = optimize({join(join(carried, tables), join(fixed, {first, iteration})), results}, plan);
   loop.exchanged_bytes_per_step = exchanged_bytes(body);
+  return {body, std::move(loop), outer_carried, empty_tables, parameters_like(fixed)};
+}
 
-  const std::vector<Tensor> outer_fixed = parameters_like(fixed);
-  const Tensor range = parameter(range_argument(chunk, 1).type(), "range");
-  const std::vector first_and_steps{reshape(slice(range, {0}, {1}), {}), reshape(slice(range, {1}, {1}), {})};
-  const Graph graph{join(join(outer_carried, outer_fixed), {range}),
-                    counted_loop(body, join(join(outer_carried, empty_tables), join(outer_fixed, first_and_steps)))};
-  loop.program = {graph, carried.size()};
+/// Runs the one of `bodies` whose length the step has: each is a loop of one trip or of none. It takes what they do,
+/// and the steps' lengths before the iteration.
+Graph choice_between(const std::vector<Body>& bodies, const Chunk& chunk) {
+  const Graph& any = bodies[0].graph;
+  std::vector<Tensor> parameters = parameters_like(any.parameters);
+  std::vector<Tensor> operands = parameters;
+  const Tensor lengths = parameter({DType::int32, {chunk.most_steps}}, "lengths");
+  const Tensor length = take(lengths, parameters.back());
+  for (size_t i = 0; i < bodies.size(); ++i) {
+    const Graph& own = bodies[i].graph;
+    const Graph once{join(own.parameters, {parameter(count_type, "trip")}), own.results};
+    const Tensor trips = cast(equal(length, chunk.lengths[i]), DType::int32);
+    std::ranges::copy(counted_loop(once, join(operands, {trips})), operands.begin());
+  }
+  parameters.insert(parameters.end() - 1, lengths);
+  operands.resize(any.results.size());
+  return {parameters, operands};
+}
+
+}  // namespace
+
+TensorType shard_type(const TensorType& whole, int64_t replicas) {
+  return {whole.dtype, {share_size(element_count(whole.shape), replicas)}};
+}
+
+LoopProgram make_loop_program(const Chunk& chunk, const CapacityBounds& bounds, int64_t replicas,
+                              const StepVariant& variant, const TraceStep& trace_step) {
+  std::vector<Body> bodies;
+  bodies.reserve(chunk.lengths.size());
+  for (const int32_t length : chunk.lengths)
+    bodies.push_back(make_body(chunk, length, bounds, replicas, variant, trace_step));
+  if (bodies.empty()) bodies.push_back(make_body(chunk, std::nullopt, bounds, replicas, variant, trace_step));
+  auto [step, loop, carried, empty_tables, fixed] = bodies.back();
+  for (const Body& body : bodies) {
+    if (!std::ranges::equal(body.graph.parameters, step.parameters, {}, &Tensor::type, &Tensor::type))
+      fail("the texts have several lengths, so the step's state, logs and outputs must not depend on their length");
+  }
+
+  const OriginScope scope({.layer = "step"});
+  const Tensor range = parameter(range_type(chunk), "range");
+  std::vector<Tensor> operands = join(join(carried, empty_tables), join(fixed, {reshape(slice(range, {0}, {1}), {})}));
+  if (bodies.size() > 1) {
+    step = choice_between(bodies, chunk);
+    operands.push_back(slice(range, {2}, {chunk.most_steps}));
+  }
+  operands.push_back(reshape(slice(range, {1}, {1}), {}));
+  loop.program = {{join(join(carried, fixed), {range}), counted_loop(step, operands)}, carried.size()};
   return loop;
 }
 
@@ -136,8 +186,16 @@ std::vector<std::vector<Array>> chunk_arguments(const Chunk& chunk) {
   return arguments;
 }
 
+TensorType range_type(const Chunk& chunk) {
+  return {DType::int32, {2 + (chunk.lengths.size() > 1 ? chunk.most_steps : 0)}};
+}
+
 Array range_argument(const Chunk& chunk, int64_t steps) {
-  return {{2}, std::vector{static_cast<int32_t>(chunk.first), static_cast<int32_t>(steps)}};
+  std::vector<int32_t> values =
+      join({static_cast<int32_t>(chunk.first), static_cast<int32_t>(steps)}, chunk.step_lengths);
+  const Shape shape = range_type(chunk).shape;
+  values.resize(shape[0]);
+  return {shape, values};
 }
 
 }  // namespace fulltilt

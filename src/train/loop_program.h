@@ -59,14 +59,16 @@ struct CapacityBounds {
 /// `places` says, for each example, how many come before it in the execution.
 using TraceStep = std::function<TracedStep(const Batch& batch, const Tensor& places)>;
 
-/// Serves every chunk with the types and the batch size of this one.
+/// Serves every chunk with the types, the batch size and the lengths of this one. The step is traced for each length.
 LoopProgram make_loop_program(const Chunk& chunk, const CapacityBounds& bounds, int64_t replicas,
                               const StepVariant& variant, const TraceStep& trace_step);
 
 /// The chunk's arrays, and then its order: each as one array for all replicas, or as one for each. Each example is one
 /// row, which a TPU stores without padding every image.
 std::vector<std::vector<Array>> chunk_arguments(const Chunk& chunk);
-/// The chunk's first position and the number of steps, as one array, because each transfer to a device has a cost.
+/// The chunk's first position, the number of steps and any lengths that they choose between, as one array, because
+/// each transfer to a device has a cost.
+TensorType range_type(const Chunk& chunk);
 Array range_argument(const Chunk& chunk, int64_t steps);
 
 }  // namespace fulltilt

@@ -112,7 +112,7 @@ int64_t Programs::record_rows(const ProgramRequest& request) const {
 
 Programs::Entry& Programs::entry_for(const ProgramRequest& request) {
   const Chunk& chunk = request.chunk;
-  std::vector<Array> arrays = join(all_arrays(chunk.source), {chunk.order});
+  std::vector<Array> arrays = join(all_arrays(chunk.source), {chunk.order, placeholder(range_type(chunk))});
   if (chunk.target_scaling) arrays.push_back(*chunk.target_scaling);
   Key key{request.task,
           chunk.source.inputs.size(),
@@ -121,7 +121,8 @@ Programs::Entry& Programs::entry_for(const ProgramRequest& request) {
           chunk.batch_size,
           record_rows(request),
           request.augmentation == Augmentation{} ? "" : to_string(request.augmentation),
-          request.variant};
+          request.variant,
+          chunk.lengths};
   for (const Array& array : arrays) std::get<3>(key).emplace_back(array.dtype(), array.shape());
   return entries_[std::move(key)];
 }
@@ -135,6 +136,7 @@ const LoopProgram& Programs::traced(const ProgramRequest& request, Entry& entry)
                               predicts ? SIZE_MAX : largest_log_table_bytes};
   std::vector<LogColumn> logs;
   const auto trace = [&](const Batch& batch, const Tensor& places) {
+    logs.clear();
     return trace_step(engine_, request, batch, places, logs);
   };
   const LoopProgram& loop =

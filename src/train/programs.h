@@ -65,7 +65,7 @@ class Programs {
 
  private:
   using Key = std::tuple<Task, size_t, size_t, std::vector<std::pair<DType, Shape>>, int64_t, int64_t, std::string,
-                         StepVariant>;
+                         StepVariant, std::vector<int32_t>>;
   struct Entry {
     std::optional<LoopProgram> traced;
     std::vector<LogColumn> logs;

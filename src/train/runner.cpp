@@ -167,6 +167,8 @@ int64_t Runner::launch(int64_t most_steps) {
   examples_launched_ += steps * chunk.batch_size;
   chunk.first += steps * chunk.batch_size;
   chunk.steps -= steps;
+  if (!chunk.step_lengths.empty())
+    chunk.step_lengths.erase(chunk.step_lengths.begin(), chunk.step_lengths.begin() + steps);
   if (chunk.steps == 0) rest_.reset();
   return steps;
 }

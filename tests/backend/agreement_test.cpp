@@ -75,5 +75,24 @@ TEST_P(Agreement, DonatedStateMayBeSwappedKeptOrReadLate) {
   EXPECT_EQ(arguments[0], random_floats({5, 5}, 1)) << "donating a buffer changed the array that it was uploaded from";
 }
 
+TEST_P(Agreement, DonatedStateMayGoThroughSeveralLoopsAndBeReadBetweenThem) {
+  const Tensor state = parameter({DType::float32, {64, 64}});
+  const auto doubled = [](const Tensor& x, int trips) {
+    const Tensor own = parameter(x.type());
+    return counted_loop({{own, parameter({DType::int32, {}})}, {own * 2}}, {x, scalar(trips, DType::int32)})[0];
+  };
+  const Tensor middle = doubled(doubled(state, 1), 0);
+  const Tensor last = doubled(middle, 2);
+  const std::vector arguments{random_floats(state.shape(), 1)};
+  for (const std::vector<Tensor>& results :
+       {std::vector{last}, {last, middle}, {last, middle + last}, {last, state + last}}) {
+    const Program program{{{state}, results}, 1};
+    EXPECT_EQ(first_difference(run_once(*backend, program, arguments), run_once(*oracle, program, arguments), 1e-6),
+              "");
+  }
+  const std::optional<Footprint> footprint = backend->footprint({{{state}, {last}}, 1});
+  EXPECT_LT(footprint.value_or(Footprint{}).bytes, byte_size(state.type()));
+}
+
 }  // namespace
 }  // namespace fulltilt::test

@@ -77,7 +77,8 @@ def test_speed_settings_and_resuming_change_nothing():
     command = "train bert --data train.csv --batch-size 8 --epochs 2 --schedule constant --validation 0.1"
     single = result_of(f"{command} --out single --steps-per-execution 1 --input-threads 1")
     many = result_of(f"{command} --out many --steps-per-execution 16")
-    assert many["executions"] < single["executions"] / 2
+    # Each epoch has 16 full batches, of both lengths, and a short one.
+    assert (single["executions"], many["executions"]) == (34, 4)
     run(f"{command} --out resumed --steps 7")
     run(f"{command} --out resumed --resume")
     assert steps_of("single") == steps_of("many") == steps_of("resumed")
@@ -95,9 +96,9 @@ def test_speed_settings_and_resuming_change_nothing():
     ids=["pjrt", "replicas", "accumulate", "bfloat16"],
 )
 def test_other_hardware_agrees_dropout_included(trained, options, tolerance):
-    write_rows("train.csv", [("id", "comment_text", "toxic"), *((id_, text, 1 - y) for id_, text, y in comments(21))])
-    command = f"train {trained}/model --data train.csv --batch-size 7 --optimizer sgd --lr 0.002"
-    run(f"{command} --out plain")
+    write_rows("train.csv", [("id", "comment_text", "toxic"), *((id_, text, 1 - y) for id_, text, y in comments(130))])
+    command = f"train {trained}/model --data train.csv --batch-size 13 --optimizer sgd --lr 0.0005"
+    assert "padded to 8, " in run(f"{command} --out plain").stderr
     run(f"{command} --out other {options}")
     np.testing.assert_allclose(losses_of("other"), losses_of("plain"), rtol=tolerance)
 

@@ -11,6 +11,7 @@ from command import error_of, pictures, result_of, run, save_pictures
 from oracles import DATA, folder_of, needs_data
 from PIL import Image
 from safetensors.torch import load_file
+from timm.models._hub import save_for_hf
 
 NAMES = ["timm/resnet18.a1_in1k", "timm/resnet50.a1_in1k"]
 
@@ -39,18 +40,26 @@ def test_outputs_match_on_real_weights_and_photographs(name, device):
 
 
 def test_gradients_match(device):
-    x, y = pictures(8, (40, 40, 3))
+    """Every channel is far to one side of the ReLUs' kink, across which rounding would move a gradient by a percent."""
+    torch.manual_seed(0)
+    model = timm.create_model("resnet18", num_classes=3, zero_init_last=False).train()
+    for module in model.modules():
+        if isinstance(module, torch.nn.BatchNorm2d):
+            module.bias.data = torch.tensor([7.0, -7.0]).repeat(module.num_features // 2)
+    model.fc.weight.data *= 0.1
+    save_for_hf(model, "start", safe_serialization=True)
+    x, y = pictures(4, (40, 40, 3))
     np.savez("a.npz", x=x, y=y)
-    run(f"train {folder_of(NAMES[0])} --data a.npz --lr 0 --steps 1 --out start")
-    result = result_of(f"train start/model --data a.npz --optimizer sgd --lr 1 --steps 1 --out run --device {device}")
-    model = model_in("start/model").train().double()
+    result = result_of(f"train start --data a.npz --optimizer sgd --lr 1000 --steps 1 --out run --device {device}")
+    model.double()
     mean, deviation = (np.array(model.pretrained_cfg[key]) for key in ("mean", "std"))
     images = torch.tensor((x / 255 - mean) / deviation).permute(0, 3, 1, 2)
     loss = torch.nn.functional.cross_entropy(model(images), torch.tensor(y))
     loss.backward()
     assert result["loss"] == pytest.approx(loss.item(), rel=1e-4)
     for (name, before), after in zip(model.named_parameters(), model_in("run/model").parameters(), strict=True):
-        assert (before - after - before.grad).norm() < 1e-3 * before.grad.norm(), name
+        # A shift that the next normalisation takes away again has no gradient.
+        assert ((before - after) / 1000 - before.grad).norm() < 1e-3 * before.grad.norm() + 1e-6, name
 
 
 def test_timm_loads_the_result_with_its_labels_and_its_size():

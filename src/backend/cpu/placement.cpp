@@ -43,7 +43,7 @@ size_t pack(std::vector<Block>& blocks) {
 class Placer {
  public:
   Placer(const Graph& graph, size_t donated, const std::vector<Group>& groups)
-      : graph_(graph), donated_(donated), groups_(groups) {
+      : graph_(graph), donated_(donated), groups_(groups), occupants_(graph.parameters) {
     for (size_t step = 0; step < groups.size(); ++step) {
       for (const KernelInput& input : groups[step].inputs) last_uses_[input.tensor] = step;
     }
@@ -52,6 +52,7 @@ class Placer {
       last_uses_[result] = groups.size();
       result_numbers_.try_emplace(result, i);
     }
+    for (size_t i = 0; i < donated; ++i) follow_loops(i);
   }
 
   Placement place(const std::vector<size_t>& scratch_bytes) {
@@ -77,6 +78,15 @@ class Placer {
   }
 
  private:
+  /// State that goes through several loops in a row stays in its own memory all the way.
+  void follow_loops(size_t number) {
+    std::vector<Tensor> chain;
+    Tensor x = graph_.results[number];
+    for (; x.node().op == Op::Loop; x = Tensor(x.node().operands[x.index()])) chain.push_back(x);
+    if (!same(x, graph_.parameters[number])) return;
+    for (const Tensor& link : chain) result_numbers_.try_emplace(link, number);
+  }
+
   void find_busiest() {
     std::vector<int64_t> used(groups_.size() + 2);
     for (const Block& block : blocks_) {
@@ -110,7 +120,8 @@ class Placer {
       const auto is_done_with = [&](const Tensor& x) { return last_use(x, 0) <= step && group.may_overwrite(x, i); };
       if (const auto result = result_numbers_.find(output); result != result_numbers_.end()) {
         const size_t number = result->second;
-        if (number >= donated_ || is_done_with(graph_.parameters[number])) {
+        if (number >= donated_ || is_done_with(occupants_[number])) {
+          if (number < donated_) occupants_[number] = output;
           placement_.locations.emplace(output, Location{number < donated_ ? Area::parameter : Area::result, number});
           continue;
         }
@@ -130,6 +141,8 @@ class Placer {
   const Graph& graph_;
   size_t donated_;
   const std::vector<Group>& groups_;
+  /// What each parameter's memory holds by now.
+  std::vector<Tensor> occupants_;
   TensorMap<size_t> last_uses_;
   TensorMap<size_t> result_numbers_;
   TensorMap<size_t> block_numbers_;

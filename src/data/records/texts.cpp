@@ -35,9 +35,9 @@ class TextRows final : public RowSource {
     const std::span all(reinterpret_cast<int32_t*>(into.data()), into.size() / sizeof(int32_t));
     std::ranges::fill(all, tokenizer_->padding_id());
     for_each_row(*records_, rows, [&](size_t i, const std::vector<Cell>& cells) {
-      const size_t width = all.size() / rows.size();
+      const size_t width = example().shape[0];
       const std::vector<int32_t> ids = tokenizer_->encode(cells[records_->roles.inputs[0]].bytes, limit_);
-      ensure(ids.size() <= width, "a text is longer than its batch");
+      ensure(ids.size() <= width, "a text has grown");
       std::ranges::copy(ids, all.subspan(i * width).begin());
     });
   }
