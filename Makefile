@@ -23,7 +23,8 @@ define build
 endef
 
 .PHONY: build build-accelerator build-tests wheel demo test test-peers test-sanitized test-wheel test-pip-install \
-	test-applications fuzz bench bench-steps bench-python bench-input bench-scale bench-memory bench-advice lint format clean
+	test-applications test-pretrained fuzz bench bench-steps bench-python bench-input bench-scale bench-memory \
+	bench-advice bench-fine-tuning lint format clean
 .NOTPARALLEL:
 
 build:
@@ -55,7 +56,7 @@ test: build-tests build-accelerator
 # Comparisons with Keras again, with TensorFlow or PyTorch under it; Keras 2; their data loaders; compiling for a TPU.
 test-peers: build-tests
 	tools/setup peers
-	KERAS_BACKEND=tensorflow $(PYTHON) -m pytest tests/cli/test_keras.py tests/python/test_callbacks.py
+	KERAS_BACKEND=tensorflow $(PYTHON) -m pytest tests/cli/test_keras.py tests/python/test_callbacks.py -k "not pjrt"
 	KERAS_BACKEND=torch $(PYTHON) -m pytest tests/python -k "(test_callbacks or beside_padding) and not pjrt"
 	$(PYTHON) -m pytest -m peers
 	$(PYTHON) -m pytest -rs -m libtpu tests/cli/test_libtpu.py
@@ -64,6 +65,11 @@ test-peers: build-tests
 test-applications: build-tests
 	tools/setup peers
 	KERAS_BACKEND=torch $(PYTHON) -m pytest -s -m applications tests/python
+
+# Against transformers and timm. It downloads models from Hugging Face.
+test-pretrained: build-tests
+	tools/setup peers
+	$(PYTHON) -m pytest -rs tests/pretrained
 
 test-sanitized:
 	tools/setup test
@@ -115,6 +121,10 @@ bench-memory: build-tests
 bench-advice: build-tests
 	$(PYTHON) bench/advice.py $(BENCH_FLAGS)
 	build/release/bin/time_timeline
+
+bench-fine-tuning: build-tests
+	tools/setup peers
+	$(PYTHON) bench/fine_tune.py "$(FULLTILT_TEST_DATA)" $(BENCH_FLAGS)
 
 lint: build-tests
 	tools/setup lint

@@ -149,7 +149,7 @@ void add_planning_options(CLI::App& app, Arguments& arguments) {
   add(app, "--optimizer", "NAME[,KEY=VALUE]", "sgd, adam, adamw or rmsprop, as in sgd,momentum=0.9,clipnorm=1",
       [&arguments](const std::string& text) {
         arguments.trainer.optimizer = parse_optimizer(text);
-        arguments.optimizer_has_rate = text.find("learning_rate") != std::string::npos;
+        arguments.optimizer_text = text;
       });
   app.add_flag("--new-head", arguments.new_head, "Give a pretrained model a last layer that is sized from the data");
   add(app, "--freeze", "[N]", "Train the head alone, or all but the first N blocks",

@@ -48,8 +48,7 @@ struct Arguments {
   std::string target;
   bool new_head = false;
   std::optional<int64_t> frozen_blocks;
-  /// Whether --optimizer names its own rate.
-  bool optimizer_has_rate = false;
+  std::string optimizer_text;
 
   bool probabilities = false;
   std::string like;

@@ -65,10 +65,7 @@ TrainerOptions trainer_options(const Arguments& arguments, const Model& model) {
     for (Metric& metric : *options.metrics) {
       fit_to_model(metric.score);
       // Keras's own would take the logits for probabilities, which only a Keras model has to agree with.
-      if (is_binary && is_hugging_face(model)) {
-        if (metric.statistic) metric.statistic = of_outputs(*metric.statistic);
-        if (metric.name.starts_with("acc") || metric.name == "binary_accuracy") metric.score = BinaryAccuracy{0};
-      }
+      if (is_binary && is_hugging_face(model)) metric = of_binary_logits(metric);
       if (metric.name == "auc" || metric.name == "roc_auc") metric.statistic = of_outputs(roc_auc(from_logits));
       if (metric.name == "f1" || metric.name == "macro_f1") metric.statistic = of_outputs(macro_f1(from_logits));
     }

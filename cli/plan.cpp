@@ -15,7 +15,7 @@ namespace {
 Dataset usual_text(const Arguments& arguments) {
   const int64_t length = arguments.data_options.max_length.value_or(128);
   if (length > 8192) throw Error(fmt::format("no model takes texts of {} tokens", length));
-  announce("data", fmt::format("none given, so texts of {} tokens in 2 classes", length));
+  announce("data", fmt::format("none given, so texts of {} tokens", length));
   return {Array({2, length}, std::vector<int32_t>(2 * length, 16'383)), Array({2}, std::vector{0, 1})};
 }
 

@@ -11,19 +11,29 @@
 namespace fulltilt::cli {
 namespace {
 
-/// A run goes on with the labels and the preprocessing that it has, unless it gets a new head.
+FineTuningOptions fine_tuning_options(const Arguments& arguments) {
+  return {arguments.trainer.loss, arguments.new_head, arguments.frozen_blocks, arguments.trainer.seed};
+}
+
+/// A run goes on with the preprocessing that it has, and unless it gets a new head, with its labels.
 Preprocessing earlier_preprocessing(const Arguments& arguments, const std::optional<Model>& stored) {
-  if (!stored || arguments.new_head) return {};
   const std::filesystem::path path = arguments.model;
   std::error_code ignored;
-  const bool is_of_run = exists(path / "run.json", ignored) || is_regular_file(path, ignored);
-  return is_of_run ? load_preprocessing(path) : Preprocessing();
+  if (!stored || !(exists(path / "run.json", ignored) || is_regular_file(path, ignored))) return {};
+  if (!arguments.new_head) return load_preprocessing(path);
+  return arguments.data_options.image_size ? Preprocessing() : load_preprocessing(path).without_targets();
 }
 
 ModelNeeds needs_in_training(const Arguments& arguments, const std::optional<Model>& stored) {
-  const Score& loss = arguments.trainer.loss;
-  if (!stored) return needs_of_builtin(arguments.model, loss);
-  return arguments.new_head || is_hugging_face(*stored) ? needs_of_backbone(*stored, loss) : needs_of(*stored, loss);
+  return stored ? needs_of_backbone(*stored, fine_tuning_options(arguments)) : needs_of_builtin(arguments.model, arguments.trainer.loss);
+}
+
+/// Changes only what the user named of an optimizer that we chose for the model.
+void keep_recipe(Optimizer& given, const std::string& text, const Optimizer& own) {
+  given.schedule = own.schedule;
+  given.exclude_from_weight_decay = own.exclude_from_weight_decay;
+  if (text.find("learning_rate") == std::string::npos && !std::holds_alternative<Sgd>(given.rule)) given.learning_rate = own.learning_rate;
+  if (text.find("weight_decay") == std::string::npos && given.weight_decay != 0 && own.weight_decay != 0) given.weight_decay = own.weight_decay;
 }
 
 TrainingData with_validation(const Arguments& arguments, const DataFiles& files, const Dataset& train,
@@ -85,8 +95,7 @@ TrainingData open_training_data(const Arguments& arguments, const std::optional<
 
 FineTuning model_to_train(const Arguments& arguments, const std::optional<Model>& stored, const Dataset& data) {
   const TrainerOptions& options = arguments.trainer;
-  if (stored)
-    return fine_tuning(*stored, data, {options.loss, arguments.new_head, arguments.frozen_blocks, options.seed});
+  if (stored) return fine_tuning(*stored, data, fine_tuning_options(arguments));
   if (arguments.new_head || arguments.frozen_blocks) {
     throw Error(fmt::format(
         "--new-head and --freeze are for a pretrained model, such as timm/resnet18.a1_in1k; {} has random weights",
@@ -98,12 +107,8 @@ FineTuning model_to_train(const Arguments& arguments, const std::optional<Model>
 TrainerOptions options_for_training(const Arguments& arguments, const Model& model) {
   TrainerOptions options = trainer_options(arguments, model);
   const std::optional<Optimizer>& own = model.settings().optimizer;
-  if (options.optimizer && (is_builtin(arguments.model) || is_hugging_face(model) || arguments.new_head)) {
-    options.optimizer->schedule = own.value().schedule;
-    // Their usual rate would undo the pretraining.
-    if (!arguments.optimizer_has_rate && !std::holds_alternative<Sgd>(options.optimizer->rule))
-      options.optimizer->learning_rate = own.value().learning_rate;
-  }
+  if (options.optimizer && (is_builtin(arguments.model) || is_hugging_face(model) || arguments.new_head))
+ keep_recipe(*options.optimizer, arguments.optimizer_text, own.value());
   if (arguments.schedule && !options.optimizer) options.optimizer = own;
   if (options.optimizer && arguments.schedule) options.optimizer->schedule = arguments.schedule;
   if (options.optimizer && arguments.learning_rate) options.optimizer->learning_rate = *arguments.learning_rate;

@@ -81,6 +81,8 @@ class Preprocessing {
   explicit operator bool() const { return encoding_ != nullptr; }
   /// By class number; or the names of the labels or the quantities.
   std::vector<std::string> output_names() const;
+  /// For a new head: data that is opened for training with this has the same inputs, and labels of its own.
+  Preprocessing without_targets() const;
 
   /// Private to the library.
   const std::shared_ptr<const Encoding>& encoding() const { return encoding_; }

@@ -18,21 +18,25 @@ bool takes_text(const Model& model);
 /// False for a Hugging Face model that has been trained for no labels, whose outputs are features.
 bool has_head(const Model& model);
 
-/// For `DataOptions::model`, where the head will be sized from the data.
-ModelNeeds needs_of_backbone(const Model& backbone, const Score& loss = {});
+/// For a model whose outputs are each the logit of a label: the same metric, of their probabilities.
+Metric of_binary_logits(Metric metric);
 
 inline constexpr int64_t all_blocks = INT64_MAX;
 
 struct FineTuningOptions {
   /// By default it is chosen from the targets.
   Score loss{};
-  /// Otherwise a Keras model keeps its head, and a Hugging Face model does so if that was made for the same labels.
+  /// Otherwise a Keras model or a run keeps its head, and a Hugging Face model does if that is for the same labels.
   bool new_head = false;
   /// From the input on. A Hugging Face model's embeddings or stem are frozen with them, and so even by 0.
+  /// The later ones are trained, even if they were frozen before.
   std::optional<int64_t> frozen_blocks{};
   /// For the head's weights.
   uint64_t seed = 0;
 };
+
+/// For `DataOptions::model`.
+ModelNeeds needs_of_backbone(const Model& backbone, const FineTuningOptions& options = {});
 
 struct FineTuning {
   Model model;
@@ -41,8 +45,8 @@ struct FineTuning {
   std::string frozen{};
 };
 
-/// Another model, with the backbone's weights. Unless it is a Keras model that keeps its head, it comes with a loss,
-/// metrics, and AdamW at a small rate that warms up and then decays.
+/// Another model, with the backbone's weights. A head that is made for the data comes with a loss and metrics. The
+/// optimizer is AdamW at a small rate that warms up and then decays, unless a Keras model keeps its head.
 FineTuning fine_tuning(const Model& backbone, const Dataset& data, const FineTuningOptions& options = {});
 
 /// Writes a folder that transformers or timm loads, with the labels and in the units that `preprocessing` has.

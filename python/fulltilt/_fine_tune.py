@@ -15,6 +15,7 @@ from fulltilt._command import PROGRAM, program_environment
 from fulltilt._native import Error
 
 _BUILT_INS = ("mlp", "convnet", "resnet18", "resnet50", "bert")
+_SWITCHES = ("freeze", "new_head", "no_shuffle", "overwrite", "profile", "resume", "scale_lr", "skip_corrupt")
 # The other files are the same weights for other frameworks.
 _FILES = ["*.json", "model*.safetensors", "vocab.txt", "sentencepiece.bpe.model"]
 
@@ -31,12 +32,25 @@ def download(name: str) -> Path:
         raise Error(f"'{name}' is no folder here, and could not be downloaded: {error}") from error
 
 
+def _text(name: str, value: Any) -> str:
+    if isinstance(value, Mapping):
+        value = [f"{key}={part}" for key, part in value.items()]
+    if isinstance(value, list | tuple):
+        return ",".join(_text(name, part) for part in value)
+    return str(value).replace(",", "\\,") if name in ("label", "ignore", "categorical") else str(value)
+
+
 def _flags(options: Mapping[str, Any]) -> Iterator[str]:
-    for name, given in options.items():
+    for name, value in options.items():
         flag = "--" + name.replace("_", "-")
-        for value in given if isinstance(given, list | tuple) else [given]:
-            if value is not None and value is not False:
-                yield flag if value is True else f"{flag}={value}"
+        if name == "shuffle":
+            yield from [] if value else ["--no-shuffle"]
+        elif name in _SWITCHES and isinstance(value, bool):
+            yield from [flag] if value else []
+        elif name in ("data", "validation") and isinstance(value, list | tuple):
+            yield from (f"{flag}={path}" for path in value)
+        elif value is not None:
+            yield f"{flag}={_text(name, value)}"
 
 
 def _as_files(data: Any, name: str, stack: ExitStack) -> Any:

@@ -50,7 +50,7 @@ void require_agreement(const Records& records, const Encoding& encoding, Purpose
       size && (shape.size() != 3 || shape[0] != size->height || shape[1] != size->width))
     fail("the model was trained on examples of {}, so images cannot be {} by {}", to_string(shape), size->height,
          size->width);
-  if (options.task && options.task != encoding.target.task)
+  if (options.task && options.task != encoding.target.task && encoding.target.names.size() > 0)
     fail("the model was trained for the task {}, and not {}", to_string(encoding.target.task),
          to_string(*options.task));
   for (const std::string& name : options.categorical) {
@@ -155,6 +155,8 @@ Dataset DataFiles::open(Split split, Purpose purpose, const Preprocessing& like)
   if ((!options.text.empty() || options.max_length) && !takes_text(options) && !(like && like.encoding()->input.text))
     fail("--text and --max-length are for models of text: bert, or a pretrained BERT, DistilBERT or XLM-RoBERTa");
   const bool needs_labels = purpose != Purpose::prediction;
+  if (like && like.output_names().empty() && purpose == Purpose::training && options.labels.empty())
+    records.options.labels = {records.column(guess_roles(table, options, true).labels[0]).name};
   records.roles =
       like ? match_roles(table, records.options, *like.encoding()) : guess_roles(table, records.options, needs_labels);
   if (needs_labels && records.roles.labels.empty())

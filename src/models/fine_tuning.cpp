@@ -15,21 +15,42 @@ constexpr double keras_backbone_rate = 1e-4;
 /// A head alone has no pretrained weights to spoil.
 constexpr double head_rate = 3e-3;
 
-/// Where the folder only numbers its labels, their number decides.
-bool has_head_for(const HubOrigin& origin, const Selection& data, const Head& head) {
-  if (origin.outputs != head.layer.units) return false;
-  const std::vector<std::string> names = hub::label_names(origin);
-  const auto is_number = [&](int64_t i) { return names[i] == std::to_string(i); };
-  return !data.encoding || origin.outputs == 1 || names == data.encoding->target.names.names() ||
-         std::ranges::all_of(axis_range(origin.outputs), is_number);
+bool fits_a_head(const Model& backbone, const FineTuningOptions& options) {
+  return options.new_head || (is_hugging_face(backbone) && !backbone.contents().hub->is_of_run);
+}
+
+/// If the model's head is for the data's labels: its output for each. Labels that either side only numbers go by order.
+std::optional<Axes> outputs_for(const HubOrigin& origin, const Selection& data, const Head& head) {
+  if (origin.outputs != head.layer.units) return std::nullopt;
+  const Axes in_order = axis_range(origin.outputs);
+  const auto are_numbered = [&](const std::vector<std::string>& names) {
+    return std::ranges::all_of(in_order, [&](int64_t i) { return names[i] == std::to_string(i); });
+  };
+  const Vocabulary own(hub::label_names(origin));
+  if (!data.encoding || origin.outputs == 1 || are_numbered(own.names()) || are_numbered(data.encoding->target.names.names()))
+    return in_order;
+  Axes outputs;
+  for (const std::string& name : data.encoding->target.names.names()) outputs.push_back(own.find(name).value_or(-1));
+  return contains(outputs, -1) ? std::nullopt : std::optional(outputs);
+}
+
+void reorder_outputs(Model& model, const Axes& outputs) {
+  for (const char* own : {"/kernel", "/bias"}) {
+    const std::string name = model.contents().hub->layout.last_layer + own;
+    const Array before = model.weight(name);
+    Array after(before.type());
+    const std::span<float> values = after.mutable_values<float>();
+    for (size_t i = 0; i < values.size(); ++i)
+      values[i] = before.values<float>()[i - (i % outputs.size()) + outputs[i % outputs.size()]];
+    model.set_weight(name, after);
+  }
 }
 
 Model with_hub_head(const Model& backbone, int64_t outputs, bool keeps_head, uint64_t seed) {
   const HubOrigin& origin = *backbone.contents().hub;
   Json config = origin.config;
-  for (const char* key : {"id2label", "label_names"}) {
-    if (!keeps_head) config.erase(key);
-  }
+  // The data names the labels from now on.
+  for (const char* key : {"id2label", "label_names"}) config.erase(key);
   Model model = hub::make_model(config, origin.layout.pretreatment.tokenizer, outputs, {backbone.name(), seed});
   for (const hub::Link& link : origin.layout.links) {
     if ((keeps_head || link.part != hub::Link::Part::head) && backbone.contents().has_value(link.ours))
@@ -42,10 +63,12 @@ FineTuning with_head(const Model& backbone, const Selection& data, const FineTun
   const std::shared_ptr<const HubOrigin>& origin = backbone.contents().hub;
   Head head = head_for(data, options.loss);
   if (origin) head = of_logits(head);
-  const bool keeps_head = !options.new_head && has_head_for(*origin, data, head);
+  const std::optional<Axes> kept = options.new_head ? std::nullopt : outputs_for(*origin, data, head);
+  const bool keeps_head = kept.has_value();
   const int64_t outputs = head.layer.units;
   Model model = origin ? with_hub_head(backbone, outputs, keeps_head, options.seed)
                        : keras::with_new_head(backbone, head.layer, options.seed);
+  if (kept) reorder_outputs(model, *kept);
   model.contents().settings = {{}, head.loss, metrics_for(head.loss)};
   return {model, fmt::format("{}, with {} output{}", keeps_head ? "the model's own" : "new", outputs,
                              outputs == 1 ? "" : "s")};
@@ -53,14 +76,15 @@ FineTuning with_head(const Model& backbone, const Selection& data, const FineTun
 
 }  // namespace
 
-ModelNeeds needs_of_backbone(const Model& backbone, const Score& loss) {
+ModelNeeds needs_of_backbone(const Model& backbone, const FineTuningOptions& options) {
+  if (!fits_a_head(backbone, options)) return needs_of(backbone, options.loss);
   ModelNeeds needs = needs_of(backbone);
-  const ModelNeeds of_loss = needs_of(loss);
+  const ModelNeeds of_loss = needs_of(options.loss);
   needs.outputs = 0;
   needs.task = of_loss.task;
   needs.one_hot = of_loss.one_hot;
   // A head that was trained for a regression gives the original units.
-  const bool may_keep_regression = is_hugging_face(backbone) && backbone.settings().loss &&
+  const bool may_keep_regression = !options.new_head && backbone.settings().loss &&
                                    needs_of(backbone.settings().loss).task == TargetKind::numeric;
   needs.standardize_targets = of_loss.standardize_targets && !may_keep_regression;
   return needs;
@@ -70,7 +94,7 @@ FineTuning fine_tuning(const Model& backbone, const Dataset& data, const FineTun
   const std::shared_ptr<const HubOrigin>& origin = backbone.contents().hub;
   backbone.contents().catch_up();
   FineTuning tuning{backbone};
-  if (origin || options.new_head) {
+  if (fits_a_head(backbone, options)) {
     const SelectionPtr examples = selection_of(data);
     tuning = in_context(data.name(), [&] { return with_head(backbone, *examples, options); });
   }

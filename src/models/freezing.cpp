@@ -50,7 +50,7 @@ Model with_frozen(const Model& model, const std::set<std::string>& layers) {
   Architecture architecture = old.architecture;
   for (auto& [name, layer] : architecture.layers) {
     LayerOptions options = layer.options();
-    options.trainable = options.trainable && !layers.contains(name);
+    options.trainable = !layers.contains(name);
     layer = Layer(layer.config(), options);
   }
   const auto contents = std::make_shared<ModelContents>(std::move(architecture), old.options);

@@ -8,6 +8,7 @@
 #include "core/check.h"
 #include "data/records/encoding.h"
 #include "data/values.h"
+#include "fulltilt/pretrained.h"
 #include "nn/scores.h"
 
 namespace fulltilt {
@@ -104,6 +105,16 @@ Head of_logits(Head head) {
                    CategoricalFocalCrossentropy, BinaryFocalCrossentropy>(head.loss))
     fail("the model gives logits, which the loss {} does not take; choose a cross-entropy", name_of(head.loss));
   return head;
+}
+
+Metric of_binary_logits(Metric metric) {
+  if (metric.score.target<Accuracy>() != nullptr || metric.name == "binary_accuracy") metric.score = BinaryAccuracy{0};
+  // AUC has an option of its own for logits.
+  if (!metric.statistic || metric.statistic->keras_class == "AUC") return metric;
+  metric.statistic->count = [count = metric.statistic->count](const Tensor& targets, const Tensor& logits, const Tensor& weights) {
+    return count(targets, sigmoid(logits), weights);
+  };
+  return metric;
 }
 
 std::vector<Metric> metrics_for(const Score& loss) {

@@ -6,7 +6,7 @@
 #include "core/integers.h"
 #include "core/stopwatch.h"
 #include "data/values.h"
-#include "fulltilt/pretrained.h"
+#include "models/hub/hub_folder.h"
 #include "models/keras/model_writer.h"
 #include "ranks/ranks.h"
 #include "train/choice_json.h"
@@ -49,6 +49,14 @@ std::optional<Choice> earlier_choice(const FitOptions& options, bool has_ranks) 
     return choice ? json_text(choice_json(*choice)) : "";
   });
   return text.empty() ? std::nullopt : std::optional(read_choice(parse_json(text)));
+}
+
+void require_savable(const Model& model, const RunOptions& run) {
+  if (is_hugging_face(model)) {
+    hub::require_room(run.folder / model_folder, run.existing == ExistingRun::overwrite || holds_run(run.folder));
+  } else {
+    keras::require_savable(model);
+  }
 }
 
 class FitLoop final : public Training {
@@ -479,7 +487,7 @@ void require_valid(const FitOptions& options, const Engine& engine, const Datase
 
 History fit(Engine& engine, const Dataset& data, const FitOptions& options) {
   require_valid(options, engine, &data);
-  if (options.run && !is_hugging_face(engine.model())) keras::require_savable(engine.model());
+  if (options.run) require_savable(engine.model(), *options.run);
   if (!has_head(engine.model()) && (options.run || !engine.options().train_step))
     fail("the model has no head; see fine_tuning");
   if (std::exchange(engine.is_fitting, true)) fail("a callback cannot call fit on the trainer that is running it");

@@ -2,6 +2,8 @@
 
 #include "core/check.h"
 #include "data/dealt_feed.h"
+#include "fulltilt/pretrained.h"
+#include "models/hub/hub_model.h"
 #include "nn/scores.h"
 
 namespace fulltilt {
@@ -9,6 +11,10 @@ namespace fulltilt {
 FeedOutline imagined_outline(const Engine& engine, int64_t batch_size, const Shape& open_example) {
   if (batch_size < 1 || batch_size > INT32_MAX) fail("the batch size must be from 1 to 2^31 - 1, not {}", batch_size);
   const Architecture& architecture = engine.model().contents().architecture;
+  if (takes_text(engine.model())) {
+    if (const int64_t most = engine.model().contents().hub->layout.pretreatment.longest_text; element_count(open_example) > most)
+      fail("the model has positions for {} tokens, and not for {}; see --max-length", most, element_count(open_example));
+  }
   std::vector<TensorType> types;
   Examples batch;
   for (auto [name, example] : architecture.inputs) {

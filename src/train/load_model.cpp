@@ -26,9 +26,9 @@ fs::path stored_model(const fs::path& path) {
   return trained_model_file(path);
 }
 
-Preprocessing saved_preprocessing(const fs::path& model) {
+std::optional<Preprocessing> saved_preprocessing(const fs::path& model) {
   const fs::path folder = run_folder_of(model);
-  return holds_run(folder) ? read_run_description(folder).settings.preprocessing : Preprocessing();
+  return holds_run(folder) ? std::optional(read_run_description(folder).settings.preprocessing) : std::nullopt;
 }
 
 Model read_model(const fs::path& path, bool with_weights) {

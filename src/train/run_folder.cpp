@@ -21,7 +21,6 @@ namespace fs = std::filesystem;
 constexpr int format_version = 1;
 constexpr const char* description_file = "run.json";
 constexpr const char* model_file = "model.keras";
-constexpr const char* model_folder = "model";
 constexpr const char* steps_file = "steps.csv";
 constexpr const char* history_file = "history.csv";
 constexpr const char* checkpoint_folder = "checkpoints";
@@ -135,7 +134,7 @@ std::optional<Choice> look_into_folder(const RunOptions& options) {
   if (holds_run(folder))
     fail("{} already holds a run; pass --resume to go on with it, or --overwrite to replace it", folder.string());
   for (const char* name :
-       join<const char*>({model_file, "model/config.json", history_file, steps_file, checkpoint_folder},
+       join<const char*>({model_file, history_file, steps_file, checkpoint_folder},
                          {exhibit_names.begin(), exhibit_names.end()})) {
     if (is_there(folder / name))
       fail("a run would replace {}; choose another folder, or pass --overwrite", (folder / name).string());

@@ -9,6 +9,8 @@
 
 namespace fulltilt {
 
+inline constexpr const char* model_folder = "model";
+
 struct RunSettings {
   /// As text, by name. A run can be resumed only with the same ones.
   std::map<std::string, std::string> texts;

@@ -1,7 +1,11 @@
 """--new-head and --freeze on Keras models."""
 
+import json
+from pathlib import Path
+
 import keras
 import numpy as np
+import pandas as pd
 import pytest
 from command import error_of, pictures, result_of, run
 from keras import layers
@@ -65,6 +69,28 @@ def test_freezing_blocks_trains_as_keras_does_with_those_layers_frozen(data):
         np.testing.assert_allclose(ours, theirs, atol=1e-5)
     whole, head = (result_of(f"plan model.keras {flag}")["flops_per_step"] for flag in ("", "--freeze"))
     assert head < 0.4 * whole
+
+
+def test_a_second_stage_thaws_what_the_first_froze():
+    model = backbone()
+    model.trainable = False
+    model.save("model.keras")
+    run("train model.keras --data a.npz --new-head --freeze --out first")
+    run("train first --data a.npz --freeze 0 --optimizer sgd --out second")
+    first, second = (keras.saving.load_model(f"{name}/model.keras") for name in ("first", "second"))
+    assert unchanged_layers(first, second) == set()
+    assert len(second.trainable_weights) == 14
+
+
+def test_a_new_head_on_a_run_finds_its_columns_by_name():
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 2)) * [1, 50], columns=["a", "b"])
+    table.assign(label=np.arange(30) % 2).to_csv("first.csv", index=False)
+    (table[["b", "a"]] + 9).assign(target=np.arange(30) % 3).to_csv("second.csv", index=False)
+    run("train mlp --data first.csv --out first")
+    run("train first --data second.csv --new-head --freeze --out second")
+    first, second = (json.loads(Path(name, "run.json").read_text())["preprocessing"] for name in ("first", "second"))
+    assert second["input"] == first["input"]
+    assert second["target"]["names"] == ["0", "1", "2"]
 
 
 def test_a_head_that_cannot_be_found_is_refused():

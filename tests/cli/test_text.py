@@ -140,8 +140,40 @@ def test_several_labels_are_scored_by_their_probabilities():
     run("predict run --data a.csv --out out.npy")
     said = np.load("out.npy") > 0
     truth = np.array([[row["rude"] == "1", row["long"] == "1"] for row in rows_of("a.csv")])
-    metrics = result_of("evaluate run --data a.csv --metrics accuracy,recall")["metrics"]
-    assert metrics == pytest.approx({"accuracy": (said == truth).mean(), "recall": said[truth].mean()})
+    for flag in ("", "--metrics accuracy,recall"):
+        metrics = result_of(f"evaluate run --data a.csv {flag}")["metrics"]
+        assert metrics == pytest.approx({"accuracy": (said == truth).mean(), "recall": said[truth].mean()})
+
+
+def test_a_run_goes_on_with_its_head_its_loss_and_its_length():
+    write_comments(count=30)
+    run("train bert --data train.csv --loss binary_crossentropy --max-length 12 --out first")
+    output = run("train first --data train.csv --optimizer adamw,clipnorm=1 --lr 0 --out second").stderr
+    assert "binary_crossentropy" in output
+    assert "weight_decay=0.01" in output
+    assert weights_of("first") == weights_of("second")
+    for model in ("second", "second/model"):
+        assert "cut to 12 tokens" in run(f"predict {model} --data train.csv --out out.csv").stderr
+
+
+def test_a_head_is_kept_for_its_labels_in_any_order(trained):
+    shutil.copytree(trained / "model", "model")
+    change_config(id2label={"0": "polite", "1": "nasty"})
+    write_rows("a.csv", [("text", "label"), *((text, ["polite", "nasty"][y]) for _, text, y in comments(30))])
+    assert result_of("train model --data a.csv --validation a.csv --lr 0")["validation"]["metrics"]["accuracy"] == 1
+
+
+def test_numbered_intents_are_classes():
+    write_rows("a.csv", [("text", "intent"), *((text, i % 25) for i, (_, text, _) in enumerate(comments(30)))])
+    assert "25 classes" in run("plan bert --data a.csv").stderr
+
+
+def test_no_file_of_the_user_is_replaced_by_the_model():
+    write_comments(count=6)
+    Path("model").mkdir()
+    Path("model/tokenizer.json").write_text("mine")
+    assert "would replace" in error_of("train bert --data train.csv --out .")
+    assert Path("model/tokenizer.json").read_text() == "mine"
 
 
 def test_token_ids_train_too_and_a_head_follows_the_data(trained):
@@ -214,6 +246,7 @@ def test_options_that_do_not_apply_are_refused(trained):
         "train bert --data train.csv --augment flip": "images",
         f"train {trained}/model --data train.csv --freeze 3": "has 2 blocks before its head",
         f"train {trained}/model --data train.csv --max-length 129": "from 3 to 128",
+        f"plan {trained} --max-length 129": "has positions for 128",
         f"train {trained}/model --data train.csv --out {trained} --overwrite": "which it starts from",
     }.items():
         assert message in error_of(arguments)

@@ -85,7 +85,7 @@ def test_the_wheel_bundles_few_libraries_and_has_their_licences(wheel):
     packages = {
         "libOpenCL": "ocl-icd-libopencl",
         "libcrypto": "libssl",
-        **{name: name for name in ("libisal", "libjpeg", "libspng", "libwebp", "libwebpdemux")},
+        **{name: name for name in ("libisal", "libjpeg", "libspng", "libutf8proc", "libwebp", "libwebpdemux")},
         **{name: name for name in ("libaec", "libbz2", "libdnnl", "libfmt", "libgomp", "libsz", "libzip", "libzstd")},
     }
     assert bundled <= packages.keys()

@@ -172,8 +172,10 @@ def test_python_downloads_by_name_and_takes_a_data_frame(tmp_path, monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "cache"))
     assert f"hf download {MINILM}" in error_of(f"plan {MINILM}")
     frame = pd.DataFrame({"text": TEXTS, "a": [0, 1] * 3 + [1], "b": [1] * 4 + [0] * 3})
-    result = fulltilt.fine_tune(MINILM, frame, label=["a", "b"], freeze=True, epochs=2, out="run")
-    assert result["steps"] == 2
+    options = {"shuffle": False, "metrics": ["accuracy", "auc"], "resume": False}
+    result = fulltilt.fine_tune(MINILM, frame, label=["a", "b"], freeze=True, epochs=2, out="run", **options)
+    assert (result["steps"], set(result["metrics"])) == (2, {"accuracy", "auc"})
+    assert json.loads(Path("run/run.json").read_text())["settings"]["shuffle"] == "false"
     assert json.loads(Path("run/model/config.json").read_text())["problem_type"] == "multi_label_classification"
     with pytest.raises(fulltilt.Error, match=r"^run already holds a run"):
         fulltilt.fine_tune(MINILM, frame, label="a", out="run")

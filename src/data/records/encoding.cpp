@@ -102,6 +102,11 @@ std::vector<std::string> Preprocessing::output_names() const {
   return encoding_ ? encoding_->target.names.names() : std::vector<std::string>();
 }
 
+Preprocessing Preprocessing::without_targets() const {
+  if (!encoding_) return {};
+  return Preprocessing(std::make_shared<Encoding>(Encoding{encoding_->input, {}, encoding_->id, encoding_->has_decimal_commas}));
+}
+
 std::string to_string(TargetKind task) { return std::string(name_in(task_names, task)); }
 
 TargetKind task_named(std::string_view name) { return named(task_names, name, "task"); }

@@ -52,6 +52,12 @@ void warn_of_lookalikes(const Vocabulary& vocabulary, const std::string& column,
   }
 }
 
+TargetEncoding fit_target(const Records& records, Rows rows) {
+  TargetEncoding target = choose_target(records, rows);
+  target.scalings = fit_target_scalings(records, rows, target);
+  return target;
+}
+
 void encode_labels(Selection& selection) {
   const TargetEncoding& target = selection.encoding->target;
   selection.targets = {encode_targets(*selection.records, selection.rows, target)};
@@ -106,8 +112,9 @@ Scaling Moments::scaling() const {
 
 Selection select_rows(const RecordsPtr& records, Purpose purpose, std::shared_ptr<const Encoding> like) {
   const Roles& roles = records->roles;
+  const bool lacks_target = like && like->target.names.size() == 0 && purpose == Purpose::training;
   const bool has_tags = roles.labels.size() == 1 && records->column(roles.labels[0]).kind == Column::Kind::text &&
-                        (like ? like->target.task : records->options.task) == TargetKind::multi_label;
+                        (like && !lacks_target ? like->target.task : records->options.task) == TargetKind::multi_label;
   Selection selection{
       .inputs = {}, .rows = rows_for(*records, purpose, has_tags), .budget = records->budget, .records = records};
   selection.is_fitted_here = !like;
@@ -116,16 +123,14 @@ Selection select_rows(const RecordsPtr& records, Purpose purpose, std::shared_pt
     fitted.has_decimal_commas = std::ranges::any_of(records->table->columns(), [](const Column& column) {
       return column.kind == Column::Kind::number && column.decimal_mark == ',';
     });
-    if (purpose != Purpose::prediction) {
-      fitted.target = choose_target(*records, selection.rows);
-      fitted.target.scalings = fit_target_scalings(*records, selection.rows, fitted.target);
-    }
+    if (purpose != Purpose::prediction) fitted.target = fit_target(*records, selection.rows);
     for (const FeatureEncoding& feature : fitted.input.features)
       warn_of_lookalikes(feature.categories, feature.column, records->table->name());
     if (fitted.target.columns.size() == 1)
       warn_of_lookalikes(fitted.target.names, fitted.target.columns[0], records->table->name());
     like = std::make_shared<Encoding>(std::move(fitted));
   }
+  if (lacks_target) like = std::make_shared<Encoding>(Encoding{like->input, fit_target(*records, selection.rows), like->id, like->has_decimal_commas});
   if (!selection.is_fitted_here || like->input.features.empty())
     check_inputs(*records, selection.rows, like->input, records->table->name());
   selection.inputs = {input_source(records, like->input)};

@@ -24,6 +24,10 @@ bool is_there(const fs::path& path) {
   return exists(path, ignored);
 }
 
+std::vector<const char*> saved_file_names() {
+  return join<const char*>({tokenizer_file_names.begin(), tokenizer_file_names.end()}, {config_file, weights_file, settings_file});
+}
+
 Json read_object(const fs::path& path) {
   const std::string text = read_file(path);
   const Json json = in_context(path.string(), [&] { return parse_json(text); });
@@ -58,6 +62,9 @@ void read_settings(const fs::path& folder, Model& model) {
       return reading_json([&] { return keras::read_compile_config(own, contents.architecture.output_names, {}); });
     });
     if (compiled.settings.loss) contents.settings = compiled.settings;
+    if (name_of(contents.settings.loss).starts_with("binary_")) {
+      for (Metric& metric : contents.settings.metrics) metric = of_binary_logits(metric);
+    }
   }
   contents.settings.optimizer = fine_tuning_optimizer(model, contents.hub->layout.learning_rate);
 }
@@ -97,7 +104,7 @@ Json config_for(const Model& model, const Preprocessing& preprocessing) {
     fail("the model has {} outputs, but its preprocessing names {}", origin.outputs, names.size());
   Json config = origin.config;
   for (const char* key : {"_name_or_path", "_num_labels", "num_labels", "torch_dtype", "dtype", "id2label", "label2id",
-                          "label_descriptions"})
+                          "label_descriptions", "model_args"})
     config.erase(key);
   config["problem_type"] = problem_type(model.settings().loss);
   if (!is_of_timm(config)) {
@@ -128,13 +135,20 @@ bool was_written_here(const fs::path& folder) { return is_there(folder / setting
 void remove_folder(const fs::path& folder) {
   if (!was_written_here(folder)) return;
   std::error_code ignored;
-  for (const char* name : join<const char*>({tokenizer_file_names.begin(), tokenizer_file_names.end()},
-                                            {config_file, weights_file, settings_file}))
-    fs::remove(folder / name, ignored);
+  for (const char* name : saved_file_names()) fs::remove(folder / name, ignored);
   fs::remove(folder, ignored);
 }
 
-Model read_folder(const fs::path& folder, const std::string& name, bool with_weights, const Preprocessing& trained_on) {
+void require_room(const fs::path& folder, bool may_replace) {
+  if (std::error_code ignored; is_there(folder) && !is_directory(folder, ignored))
+    fail("{} is a file, and the trained model needs a folder of that name; choose another --out", folder.string());
+  for (const char* name : saved_file_names()) {
+    if (!may_replace && is_there(folder / name))
+      fail("a run would replace {}; choose another folder, or pass --overwrite", (folder / name).string());
+  }
+}
+
+Model read_folder(const fs::path& folder, const std::string& name, bool with_weights, const std::optional<Preprocessing>& of_run) {
   const Json config = read_object(folder / config_file);
   const auto build = [&](const TokenizerPtr& tokenizer) {
     return in_context((folder / config_file).string(), [&] {
@@ -148,10 +162,13 @@ Model read_folder(const fs::path& folder, const std::string& name, bool with_wei
   // A model of another kind is the better thing to be told of than its tokenizer.
   Model model = build(nullptr);
   if (takes_text(model)) model = build(read_tokenizer(folder));
+  HubOrigin origin = *model.contents().hub;
+  origin.is_of_run = of_run.has_value();
+  model.contents().hub = std::make_shared<HubOrigin>(std::move(origin));
   if (has_head(model)) read_settings(folder, model);
   if (!with_weights) return model;
   read_weights(folder, model);
-  for (const auto& [weight, value] : rescaled_head(model, trained_on, false)) model.set_weight(weight, value);
+  for (const auto& [weight, value] : rescaled_head(model, of_run.value_or(Preprocessing()), false)) model.set_weight(weight, value);
   return model;
 }
 
@@ -166,6 +183,10 @@ Preprocessing read_preprocessing(const fs::path& folder) {
   if (tokenizer)
     encoding.input = {.example = {DType::int32, {longest_text}},
                       .text = TextEncoding{"", tokenizer, tokenizer->checksum()}};
+  if (tokenizer && was_written_here(folder)) {
+    const Json length = read_object(folder / settings_file).value("max_length", Json());
+    if (length.is_number_integer() && length >= 2 && length <= longest_text) encoding.input.example.shape = {length.get<int64_t>()};
+  }
   TargetEncoding& target = encoding.target;
   if (target.task == TargetKind::classes && has_head(model)) target.one_hot = needs_of(model).one_hot;
   if (target.task != TargetKind::classes && origin.outputs > 1) target.columns = target.names.names();
@@ -182,6 +203,7 @@ void save_pretrained(const Model& model, const std::filesystem::path& folder, co
   settings.optimizer.emplace();
   Json compiled = keras::write_compile_config(settings, 1);
   compiled.erase("optimizer");
+  if (preprocessing && preprocessing.encoding()->input.text) compiled["max_length"] = preprocessing.encoding()->input.example.shape[0];
   create_folder(folder);
   write_file(folder / hub::settings_file, json_text(compiled, 2) + "\n");
   hub::write_weights(folder, model, hub::rescaled_head(model, preprocessing, true));

@@ -1,5 +1,5 @@
 // Hugging Face's folders: config.json, the weights and the tokenizer's files. Those that we write also have
-// fulltilt.json, with the loss and the metrics as Keras would describe them.
+// fulltilt.json, with the loss and the metrics as Keras would describe them, and the length that texts were cut to.
 #pragma once
 
 #include "fulltilt/pretrained.h"
@@ -11,9 +11,13 @@ bool was_written_here(const std::filesystem::path& folder);
 /// The files that `save_pretrained` writes, if it wrote these, and then the folder if nothing else is in it.
 void remove_folder(const std::filesystem::path& folder);
 
-/// With `trained_on`, the head gives standardised targets again, as it did before it was saved.
+/// Throws if saving a model there would replace a file, unless `may_replace`; or if it cannot be a folder.
+void require_room(const std::filesystem::path& folder, bool may_replace);
+
+/// `of_run` is the preprocessing of the run that it is opened through. The head then gives standardised targets again,
+/// as it did before it was saved.
 Model read_folder(const std::filesystem::path& folder, const std::string& name, bool with_weights,
-                  const Preprocessing& trained_on = {});
+                  const std::optional<Preprocessing>& of_run = {});
 /// The columns are not known.
 Preprocessing read_preprocessing(const std::filesystem::path& folder);
 

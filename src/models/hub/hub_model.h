@@ -11,6 +11,8 @@ struct HubOrigin {
   hub::Layout layout;
   /// 0 without a head.
   int64_t outputs = 0;
+  /// Whether it was opened through its run, which goes on with the head and the settings that it has.
+  bool is_of_run = false;
 };
 
 namespace hub {

@@ -19,6 +19,14 @@ void for_each_layer(Json& model, const std::string& prefix,
   }
 }
 
+/// Their layers' own flags stay as they are.
+void unfreeze_models(Json& model) {
+  model["config"]["trainable"] = true;
+  for (Json& entry : model["config"]["layers"]) {
+    if (is_model(entry)) unfreeze_models(entry);
+  }
+}
+
 /// The last Dense layer, and the activations after it.
 struct OldHead {
   std::string dense{};
@@ -103,8 +111,9 @@ Model with_new_head(const Model& model, const Dense& head, uint64_t seed) {
 std::string with_layers_frozen(const std::string& config, const std::set<std::string>& layers) {
   Json root = parse_json(config);
   for_each_layer(root, "", [&](Json& entry, const std::string& name) {
-    if (layers.contains(name)) entry["config"]["trainable"] = false;
+    if (entry["config"].contains("trainable") || layers.contains(name)) entry["config"]["trainable"] = !layers.contains(name);
   });
+  unfreeze_models(root);
   return json_text(root);
 }
 

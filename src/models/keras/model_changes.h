@@ -11,7 +11,7 @@ namespace fulltilt::keras {
 /// The new model has the other weights, and no settings.
 Model with_new_head(const Model& model, const Dense& head, uint64_t seed);
 
-/// The configuration, with those layers frozen.
+/// The configuration, with those layers frozen and no others.
 std::string with_layers_frozen(const std::string& config, const std::set<std::string>& layers);
 
 }  // namespace fulltilt::keras
