@@ -25,15 +25,18 @@ Preprocessing earlier_preprocessing(const Arguments& arguments, const std::optio
 }
 
 ModelNeeds needs_in_training(const Arguments& arguments, const std::optional<Model>& stored) {
-  return stored ? needs_of_backbone(*stored, fine_tuning_options(arguments)) : needs_of_builtin(arguments.model, arguments.trainer.loss);
+  return stored ? needs_of_backbone(*stored, fine_tuning_options(arguments))
+                : needs_of_builtin(arguments.model, arguments.trainer.loss);
 }
 
 /// Changes only what the user named of an optimizer that we chose for the model.
 void keep_recipe(Optimizer& given, const std::string& text, const Optimizer& own) {
   given.schedule = own.schedule;
   given.exclude_from_weight_decay = own.exclude_from_weight_decay;
-  if (text.find("learning_rate") == std::string::npos && !std::holds_alternative<Sgd>(given.rule)) given.learning_rate = own.learning_rate;
-  if (text.find("weight_decay") == std::string::npos && given.weight_decay != 0 && own.weight_decay != 0) given.weight_decay = own.weight_decay;
+  if (text.find("learning_rate") == std::string::npos && !std::holds_alternative<Sgd>(given.rule))
+    given.learning_rate = own.learning_rate;
+  if (text.find("weight_decay") == std::string::npos && given.weight_decay != 0 && own.weight_decay != 0)
+    given.weight_decay = own.weight_decay;
 }
 
 TrainingData with_validation(const Arguments& arguments, const DataFiles& files, const Dataset& train,
@@ -108,7 +111,7 @@ TrainerOptions options_for_training(const Arguments& arguments, const Model& mod
   TrainerOptions options = trainer_options(arguments, model);
   const std::optional<Optimizer>& own = model.settings().optimizer;
   if (options.optimizer && (is_builtin(arguments.model) || is_hugging_face(model) || arguments.new_head))
- keep_recipe(*options.optimizer, arguments.optimizer_text, own.value());
+    keep_recipe(*options.optimizer, arguments.optimizer_text, own.value());
   if (arguments.schedule && !options.optimizer) options.optimizer = own;
   if (options.optimizer && arguments.schedule) options.optimizer->schedule = arguments.schedule;
   if (options.optimizer && arguments.learning_rate) options.optimizer->learning_rate = *arguments.learning_rate;

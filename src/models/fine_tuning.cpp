@@ -27,7 +27,8 @@ std::optional<Axes> outputs_for(const HubOrigin& origin, const Selection& data, 
     return std::ranges::all_of(in_order, [&](int64_t i) { return names[i] == std::to_string(i); });
   };
   const Vocabulary own(hub::label_names(origin));
-  if (!data.encoding || origin.outputs == 1 || are_numbered(own.names()) || are_numbered(data.encoding->target.names.names()))
+  if (!data.encoding || origin.outputs == 1 || are_numbered(own.names()) ||
+      are_numbered(data.encoding->target.names.names()))
     return in_order;
   Axes outputs;
   for (const std::string& name : data.encoding->target.names.names()) outputs.push_back(own.find(name).value_or(-1));
@@ -84,8 +85,8 @@ ModelNeeds needs_of_backbone(const Model& backbone, const FineTuningOptions& opt
   needs.task = of_loss.task;
   needs.one_hot = of_loss.one_hot;
   // A head that was trained for a regression gives the original units.
-  const bool may_keep_regression = !options.new_head && backbone.settings().loss &&
-                                   needs_of(backbone.settings().loss).task == TargetKind::numeric;
+  const bool may_keep_regression =
+      !options.new_head && backbone.settings().loss && needs_of(backbone.settings().loss).task == TargetKind::numeric;
   needs.standardize_targets = of_loss.standardize_targets && !may_keep_regression;
   return needs;
 }

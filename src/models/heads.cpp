@@ -111,7 +111,8 @@ Metric of_binary_logits(Metric metric) {
   if (metric.score.target<Accuracy>() != nullptr || metric.name == "binary_accuracy") metric.score = BinaryAccuracy{0};
   // AUC has an option of its own for logits.
   if (!metric.statistic || metric.statistic->keras_class == "AUC") return metric;
-  metric.statistic->count = [count = metric.statistic->count](const Tensor& targets, const Tensor& logits, const Tensor& weights) {
+  metric.statistic->count = [count = metric.statistic->count](const Tensor& targets, const Tensor& logits,
+                                                              const Tensor& weights) {
     return count(targets, sigmoid(logits), weights);
   };
   return metric;

@@ -12,8 +12,10 @@ FeedOutline imagined_outline(const Engine& engine, int64_t batch_size, const Sha
   if (batch_size < 1 || batch_size > INT32_MAX) fail("the batch size must be from 1 to 2^31 - 1, not {}", batch_size);
   const Architecture& architecture = engine.model().contents().architecture;
   if (takes_text(engine.model())) {
-    if (const int64_t most = engine.model().contents().hub->layout.pretreatment.longest_text; element_count(open_example) > most)
-      fail("the model has positions for {} tokens, and not for {}; see --max-length", most, element_count(open_example));
+    if (const int64_t most = engine.model().contents().hub->layout.pretreatment.longest_text;
+        element_count(open_example) > most)
+      fail("the model has positions for {} tokens, and not for {}; see --max-length", most,
+           element_count(open_example));
   }
   std::vector<TensorType> types;
   Examples batch;

@@ -133,9 +133,8 @@ std::optional<Choice> look_into_folder(const RunOptions& options) {
     return checkpoints_in(folder).empty() ? std::nullopt : read_run_description(folder).settings.choice;
   if (holds_run(folder))
     fail("{} already holds a run; pass --resume to go on with it, or --overwrite to replace it", folder.string());
-  for (const char* name :
-       join<const char*>({model_file, history_file, steps_file, checkpoint_folder},
-                         {exhibit_names.begin(), exhibit_names.end()})) {
+  for (const char* name : join<const char*>({model_file, history_file, steps_file, checkpoint_folder},
+                                            {exhibit_names.begin(), exhibit_names.end()})) {
     if (is_there(folder / name))
       fail("a run would replace {}; choose another folder, or pass --overwrite", (folder / name).string());
   }

@@ -104,7 +104,8 @@ std::vector<std::string> Preprocessing::output_names() const {
 
 Preprocessing Preprocessing::without_targets() const {
   if (!encoding_) return {};
-  return Preprocessing(std::make_shared<Encoding>(Encoding{encoding_->input, {}, encoding_->id, encoding_->has_decimal_commas}));
+  return Preprocessing(
+      std::make_shared<Encoding>(Encoding{encoding_->input, {}, encoding_->id, encoding_->has_decimal_commas}));
 }
 
 std::string to_string(TargetKind task) { return std::string(name_in(task_names, task)); }

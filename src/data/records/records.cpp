@@ -130,7 +130,9 @@ Selection select_rows(const RecordsPtr& records, Purpose purpose, std::shared_pt
       warn_of_lookalikes(fitted.target.names, fitted.target.columns[0], records->table->name());
     like = std::make_shared<Encoding>(std::move(fitted));
   }
-  if (lacks_target) like = std::make_shared<Encoding>(Encoding{like->input, fit_target(*records, selection.rows), like->id, like->has_decimal_commas});
+  if (lacks_target)
+    like = std::make_shared<Encoding>(
+        Encoding{like->input, fit_target(*records, selection.rows), like->id, like->has_decimal_commas});
   if (!selection.is_fitted_here || like->input.features.empty())
     check_inputs(*records, selection.rows, like->input, records->table->name());
   selection.inputs = {input_source(records, like->input)};

@@ -54,10 +54,11 @@ TargetKind task_of_one_column(const Records& records) {
   if (column.kind == Column::Kind::text) return TargetKind::classes;
   if (!column.is_whole) return TargetKind::numeric;
   const std::vector<std::string> words = words_of(column.name);
-  const bool is_named_so =
-      contains(words, "id") || contains(words, "class") || contains(words, "label") || contains(words, "category") || contains(words, "intent");
+  const bool is_named_so = contains(words, "id") || contains(words, "class") || contains(words, "label") ||
+                           contains(words, "category") || contains(words, "intent");
   const bool is_of_images = records.column(records.roles.inputs[0]).kind == Column::Kind::image;
-  if ((is_of_images || takes_text(records.options)) && (is_named_so || contains(words, "target"))) return TargetKind::classes;
+  if ((is_of_images || takes_text(records.options)) && (is_named_so || contains(words, "target")))
+    return TargetKind::classes;
   const bool repeats = 2 * column.distinct <= column.present || column.distinct <= 2;
   return repeats && (is_named_so || column.distinct <= most_unnamed_classes) ? TargetKind::classes
                                                                              : TargetKind::numeric;

@@ -25,7 +25,8 @@ bool is_there(const fs::path& path) {
 }
 
 std::vector<const char*> saved_file_names() {
-  return join<const char*>({tokenizer_file_names.begin(), tokenizer_file_names.end()}, {config_file, weights_file, settings_file});
+  return join<const char*>({tokenizer_file_names.begin(), tokenizer_file_names.end()},
+                           {config_file, weights_file, settings_file});
 }
 
 Json read_object(const fs::path& path) {
@@ -148,7 +149,8 @@ void require_room(const fs::path& folder, bool may_replace) {
   }
 }
 
-Model read_folder(const fs::path& folder, const std::string& name, bool with_weights, const std::optional<Preprocessing>& of_run) {
+Model read_folder(const fs::path& folder, const std::string& name, bool with_weights,
+                  const std::optional<Preprocessing>& of_run) {
   const Json config = read_object(folder / config_file);
   const auto build = [&](const TokenizerPtr& tokenizer) {
     return in_context((folder / config_file).string(), [&] {
@@ -168,7 +170,8 @@ Model read_folder(const fs::path& folder, const std::string& name, bool with_wei
   if (has_head(model)) read_settings(folder, model);
   if (!with_weights) return model;
   read_weights(folder, model);
-  for (const auto& [weight, value] : rescaled_head(model, of_run.value_or(Preprocessing()), false)) model.set_weight(weight, value);
+  for (const auto& [weight, value] : rescaled_head(model, of_run.value_or(Preprocessing()), false))
+    model.set_weight(weight, value);
   return model;
 }
 
@@ -185,7 +188,8 @@ Preprocessing read_preprocessing(const fs::path& folder) {
                       .text = TextEncoding{"", tokenizer, tokenizer->checksum()}};
   if (tokenizer && was_written_here(folder)) {
     const Json length = read_object(folder / settings_file).value("max_length", Json());
-    if (length.is_number_integer() && length >= 2 && length <= longest_text) encoding.input.example.shape = {length.get<int64_t>()};
+    if (length.is_number_integer() && length >= 2 && length <= longest_text)
+      encoding.input.example.shape = {length.get<int64_t>()};
   }
   TargetEncoding& target = encoding.target;
   if (target.task == TargetKind::classes && has_head(model)) target.one_hot = needs_of(model).one_hot;
@@ -203,7 +207,8 @@ void save_pretrained(const Model& model, const std::filesystem::path& folder, co
   settings.optimizer.emplace();
   Json compiled = keras::write_compile_config(settings, 1);
   compiled.erase("optimizer");
-  if (preprocessing && preprocessing.encoding()->input.text) compiled["max_length"] = preprocessing.encoding()->input.example.shape[0];
+  if (preprocessing && preprocessing.encoding()->input.text)
+    compiled["max_length"] = preprocessing.encoding()->input.example.shape[0];
   create_folder(folder);
   write_file(folder / hub::settings_file, json_text(compiled, 2) + "\n");
   hub::write_weights(folder, model, hub::rescaled_head(model, preprocessing, true));

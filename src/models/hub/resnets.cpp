@@ -51,8 +51,10 @@ Network wire_resnet(const Json& config, int64_t outputs) {
   Json arguments = config.value("model_args", Json::object());
   arguments.emplace("global_pool", config.value("global_pool", "avg"));
   for (const auto& [key, value] : arguments.items()) {
-    const bool is_usual = (key == "global_pool" && value == "avg") || (key == "in_chans" && value == 3) || (key.starts_with("drop_") && value == 0);
-    if (!is_usual && key != "num_classes" && key != "zero_init_last") fail("{}={} is not supported", key, json_text(value));
+    const bool is_usual = (key == "global_pool" && value == "avg") || (key == "in_chans" && value == 3) ||
+                          (key.starts_with("drop_") && value == 0);
+    if (!is_usual && key != "num_classes" && key != "zero_init_last")
+      fail("{}={} is not supported", key, json_text(value));
   }
   const Json settings = config.value("pretrained_cfg", Json::object());
   const Symbol images = input({any_extent, any_extent, 3}, DType::float32, "images");

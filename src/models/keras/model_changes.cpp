@@ -111,7 +111,8 @@ Model with_new_head(const Model& model, const Dense& head, uint64_t seed) {
 std::string with_layers_frozen(const std::string& config, const std::set<std::string>& layers) {
   Json root = parse_json(config);
   for_each_layer(root, "", [&](Json& entry, const std::string& name) {
-    if (entry["config"].contains("trainable") || layers.contains(name)) entry["config"]["trainable"] = !layers.contains(name);
+    if (entry["config"].contains("trainable") || layers.contains(name))
+      entry["config"]["trainable"] = !layers.contains(name);
   });
   unfreeze_models(root);
   return json_text(root);
