@@ -128,8 +128,7 @@ CLI::App& add_command(CLI::App& app, Command command, const std::string& name, c
   if (command == Command::predict) return sub;
 
   TrainerOptions& trainer = arguments.trainer;
-  add(sub, "--loss", "NAME",
-      "sparse_categorical_crossentropy, categorical_crossentropy, binary_crossentropy, mse or mae",
+  add(sub, "--loss", "NAME", "Such as sparse_categorical_crossentropy, binary_crossentropy, mse or huber",
       [&trainer](const std::string& text) { trainer.loss = loss_named(text); });
   add(sub, "--metrics", "LIST", "Such as accuracy,auc,macro_f1,mae; or none", [&trainer](const std::string& text) {
     std::vector<Metric>& metrics = trainer.metrics.emplace();
@@ -177,7 +176,7 @@ void add_training_options(CLI::App& train, Arguments& arguments) {
     if (arguments.learning_rate.value_or(-1) < 0) throw Error(fmt::format("'{}' is not a number from 0", text));
   });
   train.add_flag("--scale-lr", arguments.trainer.hardware.scale_lr, "Multiply it by the number of replicas");
-  add(train, "--schedule", "NAME[,KEY=VALUE]", "constant, cosine or exponential, as in cosine,warmup_steps=100",
+  add(train, "--schedule", "NAME[,KEY=VALUE]", "Such as constant, exponential or cosine,warmup_steps=100",
       [&arguments](const std::string& text) { arguments.schedule = parse_schedule(text); });
   add(train, "--class-weight", "LIST|balanced", "Weights in the loss, as in 0=1,1=2.5 or cat=1,dog=2.5",
       [&arguments](const std::string& text) {

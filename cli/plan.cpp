@@ -125,12 +125,12 @@ int plan(const Arguments& arguments) {
                                      .accumulate = arguments.accumulate};
   // The plan is that of a run with --out, which has checkpoints.
   fit.run.emplace();
+  PlanOptions planning{arguments.target};
   if (!data && is_hugging_face(model)) {
     const Shape& shape = examples.examples().inputs[0].shape();
-    fit.imagined_example = {shape.begin() + 1, shape.end()};
+    planning.example = {shape.begin() + 1, shape.end()};
   }
-  const Plan found =
-      plan_training(model, options, data ? std::optional(data->train) : std::nullopt, fit, arguments.target);
+  const Plan found = plan_training(model, options, data ? std::optional(data->train) : std::nullopt, fit, planning);
   if (arguments.json) {
     print_json(json_of(found));
   } else {

@@ -131,21 +131,20 @@ std::optional<RunOptions> run_options(const Arguments& arguments) {
 }
 
 FitOptions fit_options(const Arguments& arguments, const TrainingData& data, const std::vector<Metric>& metrics) {
-  FitOptions options{arguments.epochs,
-                     arguments.steps,
-                     arguments.batch_size,
-                     !arguments.no_shuffle,
-                     data.validation,
-                     arguments.balance_classes
-                         ? balanced_class_weights(data.train)
-                         : by_class_number(arguments.class_weight, preprocessing_of(data.train).output_names()),
-                     callbacks_for(arguments, data, metrics)};
-  options.interrupted = is_asked_to_stop;
-  options.augmentation = arguments.augmentation.value_or(Augmentation{});
-  options.run = run_options(arguments);
-  options.accumulate = arguments.accumulate;
-  options.profile = arguments.profile;
-  return options;
+  return {.epochs = arguments.epochs,
+          .steps = arguments.steps,
+          .batch_size = arguments.batch_size,
+          .shuffle = !arguments.no_shuffle,
+          .validation = data.validation,
+          .class_weight = arguments.balance_classes
+                              ? balanced_class_weights(data.train)
+                              : by_class_number(arguments.class_weight, preprocessing_of(data.train).output_names()),
+          .callbacks = callbacks_for(arguments, data, metrics),
+          .run = run_options(arguments),
+          .interrupted = is_asked_to_stop,
+          .augmentation = arguments.augmentation.value_or(Augmentation{}),
+          .accumulate = arguments.accumulate,
+          .profile = arguments.profile};
 }
 
 }  // namespace fulltilt::cli

@@ -65,9 +65,13 @@ class Training {
 struct Callback {
   std::function<void(Training&)> on_train_begin{};
   std::function<void(Training&)> on_epoch_begin{};
+  /// Runs before the first step of each interval.
+  std::function<void(Training&)> before_step{};
   /// Runs after exactly every `interval` steps of the run: an execution ends there, so a long interval is faster.
   std::function<void(Training&)> on_step{};
   int64_t interval = 1;
+  /// Counts the intervals from each epoch's start, as Keras does. The last of an epoch may then be shorter.
+  bool intervals_by_epoch = false;
   /// Runs whenever an execution happens to end, which may depend on the clock. So it can only look, and the device does
   /// not wait for it: the model's weights may be one execution further on than the figures.
   std::function<void(const Training&)> on_execution_end{};
@@ -75,10 +79,6 @@ struct Callback {
   std::function<void(Training&)> on_train_end{};
   /// If it affects the weights, its name and settings. A run can be resumed only with the same descriptions.
   std::string description{};
-  /// Runs before the first step of each interval.
-  std::function<void(Training&)> before_step{};
-  /// Counts the intervals from each epoch's start, as Keras does. The last of an epoch may then be shorter.
-  bool intervals_by_epoch = false;
   /// Whether it holds on to a copy of the weights, which the memory plan then counts.
   bool keeps_weights = false;
 };

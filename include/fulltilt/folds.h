@@ -53,7 +53,6 @@ struct CrossValidationOptions {
   std::optional<RunOptions> run{};
   /// How to fit a fold; `validation` and `run` are then filled in. The model has its initial weights when it is called.
   std::function<FitOptions(int64_t fold, const Splits& split)> fit{};
-  std::function<void(const FoldResult&)> on_fold_end{};
 };
 
 /// Each fold starts from the weights that the model has now, and from a fresh optimizer. They share their programs.

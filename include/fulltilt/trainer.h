@@ -24,6 +24,8 @@ struct TrainerOptions {
   /// One that is given starts afresh. The model's own carries on from its state.
   std::optional<Optimizer> optimizer{};
   Score loss{};
+  /// In place of `loss`, for outputs that each have their own.
+  std::vector<LossTerm> loss_terms{};
   std::optional<std::vector<Metric>> metrics{};
   /// Replace the default steps of `fit` and of `evaluate`.
   StepFunction train_step{};
@@ -31,8 +33,6 @@ struct TrainerOptions {
   /// For shuffling and dropout.
   uint64_t seed = 0;
   HardwareOptions hardware{};
-  /// In place of `loss`, for outputs that each have their own.
-  std::vector<LossTerm> loss_terms{};
   /// Cuts executions short of a fixed number of steps to last about this long, so that an interruption is prompt.
   std::optional<double> longest_execution_seconds{};
 };
@@ -77,6 +77,10 @@ struct FitOptions {
   std::optional<int64_t> batch_size{};
   bool shuffle = true;
   std::optional<Dataset> validation{};
+  /// For arrays, the batch size is by default that of training.
+  PassOptions validation_options{};
+  /// Whether to validate after an epoch, by its number from 0. By default, after each.
+  std::function<bool(int64_t)> validates_after{};
   /// By class number. Other classes weigh 1.
   std::map<int64_t, double> class_weight{};
   std::vector<Callback> callbacks{};
@@ -88,10 +92,6 @@ struct FitOptions {
   std::optional<int64_t> steps_per_epoch{};
   /// The number of the first epoch, from 0. `epochs` counts those before it too.
   int64_t initial_epoch = 0;
-  /// For arrays, the batch size is by default that of training.
-  PassOptions validation_options{};
-  /// Whether to validate after an epoch, by its number from 0. By default, after each.
-  std::function<bool(int64_t)> validates_after{};
   /// Of the training batches, before the step sees them. Validation data is never augmented.
   Augmentation augmentation{};
   /// Works through each batch in at least so many parts, to save memory; there is still one update. Only batch
@@ -101,8 +101,6 @@ struct FitOptions {
   bool profile = false;
   /// Is told the plan once the steps are compiled, and before the first; and again if a stream needs more remedies.
   std::function<void(const Plan&)> on_plan{};
-  /// For `plan_training` without data: the shape of an example, where the model's one input leaves that open.
-  Shape imagined_example{};
 };
 
 struct Evaluation {
@@ -128,10 +126,17 @@ struct History {
   Profile profile{};
 };
 
+struct PlanOptions {
+  /// A device that need not be here, such as "tpu-v5e-8" or "h100".
+  std::string target{};
+  /// Without data: the shape of an example, where the model's one input leaves that open.
+  Shape example{};
+};
+
 /// The plan that `fit` would make, without running or allocating the model. Without data, the examples are taken to be
-/// what the model's inputs and loss ask for. `target` is a device that need not be here, such as "tpu-v5e-8" or "h100".
+/// what the model's inputs and loss ask for.
 Plan plan_training(const Model& model, const TrainerOptions& trainer, const std::optional<Dataset>& data,
-                   const FitOptions& fit = {}, const std::string& target = {});
+                   const FitOptions& fit = {}, const PlanOptions& options = {});
 
 /// Keeps a model's state and its latest data on one device, and the programs that it has compiled. Use it from one
 /// thread at a time.

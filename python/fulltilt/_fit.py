@@ -12,7 +12,7 @@ from fulltilt._data import Source, is_stream, unpack
 from fulltilt._fit_hooks import FitHooks
 from fulltilt._hardware import Auto, Hardware, Precision, device_line
 from fulltilt._native import Error
-from fulltilt._run import Run, advice_lines, plan_lines
+from fulltilt._run import advice_lines, plan_lines, run_of
 from fulltilt._step import StepFunction
 
 
@@ -202,7 +202,7 @@ def fit(
             variables.write()
             # Ends an unfinished progress line, and lets go of the user's arrays.
             del bars, data, options
-        model.history.run = Run.of(trainer, history)
+        model.history.run = run_of(trainer, history)
         if loudness and (advice := advice_lines(model.history.run)):
             write(advice)
         given.all.on_train_end(hooks.last_logs)

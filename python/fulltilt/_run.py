@@ -6,7 +6,7 @@ from fulltilt import _native
 from fulltilt._arrays import Array
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Advice:
     code: str
     message: str
@@ -14,7 +14,7 @@ class Advice:
     gain: float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Run:
     """What one call of `fit` did. It is the `run` of the History that the call returns."""
 
@@ -39,29 +39,29 @@ class Run:
     layer_seconds: dict[str, float]
     advice: list[Advice]
 
-    @staticmethod
-    def of(trainer: _native.Trainer, history: _native.History) -> "Run":
-        done, plan, profile = history.progress, history.plan, history.profile
-        device, _, replicas, precision = trainer.device()
-        return Run(
-            device=device,
-            steps=done.steps,
-            executions=done.executions,
-            examples=done.examples,
-            step_losses=history.step_losses(),
-            compile_seconds=history.compile_seconds,
-            seconds_per_step=done.seconds / max(done.steps, 1),
-            idle_fraction=max(0.0, 1 - done.busy_seconds / done.seconds) if done.steps else 0.0,
-            replicas=replicas,
-            precision=precision,
-            batch_size=plan.batch_size,
-            peak_bytes=plan.peak_bytes,
-            remedies=plan.remedies,
-            flops_per_second=profile.flops_per_second,
-            peak_flops_per_second=profile.peak_flops_per_second,
-            layer_seconds=dict(profile.layer_seconds()),
-            advice=[Advice(item.code, item.message, item.gain) for item in profile.advice],
-        )
+
+def run_of(trainer: _native.Trainer, history: _native.History) -> Run:
+    done, plan, profile = history.progress, history.plan, history.profile
+    device, _, replicas, precision = trainer.device()
+    return Run(
+        device=device,
+        steps=done.steps,
+        executions=done.executions,
+        examples=done.examples,
+        step_losses=history.step_losses(),
+        compile_seconds=history.compile_seconds,
+        seconds_per_step=done.seconds / max(done.steps, 1),
+        idle_fraction=max(0.0, 1 - done.busy_seconds / done.seconds) if done.steps else 0.0,
+        replicas=replicas,
+        precision=precision,
+        batch_size=plan.batch_size,
+        peak_bytes=plan.peak_bytes,
+        remedies=plan.remedies,
+        flops_per_second=profile.flops_per_second,
+        peak_flops_per_second=profile.peak_flops_per_second,
+        layer_seconds=dict(profile.layer_seconds()),
+        advice=[Advice(code=item.code, message=item.message, gain=item.gain) for item in profile.advice],
+    )
 
 
 def plan_lines(plan: _native.Plan) -> str:

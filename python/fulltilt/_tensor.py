@@ -30,20 +30,20 @@ def _reflected(name: str) -> Callable[[Tensor, Any], Tensor]:
 class Tensor:
     """A value in a traced function. It has a shape and an element type, but no contents until the device runs."""
 
-    __slots__ = ("value",)
+    __slots__ = ("_value",)
     # Makes NumPy leave `array * tensor` to us.
     __array_ufunc__ = None
 
     def __init__(self, value: _native.Value) -> None:
-        self.value = value
+        self._value = value
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return tuple(self.value.shape)
+        return tuple(self._value.shape)
 
     @property
     def dtype(self) -> str:
-        return self.value.dtype
+        return self._value.dtype
 
     @property
     def ndim(self) -> int:
@@ -101,7 +101,7 @@ class Tensor:
 
 def _argument(value: Any) -> Any:
     if isinstance(value, Tensor):
-        return value.value
+        return value._value
     if isinstance(value, list | tuple | range):
         return [_argument(item) for item in value]
     if isinstance(value, np.generic):
@@ -131,7 +131,7 @@ def call(name: str, *positional: Any) -> Tensor:
 def value_of(operand: Any) -> _native.Value:
     if operand is None:
         raise Error("a traced function gave None where a tensor is needed")
-    return call("convert_to_tensor", operand).value
+    return call("convert_to_tensor", operand)._value
 
 
 def is_tracing() -> bool:
@@ -169,4 +169,4 @@ def grad(loss: Tensor, with_respect_to: Tensor | Sequence[Tensor]) -> Tensor | l
         return grad(loss, [with_respect_to])[0]
     if not all(isinstance(tensor, Tensor) for tensor in (loss, *with_respect_to)):
         raise Error("grad takes a traced loss, and tensors of the same trace such as step.parameters() or batch.x")
-    return [Tensor(value) for value in _native.grad(loss.value, [source.value for source in with_respect_to])]
+    return [Tensor(value) for value in _native.grad(loss._value, [source._value for source in with_respect_to])]

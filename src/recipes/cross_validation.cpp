@@ -78,7 +78,6 @@ CrossValidation cross_validate(Trainer& trainer, const Folds& folds, const Cross
     if (is_automatic) fit.batch_size = chosen_size = validation.histories.back().plan.batch_size;
     validation.folds.push_back(score_fold(trainer, fold, split, fit));
     if (folder) folder->record(validation.folds.back());
-    if (options.on_fold_end) options.on_fold_end(validation.folds.back());
   }
   if (folder) validation.folds = folder->results();
   add_statistics(validation);

@@ -489,7 +489,7 @@ History fit(Engine& engine, const Dataset& data, const FitOptions& options) {
   require_valid(options, engine, &data);
   if (options.run) require_savable(engine.model(), *options.run);
   if (!has_head(engine.model()) && (options.run || !engine.options().train_step))
-    fail("the model has no head; see fine_tuning");
+    fail("the model has no head; give it one with fine_tuning");
   if (std::exchange(engine.is_fitting, true)) fail("a callback cannot call fit on the trainer that is running it");
   // However the run ends, the model must have the weights so far before the trainer can go away.
   try {

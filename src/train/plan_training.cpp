@@ -39,7 +39,8 @@ class AbsentDevice final : public Backend {
 }  // namespace
 
 Plan plan_training(const Model& model, const TrainerOptions& trainer, const std::optional<Dataset>& data,
-                   const FitOptions& fit, const std::string& target) {
+                   const FitOptions& fit, const PlanOptions& options) {
+  const std::string& target = options.target;
   if (!target.empty() && trainer.hardware.device != "auto") fail("give either a device or a target, not both");
   Engine engine(model, trainer,
                 target.empty() ? open_backend(trainer.hardware)
@@ -53,7 +54,10 @@ Plan plan_training(const Model& model, const TrainerOptions& trainer, const std:
     if (!stream->has_next()) fail("{} gave no batches", data->name());
   }
   return plan_run(engine, fit,
-                  {target.empty() ? PlanUse::answer : PlanUse::estimate, data ? &*data : nullptr, stream.get()})
+                  {.use = target.empty() ? PlanUse::answer : PlanUse::estimate,
+                   .data = data ? &*data : nullptr,
+                   .stream = stream.get(),
+                   .imagined_example = options.example})
       .plan;
 }
 

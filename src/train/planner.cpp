@@ -90,7 +90,7 @@ class Planner {
   FeedOutline training_outline(const Choice& choice) const {
     if (request_.data == nullptr)
       return imagined_outline(engine_, engine_.batch_size(batch_option(choice)).value_or(default_batch_size),
-                              options_.imagined_example);
+                              request_.imagined_example);
     if (request_.stream != nullptr) {
       request_.stream->limit_staging(choice.remedies.staging_limit);
       return request_.stream->outline();

@@ -33,6 +33,8 @@ struct PlanRequest {
   Feed* stream = nullptr;
   /// That of a run that is resumed.
   std::optional<Choice> earlier{};
+  /// See `PlanOptions::example`.
+  Shape imagined_example{};
 };
 
 PlannedRun plan_run(Engine& engine, const FitOptions& options, const PlanRequest& request);

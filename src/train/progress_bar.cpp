@@ -10,6 +10,7 @@
 #include "core/integers.h"
 #include "core/stopwatch.h"
 #include "fulltilt/callbacks.h"
+#include "profile/text.h"
 
 namespace fulltilt {
 namespace {
@@ -19,12 +20,6 @@ std::string duration(double seconds) {
   const int64_t whole = std::llround(seconds);
   if (whole < 100) return fmt::format("{} s", whole);
   return whole < 6000 ? fmt::format("{} min", (whole + 30) / 60) : fmt::format("{:.1f} h", seconds / 3600);
-}
-
-std::string with_commas(int64_t number) {
-  std::string text = std::to_string(number);
-  for (int64_t at = std::ssize(text) - 3; at > 0; at -= 3) text.insert(at, ",");
-  return text;
 }
 
 size_t width_of(const std::string& utf8) {
@@ -136,7 +131,7 @@ Parts epoch_parts(const Training& training, const Progress& start, bool with_bar
   Parts parts = join(join({"epoch " + out_of(now.epoch + 1, now.epochs)}, steps), figure_parts(training.logs()));
   if (now.examples == start.examples) return parts;
   const double seconds = std::max(now.seconds - start.seconds, 1e-9);
-  parts.push_back(with_commas(std::llround(static_cast<double>(now.examples - start.examples) / seconds)) + " ex/s");
+  parts.push_back(count_text(static_cast<double>(now.examples - start.examples) / seconds) + " ex/s");
   parts.push_back(
       fmt::format("idle {:.1f}%", 100 * std::max(0.0, 1 - ((now.busy_seconds - start.busy_seconds) / seconds))));
   if (!with_bar) parts.push_back(duration(seconds));

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "core/check.h"
 #include "core/integers.h"
 #include "data/selection.h"
 #include "formats/json.h"
@@ -26,11 +27,20 @@ std::string list(const Range& items, const Describe& describe_item) {
   return text.empty() ? "none" : text;
 }
 
+std::string_view name_of(Reduction reduction) {
+  switch (reduction) {
+    case Reduction::mean: return "mean";
+    case Reduction::sum: return "sum";
+    case Reduction::mean_with_sample_weight: return "mean_with_sample_weight";
+  }
+  fault("unknown reduction");
+}
+
 std::string describe(const LossTerm& term) {
   const bool is_plain = term.output == 0 && term.weight == 1 && term.reduction == Reduction::mean;
-  return keras::describe_score(term.score) + (is_plain ? ""
-                                                       : fmt::format(" output={} weight={} reduction={}", term.output,
-                                                                     term.weight, static_cast<int>(term.reduction)));
+  const std::string score = keras::describe_score(term.score);
+  if (is_plain) return score;
+  return fmt::format("{} output={} weight={} reduction={}", score, term.output, term.weight, name_of(term.reduction));
 }
 
 std::string describe(const Metric& metric) {

@@ -15,11 +15,11 @@ class Watch {
     const auto ends_with_any = [&](std::initializer_list<const char*> endings) {
       return std::ranges::any_of(endings, [&](const char* ending) { return name_.ends_with(ending); });
     };
-    const bool rises =
-        ends_with_any({"accuracy", "acc", "auc", "AUC", "precision", "recall", "_score", "f1", "io_u", "similarity"});
+    const bool rises = ends_with_any({"accuracy", "acc", "auc", "AUC", "precision", "recall", "_score", "f1", "io_u",
+                                      "similarity", "true_positives", "true_negatives"});
     if (monitor.goal == Goal::by_name && !rises &&
         !ends_with_any({"loss", "error", "crossentropy", "mse", "mae", "bce", "mape", "msle", "hinge", "huber",
-                        "log_cosh", "divergence", "poisson", "dice"})) {
+                        "log_cosh", "divergence", "kld", "poisson", "dice", "false_positives", "false_negatives"})) {
       fail("the name '{}' does not say whether that figure should rise or fall", name_);
     }
     sign_ = monitor.goal == Goal::maximize || (monitor.goal == Goal::by_name && rises) ? -1 : 1;

@@ -39,7 +39,7 @@ TrainerOptions options_for(std::optional<uint64_t> limit = {}, const std::string
 }
 
 Plan plan_for(const Model& model, int64_t batch_size, const std::string& target) {
-  return plan_training(model, options_for({}, "auto", automatic), {}, {.batch_size = batch_size}, target);
+  return plan_training(model, options_for({}, "auto", automatic), {}, {.batch_size = batch_size}, {target});
 }
 
 double part(const Plan& plan, const std::string& name) {

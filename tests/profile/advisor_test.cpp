@@ -25,7 +25,7 @@ TrainerOptions options_for(const HardwareOptions& hardware) {
 
 std::optional<Advice> from_plan(const Model& model, int64_t batch_size, const std::string& target,
                                 const std::string& code, const HardwareOptions& hardware = {}) {
-  return with_code(plan_training(model, options_for(hardware), {}, {.batch_size = batch_size}, target).advice, code);
+  return with_code(plan_training(model, options_for(hardware), {}, {.batch_size = batch_size}, {target}).advice, code);
 }
 
 Model dense_model(int64_t width) {
@@ -100,7 +100,7 @@ TEST(Advice, SmallBatch) {
   EXPECT_FALSE(from_plan(dense_model(1024), 128, "tpu-v5e", "small-batch"));
   // With so few examples, a larger batch would leave an epoch too few steps.
   const Dataset few(random_floats({200, 1024}, 1), random_labels(200, 10, 2));
-  EXPECT_FALSE(with_code(plan_training(dense_model(1024), options_for({}), few, {.batch_size = 8}, "tpu-v5e").advice,
+  EXPECT_FALSE(with_code(plan_training(dense_model(1024), options_for({}), few, {.batch_size = 8}, {"tpu-v5e"}).advice,
                          "small-batch"));
 }
 

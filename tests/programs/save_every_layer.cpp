@@ -85,10 +85,10 @@ void save_every_layer() {
 
   const Model model = every_layer();
   Trainer trainer(model, {.optimizer = adam(0.01),
+                          .loss_terms = {{BinaryFocalCrossentropy{}, 0, 2}, {LogCosh{}, 1, 0.1, Reduction::sum}},
                           .metrics = {{metric_named("auc"),
                                        metric_named("f1_score"),
-                                       {.name = "huber", .score = Huber{0.5}, .output = 1, .weighted = true}}},
-                          .loss_terms = {{BinaryFocalCrossentropy{}, 0, 2}, {LogCosh{}, 1, 0.1, Reduction::sum}}});
+                                       {.name = "huber", .score = Huber{0.5}, .output = 1, .weighted = true}}}});
   trainer.fit(data, {.epochs = 3});
   model.save("model.keras");
   const std::vector<Array> outputs = trainer.predict(data);

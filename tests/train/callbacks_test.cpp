@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "nn/scores.h"
 #include "testing.h"
 
 namespace fulltilt::test {
@@ -34,7 +35,13 @@ TEST_P(Callbacks, RunInOrderAndOnTime) {
   const auto note = [&](const std::string& name) {
     return [&events, name](Training& training) { events.push_back(name + std::to_string(training.progress().steps)); };
   };
-  fit({1, 1}, {{note("begin"), note("epoch"), note("step"), 3, {}, note("end of epoch"), note("end")}}, 5);
+  const Callback noting{.on_train_begin = note("begin"),
+                        .on_epoch_begin = note("epoch"),
+                        .on_step = note("step"),
+                        .interval = 3,
+                        .on_epoch_end = note("end of epoch"),
+                        .on_train_end = note("end")};
+  fit({1, 1}, {noting}, 5);
   EXPECT_THAT(events, ElementsAre("begin0", "epoch0", "step3", "end of epoch5", "epoch5", "step6", "step9",
                                   "end of epoch10", "end10"));
 }
@@ -88,6 +95,17 @@ TEST_P(Callbacks, AMissingFigureIsNamed) {
   EXPECT_THAT(error_of([&] { fit({1}, {early_stopping()}); }),
               HasSubstr("no figure 'val_loss' to monitor without validation data"));
   EXPECT_THAT(error_of([&] { early_stopping({.monitor = {"flavour"}}); }), HasSubstr("should rise or fall"));
+}
+
+TEST(Monitors, KnowWhichWayEveryNamedMetricShouldGo) {
+  const auto expect_known = [](const auto& table) {
+    for (const auto& entry : table) {
+      const Monitor monitor{"val_" + std::string(entry.first)};
+      EXPECT_NO_THROW(early_stopping({.monitor = monitor})) << monitor.name;
+    }
+  };
+  expect_known(metric_names());
+  expect_known(statistic_names());
 }
 
 TEST_P(Callbacks, ALossThatIsNotANumberStopsTheRunAtItsStep) {

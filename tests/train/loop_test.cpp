@@ -35,13 +35,12 @@ class Loop : public OnEachDevice {
                              uint64_t seed = 5) {
     Optimizer optimizer = adam(0.01);
     optimizer.schedule = Schedule{.decay = Decay::cosine, .warmup_steps = 4};
-    return Trainer(model, {optimizer,
-                           SparseCategoricalCrossentropy{},
-                           std::vector{metric_named("accuracy")},
-                           std::move(step),
-                           {},
-                           seed,
-                           {.device = GetParam(), .steps_per_execution = steps_per_execution}});
+    return Trainer(model, {.optimizer = optimizer,
+                           .loss = SparseCategoricalCrossentropy{},
+                           .metrics = std::vector{metric_named("accuracy")},
+                           .train_step = std::move(step),
+                           .seed = seed,
+                           .hardware = {.device = GetParam(), .steps_per_execution = steps_per_execution}});
   }
 };
 FULLTILT_ON_EACH_DEVICE(Loop);

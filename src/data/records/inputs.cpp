@@ -19,7 +19,7 @@ namespace {
 
 /// The most frequent ones of a column.
 constexpr size_t most_categories = 256;
-constexpr int64_t longest_image_side = 16'384;
+constexpr int64_t longest_input_side = 16'384;
 
 bool is_fixed(const Shape& shape) { return !shape.empty() && !contains(shape, any_extent); }
 
@@ -43,8 +43,8 @@ Shape image_shape_for(const Column& column, const DataOptions& options) {
     shape[axis] = model.input[axis];
   }
   if (shape[2] != 1 && shape[2] != 3) fail("the model takes {} channels, and images have 1 or 3", shape[2]);
-  if (std::min(shape[0], shape[1]) < 1 || std::max(shape[0], shape[1]) > longest_image_side)
-    fail("an image's sides must be from 1 to {}, not {} by {}", longest_image_side, shape[0], shape[1]);
+  if (std::min(shape[0], shape[1]) < 1 || std::max(shape[0], shape[1]) > longest_input_side)
+    fail("an image's sides must be from 1 to {}, not {} by {}", longest_input_side, shape[0], shape[1]);
   return shape;
 }
 
