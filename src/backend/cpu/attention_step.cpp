@@ -2,8 +2,8 @@
 
 #include <cstring>
 
+#include "backend/cpu/crew.h"
 #include "backend/cpu/lowering.h"
-#include "backend/cpu/threads.h"
 #include "core/integers.h"
 #include "core/memory.h"
 #include "graph/attention.h"
@@ -55,8 +55,8 @@ class AttentionStep final : public Step {
         heads_(node.operands[0].extent(2)),
         tasks_(node.operands[0].extent(0) * heads_),
         scores_(node.operands[0].extent(1) * node.operands[1].extent(1)),
-        members_(static_cast<int>(std::min<int64_t>(
-            useful_threads(tasks_ * scores_ * node.operands[0].extent(3) / 4, resources.threads), tasks_))),
+        work_(divide_work(tasks_, tasks_ * scores_ * node.operands[0].extent(3) / 4, resources.threads)),
+        members_(work_.members),
         team_(members_ > 1 ? resources.threads : 1) {
     for (const Tensor& x : node.operands) {
       slabs_.push_back(slabs_.size() < attention_floats(node.op) ? strided_slab(x.type()) : dense_slab(x.type()));
@@ -91,9 +91,8 @@ class AttentionStep final : public Step {
   }
 
   void run() override {
-    run_on_team(team_, members_, [this](int member) {
-      for (int64_t task = tasks_ * member / members_; task < tasks_ * (member + 1) / members_; ++task)
-        run_head(member, task / heads_, task % heads_);
+    share_work(work_, [this](int member, int64_t first, int64_t last) {
+      for (int64_t task = first; task < last; ++task) run_head(member, task / heads_, task % heads_);
     });
   }
 
@@ -126,6 +125,7 @@ class AttentionStep final : public Step {
   int64_t heads_;
   int64_t tasks_;
   int64_t scores_;
+  Work work_;
   int members_;
   int team_;
   /// Of the operands, and then of the results.

@@ -24,6 +24,13 @@ struct Cluster {
   std::vector<KernelInput> reads{};
 };
 
+/// The one kind of reduction that a product's kernel can take along.
+bool sums_columns(const Node& reduction) {
+  const Tensor& x = reduction.operands[0];
+  return reduction.op == Op::ReduceSum && x.dtype() == DType::float32 &&
+         reduction.get<Axes>() == axis_range(x.rank() - 1);
+}
+
 class Fuser {
  public:
   explicit Fuser(const Graph& graph) : graph_(graph), inlining_(graph) {
@@ -52,7 +59,7 @@ class Fuser {
  private:
   Cluster cluster_of(const Node& node) const {
     const Tensor root = node.result();
-    const bool has_product = node.op == Op::Dot && is_generated(as_matrices(node));
+    const bool has_product = is_generated(node);
     if (is_opaque(node.op) && !has_product) {
       Cluster cluster{node.results(), std::nullopt};
       for (const Tensor& operand : node.operands) cluster.reads.push_back({under_reshapes(operand), false});
@@ -83,7 +90,8 @@ class Fuser {
       return false;
     if (cluster.roots.size() >= most_roots) return false;
     if (lone.reductions > 0) {
-      if (cluster.has_product || cluster.reductions >= most_reductions) return false;
+      if (cluster.reductions >= most_reductions) return false;
+      if (cluster.has_product && !sums_columns(lone.roots[0].node())) return false;
       if (cluster.reductions > 0 && cluster.space->reduced != lone.space->reduced) return false;
     }
     return std::ranges::all_of(lone.reads, [&](const KernelInput& read) {

@@ -7,6 +7,7 @@
 
 #include "core/check.h"
 #include "core/integers.h"
+#include "graph/print.h"
 
 namespace fulltilt::cpu {
 namespace {
@@ -171,6 +172,11 @@ std::string to_string(const Kernel& kernel) {
   if (const auto& p = kernel.product) {
     text += fmt::format("  product of {} x [{}, {}]{} by [{}, {}]{}\n", p->batch, p->rows, p->depth,
                         p->lhs_transposed ? "T" : "", p->depth, p->columns, p->rhs_transposed ? "T" : "");
+    if (p->sliding) {
+      const auto& [op, spec] = *p->sliding;
+      text += fmt::format("  as {} of {} {}\n", name(op), fulltilt::to_string(spec.input), describe(spec));
+    }
+    text += fmt::format("  in {} slice(s), for {} thread(s)\n", p->slices, p->threads);
   }
   for (size_t id = 0; id < kernel.instructions.size(); ++id) {
     const Instruction& instruction = kernel.instructions[id];

@@ -86,7 +86,7 @@ struct Kernel {
   std::vector<int64_t> input_sizes;
   std::vector<Instruction> instructions;
   std::vector<Store> stores;
-  /// Its result has the shape `extents`, and the last axis is its columns.
+  /// Its result has the shape `extents`, and the last axis is its columns. Any reductions are sums of columns.
   std::optional<Matrices> product{};
 
   int64_t rank() const { return std::ssize(extents); }

@@ -39,7 +39,7 @@ class KernelBuilder {
 
   void compute(const Tensor& root) {
     const Node& node = root.node();
-    if (node.op == Op::Dot) {
+    if (is_product(node.op)) {
       roots_.emplace(root, Store{list_.add({.kind = Kind::product, .dtype = root.dtype()})});
     } else if (is_looped_reduction(node)) {
       roots_.emplace(root, Store{element(node.operands[0], point_, always_), node.op});
@@ -215,9 +215,9 @@ BuiltKernel build_kernel(const std::vector<Tensor>& roots, const std::vector<Ten
   KernelBuilder builder(iteration_space(roots[0]).extents, inlining);
   for (const Tensor& root : roots) builder.compute(root);
   BuiltKernel built = builder.finish(outputs);
-  if (const Node& first = roots[0].node(); first.op == Op::Dot) {
+  if (const Node& first = roots[0].node(); is_product(first.op)) {
     built.kernel.product = as_matrices(first);
-    for (const Tensor& operand : first.operands) built.inputs.push_back({under_reshapes(operand), false});
+    for (const Tensor& operand : factors_of(first)) built.inputs.push_back({under_reshapes(operand), false});
   }
   collapse_axes(built.kernel);
   return built;

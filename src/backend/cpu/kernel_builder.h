@@ -26,7 +26,7 @@ struct BuiltKernel {
   std::vector<KernelInput> inputs;
 };
 
-/// `roots` share their extents and come in the order of tracing; only the first may be a dot. A root may use an
+/// `roots` share their extents and come in the order of tracing; only the first may be a product. A root may use an
 /// earlier one pointwise. Those that are also in `outputs` are written to memory, in that order.
 BuiltKernel build_kernel(const std::vector<Tensor>& roots, const std::vector<Tensor>& outputs,
                          const Inlining& inlining);

@@ -1,5 +1,7 @@
 #include "backend/cpu/lowering.h"
 
+#include "backend/cpu/common_factors.h"
+#include "backend/cpu/depthwise.h"
 #include "backend/cpu/matrices.h"
 #include "backend/cpu/thin_convolutions.h"
 #include "transforms/transforms.h"
@@ -10,6 +12,8 @@ Graph lower(const Graph& graph) {
   return run_passes(graph, {
                                {"expand-composites", expand_composites},
                                {"expand-pooling", expand_pooling},
+                               {"common-factors", take_out_common_factors},
+                               {"depthwise", expand_depthwise},
                                {"thin-convolutions", thin_convolutions_to_dots},
                                {"matrices", dots_to_matrices},
                                {"widened", widen_generated_products},

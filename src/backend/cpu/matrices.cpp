@@ -49,6 +49,41 @@ Side in_runs(const Side& side, bool prefer_depth_first, bool merge_free) {
   return {value, axis_range(batch), axis_range(std::ssize(depth), batch + (depth_first ? 0 : std::ssize(free)))};
 }
 
+Matrices dot_as_matrices(const Node& dot) {
+  const auto [lhs, rhs] = sides(dot);
+  Matrices product{lhs.count(lhs.batch), lhs.count(lhs.free), rhs.count(rhs.free), lhs.count(lhs.contracting)};
+  product.lhs_transposed = !lhs.is_ordered(false) && product.rows > 1 && product.depth > 1;
+  product.rhs_transposed = !rhs.is_ordered(true) && product.columns > 1 && product.depth > 1;
+  return product;
+}
+
+Matrices convolution_as_matrices(const Node& node) {
+  const auto& spec = node.get<WindowSpec>();
+  const Shape& result = node.types[0].shape;
+  const Sliding sliding{node.op, spec};
+  Matrices product{.rows = element_count(result) / result[3],
+                   .columns = result[3],
+                   .lhs_transposed = node.op == Op::ConvKernelGrad,
+                   .rhs_transposed = node.op == Op::ConvInputGrad};
+  product.depth =
+      product.lhs_transposed ? element_count(spec.output(1)) : sliding.taps() * factors_of(node)[0].extent(3);
+  const auto slides = [](const WindowAxis& axis) {
+    return axis.size > 1 || axis.stride > 1 || axis.pad_before != 0 || axis.pad_after != 0;
+  };
+  if (std::ranges::any_of(spec.axes, slides)) product.sliding = sliding;
+  return product;
+}
+
+/// Whether a fused epilogue gains more than instructions for bfloat16 would.
+bool is_small(const Matrices& product) {
+  // Up to here the operands sit in the nearer caches.
+  constexpr int64_t largest = int64_t{1} << 26;
+  // A thin product of any length is bound by memory.
+  constexpr int64_t thin = 32;
+  return product.multiply_adds() / product.batch <= largest ||
+         std::min({product.rows, product.columns, product.depth}) <= thin;
+}
+
 }  // namespace
 
 Graph dots_to_matrices(const Graph& graph) {
@@ -62,27 +97,44 @@ Graph dots_to_matrices(const Graph& graph) {
   });
 }
 
-Matrices as_matrices(const Node& dot) {
-  const auto [lhs, rhs] = sides(dot);
-  Matrices product{lhs.count(lhs.batch), lhs.count(lhs.free), rhs.count(rhs.free), lhs.count(lhs.contracting)};
-  product.lhs_transposed = !lhs.is_ordered(false) && product.rows > 1 && product.depth > 1;
-  product.rhs_transposed = !rhs.is_ordered(true) && product.columns > 1 && product.depth > 1;
-  return product;
+int64_t Matrices::places() const {
+  if (!sliding) return 1;
+  return lhs_transposed ? sliding->taps() : rows / sliding->spec.input[0];
 }
 
-bool is_generated(const Matrices& product) {
-  // Up to here the operands sit in the nearer caches, and a fused epilogue gains more than oneDNN's blocking would.
-  constexpr int64_t largest = int64_t{1} << 26;
-  // A thin product of any length is bound by memory, so its epilogue matters most.
-  constexpr int64_t thin = 32;
-  return product.multiply_adds() / product.batch <= largest ||
-         std::min({product.rows, product.columns, product.depth}) <= thin;
+int64_t Matrices::lhs_row_stride() const {
+  if (lhs_transposed) return 1;
+  if (!sliding) return depth;
+  const Shape images = sliding->op == Op::Conv ? sliding->spec.input : sliding->spec.output(depth / layers());
+  return element_count(images) / images[0];
+}
+
+int64_t Matrices::lhs_depth_stride() const {
+  if (!lhs_transposed) return 1;
+  return sliding ? sliding->spec.axes[1].stride * sliding->spec.input[3] : rows;
+}
+
+Matrices as_matrices(const Node& product) {
+  return product.op == Op::Dot ? dot_as_matrices(product) : convolution_as_matrices(product);
+}
+
+std::vector<Tensor> factors_of(const Node& product) {
+  return product.op == Op::ConvInputGrad ? pick(product.operands, {1, 0}) : product.operands;
+}
+
+bool is_generated(const Node& product) {
+  if (!is_product(product.op) || product.operands[0].dtype() != DType::float32) return false;
+  if (product.op == Op::Dot) return true;
+  if (product.get<WindowSpec>().groups > 1) return false;
+  // A tile's rows are one pixel of several images, and fewer than these leave the multipliers waiting for loads.
+  constexpr int64_t fewest_images = 4;
+  const Matrices matrices = as_matrices(product);
+  return !matrices.sliding || matrices.lhs_transposed || matrices.rows / matrices.places() >= fewest_images;
 }
 
 Graph widen_generated_products(const Graph& graph) {
   return rewrite(graph, [](const Node& node) -> std::vector<Tensor> {
-    if (node.op != Op::Dot || node.operands[0].dtype() != DType::bfloat16 || !is_generated(as_matrices(node)))
-      return {};
+    if (node.op != Op::Dot || node.operands[0].dtype() != DType::bfloat16 || !is_small(as_matrices(node))) return {};
     return {dot(cast(node.operands[0], DType::float32), cast(node.operands[1], DType::float32), node.get<DotSpec>())};
   });
 }

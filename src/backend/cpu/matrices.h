@@ -1,9 +1,24 @@
-// A dot seen as a stack of strided matrix products, and the choice of who computes it.
+// A dot or a convolution seen as a stack of strided matrix products, and the choice of who computes it.
 #pragma once
+
+#include <optional>
 
 #include "graph/graph.h"
 
 namespace fulltilt::cpu {
+
+/// A convolution, or one of its gradients, is a product whose left operand is read in place from images.
+///
+///     op              rows            depth           columns
+///     Conv            output pixels   taps, channels  filters
+///     ConvInputGrad   input pixels    taps, filters   channels
+///     ConvKernelGrad  taps, channels  output pixels   filters
+struct Sliding {
+  Op op;
+  WindowSpec spec;
+
+  int64_t taps() const { return spec.axes[0].size * spec.axes[1].size; }
+};
 
 /// result[b, i, j] = sum over k of lhs[b, i, k] * rhs[b, k, j]. The result is row-major. Both operands are dense,
 /// with b outermost, and either may have its two other axes the other way round.
@@ -14,19 +29,35 @@ struct Matrices {
   int64_t depth = 1;
   bool lhs_transposed = false;
   bool rhs_transposed = false;
+  std::optional<Sliding> sliding{};
+  /// The depth is cut into so many parts, whose products are kept apart, along a first axis of the result.
+  int64_t slices = 1;
+  /// How many threads share it.
+  int64_t threads = 1;
 
   int64_t multiply_adds() const { return batch * rows * columns * depth; }
+  /// The pixels of an image, or the taps, that the rows run over. Rows of one place meet the same padding.
+  int64_t places() const;
+  /// The taps that the depth runs over. Each has a matrix of its own in the right operand.
+  int64_t layers() const { return sliding && !lhs_transposed ? sliding->taps() : 1; }
+  /// In the left operand: from one row of a place to its next, and from one step of the depth to the next.
+  int64_t lhs_row_stride() const;
+  int64_t lhs_depth_stride() const;
 };
 
 /// Transposes and reshapes the operands of each dot until `as_matrices` can describe it.
 Graph dots_to_matrices(const Graph& graph);
 
-Matrices as_matrices(const Node& dot);
+/// Of a dot, or of a convolution primitive without groups.
+Matrices as_matrices(const Node& product);
 
-/// Whether a generated kernel should compute this product, and not oneDNN. It depends on the sizes alone.
-bool is_generated(const Matrices& product);
+/// The left operand and the right one.
+std::vector<Tensor> factors_of(const Node& product);
 
-/// The generated kernels multiply float32, so their operands in bfloat16 are widened first.
+/// Whether a generated kernel computes this product, and not oneDNN. It depends on the types alone.
+bool is_generated(const Node& product);
+
+/// The generated kernels multiply float32, so the operands of small dots in bfloat16 are widened first.
 Graph widen_generated_products(const Graph& graph);
 
 }  // namespace fulltilt::cpu

@@ -83,6 +83,7 @@ class OnednnStep final : public Step {
 
   size_t scratch_bytes() const override { return scratch_bytes_; }
   int team() const override { return threads_; }
+  bool starts_team() const override { return threads_ > 1; }
 
   void prepare() override {
     const TeamSize team(threads_);

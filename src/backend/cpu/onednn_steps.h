@@ -1,4 +1,4 @@
-// Large matrix products and convolutions, by oneDNN.
+// The products that are not generated, by oneDNN; see `is_generated`.
 #pragma once
 
 #include <memory>

@@ -5,6 +5,7 @@
 
 #include "backend/cpu/attention_step.h"
 #include "backend/cpu/collective_steps.h"
+#include "backend/cpu/crew.h"
 #include "backend/cpu/kernel_step.h"
 #include "backend/cpu/onednn_steps.h"
 #include "backend/cpu/update_steps.h"
@@ -25,6 +26,7 @@ class LoopStep final : public UpdateStep {
 
   size_t scratch_bytes() const override { return body_.arena_bytes(); }
   int team() const override { return body_.team(); }
+  bool starts_team() const override { return body_.starts_team(); }
   void prepare() override { body_.prepare(); }
   const Routine& body() const { return body_; }
 
@@ -105,8 +107,17 @@ Routine::Routine(Graph graph, size_t donated, const Resources& resources) : time
 }
 
 void Routine::prepare() {
-  for (const auto& step : steps_) step->prepare();
+  for (size_t i = 0; i < steps_.size(); ++i) {
+    Step& step = *steps_[i];
+    step.prepare();
+    if (i == 0 || step.starts_team() || steps_[i - 1]->starts_team()) stretches_.push_back({i, i, 1});
+    Stretch& stretch = stretches_.back();
+    stretch.last = i + 1;
+    if (!step.starts_team()) stretch.crew = std::max(stretch.crew, step.team());
+  }
 }
+
+bool Routine::starts_team() const { return std::ranges::any_of(steps_, &Step::starts_team); }
 
 int Routine::team() const {
   int largest = 1;
@@ -138,20 +149,20 @@ void Routine::bind(std::span<std::byte* const> parameters, std::span<std::byte* 
 }
 
 void Routine::run() {
-  if (times_ != nullptr) {
-    run_timed(*times_);
-  } else {
-    for (const auto& step : steps_) step->run();
-  }
+  for (const Stretch& stretch : stretches_) with_crew(stretch.crew, [&] { run_steps(stretch); });
   for (const Copy& copy : final_copies_) std::memcpy(copy.to, copy.from, copy.bytes);
 }
 
-void Routine::run_timed(LayerTimes& times) {
-  for (size_t i = 0; i < steps_.size(); ++i) {
+void Routine::run_steps(const Stretch& stretch) {
+  for (size_t i = stretch.first; i < stretch.last; ++i) {
+    if (times_ == nullptr) {
+      steps_[i]->run();
+      continue;
+    }
     const Stopwatch stopwatch;
     steps_[i]->run();
     const double seconds = stopwatch.seconds();
-    if (const auto& owner = owners_[i]) times[*owner] += seconds;
+    if (const auto& owner = owners_[i]) (*times_)[*owner] += seconds;
   }
 }
 

@@ -29,11 +29,11 @@ class Routine {
   /// What is in the arena when it is fullest.
   const std::vector<Holding>& holdings() const { return holdings_; }
   int team() const;
+  bool starts_team() const;
   void prepare();
 
   /// `results[i]` is `parameters[i]` for each donated parameter. No other parameter is written to.
   void bind(std::span<std::byte* const> parameters, std::span<std::byte* const> results, std::byte* arena);
-  /// Allocates nothing.
   void run();
 
  private:
@@ -43,12 +43,20 @@ class Routine {
     size_t bytes;
   };
 
-  void run_timed(LayerTimes& times);
+  /// Consecutive steps that share a crew, or else one step that starts its own team.
+  struct Stretch {
+    size_t first;
+    size_t last;
+    int crew;
+  };
+
+  void run_steps(const Stretch& stretch);
 
   LayerTimes* const& times_;
   Placement placement_;
   std::vector<Holding> holdings_;
   std::vector<std::unique_ptr<Step>> steps_;
+  std::vector<Stretch> stretches_;
   /// For each step. Nothing for a loop, whose body times itself.
   std::vector<std::optional<LayerTimes::key_type>> owners_;
   std::vector<std::vector<Location>> step_buffers_;

@@ -11,8 +11,10 @@ class Step {
   virtual ~Step() = default;
 
   virtual size_t scratch_bytes() const { return 0; }
-  /// The size of the thread team that this step starts.
+  /// How many threads it runs on.
   virtual int team() const { return 1; }
+  /// Whether it starts them itself, as oneDNN does, and so must not run in a crew.
+  virtual bool starts_team() const { return false; }
 
   /// Whatever is slow and is needed only to run.
   virtual void prepare() {}

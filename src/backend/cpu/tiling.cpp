@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 
 #include "core/integers.h"
 
@@ -9,6 +10,8 @@ namespace fulltilt::cpu {
 namespace {
 
 constexpr int64_t wanted_tasks = 64;
+/// Four lines of the cache. Memory that is touched in shorter stretches comes slowly.
+constexpr int64_t narrow_panel = 64;
 
 int64_t lanes_for(int64_t extent, const Target& target) {
   return std::min(target.lanes, static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(extent))));
@@ -17,9 +20,12 @@ int64_t lanes_for(int64_t extent, const Target& target) {
 /// The size of the fewest equal parts of at most `limit` that cover `total`.
 int64_t even_part(int64_t total, int64_t limit) { return ceil_div(total, ceil_div(total, limit)); }
 
+int64_t reduction_count(const Kernel& kernel) {
+  return std::ranges::count_if(kernel.stores, [](const Store& store) { return store.reduction.has_value(); });
+}
+
 int64_t unroll_for(const Kernel& kernel, const Target& target) {
-  const int64_t reductions =
-      std::ranges::count_if(kernel.stores, [](const Store& s) { return s.reduction.has_value(); });
+  const int64_t reductions = reduction_count(kernel);
   if (reductions > 0) return std::clamp<int64_t>(target.registers / (2 * reductions), 1, 4);
   return kernel.cycles() <= 40 ? 4 : 1;
 }
@@ -51,6 +57,92 @@ void choose_split(const Kernel& kernel, LoopTiling& tiling) {
   tiling.partial = tiling.chunks > 1 && kernel.reduced[tiling.split_axis];
 }
 
+void set_panels(ProductTiling& tiling, const Matrices& product, int64_t most_strips) {
+  tiling.panel_width = even_part(ceil_div(product.columns, tiling.strip_width), most_strips) * tiling.strip_width;
+  tiling.panels = ceil_div(product.columns, tiling.panel_width);
+}
+
+void set_chunks(ProductTiling& tiling, int64_t most_tiles) {
+  tiling.chunk_tiles = even_part(tiling.tiles, most_tiles);
+  tiling.chunks = ceil_div(tiling.tiles, tiling.chunk_tiles);
+}
+
+int64_t task_count(const Matrices& product, const ProductTiling& tiling) {
+  return product.slices * product.batch * tiling.panels * tiling.chunks;
+}
+
+/// With tasks as large as the caches allow.
+ProductTiling choose_tiles(const Matrices& product, const Target& target) {
+  ProductTiling tiling;
+  tiling.lanes = lanes_for(product.columns, target);
+  const int64_t vectors = even_part(ceil_div(product.columns, tiling.lanes), target.registers / 8);
+  tiling.strip_width = vectors * tiling.lanes;
+  constexpr int64_t widest_panel = 128;
+  set_panels(tiling, product, widest_panel / tiling.strip_width);
+
+  // The registers also hold one row of the right operand and one broadcast element of the left.
+  int64_t most_rows = std::min<int64_t>((target.registers - vectors - 1) / vectors, 12);
+  // Rows that are whole pages apart all fall in one set of the nearest cache, which may have only eight ways.
+  constexpr int64_t page_floats = 1024;
+  if (product.lhs_row_stride() % page_floats == 0) most_rows = std::min<int64_t>(most_rows, 6);
+  const int64_t height = product.rows / product.places();
+  tiling.bands = ceil_div(height, most_rows);
+  tiling.tile_rows = ceil_div(height, tiling.bands);
+  tiling.tall_bands = height - (tiling.bands * (tiling.tile_rows - 1));
+  tiling.tiles = tiling.bands * product.places();
+  constexpr int64_t tallest_chunk = 512;
+  set_chunks(tiling, tallest_chunk / tiling.tile_rows);
+  return tiling;
+}
+
+int64_t multiplying_cycles(const Matrices& product, const ProductTiling& tiling) {
+  return product.multiply_adds() / (2 * tiling.lanes);
+}
+
+/// Each chunk reads the right operand anew, and each panel the left, so both are divided only until every thread has a
+/// few tasks. Chunks that have sums of their own stay as they are, so that the threads do not change the rounding.
+void divide_tasks(ProductTiling& tiling, const Matrices& product, bool has_totals) {
+  if (product.threads == 1) return;
+  constexpr int64_t cycles_per_task = 250'000;
+  const int64_t tasks_each = multiplying_cycles(product, tiling) / product.threads / cycles_per_task;
+  const int64_t wanted = product.threads * std::clamp<int64_t>(tasks_each, 1, 4);
+  if (!has_totals) {
+    const int64_t most_chunks = product.rows / (is_far(product.depth * product.columns) ? 128 : 16);
+    const int64_t each_chunk = task_count(product, tiling) / tiling.chunks;
+    const int64_t chunks = std::max(tiling.chunks, std::min(ceil_div(wanted, each_chunk), most_chunks));
+    const int64_t even_chunks = round_up(chunks, product.threads / std::gcd(product.threads, each_chunk));
+    set_chunks(tiling, ceil_div(tiling.tiles, even_chunks <= most_chunks ? even_chunks : chunks));
+  }
+  while (tiling.strips() > 1 &&
+         task_count(product, tiling) < (tiling.panel_width > narrow_panel ? wanted : product.threads))
+    set_panels(tiling, product, ceil_div(tiling.strips(), 2));
+}
+
+int64_t deepest_block(const Matrices& product, const ProductTiling& tiling) {
+  // It leaves room in a second-level cache of 512 KiB for the sums and the left operand.
+  constexpr int64_t block_floats = int64_t{36} << 10;
+  const int64_t deepest = std::max<int64_t>(block_floats / tiling.panel_width / product.layers(), 1);
+  if (!product.lhs_transposed) return deepest;
+  // The next tiles use the rest of this one's lines, which share few sets of the cache if they lie evenly far apart.
+  const int64_t lines_apart = std::gcd(product.lhs_depth_stride(), int64_t{1} << 12);
+  return std::min(deepest, std::clamp<int64_t>((int64_t{1} << 17) / lines_apart, 128, 256));
+}
+
+void choose_copies(ProductTiling& tiling, const Matrices& product) {
+  // Rows that lie far apart share cache sets, which matters once they are read many times.
+  constexpr int64_t nearest_cache_floats = 8192;
+  const int64_t block_rows = product.layers() * tiling.block_depth;
+  if (product.rhs_transposed) {
+    tiling.packed_depth = round_up(tiling.block_depth, tiling.lanes);
+  } else if (product.columns > tiling.strip_width && block_rows * product.columns > nearest_cache_floats &&
+             tiling.chunk_tiles >= 4) {
+    tiling.packed_depth = tiling.block_depth;
+  }
+  const bool is_scattered = product.sliding || block_rows * product.lhs_depth_stride() > nearest_cache_floats;
+  if (product.lhs_transposed && tiling.strips() > 1 && is_scattered)
+    tiling.gathered_width = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(tiling.tile_rows + 1)));
+}
+
 }  // namespace
 
 LoopTiling tile_loop(const Kernel& kernel, const Target& target) {
@@ -70,37 +162,36 @@ LoopTiling tile_loop(const Kernel& kernel, const Target& target) {
 }
 
 ProductTiling tile_product(const Kernel& kernel, const Matrices& product, const Target& target) {
-  ProductTiling tiling;
-  tiling.lanes = lanes_for(product.columns, target);
-  const int64_t vectors = ceil_div(product.columns, tiling.lanes);
-  tiling.tile_vectors = even_part(vectors, target.registers / 8);
-  tiling.panels = ceil_div(vectors, tiling.tile_vectors);
-  // The registers also hold one row of the right operand and one broadcast element of the left.
-  const int64_t most_rows = std::min<int64_t>((target.registers - tiling.tile_vectors - 1) / tiling.tile_vectors, 12);
-  tiling.tile_rows = even_part(product.rows, most_rows);
+  ProductTiling tiling = choose_tiles(product, target);
+  const int64_t layer_depth = product.depth / product.layers();
+  tiling.blocks = ceil_div(ceil_div(layer_depth, product.slices), deepest_block(product, tiling));
+  tiling.block_depth = ceil_div(layer_depth, product.slices * tiling.blocks);
+  divide_tasks(tiling, product, reduction_count(kernel) > 0);
+  choose_copies(tiling, product);
 
-  constexpr int64_t block_floats = 16384;
-  tiling.block_depth = even_part(product.depth, block_floats / tiling.panel_width());
-  tiling.blocks = ceil_div(product.depth, tiling.block_depth);
+  const int64_t sum_rows = (tiling.blocks > 1 ? tiling.chunk_tiles : 1) * tiling.tile_rows;
+  tiling.gathered_offset = product.layers() * tiling.packed_depth * tiling.panel_width;
+  tiling.sums_offset = round_up(tiling.gathered_offset + (tiling.block_depth * tiling.gathered_width), tiling.lanes);
+  tiling.totals_offset = tiling.sums_offset + (sum_rows * tiling.panel_width);
+  tiling.scratch_size = tiling.totals_offset + (reduction_count(kernel) * tiling.panel_width);
 
-  // Each chunk packs the panel anew, so rows are divided only until there are tasks enough.
-  constexpr int64_t fewest_rows = 48;
-  constexpr int64_t most_chunk_rows = 512;
-  const int64_t wanted_chunks = ceil_div(wanted_tasks / 8, product.batch * tiling.panels);
-  const int64_t chunk_rows = std::clamp(ceil_div(product.rows, wanted_chunks), fewest_rows, most_chunk_rows);
-  tiling.chunk_rows = round_up(even_part(product.rows, chunk_rows), tiling.tile_rows);
-  tiling.chunks = ceil_div(product.rows, tiling.chunk_rows);
-
-  // Rows that lie far apart share cache sets, which matters once a block is read many times.
-  const bool is_scattered = tiling.panels > 1 && tiling.block_depth * product.columns > block_floats / 2;
-  tiling.packs = product.rhs_transposed || (is_scattered && tiling.chunk_rows >= 4 * tiling.tile_rows);
-  tiling.packed_size = tiling.packs ? round_up(tiling.block_depth, tiling.lanes) * tiling.panel_width() : 0;
-  const int64_t sum_rows = tiling.blocks > 1 ? tiling.chunk_rows : tiling.tile_rows;
-  tiling.scratch_size = tiling.packed_size + (sum_rows * tiling.panel_width());
-
-  tiling.tasks = product.batch * tiling.panels * tiling.chunks;
-  tiling.cycles = product.batch * product.rows * vectors * (product.depth + kernel.cycles());
+  tiling.tasks = task_count(product, tiling);
+  tiling.cycles =
+      product.batch * product.rows * ceil_div(product.columns, tiling.lanes) * (product.depth + kernel.cycles());
   return tiling;
+}
+
+int64_t useful_slices(const Matrices& product, const Target& target) {
+  if (product.layers() > 1) return 1;
+  ProductTiling tiling = choose_tiles(product, target);
+  set_panels(tiling, product, narrow_panel / tiling.strip_width);
+  constexpr int64_t cycles_per_task = 2'000'000;
+  const int64_t wanted =
+      std::clamp(multiplying_cycles(product, tiling) / cycles_per_task, wanted_tasks / 8, wanted_tasks);
+  // A slice's result is written and read once more, which only a deep one repays.
+  constexpr int64_t shallowest = 1024;
+  const int64_t slices = std::min(wanted / task_count(product, tiling), product.depth / shallowest);
+  return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::max<int64_t>(slices, 1))));
 }
 
 }  // namespace fulltilt::cpu

@@ -1,5 +1,5 @@
-// How a kernel's iteration space is cut into vectors, tiles and tasks. It depends on the kernel and the instruction
-// set alone, never on the threads or on timing, so results do not either.
+// How a kernel's iteration space is cut into vectors, tiles and tasks. It never depends on timing, and the number of
+// threads changes nothing that would change a result.
 #pragma once
 
 #include "backend/cpu/kernel.h"
@@ -26,31 +26,50 @@ struct LoopTiling {
 
 LoopTiling tile_loop(const Kernel& kernel, const Target& target);
 
-/// A task is one panel of columns by one chunk of rows of one matrix. It takes the depth a block at a time.
+/// The rows of each place are cut into bands, and the columns into panels of a few strips. A tile is one band at one
+/// place, and its sums for one strip are kept in registers. A task is one panel by one chunk of tiles, of one slice of
+/// one matrix. It takes the depth a block at a time: the same stretch of each layer. So a block of the right operand
+/// stays in the second-level cache for a whole chunk, and a tile of the left one in the first for a whole panel.
 struct ProductTiling {
   int64_t lanes = 1;
-  /// The tile that is kept in registers.
-  int64_t tile_vectors = 1;
-  int64_t tile_rows = 1;
-
+  int64_t strip_width = 1;
+  int64_t panel_width = 1;
   int64_t panels = 1;
-  int64_t chunk_rows = 1;
-  int64_t chunks = 1;
-  int64_t block_depth = 1;
-  int64_t blocks = 1;
-  /// Whether each block of the right operand is first copied to scratch memory, row by row.
-  bool packs = false;
 
-  /// In floats, for each thread: the packed block, then the sums.
-  int64_t packed_size = 0;
+  /// Of the first `tall_bands`. The others have one row fewer.
+  int64_t tile_rows = 1;
+  int64_t bands = 1;
+  int64_t tall_bands = 1;
+  int64_t tiles = 1;
+  int64_t chunk_tiles = 1;
+  int64_t chunks = 1;
+
+  int64_t block_depth = 1;
+  /// In a slice.
+  int64_t blocks = 1;
+  /// Where each block of the right operand is first copied to scratch memory, the rows that a layer takes there.
+  int64_t packed_depth = 0;
+  /// Where each tile of a transposed left operand is first copied there too, the floats that a step of it takes.
+  int64_t gathered_width = 0;
+
+  /// In floats, for each thread: the packed block, the gathered tile, the tiles' sums, and a row for each reduction.
+  int64_t gathered_offset = 0;
+  int64_t sums_offset = 0;
+  int64_t totals_offset = 0;
   int64_t scratch_size = 0;
 
   int64_t tasks = 1;
   int64_t cycles = 0;
 
-  int64_t panel_width() const { return tile_vectors * lanes; }
+  int64_t strips() const { return panel_width / strip_width; }
 };
 
+/// Whether so many floats are more than the nearer caches keep.
+constexpr bool is_far(int64_t floats) { return floats > int64_t{1} << 16; }
+
 ProductTiling tile_product(const Kernel& kernel, const Matrices& product, const Target& target);
+
+/// Into how many slices to cut the depth of a product whose result is too small to share among threads.
+int64_t useful_slices(const Matrices& product, const Target& target);
 
 }  // namespace fulltilt::cpu

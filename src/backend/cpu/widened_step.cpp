@@ -33,6 +33,7 @@ class WidenedStep final : public Step {
 
   size_t scratch_bytes() const override { return scratch_bytes_; }
   int team() const override { return inner_->team(); }
+  bool starts_team() const override { return team() > 1; }
   void prepare() override { inner_->prepare(); }
 
   void bind(std::vector<std::byte*> buffers, std::byte* scratch) override {

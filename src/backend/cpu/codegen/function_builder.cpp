@@ -97,6 +97,10 @@ void FunctionBuilder::store_vector(Value* value, Value* address, Value* mask) {
   }
 }
 
+void FunctionBuilder::prefetch(Value* address) {
+  CreateIntrinsic(llvm::Intrinsic::prefetch, {getPtrTy()}, {address, getInt32(0), getInt32(2), getInt32(1)});
+}
+
 llvm::AllocaInst* FunctionBuilder::variable(Value* initial) {
   llvm::BasicBlock& entry = function_->getEntryBlock();
   llvm::AllocaInst* slot = llvm::IRBuilder<>(&entry, entry.begin()).CreateAlloca(initial->getType());

@@ -5,9 +5,12 @@
 
 #include <vector>
 
+#include "core/memory.h"
 #include "fulltilt/array.h"
 
 namespace fulltilt::cpu {
+
+inline constexpr int64_t line_floats = cache_line / sizeof(float);
 
 class FunctionBuilder : public llvm::IRBuilder<> {
  public:
@@ -25,12 +28,16 @@ class FunctionBuilder : public llvm::IRBuilder<> {
     return llvm::FixedVectorType::get(element, lanes);
   }
 
-  // Offsets and counts are 64-bit and never negative.
+  // Offsets and counts are 64-bit.
   llvm::Value* number(int64_t value) { return getInt64(value); }
   llvm::Value* plus(llvm::Value* a, llvm::Value* b) { return CreateNSWAdd(a, b); }
   llvm::Value* plus(llvm::Value* a, int64_t b) { return b == 0 ? a : plus(a, number(b)); }
   llvm::Value* times(llvm::Value* a, int64_t b) { return b == 1 ? a : CreateNSWMul(a, number(b)); }
-  llvm::Value* smaller(llvm::Value* a, int64_t b) { return CreateBinaryIntrinsic(llvm::Intrinsic::smin, a, number(b)); }
+  llvm::Value* smaller(llvm::Value* a, llvm::Value* b) { return CreateSelect(CreateICmpSLT(a, b), a, b); }
+  llvm::Value* smaller(llvm::Value* a, int64_t b) { return smaller(a, number(b)); }
+  llvm::Value* larger(llvm::Value* a, llvm::Value* b) { return CreateSelect(CreateICmpSGT(a, b), a, b); }
+  llvm::Value* floats(llvm::Value* base, llvm::Value* offset) { return CreateGEP(getFloatTy(), base, offset); }
+  llvm::Value* floats(llvm::Value* base, int64_t offset) { return floats(base, number(offset)); }
   /// The coordinates of a row-major position.
   std::vector<llvm::Value*> unflatten(llvm::Value* position, const Shape& extents);
 
@@ -43,6 +50,8 @@ class FunctionBuilder : public llvm::IRBuilder<> {
   /// `mask` may be null. Lanes that it leaves out are not touched, and load as zero.
   llvm::Value* load_vector(llvm::Type* type, llvm::Value* address, llvm::Value* mask);
   void store_vector(llvm::Value* value, llvm::Value* address, llvm::Value* mask);
+  /// Into the second-level cache. Any address will do.
+  void prefetch(llvm::Value* address);
 
   /// A local that ends up in a register.
   llvm::AllocaInst* variable(llvm::Value* initial);

@@ -1,7 +1,9 @@
 // A register-tiled matrix product. The kernel's instructions run on each tile as soon as its sums are complete.
 #include "backend/cpu/codegen/emit.h"
 #include "backend/cpu/codegen/float_functions.h"
+#include "backend/cpu/codegen/packing.h"
 #include "backend/cpu/codegen/strand.h"
+#include "backend/cpu/codegen/walk.h"
 #include "backend/cpu/tiling.h"
 #include "core/integers.h"
 
@@ -10,21 +12,6 @@ namespace {
 
 using llvm::Value;
 
-/// Transposes a square of vectors. Interleaving the top half with the bottom half log2(n) times does it.
-std::vector<Value*> transposed(FunctionBuilder& ir, std::vector<Value*> rows) {
-  const auto n = static_cast<int>(rows.size());
-  std::array<std::vector<int>, 2> interleave;
-  for (int lane = 0; lane < 2 * n; ++lane) interleave.at(lane / n).push_back((lane / 2) + (lane % 2 * n));
-  for (int round = 1; round < n; round *= 2) {
-    std::vector<Value*> mixed;
-    for (int i = 0; i < n / 2; ++i) {
-      for (const auto& half : interleave) mixed.push_back(ir.CreateShuffleVector(rows[i], rows[i + (n / 2)], half));
-    }
-    rows = mixed;
-  }
-  return rows;
-}
-
 class ProductEmitter {
  public:
   ProductEmitter(FunctionBuilder& ir, const Kernel& kernel, const Matrices& product, const Target& target)
@@ -32,166 +19,295 @@ class ProductEmitter {
         kernel_(kernel),
         product_(product),
         tiling_(tile_product(kernel, product, target)),
+        layer_depth_(product.depth / product.layers()),
         vector_type_(FunctionBuilder::vector_of(ir.getFloatTy(), tiling_.lanes)),
-        outside_(ir, kernel, tiling_.lanes) {}
+        outside_(ir, kernel, tiling_.lanes) {
+    for (size_t i = 0; i < kernel.stores.size(); ++i) {
+      if (kernel.stores[i].reduction) reductions_.push_back(i);
+    }
+  }
 
   void emit() {
     ir_.loop(ir_.first_task(), ir_.last_task(), 1, [&](Value* number) {
-      const std::vector<Value*> place = ir_.unflatten(number, {product_.batch, tiling_.panels, tiling_.chunks});
-      const int64_t width = tiling_.panel_width();
+      // Neighbouring tasks read the same part of the left operand.
+      const std::vector<Value*> place =
+          ir_.unflatten(number, {product_.slices, product_.batch, tiling_.chunks, tiling_.panels});
+      const int64_t width = tiling_.panel_width;
       const int64_t last_width = product_.columns - ((tiling_.panels - 1) * width);
       const auto emit_with = [&](int64_t columns) {
-        emit_task({place[0], ir_.times(place[1], width), columns, ir_.times(place[2], tiling_.chunk_rows)});
+        emit_task({place[0], place[1], place[2], ir_.times(place[3], width), columns});
       };
       Value* is_whole =
-          last_width == width ? ir_.getTrue() : ir_.CreateICmpNE(place[1], ir_.number(tiling_.panels - 1));
+          last_width == width ? ir_.getTrue() : ir_.CreateICmpNE(place[3], ir_.number(tiling_.panels - 1));
       ir_.branch(is_whole, [&] { emit_with(width); }, [&] { emit_with(last_width); });
     });
   }
 
  private:
   struct Task {
+    Value* slice;
     Value* matrix;
+    Value* chunk;
     Value* column;
     int64_t columns;
-    Value* first_row;
+  };
+  struct Strip {
+    Value* number;
+    /// In the panel.
+    Value* column;
+    int64_t columns;
   };
   /// A block of the right operand's panel, as rows of consecutive floats.
   struct Block {
-    Value* start;
-    Value* depth;
+    Value* is_first;
+    Value* is_last;
+    DepthRange range;
     Value* rows;
     int64_t row_stride;
+    int64_t layer_stride;
+    int64_t strip_stride;
   };
+  struct Tile {
+    TilePosition position;
+    Value* is_tall;
+    Value* rows;
+    /// In scratch memory.
+    Value* sums;
+    Value* gathered_steps = nullptr;
+  };
+  /// Row by row.
+  using Accumulators = std::vector<llvm::AllocaInst*>;
 
-  Value* floats(Value* base, Value* offset) { return ir_.CreateGEP(ir_.getFloatTy(), base, offset); }
-  Value* floats(Value* base, int64_t offset) { return floats(base, ir_.number(offset)); }
   Value* operand(int64_t number, const Task& task, int64_t matrix_size) {
-    return floats(ir_.buffer(std::ssize(kernel_.input_sizes) + number), ir_.times(task.matrix, matrix_size));
+    return ir_.floats(ir_.buffer(std::ssize(kernel_.input_sizes) + number), ir_.times(task.matrix, matrix_size));
   }
-  Value* column_mask(const Task& task, int64_t column) {
-    return ir_.first_lanes(ir_.number(task.columns - column), tiling_.lanes);
+  Value* mask_of(int64_t columns) { return ir_.first_lanes(ir_.number(columns), tiling_.lanes); }
+  Value* total_address(size_t reduction, Value* column) {
+    return ir_.floats(ir_.scratch(), ir_.plus(column, tiling_.totals_offset +
+                                                          (static_cast<int64_t>(reduction) * tiling_.panel_width)));
+  }
+  Value* gathered_step(Value* k) {
+    return ir_.floats(ir_.scratch(), ir_.plus(ir_.times(k, tiling_.gathered_width), tiling_.gathered_offset));
+  }
+
+  void for_each_strip(const Task& task, llvm::function_ref<void(const Strip&)> body) {
+    const int64_t width = tiling_.strip_width;
+    const int64_t whole = task.columns / width;
+    ir_.loop(ir_.number(0), ir_.number(whole), 1, [&](Value* n) { body({n, ir_.times(n, width), width}); });
+    if (task.columns % width != 0) body({ir_.number(whole), ir_.number(whole * width), task.columns % width});
+  }
+
+  /// Calls `body(reduction, column in the panel, mask)`.
+  void for_each_total(const Task& task, llvm::function_ref<void(size_t, Value*, Value*)> body) {
+    if (reductions_.empty()) return;
+    for_each_strip(task, [&](const Strip& strip) {
+      for (size_t i = 0; i < reductions_.size(); ++i) {
+        for (int64_t j = 0; j < strip.columns; j += tiling_.lanes)
+          body(i, ir_.plus(strip.column, j), mask_of(strip.columns - j));
+      }
+    });
   }
 
   void emit_task(const Task& task) {
-    Value* last_row = ir_.smaller(ir_.plus(task.first_row, tiling_.chunk_rows), product_.rows);
-    ir_.loop(ir_.number(0), ir_.number(product_.depth), tiling_.block_depth, [&](Value* start) {
-      const Block block = prepare_block(task, start);
-      ir_.loop(task.first_row, last_row, tiling_.tile_rows, [&](Value* row) {
-        Value* sums = floats(ir_.scratch(), tiling_.packed_size);
-        if (tiling_.blocks > 1)
-          sums = floats(sums, ir_.times(ir_.CreateSub(row, task.first_row), tiling_.panel_width()));
-        const int64_t short_rows = product_.rows % tiling_.tile_rows;
-        Value* is_whole =
-            short_rows == 0 ? ir_.getTrue() : ir_.CreateICmpNE(row, ir_.number(product_.rows - short_rows));
-        ir_.branch(
-            is_whole, [&] { multiply_tile(task, block, row, tiling_.tile_rows, sums); },
-            [&] { multiply_tile(task, block, row, short_rows, sums); });
-        Value* is_complete = ir_.CreateICmpSGE(start, ir_.number(product_.depth - tiling_.block_depth));
-        ir_.branch(is_complete, [&] { finish_tile(task, row, sums); });
-      });
+    for_each_total(task, [&](size_t i, Value* column, Value* /*mask*/) {
+      ir_.store_vector(llvm::Constant::getNullValue(vector_type_), total_address(i, column), nullptr);
+    });
+    Value* first_tile = ir_.times(task.chunk, tiling_.chunk_tiles);
+    Value* last_tile = ir_.smaller(ir_.plus(first_tile, tiling_.chunk_tiles), tiling_.tiles);
+    ir_.loop(ir_.number(0), ir_.number(tiling_.blocks), 1, [&](Value* block_number) {
+      const Block block = prepare_block(task, block_number);
+      ir_.loop(first_tile, last_tile, 1,
+               [&](Value* number) { emit_tile(task, block, locate_tile(number, first_tile)); });
+    });
+    // Each chunk's totals go to a row of their own.
+    Value* shift = ir_.times(ir_.plus(ir_.times(task.matrix, tiling_.chunks), task.chunk), product_.columns);
+    for_each_total(task, [&](size_t i, Value* column, Value* mask) {
+      outside_.at(kernel_.rank() - 1, ir_.plus(task.column, column), mask)
+          .write(reductions_[i], ir_.load_vector(vector_type_, total_address(i, column), nullptr), shift);
     });
   }
 
-  Block prepare_block(const Task& task, Value* start) {
+  void emit_tile(const Task& task, const Block& block, Tile tile) {
+    if (tiling_.gathered_width > 0) tile.gathered_steps = gather_tile(task, block, tile);
+    for_each_strip(task, [&](const Strip& strip) {
+      if (is_far(product_.rows * product_.columns))
+        ir_.branch(block.is_last, [&] { prefetch_strip(task, tile, strip); });
+      ir_.branch(
+          tile.is_tall, [&] { multiply_strip(task, block, tile, strip, tiling_.tile_rows); },
+          [&] { multiply_strip(task, block, tile, strip, tiling_.tile_rows - 1); });
+      ir_.branch(block.is_last, [&] { finish_strip(task, tile, strip); });
+    });
+  }
+
+  Tile locate_tile(Value* number, Value* first_tile) {
+    const std::vector<Value*> place = ir_.unflatten(number, {tiling_.bands, product_.places()});
+    Value* band = place[0];
+    Tile tile{.position = {place[1], ir_.times(band, tiling_.tile_rows)},
+              .is_tall = ir_.getTrue(),
+              .rows = ir_.number(tiling_.tile_rows),
+              .sums = ir_.floats(ir_.scratch(), tiling_.sums_offset)};
+    if (tiling_.tall_bands < tiling_.bands) {
+      tile.position.row = ir_.plus(ir_.times(band, tiling_.tile_rows - 1), ir_.smaller(band, tiling_.tall_bands));
+      tile.is_tall = ir_.CreateICmpSLT(band, ir_.number(tiling_.tall_bands));
+      tile.rows = ir_.CreateSelect(tile.is_tall, tile.rows, ir_.number(tiling_.tile_rows - 1));
+    }
+    if (tiling_.blocks > 1) {
+      tile.sums =
+          ir_.floats(tile.sums, ir_.times(ir_.CreateSub(number, first_tile), tiling_.tile_rows * tiling_.panel_width));
+    }
+    return tile;
+  }
+
+  Block prepare_block(const Task& task, Value* number) {
+    Value* start = ir_.times(ir_.plus(ir_.times(task.slice, tiling_.blocks), number), tiling_.block_depth);
     Value* depth = ir_.number(tiling_.block_depth);
-    if (product_.depth % tiling_.block_depth != 0) {
-      depth = ir_.smaller(ir_.CreateSub(ir_.number(product_.depth), start), tiling_.block_depth);
-    }
-    Value* rhs = operand(1, task, product_.depth * product_.columns);
-    const Block packed{start, depth, ir_.scratch(), tiling_.panel_width()};
-    if (product_.rhs_transposed) {
-      pack_transposed(task, floats(rhs, ir_.plus(ir_.times(task.column, product_.depth), start)), depth);
-      return packed;
-    }
-    Value* source = floats(rhs, ir_.plus(ir_.times(start, product_.columns), task.column));
-    if (!tiling_.packs) return {start, depth, source, product_.columns};
-    ir_.loop(ir_.number(0), depth, 1, [&](Value* k) {
-      Value* from = floats(source, ir_.times(k, product_.columns));
-      Value* to = floats(packed.rows, ir_.times(k, packed.row_stride));
-      for (int64_t j = 0; j < task.columns; j += tiling_.lanes) {
-        ir_.store_vector(ir_.load_vector(vector_type_, floats(from, j), column_mask(task, j)), floats(to, j), nullptr);
-      }
+    if (product_.slices * tiling_.blocks * tiling_.block_depth != layer_depth_)
+      depth = ir_.smaller(ir_.CreateSub(ir_.number(layer_depth_), start), depth);
+    Value* corner = product_.rhs_transposed ? ir_.plus(ir_.times(task.column, layer_depth_), start)
+                                            : ir_.plus(ir_.times(start, product_.columns), task.column);
+    Block block{.is_first = ir_.CreateIsNull(number),
+                .is_last = ir_.CreateICmpEQ(number, ir_.number(tiling_.blocks - 1)),
+                .range = {start, depth},
+                .rows = ir_.floats(operand(1, task, product_.depth * product_.columns), corner),
+                .row_stride = product_.columns,
+                .layer_stride = layer_depth_ * product_.columns,
+                .strip_stride = tiling_.strip_width};
+    if (tiling_.packed_depth == 0) return block;
+    const int64_t packed_layer = tiling_.packed_depth * tiling_.strip_width;
+    block.strip_stride = product_.layers() * packed_layer;
+    ir_.loop(ir_.number(0), ir_.number(product_.layers()), 1, [&](Value* layer) {
+      const Packing packing{.from = ir_.floats(block.rows, ir_.times(layer, block.layer_stride)),
+                            .from_stride = product_.rhs_transposed ? layer_depth_ : product_.columns,
+                            .to = ir_.floats(ir_.scratch(), ir_.times(layer, packed_layer)),
+                            .strip_width = tiling_.strip_width,
+                            .strip_stride = block.strip_stride,
+                            .depth = depth,
+                            .columns = task.columns,
+                            .lanes = tiling_.lanes};
+      (product_.rhs_transposed ? pack_transposed : pack)(ir_, packing);
     });
-    return packed;
+    block.rows = ir_.scratch();
+    block.row_stride = tiling_.strip_width;
+    block.layer_stride = packed_layer;
+    return block;
   }
 
-  void pack_transposed(const Task& task, Value* source, Value* depth) {
-    const int64_t lanes = tiling_.lanes;
-    const bool is_ragged = tiling_.block_depth % lanes != 0 || product_.depth % lanes != 0;
-    ir_.loop(ir_.number(0), ir_.number(task.columns), lanes, [&](Value* j) {
-      ir_.loop(ir_.number(0), depth, lanes, [&](Value* k) {
-        Value* mask = is_ragged ? ir_.first_lanes(ir_.CreateSub(depth, k), lanes) : nullptr;
-        std::vector<Value*> square;
-        for (int64_t i = 0; i < lanes; ++i) {
-          // Beyond the last column, that one is read again. Its sums are never used.
-          Value* column = task.columns % lanes == 0 ? ir_.plus(j, i) : ir_.smaller(ir_.plus(j, i), task.columns - 1);
-          square.push_back(
-              ir_.load_vector(vector_type_, floats(source, ir_.plus(ir_.times(column, product_.depth), k)), mask));
-        }
-        square = transposed(ir_, square);
-        Value* corner = floats(ir_.scratch(), ir_.plus(ir_.times(k, tiling_.panel_width()), j));
-        for (int64_t i = 0; i < lanes; ++i)
-          ir_.store_vector(square[i], floats(corner, i * tiling_.panel_width()), nullptr);
+  /// Calls `body(lhs, offset in a strip of the block)` for each step of the depth that the tile has in the block.
+  void for_each_step(const Task& task, const Block& block, const Tile& tile,
+                     llvm::function_ref<void(Value*, Value*)> body) {
+    const bool may_join_layers = block.layer_stride == layer_depth_ * block.row_stride && tiling_.blocks == 1;
+    for_each_run(ir_, product_, tile.position, block.range, may_join_layers, [&](const Run& run) {
+      Value* lhs = ir_.floats(operand(0, task, product_.rows * product_.depth), run.lhs);
+      Value* offset = ir_.plus(ir_.times(run.layer, block.layer_stride), ir_.times(run.first, block.row_stride));
+      ir_.loop(ir_.number(0), run.count, 1, [&](Value* k) {
+        Value* left = ir_.floats(lhs, ir_.times(k, product_.lhs_depth_stride()));
+        if (product_.lhs_transposed && is_far(product_.rows * product_.depth))
+          ir_.prefetch(ir_.floats(left, line_floats));
+        body(left, ir_.plus(offset, ir_.times(k, block.row_stride)));
       });
     });
+  }
+
+  /// Copies the tile's steps end to end, and returns how many there are. Those of a convolution leave out its padding,
+  /// so each ends with the offset of its row of the right operand.
+  Value* gather_tile(const Task& task, const Block& block, const Tile& tile) {
+    llvm::Type* type = FunctionBuilder::vector_of(ir_.getFloatTy(), tiling_.gathered_width);
+    Value* mask = ir_.first_lanes(tile.rows, tiling_.gathered_width);
+    llvm::AllocaInst* steps = ir_.variable(ir_.number(0));
+    for_each_step(task, block, tile, [&](Value* lhs, Value* offset) {
+      Value* step = gathered_step(ir_.read(steps));
+      ir_.store_vector(ir_.load_vector(type, lhs, mask), step, nullptr);
+      if (product_.sliding)
+        ir_.CreateStore(ir_.CreateTrunc(offset, ir_.getInt32Ty()), ir_.floats(step, tiling_.tile_rows));
+      ir_.CreateStore(ir_.plus(ir_.read(steps), 1), steps);
+    });
+    return product_.sliding ? ir_.read(steps) : block.range.count;
   }
 
   /// Adds one block's share to the sums of `rows` rows.
-  void multiply_tile(const Task& task, const Block& block, Value* row, int64_t rows, Value* sums) {
-    const int64_t vectors = ceil_div(task.columns, tiling_.lanes);
-    const auto sum_address = [&](int64_t n) {
-      return floats(sums, (n / vectors * tiling_.panel_width()) + (n % vectors * tiling_.lanes));
+  void multiply_strip(const Task& task, const Block& block, const Tile& tile, const Strip& strip, int64_t rows) {
+    const int64_t vectors = ceil_div(strip.columns, tiling_.lanes);
+    Accumulators accumulators(rows * vectors);
+    for (llvm::AllocaInst*& sum : accumulators) sum = ir_.variable(llvm::Constant::getNullValue(vector_type_));
+
+    Value* rhs = ir_.floats(block.rows, ir_.times(strip.number, block.strip_stride));
+    const auto step = [&](Value* lhs, Value* offset) {
+      multiply_step(lhs, ir_.floats(rhs, offset), strip, accumulators);
     };
-    std::vector<llvm::AllocaInst*> tile(rows * vectors);
-    for (llvm::AllocaInst*& sum : tile) sum = ir_.variable(llvm::Constant::getNullValue(vector_type_));
+    if (tile.gathered_steps == nullptr) {
+      for_each_step(task, block, tile, step);
+    } else {
+      ir_.loop(ir_.number(0), tile.gathered_steps, 1, [&](Value* k) {
+        Value* lhs = gathered_step(k);
+        const auto stored = [&] { return ir_.CreateLoad(ir_.getInt32Ty(), ir_.floats(lhs, tiling_.tile_rows)); };
+        step(lhs, product_.sliding ? ir_.CreateZExt(stored(), ir_.getInt64Ty()) : ir_.times(k, block.row_stride));
+      });
+    }
 
-    const int64_t row_stride = product_.lhs_transposed ? 1 : product_.depth;
-    const int64_t depth_stride = product_.lhs_transposed ? product_.rows : 1;
-    Value* lhs = floats(operand(0, task, product_.rows * product_.depth),
-                        ir_.plus(ir_.times(row, row_stride), ir_.times(block.start, depth_stride)));
-    const FloatFunctions math(ir_, vector_type_);
-    ir_.loop(ir_.number(0), block.depth, 1, [&](Value* k) {
-      Value* left = floats(lhs, ir_.times(k, depth_stride));
-      Value* right = floats(block.rows, ir_.times(k, block.row_stride));
-      std::vector<Value*> across;
-      for (int64_t j = 0; j < task.columns; j += tiling_.lanes) {
-        across.push_back(
-            ir_.load_vector(vector_type_, floats(right, j), tiling_.packs ? nullptr : column_mask(task, j)));
-      }
-      for (int64_t i = 0; i < rows; ++i) {
-        Value* factor = ir_.spread(ir_.CreateLoad(ir_.getFloatTy(), floats(left, i * row_stride)), tiling_.lanes);
-        for (int64_t j = 0; j < vectors; ++j) {
-          llvm::AllocaInst* sum = tile[(i * vectors) + j];
-          ir_.CreateStore(math.multiply_add(factor, across[j], ir_.read(sum)), sum);
-        }
-      }
-    });
-
-    const auto store_tile = [&](bool adds) {
-      for (int64_t n = 0; n < std::ssize(tile); ++n) {
-        Value* sum = ir_.read(tile[n]);
-        if (adds) sum = ir_.CreateFAdd(sum, ir_.load_vector(vector_type_, sum_address(n), nullptr));
-        ir_.store_vector(sum, sum_address(n), nullptr);
+    Value* sums = ir_.floats(tile.sums, strip.column);
+    const auto store_sums = [&](bool adds) {
+      for (int64_t n = 0; n < std::ssize(accumulators); ++n) {
+        Value* address = ir_.floats(sums, (n / vectors * tiling_.panel_width) + (n % vectors * tiling_.lanes));
+        Value* sum = ir_.read(accumulators[n]);
+        if (adds) sum = ir_.CreateFAdd(sum, ir_.load_vector(vector_type_, address, nullptr));
+        ir_.store_vector(sum, address, nullptr);
       }
     };
-    ir_.branch(ir_.CreateIsNull(block.start), [&] { store_tile(false); }, [&] { store_tile(true); });
+    ir_.branch(block.is_first, [&] { store_sums(false); }, [&] { store_sums(true); });
   }
 
-  void finish_tile(const Task& task, Value* row, Value* sums) {
-    const int64_t last = kernel_.rank() - 1;
+  void multiply_step(Value* lhs, Value* rhs, const Strip& strip, const Accumulators& accumulators) {
+    std::vector<Value*> across;
+    for (int64_t j = 0; j < strip.columns; j += tiling_.lanes) {
+      Value* mask = tiling_.packed_depth > 0 ? nullptr : mask_of(strip.columns - j);
+      across.push_back(ir_.load_vector(vector_type_, ir_.floats(rhs, j), mask));
+    }
+    const FloatFunctions math(ir_, vector_type_);
+    const int64_t vectors = std::ssize(across);
+    for (int64_t i = 0; i < std::ssize(accumulators) / vectors; ++i) {
+      Value* factor = ir_.CreateLoad(ir_.getFloatTy(), ir_.floats(lhs, i * product_.lhs_row_stride()));
+      factor = ir_.spread(factor, tiling_.lanes);
+      for (int64_t j = 0; j < vectors; ++j) {
+        llvm::AllocaInst* sum = accumulators[(i * vectors) + j];
+        ir_.CreateStore(math.multiply_add(factor, across[j], ir_.read(sum)), sum);
+      }
+    }
+  }
+
+  /// Calls `body(row in the tile, strand)`.
+  void for_each_row(const Task& task, const Tile& tile, llvm::function_ref<void(Value*, const Strand&)> body) {
     const Shape row_extents(kernel_.extents.begin(), kernel_.extents.end() - 1);
-    Value* rows = ir_.smaller(ir_.CreateSub(ir_.number(product_.rows), row), tiling_.tile_rows);
-    Value* first = ir_.plus(ir_.times(task.matrix, product_.rows), row);
-    ir_.loop(ir_.number(0), rows, 1, [&](Value* i) {
-      const std::vector<Value*> coordinates = ir_.unflatten(ir_.plus(first, i), row_extents);
+    Value* first = ir_.times(ir_.plus(ir_.times(task.slice, product_.batch), task.matrix), product_.rows);
+    ir_.loop(ir_.number(0), tile.rows, 1, [&](Value* i) {
+      const std::vector<Value*> coordinates =
+          ir_.unflatten(ir_.plus(first, result_row(ir_, product_, tile.position, i)), row_extents);
       Strand strand = outside_;
-      for (int64_t axis = 0; axis < last; ++axis) strand = strand.at(axis, coordinates[axis]);
-      Value* row_sums = floats(sums, ir_.times(i, tiling_.panel_width()));
-      for (int64_t j = 0; j < task.columns; j += tiling_.lanes) {
-        strand.at(last, ir_.plus(task.column, j), column_mask(task, j))
-            .with_product(ir_.load_vector(vector_type_, floats(row_sums, j), nullptr))
-            .write_elements();
+      for (int64_t axis = 0; axis < std::ssize(coordinates); ++axis) strand = strand.at(axis, coordinates[axis]);
+      body(i, strand);
+    });
+  }
+
+  /// What the kernel's instructions will touch arrives while the sums are made.
+  void prefetch_strip(const Task& task, const Tile& tile, const Strip& strip) {
+    for_each_row(task, tile, [&](Value* /*i*/, const Strand& row) {
+      for (int64_t j = 0; j < strip.columns; j += line_floats)
+        row.at(kernel_.rank() - 1, ir_.plus(ir_.plus(task.column, strip.column), j)).prefetch();
+    });
+  }
+
+  void finish_strip(const Task& task, const Tile& tile, const Strip& strip) {
+    for_each_row(task, tile, [&](Value* i, const Strand& row) {
+      Value* sums = ir_.floats(tile.sums, ir_.times(i, tiling_.panel_width));
+      for (int64_t j = 0; j < strip.columns; j += tiling_.lanes) {
+        Value* column = ir_.plus(strip.column, j);
+        const Strand point = row.at(kernel_.rank() - 1, ir_.plus(task.column, column), mask_of(strip.columns - j))
+                                 .with_product(ir_.load_vector(vector_type_, ir_.floats(sums, column), nullptr));
+        point.write_elements();
+        for (size_t n = 0; n < reductions_.size(); ++n) {
+          Value* total = ir_.load_vector(vector_type_, total_address(n, column), nullptr);
+          total = ir_.CreateFAdd(total, point.vector(kernel_.stores[reductions_[n]].value));
+          ir_.store_vector(total, total_address(n, column), nullptr);
+        }
       }
     });
   }
@@ -200,8 +316,11 @@ class ProductEmitter {
   const Kernel& kernel_;
   const Matrices& product_;
   ProductTiling tiling_;
+  int64_t layer_depth_;
   llvm::Type* vector_type_;
   Strand outside_;
+  /// The numbers of those stores.
+  std::vector<size_t> reductions_;
 };
 
 }  // namespace

@@ -25,6 +25,8 @@ class Strand {
   void write(size_t store, llvm::Value* value, llvm::Value* shift = nullptr) const;
   /// Does all the stores that are not reductions.
   void write_elements() const;
+  /// Asks for the lines that this point will read and write, of the buffers that have the whole space.
+  void prefetch() const;
 
  private:
   void emit_ready();

@@ -1,0 +1,135 @@
+// Random dots and convolutions, of sizes that reach every way of tiling them, with what their kernels take along.
+#include "backend/cpu/cpu_backend.h"
+#include "backend/cpu/fusion.h"
+#include "backend/cpu/lowering.h"
+#include "backend/reference/reference_backend.h"
+#include "check/agreement.h"
+#include "core/integers.h"
+#include "core/random.h"
+#include "graph/primitives.h"
+#include "graph/print.h"
+#include "testing.h"
+#include "transforms/transforms.h"
+
+namespace fulltilt::test {
+namespace {
+
+Tensor floats(const Shape& shape) { return parameter({DType::float32, shape}); }
+
+int64_t one_of(Random& random, const Shape& choices) { return choices[random.below(std::ssize(choices))]; }
+
+Graph with_epilogue(const Tensor& product) {
+  const Tensor bias = floats({product.shape().back()});
+  const Tensor skipped = floats(product.shape());
+  const Tensor y = relu(product + bias) + skipped;
+  return simplify({join(product.node().operands, {bias, skipped}), {y, sum(y, axis_range(y.rank() - 1))}});
+}
+
+std::vector<Array> random_arguments(const Graph& graph) {
+  std::vector<Array> arguments;
+  for (const Tensor& x : graph.parameters) arguments.push_back(random_floats(x.shape(), arguments.size()));
+  return arguments;
+}
+
+void expect_agreement(const Tensor& product) {
+  const Program program{with_epilogue(product)};
+  const std::vector<Array> arguments = random_arguments(program.graph);
+  const std::vector<Array> got = run_once(*cpu::make_backend(3), program, arguments);
+  EXPECT_EQ(first_difference(got, run_once(*reference::make_backend(), program, arguments), 1e-5), "")
+      << to_string(program.graph);
+}
+
+void expect_agreement(const WindowSpec& spec, int64_t filters) {
+  SCOPED_TRACE(to_string(spec.input));
+  const Tensor images = floats(spec.input);
+  const Tensor kernel = floats(spec.kernel(filters));
+  const Tensor output = floats(spec.output(filters));
+  expect_agreement(apply(Op::Conv, {images, kernel}, spec));
+  expect_agreement(apply(Op::ConvInputGrad, {kernel, output}, spec));
+  expect_agreement(apply(Op::ConvKernelGrad, {images, output}, spec));
+}
+
+WindowSpec random_windows(Random& random, const Shape& sizes, const Shape& dilations) {
+  WindowSpec spec{{one_of(random, {3, 4, 7, 13}), 0, 0, one_of(random, {5, 16, 35})}, {}};
+  for (const int axis : {0, 1}) {
+    WindowAxis& window = spec.axes.at(axis);
+    window = {one_of(random, sizes), one_of(random, {1, 1, 2, 3}), one_of(random, dilations)};
+    window.pad_before = random.below(window.span());
+    window.pad_after = random.below(window.span());
+    spec.input[axis + 1] = std::max<int64_t>(window.span() - window.pad_before - window.pad_after, 1) + random.below(4);
+  }
+  return spec;
+}
+
+TEST(CpuProducts, RandomConvolutionsMatchTheReference) {
+  for (uint64_t seed = 0; seed < 20; ++seed) {
+    Random random(seed, "convolution");
+    const WindowSpec spec = random_windows(random, {1, 2, 3}, {1, 1, 2});
+    expect_agreement(spec, one_of(random, {3, 32, 70, 137}));
+  }
+}
+
+TEST(CpuProducts, RandomDepthwiseConvolutionsMatchTheReference) {
+  for (uint64_t seed = 0; seed < 10; ++seed) {
+    Random random(seed, "depthwise");
+    WindowSpec spec = random_windows(random, {1, 2, 3, 5}, {1});
+    spec.groups = spec.input[3];
+    expect_agreement(spec, spec.groups);
+  }
+}
+
+TEST(CpuProducts, ThreadsDoNotChangeTheirRounding) {
+  const WindowAxis same{3, 1, 1, 1, 1};
+  const WindowSpec spec{{16, 13, 13, 40}, {same, same}};
+  const Tensor images = floats(spec.input);
+  for (const Tensor& product : {apply(Op::Conv, {images, floats(spec.kernel(150))}, spec),
+                                apply(Op::ConvKernelGrad, {images, floats(spec.output(150))}, spec)}) {
+    for (const Graph& graph : {with_epilogue(product), Graph{product.node().operands, {product}}}) {
+      const std::vector<Array> arguments = random_arguments(graph);
+      const std::vector<Array> expected = run_once(*cpu::make_backend(1), {graph}, arguments);
+      EXPECT_EQ(run_once(*cpu::make_backend(7), {graph}, arguments), expected);
+    }
+  }
+}
+
+TEST(CpuProducts, DeepConvolutionsMatchTheReference) {
+  const WindowAxis same{3, 1, 1, 1, 1};
+  expect_agreement({{4, 2, 2, 139}, {same, same}}, 131);
+  expect_agreement({{5, 23, 21, 4}, {same, same}}, 3);
+  expect_agreement({{1, 1, 4500, 12}, {WindowAxis{}, WindowAxis{3, 2, 1, 0, 1}}}, 5);
+  expect_agreement({{2, 31, 37, 40}, {}}, 9);
+}
+
+TEST(CpuProducts, DotsOfEveryLayoutMatchTheReference) {
+  const std::vector<Shape> sizes{{1, 7, 3301, 19}, {2, 13, 2200, 5}, {1, 601, 131, 70}, {3, 50, 1, 130}};
+  for (const Shape& size : sizes) {
+    for (const int64_t lhs_depth : {1, 2}) {
+      for (const int64_t rhs_depth : {1, 2}) {
+        const Tensor lhs = floats(pick(size, lhs_depth == 1 ? Axes{0, 2, 1} : Axes{0, 1, 2}));
+        const Tensor rhs = floats(pick(size, rhs_depth == 1 ? Axes{0, 2, 3} : Axes{0, 3, 2}));
+        expect_agreement(dot(lhs, rhs, {{lhs_depth}, {rhs_depth}, {0}, {0}}));
+      }
+    }
+  }
+}
+
+TEST(CpuProducts, AConvolutionTakesItsEpilogueAndItsSumsAlong) {
+  const WindowSpec spec{{8, 6, 6, 16}, {WindowAxis{3}, WindowAxis{3}}};
+  const Tensor y = apply(Op::Conv, {floats(spec.input), floats(spec.kernel(8))}, spec);
+  EXPECT_EQ(cpu::fuse(with_epilogue(y), 0).size(), 1);
+}
+
+TEST(CpuProducts, TheGradientOfBatchNormalizationTakesTwoSums) {
+  const std::vector given{floats({50, 7}), floats({7}), floats({7}), floats({50, 7})};
+  const Tensor y = (normalize(given[0], {0}, 1e-3).value * given[1]) + given[2];
+  const Graph graph = simplify({given, grad(sum(y * given[3]), {given[0], given[1], given[2]})});
+  // The other two are the mean and the variance.
+  EXPECT_EQ(std::ranges::count(cpu::lower(graph).nodes(), Op::ReduceSum, &Node::op), 4);
+  const std::vector<Array> arguments = random_arguments(graph);
+  EXPECT_EQ(first_difference(run_once(*cpu::make_backend(1), {graph}, arguments),
+                             run_once(*reference::make_backend(), {graph}, arguments), 1e-5),
+            "");
+}
+
+}  // namespace
+}  // namespace fulltilt::test
