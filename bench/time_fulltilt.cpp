@@ -42,9 +42,10 @@ int main(int argc, char** argv) try {
   std::ranges::sort(times_and_idle_shares);
   const auto [step_seconds, idle_share] = times_and_idle_shares[repeats / 2];
   if (ft::join_ranks().number != 0) return 0;
-  fmt::print(
-      R"({{"us_per_step": {:.2f}, "idle_fraction": {:.4f}, "compile_seconds": {:.3f}, "exchanged_bytes": {}}}{})",
-      1e6 * step_seconds, idle_share, first.compile_seconds, first.exchanged_bytes_per_step, "\n");
+  fmt::print(R"({{"us_per_step": {:.2f}, "idle_fraction": {:.4f}, "compile_seconds": {:.3f}, "exchanged_bytes": {}, )"
+             R"("flops_per_step": {}, "peak_flops_per_second": {}}}{})",
+             1e6 * step_seconds, idle_share, first.compile_seconds, first.exchanged_bytes_per_step,
+             first.plan.flops_per_step, first.profile.peak_flops_per_second.value_or(0), "\n");
   return 0;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "error: %s\n", error.what());

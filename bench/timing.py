@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -36,14 +37,21 @@ def last_line_of(command: Sequence[str | Path], **environment: str) -> dict[str,
     return figures
 
 
+def with_peak_memory(command: Sequence[str | Path], **environment: str) -> dict[str, float]:
+    """Adds "peak_mib". A child starts as large as its parent, so GNU time stands between the two."""
+    with tempfile.NamedTemporaryFile("r") as kibibytes:
+        figures = last_line_of(["time", "-f", "%M", "-o", kibibytes.name, *command], **environment)
+        return figures | {"peak_mib": int(kibibytes.read()) / 1024}
+
+
 def time_fulltilt(workload: str, *flags: str, launcher: Sequence[str] = ()) -> dict[str, float]:
     """With the kernel cache off, so that the compile time is a cold one."""
     files = [FILES / f"{workload}.keras", FILES / f"{workload}.npz"]
     batch = f"--batch-size={WORKLOADS[workload].batch}"
-    return last_line_of(
+    return with_peak_memory(
         [*launcher, BUILD / "bin/time_fulltilt", *files, batch, *flags], FULLTILT_CACHE="", VIRTUAL_ENV=sys.prefix
     )
 
 
 def time_peer(peer: str, workload: str, *flags: str) -> dict[str, float]:
-    return last_line_of([sys.executable, BENCH / "time_peer.py", peer, workload, *flags])
+    return with_peak_memory([sys.executable, BENCH / "time_peer.py", peer, workload, *flags])
