@@ -98,6 +98,9 @@ TEST(CpuProducts, DeepConvolutionsMatchTheReference) {
   expect_agreement({{5, 23, 21, 4}, {same, same}}, 3);
   expect_agreement({{1, 1, 4500, 12}, {WindowAxis{}, WindowAxis{3, 2, 1, 0, 1}}}, 5);
   expect_agreement({{2, 31, 37, 40}, {}}, 9);
+  // Strides over one cell, so deep that the product is sliced.
+  expect_agreement({{4, 3, 3, 2050}, {WindowAxis{1, 2}, WindowAxis{1, 2}}}, 5);
+  expect_agreement({{4, 3, 3, 5}, {WindowAxis{1, 2}, WindowAxis{1, 2}}}, 2050);
 }
 
 TEST(CpuProducts, DotsOfEveryLayoutMatchTheReference) {
@@ -129,6 +132,13 @@ TEST(CpuProducts, TheGradientOfBatchNormalizationTakesTwoSums) {
   EXPECT_EQ(first_difference(run_once(*cpu::make_backend(1), {graph}, arguments),
                              run_once(*reference::make_backend(), {graph}, arguments), 1e-5),
             "");
+}
+
+TEST(CpuProducts, ASumOfSquaresKeepsItsScaling) {
+  const std::vector given{floats({20}), floats({})};
+  const Tensor scaled = given[0] * given[1];
+  const std::vector arguments{Array({20}, std::vector(20, 1e20F)), Array({}, std::vector{1e-20F})};
+  EXPECT_NEAR(run_once(*cpu::make_backend(1), {{given, {sum(scaled * scaled)}}}, arguments)[0].at(0), 20, 1e-4);
 }
 
 }  // namespace

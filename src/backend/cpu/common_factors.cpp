@@ -18,7 +18,8 @@ struct Factored {
 /// Looks through so many levels of multiplication.
 std::optional<Factored> factored(const Tensor& term, const Axes& kept, int levels) {
   const Node& node = term.node();
-  if (node.op != Op::Multiply || levels == 0) return std::nullopt;
+  // What is scaled before it is squared may be so to stay in range.
+  if (node.op != Op::Multiply || levels == 0 || same(node.operands[0], node.operands[1])) return std::nullopt;
   for (size_t side = 0; side < 2; ++side) {
     const Node& factor = node.operands[side].node();
     if (factor.op == Op::Broadcast && factor.get<BroadcastSpec>().axes == kept)

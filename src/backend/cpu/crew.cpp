@@ -126,7 +126,7 @@ class Crew {
       int64_t done = 0;
       for (; const std::optional<int64_t> portion = claim(call.job, (member + i) % call.members, i == 0); ++done)
         (*body_)(member, work_.tasks** portion / work_.portions, work_.tasks * (*portion + 1) / work_.portions);
-      if (done > 0 && (unfinished_ -= done) == 0) finished_.ring();
+      if (done > 0 && unfinished_.fetch_sub(done) == done) finished_.ring();
     }
   }
 

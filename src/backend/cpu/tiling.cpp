@@ -106,16 +106,20 @@ void divide_tasks(ProductTiling& tiling, const Matrices& product, bool has_total
   constexpr int64_t cycles_per_task = 250'000;
   const int64_t tasks_each = multiplying_cycles(product, tiling) / product.threads / cycles_per_task;
   const int64_t wanted = product.threads * std::clamp<int64_t>(tasks_each, 1, 4);
-  if (!has_totals) {
-    const int64_t most_chunks = product.rows / (is_far(product.depth * product.columns) ? 128 : 16);
+  const auto cut_rows = [&](int64_t tasks, int64_t fewest_rows) {
+    if (has_totals) return;
+    const int64_t most_chunks = product.rows / fewest_rows;
     const int64_t each_chunk = task_count(product, tiling) / tiling.chunks;
-    const int64_t chunks = std::max(tiling.chunks, std::min(ceil_div(wanted, each_chunk), most_chunks));
+    const int64_t chunks = std::max(tiling.chunks, std::min(ceil_div(tasks, each_chunk), most_chunks));
     const int64_t even_chunks = round_up(chunks, product.threads / std::gcd(product.threads, each_chunk));
     set_chunks(tiling, ceil_div(tiling.tiles, even_chunks <= most_chunks ? even_chunks : chunks));
-  }
+  };
+  constexpr int64_t lowest_chunk = 16;
+  cut_rows(wanted, is_far(product.depth * product.columns) ? 128 : lowest_chunk);
   while (tiling.strips() > 1 &&
          task_count(product, tiling) < (tiling.panel_width > narrow_panel ? wanted : product.threads))
     set_panels(tiling, product, ceil_div(tiling.strips(), 2));
+  if (task_count(product, tiling) < product.threads) cut_rows(product.threads, lowest_chunk);
 }
 
 int64_t deepest_block(const Matrices& product, const ProductTiling& tiling) {

@@ -195,7 +195,8 @@ class ProductEmitter {
   /// Calls `body(lhs, offset in a strip of the block)` for each step of the depth that the tile has in the block.
   void for_each_step(const Task& task, const Block& block, const Tile& tile,
                      llvm::function_ref<void(Value*, Value*)> body) {
-    const bool may_join_layers = block.layer_stride == layer_depth_ * block.row_stride && tiling_.blocks == 1;
+    const bool may_join_layers =
+        block.layer_stride == layer_depth_ * block.row_stride && tiling_.block_depth == layer_depth_;
     for_each_run(ir_, product_, tile.position, block.range, may_join_layers, [&](const Run& run) {
       Value* lhs = ir_.floats(operand(0, task, product_.rows * product_.depth), run.lhs);
       Value* offset = ir_.plus(ir_.times(run.layer, block.layer_stride), ir_.times(run.first, block.row_stride));
