@@ -22,7 +22,7 @@ bool fits_a_head(const Model& backbone, const FineTuningOptions& options) {
 /// If the model's head is for the data's labels: its output for each. Labels that either side only numbers go by order.
 std::optional<Axes> outputs_for(const HubOrigin& origin, const Selection& data, const Head& head) {
   if (origin.outputs != head.layer.units) return std::nullopt;
-  const Axes in_order = axis_range(origin.outputs);
+  Axes in_order = axis_range(origin.outputs);
   const auto are_numbered = [&](const std::vector<std::string>& names) {
     return std::ranges::all_of(in_order, [&](int64_t i) { return names[i] == std::to_string(i); });
   };

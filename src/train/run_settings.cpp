@@ -38,7 +38,7 @@ std::string_view name_of(Reduction reduction) {
 
 std::string describe(const LossTerm& term) {
   const bool is_plain = term.output == 0 && term.weight == 1 && term.reduction == Reduction::mean;
-  const std::string score = keras::describe_score(term.score);
+  std::string score = keras::describe_score(term.score);
   if (is_plain) return score;
   return fmt::format("{} output={} weight={} reduction={}", score, term.output, term.weight, name_of(term.reduction));
 }

@@ -22,7 +22,10 @@ std::string from_base64(std::string_view text) {
     const size_t value = digits.find(digit);
     if (value == std::string_view::npos) fail("its map of characters is not in base 64");
     held = (held << 6) | static_cast<uint32_t>(value);
-    if ((bits += 6) >= 8) bytes += static_cast<char>(held >> (bits -= 8));
+    bits += 6;
+    if (bits < 8) continue;
+    bits -= 8;
+    bytes += static_cast<char>(held >> bits);
   }
   return bytes;
 }

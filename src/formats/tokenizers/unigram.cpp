@@ -124,7 +124,8 @@ class UnigramSegmenter final : public Segmenter {
       if (best[end].start == SIZE_MAX || score > best[end].score) best[end] = {score, start, id};
     };
     const auto next = [&](size_t position) {
-      while (++position < word.size() && !starts_character(word[position])) continue;
+      ++position;
+      while (position < word.size() && !starts_character(word[position])) ++position;
       return position;
     };
     for (size_t start = 0; start < word.size(); start = next(start)) {
