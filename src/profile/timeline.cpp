@@ -51,7 +51,7 @@ void Timeline::keep(Activity activity, Clock::time_point start, double seconds, 
   constexpr double least_visible_seconds = 2e-6;
   constexpr double long_seconds = 0.1;
   const bool has_room = events_.size() < (seconds < long_seconds ? 1 : 2) * most_short_events;
-  if (has_room && (steps > 0 || seconds >= least_visible_seconds))
+  if (keeps_events_ && has_room && (steps > 0 || seconds >= least_visible_seconds))
     events_.push_back({activity, seconds_between(start_, start), seconds, steps});
 }
 

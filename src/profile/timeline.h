@@ -46,6 +46,9 @@ class Timeline {
     double inner_seconds_ = 0;
   };
 
+  /// Without events it has the totals alone, and does not grow.
+  explicit Timeline(bool keeps_events = true) : keeps_events_(keeps_events) {}
+
   void add_execution(Clock::time_point start, Clock::time_point end, int64_t steps);
 
   /// Each moment of the host's counts once. All of a validation but its compilation counts as that.
@@ -56,6 +59,7 @@ class Timeline {
  private:
   void keep(Activity activity, Clock::time_point start, double seconds, int64_t steps);
 
+  bool keeps_events_;
   Clock::time_point start_ = Clock::now();
   std::array<double, activity_count> totals_{};
   std::vector<TimelineEvent> events_;

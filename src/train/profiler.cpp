@@ -5,7 +5,7 @@
 namespace fulltilt {
 
 Profiler::Profiler(Engine& engine, const Dataset& data, const FitOptions& options)
-    : engine_(engine), data_(data), options_(options) {
+    : engine_(engine), data_(data), options_(options), timeline_(options.run.has_value()) {
   engine.timeline = &timeline_;
 }
 
