@@ -15,6 +15,8 @@ from timing import BENCH, BUILD, last_line_of
 
 MODELS = {"text": "sentence-transformers/all-MiniLM-L6-v2", "photographs": "timm/resnet18.a1_in1k"}
 MOST_POINTS_BEHIND = 1.5
+# With two folds an epoch of the photographs is 12 steps, and neither trainer learns much in 24.
+SHORT_EPOCHS = {"text": "2", "photographs": "4"}
 
 
 def first_classes(path: Path, folder: Path, count: int) -> Path:
@@ -36,7 +38,7 @@ def timed(command: list[str | Path]) -> tuple[dict[str, Any], float]:
 def compare(job: str, data: Path, seed: int, is_short: bool) -> dict[str, float]:
     model = snapshot_download(MODELS[job], allow_patterns=["*.json", "model.safetensors", "vocab.txt"])
     with tempfile.TemporaryDirectory() as scratch:
-        recipe: list[str | Path] = [model, "--seed", str(seed), "--epochs", "2" if is_short else "3"]
+        recipe: list[str | Path] = [model, "--seed", str(seed), "--epochs", SHORT_EPOCHS[job] if is_short else "3"]
         if job == "text":
             train, test = (data / f"text/banking77_{part}.csv" for part in ("train", "test"))
             if is_short:

@@ -72,7 +72,7 @@ def test_a_published_classifier_predicts_and_is_evaluated_as_it_is():
     assert "has no trained head" in error_of(f"predict {folder_of(MINILM)} --data a.csv --out out.csv")
 
 
-@pytest.mark.parametrize(("family", "task"), zip(FAMILIES, ["classes", "labels", "regression"], strict=True))
+@pytest.mark.parametrize(("family", "task"), [*zip(FAMILIES, ["classes", "labels", "regression"], strict=True)])
 def test_gradients_match(family, task, device):
     model = small_encoder(family, problem_type="regression" if task == "regression" else None)
     model.save_pretrained("small")
