@@ -9,6 +9,7 @@
 #include "models/hub/hub_folder.h"
 #include "models/keras/model_writer.h"
 #include "ranks/ranks.h"
+#include "train/agenda.h"
 #include "train/choice_json.h"
 #include "train/pass.h"
 #include "train/profiler.h"
@@ -19,25 +20,8 @@
 namespace fulltilt {
 namespace {
 
-using Hook = std::function<void(Training&)> Callback::*;
-
 void require_at_least_one(std::string_view option, std::optional<int64_t> value) {
   if (value && (*value < 1 || *value > INT32_MAX)) fail("{} must be from 1 to 2^31 - 1, not {}", option, *value);
-}
-
-/// Something is due at each multiple of `steps`, counted over the run or within each epoch.
-struct Interval {
-  int64_t steps;
-  bool by_epoch = false;
-};
-
-std::vector<Interval> intervals_of(const FitOptions& options) {
-  std::vector<Interval> intervals;
-  for (const Callback& callback : options.callbacks) {
-    if (callback.on_step || callback.before_step) intervals.push_back({callback.interval, callback.intervals_by_epoch});
-  }
-  if (options.run && options.run->checkpoint_every) intervals.push_back({*options.run->checkpoint_every});
-  return intervals;
 }
 
 /// Of several ranks only the first has the folder.
@@ -65,7 +49,7 @@ class FitLoop final : public Training {
       : engine_(engine),
         data_(data),
         options_(options),
-        intervals_(intervals_of(options)),
+        agenda_(engine, options, *this),
         compile_seconds_before_(engine.compile_seconds()),
         has_ranks_(engine.backend().replicas().spans_processes()),
         best_(best_epoch_monitor(options)),
@@ -107,7 +91,7 @@ class FitLoop final : public Training {
     }
     require_finite_state();
     const Profile profile = profiler_.profile(planned_.value_or(PlannedRun{}), start_, run_.progress);
-    notify(&Callback::on_train_end);
+    agenda_.notify(&Callback::on_train_end);
     if (folder_) finish_folder(run_.progress.steps > start_.steps ? std::optional(profile) : std::nullopt);
     // mpirun ends the job as soon as an interrupted rank exits, so none may before the run is written.
     any_rank("end of training", true);
@@ -218,17 +202,6 @@ class FitLoop final : public Training {
                                     options_.steps.value_or(INT64_MAX));
   }
 
-  void call(const std::function<void(Training&)>& hook) {
-    const auto span = engine_.span(Activity::callbacks);
-    hook(*this);
-  }
-
-  void notify(Hook hook) {
-    for (const Callback& callback : options_.callbacks) {
-      if (callback.*hook) call(callback.*hook);
-    }
-  }
-
   /// False if the run ends with it.
   bool train_epoch() {
     const Progress& progress = run_.progress;
@@ -236,7 +209,7 @@ class FitLoop final : public Training {
     start_clock();
     if (progress.steps_in_epoch == 0) {
       logs_.clear();
-      notify(&Callback::on_epoch_begin);
+      agenda_.notify(&Callback::on_epoch_begin);
       if (is_stopped()) return false;
     }
     trainer_.start(
@@ -247,11 +220,7 @@ class FitLoop final : public Training {
     while (!is_whole && !is_over() && !is_interrupted()) is_whole = !launch();
     collect(Runner::Wait::for_all);
     profiler_.time_layers(false);
-    for (const Callback& callback : options_.callbacks) {
-      if (is_whole && callback.on_step && callback.intervals_by_epoch &&
-          progress.steps_in_epoch % callback.interval != 0)
-        call(callback.on_step);
-    }
+    if (is_whole) agenda_.notify_of_last_steps();
     read_clock();
     if (is_whole && progress.steps_in_epoch == 0) {
       fail("{} gave no batches in epoch {}; each pass must start it afresh", data_.name(), progress.epoch + 1);
@@ -263,27 +232,13 @@ class FitLoop final : public Training {
     return is_whole && !interrupted_;
   }
 
-  /// How far into an interval the run is after so many steps, which must be of this epoch.
-  int64_t steps_into(const Interval& interval, int64_t steps) const {
-    return (steps - (interval.by_epoch ? run_.progress.steps - run_.progress.steps_in_epoch : 0)) % interval.steps;
-  }
-
-  void notify_if_due(Hook hook, int64_t steps) {
-    for (const Callback& callback : options_.callbacks) {
-      if (callback.*hook && steps_into({callback.interval, callback.intervals_by_epoch}, steps) == 0)
-        call(callback.*hook);
-    }
-  }
-
   /// False at the end of the epoch's data.
   bool launch() {
     if (!trainer_.has_next()) return false;
     if (data_.is_stream()) plan_for_stream();
-    notify_if_due(&Callback::before_step, steps_launched_);
+    agenda_.notify_if_due(&Callback::before_step, steps_launched_);
     if (is_stopped()) return true;
-    int64_t until_due = options_.steps.value_or(INT64_MAX) - steps_launched_;
-    for (const Interval& interval : intervals_)
-      until_due = std::min(until_due, interval.steps - steps_into(interval, steps_launched_));
+    const int64_t until_due = agenda_.steps_until_due(steps_launched_);
     const int64_t steps = trainer_.launch(until_due);
     steps_launched_ += steps;
     // The device is left to run ahead unless something is due, which must see it stand still.
@@ -299,13 +254,12 @@ class FitLoop final : public Training {
   }
 
   void run_what_is_due() {
-    const Progress& progress = run_.progress;
-    notify_if_due(&Callback::on_step, progress.steps);
+    agenda_.notify_if_due(&Callback::on_step, run_.progress.steps);
     read_clock();
     for (const Callback& callback : options_.callbacks) {
       if (callback.on_execution_end) callback.on_execution_end(*this);
     }
-    if (options_.run && progress.steps % options_.run->checkpoint_every.value_or(INT64_MAX) == 0) save_checkpoint();
+    if (agenda_.is_checkpoint_due()) save_checkpoint();
   }
 
   void record(const Execution& execution) {
@@ -358,7 +312,7 @@ class FitLoop final : public Training {
       best_state().numbers["step"] = static_cast<double>(run_.progress.steps);
     count_steps();
     start_clock();
-    notify(&Callback::on_epoch_end);
+    agenda_.notify(&Callback::on_epoch_end);
     read_clock();
     run_.epoch_sums = {};
     run_.progress.steps_in_epoch = 0;
@@ -443,7 +397,7 @@ class FitLoop final : public Training {
   Engine& engine_;
   const Dataset& data_;
   const FitOptions& options_;
-  std::vector<Interval> intervals_;
+  Agenda agenda_;
   double compile_seconds_before_;
   bool has_ranks_;
   Monitor best_;
