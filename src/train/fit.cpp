@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "core/check.h"
-#include "core/integers.h"
 #include "core/stopwatch.h"
 #include "data/values.h"
 #include "models/hub/hub_folder.h"
@@ -11,6 +10,7 @@
 #include "ranks/ranks.h"
 #include "train/agenda.h"
 #include "train/choice_json.h"
+#include "train/fit_options.h"
 #include "train/pass.h"
 #include "train/profiler.h"
 #include "train/run_exhibits.h"
@@ -19,10 +19,6 @@
 
 namespace fulltilt {
 namespace {
-
-void require_at_least_one(std::string_view option, std::optional<int64_t> value) {
-  if (value && (*value < 1 || *value > INT32_MAX)) fail("{} must be from 1 to 2^31 - 1, not {}", option, *value);
-}
 
 /// Of several ranks only the first has the folder.
 std::optional<Choice> earlier_choice(const FitOptions& options, bool has_ranks) {
@@ -68,7 +64,7 @@ class FitLoop final : public Training {
     const std::optional<Checkpoint> resumed = options.run ? open_folder(*options.run) : std::nullopt;
     if (resumed) run_ = resumed->run;
     keep_rate_factor();
-    count_steps();
+    count_steps(options_, trainer_.steps_per_epoch(), run_.progress);
     engine.plan_schedule(run_.progress.total_steps ? std::optional(run_.first_iteration + *run_.progress.total_steps)
                                                    : std::nullopt);
     if (!resumed) engine.require_live_schedule();
@@ -86,7 +82,7 @@ class FitLoop final : public Training {
     for (const Callback& callback : options_.callbacks) {
       if (callback.on_train_begin) callback.on_train_begin(*this);
     }
-    while (run_.progress.steps_in_epoch > 0 || (!is_over() && run_.progress.epoch < epoch_limit())) {
+    while (run_.progress.steps_in_epoch > 0 || (!is_over() && run_.progress.epoch < epoch_limit(options_))) {
       if (!train_epoch()) break;
     }
     require_finite_state();
@@ -121,8 +117,6 @@ class FitLoop final : public Training {
   CallbackState& state(const std::string& key) override { return run_.callbacks[key]; }
 
  private:
-  int64_t epoch_limit() const { return options_.epochs.value_or(options_.steps ? INT64_MAX : 1); }
-
   bool any_rank(std::string_view topic, bool own) const { return has_ranks_ ? on_any_rank(topic, own) : own; }
   bool is_stopped() { return run_.stopped = any_rank("stopping", run_.stopped); }
   bool is_over() { return is_stopped() || run_.progress.steps >= options_.steps.value_or(INT64_MAX); }
@@ -187,19 +181,6 @@ class FitLoop final : public Training {
       return point ? checkpoint_bytes(*point) : "";
     });
     return bytes.empty() ? std::nullopt : std::optional(parse_checkpoint(bytes));
-  }
-
-  void count_steps() {
-    Progress& progress = run_.progress;
-    progress.steps_per_epoch = trainer_.steps_per_epoch();
-    progress.total_steps = options_.steps;
-    progress.epochs = options_.steps ? options_.epochs : epoch_limit();
-    if (!progress.steps_per_epoch) return;
-    const int64_t first = options_.initial_epoch;
-    progress.epochs = std::min(
-        epoch_limit(), options_.steps ? first + ceil_div(*options_.steps, *progress.steps_per_epoch) : INT64_MAX);
-    progress.total_steps = std::min(std::max<int64_t>(*progress.epochs - first, 0) * *progress.steps_per_epoch,
-                                    options_.steps.value_or(INT64_MAX));
   }
 
   /// False if the run ends with it.
@@ -310,7 +291,7 @@ class FitLoop final : public Training {
     const bool is_judged = !best_.name.starts_with("val_") || !validator_ || logs_.contains("val_loss");
     if (options_.run && is_judged && best_watch_.improved(logs_, best_state()))
       best_state().numbers["step"] = static_cast<double>(run_.progress.steps);
-    count_steps();
+    count_steps(options_, trainer_.steps_per_epoch(), run_.progress);
     start_clock();
     agenda_.notify(&Callback::on_epoch_end);
     read_clock();
@@ -424,20 +405,6 @@ class FitLoop final : public Training {
 };
 
 }  // namespace
-
-void require_valid(const FitOptions& options, const Engine& engine, const Dataset* data) {
-  require_at_least_one("epochs", options.epochs);
-  require_at_least_one("steps", options.steps);
-  require_at_least_one("the number of parts to accumulate", options.accumulate);
-  if (options.initial_epoch != 0) require_at_least_one("initial_epoch, unless it is 0,", options.initial_epoch);
-  if (options.run) require_at_least_one("the number of checkpoints to keep", options.run->checkpoints_kept);
-  for (const Interval& interval : intervals_of(options))
-    require_at_least_one("the interval of a callback or of checkpoints", interval.steps);
-  if (options.batch_size && engine.options().hardware.batch_size_per_replica)
-    fail("give either the batch size or the batch size per replica, not both");
-  if (options.batch_size == automatic && data != nullptr && data->is_stream())
-    fail("{} brings its own batches, so a batch size cannot be chosen", data->name());
-}
 
 History fit(Engine& engine, const Dataset& data, const FitOptions& options) {
   require_valid(options, engine, &data);

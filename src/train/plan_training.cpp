@@ -1,7 +1,7 @@
 // Planning alone, for this machine's device or for one that is not here.
 #include "core/check.h"
 #include "device/open_backend.h"
-#include "train/fit.h"
+#include "train/fit_options.h"
 #include "train/planner.h"
 
 namespace fulltilt {

@@ -1,0 +1,46 @@
+#include "train/fit_options.h"
+
+#include <algorithm>
+
+#include "core/check.h"
+#include "core/integers.h"
+#include "train/agenda.h"
+
+namespace fulltilt {
+namespace {
+
+void require_at_least_one(std::string_view option, std::optional<int64_t> value) {
+  if (value && (*value < 1 || *value > INT32_MAX)) fail("{} must be from 1 to 2^31 - 1, not {}", option, *value);
+}
+
+}  // namespace
+
+void require_valid(const FitOptions& options, const Engine& engine, const Dataset* data) {
+  require_at_least_one("epochs", options.epochs);
+  require_at_least_one("steps", options.steps);
+  require_at_least_one("the number of parts to accumulate", options.accumulate);
+  if (options.initial_epoch != 0) require_at_least_one("initial_epoch, unless it is 0,", options.initial_epoch);
+  if (options.run) require_at_least_one("the number of checkpoints to keep", options.run->checkpoints_kept);
+  for (const Interval& interval : intervals_of(options))
+    require_at_least_one("the interval of a callback or of checkpoints", interval.steps);
+  if (options.batch_size && engine.options().hardware.batch_size_per_replica)
+    fail("give either the batch size or the batch size per replica, not both");
+  if (options.batch_size == automatic && data != nullptr && data->is_stream())
+    fail("{} brings its own batches, so a batch size cannot be chosen", data->name());
+}
+
+int64_t epoch_limit(const FitOptions& options) { return options.epochs.value_or(options.steps ? INT64_MAX : 1); }
+
+void count_steps(const FitOptions& options, std::optional<int64_t> steps_per_epoch, Progress& progress) {
+  progress.steps_per_epoch = steps_per_epoch;
+  progress.total_steps = options.steps;
+  progress.epochs = options.steps ? options.epochs : epoch_limit(options);
+  if (!steps_per_epoch) return;
+  const int64_t first = options.initial_epoch;
+  progress.epochs =
+      std::min(epoch_limit(options), options.steps ? first + ceil_div(*options.steps, *steps_per_epoch) : INT64_MAX);
+  progress.total_steps =
+      std::min(std::max<int64_t>(*progress.epochs - first, 0) * *steps_per_epoch, options.steps.value_or(INT64_MAX));
+}
+
+}  // namespace fulltilt

@@ -1,0 +1,17 @@
+// Whether the options of `fit` are valid, and how long a run they ask for.
+#pragma once
+
+#include "train/engine.h"
+
+namespace fulltilt {
+
+/// Throws if an option is out of range, or at odds with another or with the data, which may be null.
+void require_valid(const FitOptions& options, const Engine& engine, const Dataset* data);
+
+/// No epoch of this number, counted from 0, is begun.
+int64_t epoch_limit(const FitOptions& options);
+
+/// Sets the totals of `progress`, as far as they can be known.
+void count_steps(const FitOptions& options, std::optional<int64_t> steps_per_epoch, Progress& progress);
+
+}  // namespace fulltilt
