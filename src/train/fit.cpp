@@ -5,8 +5,7 @@
 #include "core/check.h"
 #include "core/stopwatch.h"
 #include "data/values.h"
-#include "models/hub/hub_folder.h"
-#include "models/keras/model_writer.h"
+#include "fulltilt/pretrained.h"
 #include "ranks/ranks.h"
 #include "train/agenda.h"
 #include "train/choice_json.h"
@@ -29,14 +28,6 @@ std::optional<Choice> earlier_choice(const FitOptions& options, bool has_ranks) 
     return choice ? json_text(choice_json(*choice)) : "";
   });
   return text.empty() ? std::nullopt : std::optional(read_choice(parse_json(text)));
-}
-
-void require_savable(const Model& model, const RunOptions& run) {
-  if (is_hugging_face(model)) {
-    hub::require_room(run.folder / model_folder, run.existing == ExistingRun::overwrite || holds_run(run.folder));
-  } else {
-    keras::require_savable(model);
-  }
 }
 
 class FitLoop final : public Training {

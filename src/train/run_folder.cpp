@@ -10,6 +10,7 @@
 #include "formats/csv.h"
 #include "formats/json.h"
 #include "models/hub/hub_folder.h"
+#include "models/keras/model_writer.h"
 #include "train/choice_json.h"
 #include "train/run_exhibits.h"
 
@@ -21,6 +22,7 @@ namespace fs = std::filesystem;
 constexpr int format_version = 1;
 constexpr const char* description_file = "run.json";
 constexpr const char* model_file = "model.keras";
+constexpr const char* model_folder = "model";
 constexpr const char* steps_file = "steps.csv";
 constexpr const char* history_file = "history.csv";
 constexpr const char* checkpoint_folder = "checkpoints";
@@ -139,6 +141,14 @@ std::optional<Choice> look_into_folder(const RunOptions& options) {
       fail("a run would replace {}; choose another folder, or pass --overwrite", (folder / name).string());
   }
   return std::nullopt;
+}
+
+void require_savable(const Model& model, const RunOptions& run) {
+  if (is_hugging_face(model)) {
+    hub::require_room(run.folder / model_folder, run.existing == ExistingRun::overwrite || holds_run(run.folder));
+  } else {
+    keras::require_savable(model);
+  }
 }
 
 RunFolder::RunFolder(RunOptions options, RunSettings settings)

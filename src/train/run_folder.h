@@ -9,8 +9,6 @@
 
 namespace fulltilt {
 
-inline constexpr const char* model_folder = "model";
-
 struct RunSettings {
   /// As text, by name. A run can be resumed only with the same ones.
   std::map<std::string, std::string> texts;
@@ -44,6 +42,8 @@ void remove_run(const std::filesystem::path& folder);
 /// Throws if the folder holds a run, or files of one, that may not be replaced. Returns the choice of one that will be
 /// resumed.
 std::optional<Choice> look_into_folder(const RunOptions& options);
+/// Throws now if the model could not be saved in the folder when the run ends.
+void require_savable(const Model& model, const RunOptions& run);
 
 class RunFolder {
  public:
