@@ -4,7 +4,7 @@
 #include <map>
 
 #include "fulltilt/model.h"
-#include "nn/architecture.h"
+#include "nn/model_trace.h"
 
 namespace fulltilt {
 
