@@ -4,6 +4,7 @@
 #include <span>
 
 #include "graph/primitives.h"
+#include "transforms/rewrite.h"
 #include "transforms/segments.h"
 #include "transforms/transforms.h"
 
@@ -146,9 +147,8 @@ class Round {
     if (!sources.empty()) shield(sources);
     for (const Tensor& x : missing) {
       const Node& node = x.node();
-      std::vector<Tensor> operands;
-      operands.reserve(node.operands.size());
-      for (const Tensor& operand : node.operands) operands.push_back(for_backward(operand));
+      const std::vector<Tensor> operands =
+          map_operands(node, [&](const Tensor& operand) { return for_backward(operand); });
       const OriginScope scope(node.origin);
       again_.emplace(x, node.op == Op::Normalize ? with_kept_statistics(node, operands[0])
                                                  : apply(node.op, operands, node.attributes));

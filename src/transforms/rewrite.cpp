@@ -32,6 +32,13 @@ Graph rewrite(const Graph& graph, const RewriteRule& rule) {
   return {graph.parameters, replaced(graph.results)};
 }
 
+std::vector<Tensor> map_operands(const Node& node, const std::function<Tensor(const Tensor&)>& replacement) {
+  std::vector<Tensor> operands;
+  operands.reserve(node.operands.size());
+  for (const Tensor& operand : node.operands) operands.push_back(replacement(operand));
+  return operands;
+}
+
 Transform in_loops_too(const Transform& transform) {
   const auto on_body = [transform](const Node& node) -> std::vector<Tensor> {
     if (node.op != Op::Loop) return {};

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "graph/primitives.h"
+#include "transforms/rewrite.h"
 #include "transforms/transforms.h"
 
 namespace fulltilt {
@@ -43,18 +44,14 @@ class Sharder {
       sharded_.insert(node.result());
       parts_.emplace(node.result(), on_parts(node));
     } else {
-      std::vector<Tensor> operands;
-      operands.reserve(node.operands.size());
-      for (const Tensor& x : node.operands) operands.push_back(whole(x));
+      const std::vector<Tensor> operands = map_operands(node, [&](const Tensor& x) { return whole(x); });
       for (const Tensor& result : apply(node.op, operands, node.attributes).node().results())
         wholes_.emplace(node.result(result.index()), result);
     }
   }
 
   Tensor on_parts(const Node& node) {
-    std::vector<Tensor> operands;
-    operands.reserve(node.operands.size());
-    for (const Tensor& x : node.operands) operands.push_back(part(x));
+    const std::vector<Tensor> operands = map_operands(node, [&](const Tensor& x) { return part(x); });
     return apply(node.op, operands, node.attributes);
   }
 

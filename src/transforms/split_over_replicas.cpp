@@ -7,6 +7,7 @@
 #include "graph/primitives.h"
 #include "graph/scalars.h"
 #include "transforms/batch_rules.h"
+#include "transforms/rewrite.h"
 #include "transforms/transforms.h"
 
 namespace fulltilt {
@@ -115,9 +116,8 @@ class Splitter {
   }
 
   void visit_barrier(const Node& node) {
-    std::vector<Tensor> operands;
-    operands.reserve(node.operands.size());
-    for (const Tensor& x : node.operands) operands.push_back(axes_.contains(x) ? share(x, axes_.at(x)) : whole(x));
+    const std::vector<Tensor> operands =
+        map_operands(node, [&](const Tensor& x) { return axes_.contains(x) ? share(x, axes_.at(x)) : whole(x); });
     for (const Tensor& result : barrier(operands)) {
       if (const auto own = axes_.find(node.operands[result.index()]); own != axes_.end()) {
         set_share(node.result(result.index()), own->second, result);
@@ -128,9 +128,7 @@ class Splitter {
   }
 
   void compute_whole(const Node& node) {
-    std::vector<Tensor> operands;
-    operands.reserve(node.operands.size());
-    for (const Tensor& x : node.operands) operands.push_back(whole(x));
+    const std::vector<Tensor> operands = map_operands(node, [&](const Tensor& x) { return whole(x); });
     for (const Tensor& result : apply(node.op, operands, node.attributes).node().results())
       wholes_.emplace(node.result(result.index()), result);
     note_repeated_work(node);

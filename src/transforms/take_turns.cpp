@@ -6,6 +6,7 @@
 #include "core/check.h"
 #include "graph/primitives.h"
 #include "graph/scalars.h"
+#include "transforms/rewrite.h"
 #include "transforms/transforms.h"
 
 namespace fulltilt {
@@ -79,9 +80,7 @@ class Sequencer {
 
   static void copy(const Node& node, TensorMap<Tensor>& copies) {
     const OriginScope scope(node.origin);
-    std::vector<Tensor> operands;
-    operands.reserve(node.operands.size());
-    for (const Tensor& operand : node.operands) operands.push_back(copies.at(operand));
+    const std::vector<Tensor> operands = map_operands(node, [&](const Tensor& operand) { return copies.at(operand); });
     const Tensor first = node.op == Op::Parameter ? node.result() : apply(node.op, operands, node.attributes);
     for (const Tensor& result : first.node().results()) copies.emplace(node.result(result.index()), result);
   }
