@@ -28,6 +28,11 @@ bool write_all(std::FILE* file, std::string_view text) {
 
 }  // namespace
 
+bool is_there(const fs::path& path) {
+  std::error_code ignored;
+  return fs::exists(path, ignored);
+}
+
 void require_readable_file(const fs::path& path) {
   if (access(path.c_str(), R_OK) != 0) fail_with_errno("read", path);
   if (!fs::is_regular_file(path)) fail("cannot read {}: it is not a regular file", path.string());

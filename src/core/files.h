@@ -11,6 +11,8 @@
 
 namespace fulltilt {
 
+/// False too if the system will not say, where `std::filesystem::exists` would throw.
+bool is_there(const std::filesystem::path& path);
 /// Throws, with the system's reason, unless `path` is a file that can be opened for reading.
 void require_readable_file(const std::filesystem::path& path);
 /// At most `limit` bytes from the start of a file.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/files.h"
 #include "core/integers.h"
 
 namespace fulltilt {
@@ -42,8 +43,7 @@ pjrt::PluginOptions cuda_options(const std::string& name, const fs::path& path) 
   options.libraries.push_back(nvidia / "cudnn/lib/libcudnn.so.9");
   options.libraries.push_back(nvidia / "nccl/lib/libnccl.so.2");
   const fs::path toolkit = nvidia / (is_12 ? "cuda_nvcc" : "cu13");
-  if (std::error_code ignored; fs::exists(toolkit / "nvvm", ignored))
-    options.xla_flags["xla_gpu_cuda_data_dir"] = toolkit.string();
+  if (is_there(toolkit / "nvvm")) options.xla_flags["xla_gpu_cuda_data_dir"] = toolkit.string();
   return options;
 }
 
@@ -80,8 +80,7 @@ Accelerator find_tpu(const Host& host) {
     return tpu;
   }
   std::vector<fs::path> paths = candidates(host, "TPU_LIBRARY_PATH", {"libtpu/libtpu.so"});
-  if (std::error_code ignored; fs::exists(host.root / "lib/libtpu.so", ignored))
-    paths.push_back(host.root / "lib/libtpu.so");
+  if (is_there(host.root / "lib/libtpu.so")) paths.push_back(host.root / "lib/libtpu.so");
   // Only one copy of libtpu can be loaded in a process.
   if (!paths.empty()) tpu.plugins = {{.name = tpu.name, .path = paths[0], .stays_open = true}};
   tpu.obstacle = missing_plugin(tpu, "TPU_LIBRARY_PATH");

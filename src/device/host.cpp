@@ -8,6 +8,7 @@
 #include <fstream>
 #include <sstream>
 
+#include "core/files.h"
 #include "core/integers.h"
 
 namespace fulltilt {
@@ -15,11 +16,6 @@ namespace {
 
 namespace fs = std::filesystem;
 using Paths = std::vector<fs::path>;
-
-bool is_there(const fs::path& path) {
-  std::error_code ignored;
-  return fs::exists(path, ignored);
-}
 
 /// Later versions first.
 Paths entries_of(const fs::path& folder, std::string_view prefix = {}) {

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "core/files.h"
 #include "core/integers.h"
 #include "data/records/records.h"
 #include "data/values.h"
@@ -107,7 +108,7 @@ fs::path folder_of_fold(const fs::path& run, int64_t fold) { return run / fmt::f
 
 bool has_fold_ended(const fs::path& run, int64_t fold) {
   const fs::path path = folder_of_fold(run, fold) / result_file;
-  if (std::error_code ignored; !fs::exists(path, ignored) || !holds_run(run)) return false;
+  if (!is_there(path) || !holds_run(run)) return false;
   const Json division = read_run_description(run).settings.texts;
   const std::string text = read_file(path);
   // It may be left from a run that the folder held before.
@@ -124,7 +125,7 @@ FoldFolder::FoldFolder(RunOptions options, const Folds& folds, std::optional<int
   const fs::path& folder = options_.folder;
   if (!holds_run(folder)) {
     for (const char* name : {scores_file, answers_file, predictions_file, report_file}) {
-      if (std::error_code ignored; options_.existing != ExistingRun::overwrite && fs::exists(folder / name, ignored))
+      if (options_.existing != ExistingRun::overwrite && is_there(folder / name))
         fail("a run would replace {}; choose another folder, or pass --overwrite", (folder / name).string());
     }
     return;

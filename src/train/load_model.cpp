@@ -1,6 +1,7 @@
 // Opening a model by any of its names: a file, a Hugging Face folder or name, a run's folder, or one of its
 // checkpoints.
 #include "core/check.h"
+#include "core/files.h"
 #include "data/records/encoding.h"
 #include "models/hub/hub_folder.h"
 #include "models/keras/keras_file.h"
@@ -21,7 +22,7 @@ bool is_checkpoint(const fs::path& path) {
 fs::path stored_model(const fs::path& path) {
   if (is_checkpoint(path)) return trained_model_file(run_folder_of(path));
   std::error_code ignored;
-  if (!exists(path, ignored)) return find_pretrained(path.string()).value_or(path);
+  if (!is_there(path)) return find_pretrained(path.string()).value_or(path);
   if (!is_directory(path, ignored) || (hub::holds_model(path) && !holds_run(path))) return path;
   return trained_model_file(path);
 }
@@ -42,8 +43,7 @@ Model read_model(const fs::path& path, bool with_weights) {
 Preprocessing load_preprocessing(const fs::path& model) {
   const fs::path run = run_folder_of(model);
   if (!holds_run(run)) {
-    std::error_code ignored;
-    const fs::path folder = exists(model, ignored) ? model : find_pretrained(model.string()).value_or(model);
+    const fs::path folder = is_there(model) ? model : find_pretrained(model.string()).value_or(model);
     return hub::holds_model(folder) ? hub::read_preprocessing(folder) : Preprocessing();
   }
   const RunDescription description = read_run_description(run);

@@ -33,11 +33,6 @@ fs::path created(const fs::path& folder) {
   return folder;
 }
 
-bool is_there(const fs::path& path) {
-  std::error_code ignored;
-  return fs::exists(path, ignored);
-}
-
 std::vector<fs::path> files_in(const fs::path& folder, std::string_view prefix, std::string_view suffix) {
   std::vector<fs::path> files;
   std::error_code ignored;

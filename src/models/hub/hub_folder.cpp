@@ -19,11 +19,6 @@ constexpr const char* config_file = "config.json";
 constexpr const char* settings_file = "fulltilt.json";
 constexpr int64_t most_outputs = 1'000'000;
 
-bool is_there(const fs::path& path) {
-  std::error_code ignored;
-  return exists(path, ignored);
-}
-
 std::vector<const char*> saved_file_names() {
   return join<const char*>({tokenizer_file_names.begin(), tokenizer_file_names.end()},
                            {config_file, weights_file, settings_file});

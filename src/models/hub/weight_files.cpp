@@ -71,12 +71,11 @@ Conversion conversion_for(const Link& link, const Model& model) {
 
 std::set<std::string> file_names(const fs::path& folder) {
   const fs::path index = folder / "model.safetensors.index.json";
-  std::error_code ignored;
-  if (exists(folder / weights_file, ignored)) return {weights_file};
-  if (!exists(index, ignored)) {
+  if (is_there(folder / weights_file)) return {weights_file};
+  if (!is_there(index)) {
     fail(
         "{} has no {}; {}", folder.string(), weights_file,
-        exists(folder / "pytorch_model.bin", ignored)
+        is_there(folder / "pytorch_model.bin")
             ? "pytorch_model.bin is a pickle, which can run code, so load it in Python and save it again as safetensors"
             : "download that too");
   }
