@@ -24,6 +24,13 @@ std::string_view element_text(DType dtype) {
   fault("unknown element type");
 }
 
+/// "tensor<2x3xf32>".
+std::string type_text(const TensorType& type) {
+  std::string text = "tensor<";
+  for (const int64_t extent : type.shape) text += fmt::format("{}x", extent);
+  return text.append(element_text(type.dtype)) + ">";
+}
+
 template <class Describe>
 std::string listed(const Values& values, const Describe& describe) {
   std::string text;
@@ -55,12 +62,6 @@ std::string literal(double value, DType dtype) {
 }
 
 }  // namespace
-
-std::string type_text(const TensorType& type) {
-  std::string text = "tensor<";
-  for (const int64_t extent : type.shape) text += fmt::format("{}x", extent);
-  return text.append(element_text(type.dtype)) + ">";
-}
 
 std::string precision_text(DType operands) {
   return fmt::format("precision_config = [#stablehlo<precision {0}>, #stablehlo<precision {0}>]",

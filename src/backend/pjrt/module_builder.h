@@ -19,8 +19,6 @@ struct Value {
 };
 using Values = std::vector<Value>;
 
-/// "tensor<2x3xf32>".
-std::string type_text(const TensorType& type);
 /// The attribute "array<i64: 1, 2>".
 std::string array_text(const Shape& numbers);
 

@@ -19,6 +19,8 @@ constexpr const char* config_file = "config.json";
 constexpr const char* settings_file = "fulltilt.json";
 constexpr int64_t most_outputs = 1'000'000;
 
+bool was_written_here(const fs::path& folder) { return is_there(folder / settings_file); }
+
 std::vector<const char*> saved_file_names() {
   return join<const char*>({tokenizer_file_names.begin(), tokenizer_file_names.end()},
                            {config_file, weights_file, settings_file});
@@ -125,8 +127,6 @@ Json config_for(const Model& model, const Preprocessing& preprocessing) {
 }  // namespace
 
 bool holds_model(const fs::path& folder) { return is_there(folder / config_file); }
-
-bool was_written_here(const fs::path& folder) { return is_there(folder / settings_file); }
 
 void remove_folder(const fs::path& folder) {
   if (!was_written_here(folder)) return;

@@ -7,7 +7,6 @@
 namespace fulltilt::hub {
 
 bool holds_model(const std::filesystem::path& folder);
-bool was_written_here(const std::filesystem::path& folder);
 /// The files that `save_pretrained` writes, if it wrote these, and then the folder if nothing else is in it.
 void remove_folder(const std::filesystem::path& folder);
 
