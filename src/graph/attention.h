@@ -11,7 +11,7 @@
 namespace fulltilt {
 
 /// The key, and the counter of the example's first weight.
-enum DrawWord : uint8_t { first_key_word, second_key_word, example_word, place_word, draw_words };
+enum DrawWord : uint8_t { first_key_word, second_key_word, example_word, place_word };
 
 /// How many of the operands are floats. The mask follows them.
 constexpr size_t attention_floats(Op op) { return op == Op::Attention ? 3 : 4; }

@@ -92,7 +92,6 @@ inline constexpr int op_count = static_cast<int>(Op::Loop) + 1;
 std::string_view name(Op op);
 
 constexpr bool is_elementwise(Op op) { return op >= Op::Convert && op <= Op::Select; }
-constexpr bool is_comparison(Op op) { return op >= Op::Equal && op <= Op::LessEqual; }
 constexpr bool is_reduction(Op op) { return op >= Op::ReduceSum && op <= Op::ReduceMin; }
 constexpr bool is_convolution(Op op) { return op >= Op::Conv && op <= Op::ConvKernelGrad; }
 constexpr bool is_product(Op op) { return op == Op::Dot || is_convolution(op); }
