@@ -10,7 +10,6 @@
 #include "data/array_names.h"
 #include "data/records/discovery.h"
 #include "data/selection.h"
-#include "data/values.h"
 #include "formats/idx.h"
 #include "formats/npy.h"
 #include "formats/zip.h"

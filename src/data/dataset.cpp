@@ -2,7 +2,6 @@
 #include <map>
 
 #include "core/check.h"
-#include "core/integers.h"
 #include "data/selection.h"
 #include "data/values.h"
 

@@ -6,7 +6,6 @@
 #include <array>
 
 #include "core/check.h"
-#include "core/files.h"
 #include "core/memory.h"
 
 namespace fulltilt {

@@ -9,7 +9,6 @@
 #include "core/integers.h"
 #include "data/array_names.h"
 #include "data/records/encoding.h"
-#include "data/values.h"
 #include "formats/csv.h"
 #include "formats/csv_reader.h"
 #include "formats/image.h"

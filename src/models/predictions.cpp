@@ -9,7 +9,6 @@
 #include "data/values.h"
 #include "models/model_contents.h"
 #include "nn/layers/kinds.h"
-#include "nn/scores.h"
 
 namespace fulltilt {
 namespace {

@@ -7,7 +7,6 @@
 #include "core/check.h"
 #include "core/integers.h"
 #include "graph/primitives.h"
-#include "nn/layers/kinds.h"
 
 namespace fulltilt {
 namespace {

@@ -1,7 +1,6 @@
 // The names of the losses and metrics.
 #include "core/integers.h"
 #include "fulltilt/metrics.h"
-#include "nn/layers/kinds.h"
 #include "nn/scores.h"
 
 namespace fulltilt {

@@ -1,7 +1,6 @@
 #include "train/augmented_batch.h"
 
 #include "core/integers.h"
-#include "graph/primitives.h"
 #include "models/model_contents.h"
 
 namespace fulltilt {

@@ -1,7 +1,6 @@
 #include "train/gauge.h"
 
 #include "core/check.h"
-#include "data/values.h"
 
 namespace fulltilt {
 namespace {

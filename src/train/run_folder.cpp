@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <ranges>
-#include <set>
 
 #include "core/memory.h"
 #include "data/records/encoding.h"

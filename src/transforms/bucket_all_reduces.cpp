@@ -3,7 +3,6 @@
 #include <tuple>
 #include <unordered_map>
 
-#include "core/check.h"
 #include "transforms/transforms.h"
 
 namespace fulltilt {

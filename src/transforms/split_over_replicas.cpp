@@ -3,7 +3,6 @@
 // meaning never changes.
 #include "core/check.h"
 #include "core/integers.h"
-#include "core/shares.h"
 #include "graph/primitives.h"
 #include "graph/scalars.h"
 #include "transforms/batch_rules.h"

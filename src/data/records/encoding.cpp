@@ -1,7 +1,5 @@
 #include "data/records/encoding.h"
 
-#include <cmath>
-
 #include "core/names.h"
 #include "data/array_names.h"
 #include "formats/json.h"

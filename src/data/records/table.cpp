@@ -1,6 +1,5 @@
 #include "data/records/table.h"
 
-#include <array>
 #include <charconv>
 #include <chrono>
 #include <cstring>

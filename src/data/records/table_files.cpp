@@ -4,8 +4,6 @@
 
 #include "core/check.h"
 #include "core/files.h"
-#include "core/integers.h"
-#include "data/array_names.h"
 
 namespace fulltilt {
 namespace {

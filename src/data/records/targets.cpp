@@ -9,7 +9,6 @@
 #include "data/array_names.h"
 #include "data/records/packing.h"
 #include "data/records/texts.h"
-#include "data/values.h"
 
 namespace fulltilt {
 namespace {

@@ -1,6 +1,5 @@
 #include "nn/augmentation/augment.h"
 
-#include <cmath>
 #include <numbers>
 
 #include "core/check.h"

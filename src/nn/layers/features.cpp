@@ -1,5 +1,4 @@
 // The layers that treat each position's features by themselves.
-#include "core/integers.h"
 #include "graph/primitives.h"
 #include "nn/activations.h"
 #include "nn/layers/computations.h"

@@ -1,7 +1,6 @@
 // The layers that make one value of several.
 #include <algorithm>
 
-#include "core/integers.h"
 #include "graph/primitives.h"
 #include "nn/activations.h"
 #include "nn/layers/computations.h"

@@ -1,5 +1,4 @@
 // The layers that move, repeat or cut away values.
-#include <cmath>
 
 #include "core/integers.h"
 #include "graph/primitives.h"
