@@ -76,6 +76,8 @@ class FitLoop final : public Training {
     while (run_.progress.steps_in_epoch > 0 || (!is_over() && run_.progress.epoch < epoch_limit(options_))) {
       if (!train_epoch()) break;
     }
+    // A folder with a model and no checkpoint could not be resumed.
+    if (run_.progress.steps == 0) save_checkpoint();
     require_finite_state();
     const Profile profile = profiler_.profile(planned_.value_or(PlannedRun{}), start_, run_.progress);
     agenda_.notify(&Callback::on_train_end);

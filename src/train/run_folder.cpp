@@ -263,8 +263,12 @@ void RunFolder::finish(const Model& model, std::optional<int64_t> best_step) {
     model.save(options_.folder / model_file);
     hub::remove_folder(options_.folder / model_folder);
   }
-  const fs::path best = fs::path(checkpoint_folder) / checkpoint_name(best_step.value_or(0));
-  write_run_description(options_.folder, {settings_, true, 0, is_there(options_.folder / best) ? best.string() : ""});
+  RunDescription description{settings_, true};
+  if (best_step) {
+    const fs::path best = fs::path(checkpoint_folder) / checkpoint_name(*best_step);
+    if (is_there(options_.folder / best)) description.best_checkpoint = best.string();
+  }
+  write_run_description(options_.folder, description);
 }
 
 fs::path trained_model_file(const fs::path& run) {

@@ -58,7 +58,7 @@ TEST_P(RunFolders, ARunThatCrashesResumesToTheSameBits) {
 TEST_P(RunFolders, ARunThatIsInterruptedAtAnyPointResumesToTheSameBits) {
   fit(whole, ExistingRun::refuse);
   int runs = 0;
-  for (int patience = 1;
+  for (int patience = 0;
        fit(broken, ExistingRun::resume,
            [&](FitOptions& options) { options.interrupted = [left = patience]() mutable { return left-- <= 0; }; })
            .interrupted;
@@ -126,6 +126,14 @@ TEST_P(RunFolders, KnowTheWeightsAndTheLossThatTheyStartedFrom) {
   EXPECT_THAT(error_of([&] { trainer(2, true).fit(data, options); }), HasSubstr("initial_weights was"));
   EXPECT_THAT(error_of([&] { trainer(1, false).fit(data, options); }), HasSubstr("from_logits=true, and is now"));
   EXPECT_EQ(first.fit(data, options).step_losses.size(), 2);
+}
+
+TEST_P(RunFolders, NameABestCheckpointOnlyOnceAnEpochHasEnded) {
+  const auto stop_at_once = [](FitOptions& options) { options.interrupted = [] { return true; }; };
+  EXPECT_EQ(fit(whole, ExistingRun::refuse, stop_at_once).progress.steps, 0);
+  EXPECT_THAT(read_file(whole / "run.json"), ::testing::Not(HasSubstr("best_checkpoint")));
+  fit(whole, ExistingRun::resume);
+  EXPECT_THAT(read_file(whole / "run.json"), HasSubstr("best_checkpoint"));
 }
 
 TEST_P(RunFolders, ServeOneRunAtATime) {
