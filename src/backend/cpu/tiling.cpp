@@ -27,7 +27,9 @@ int64_t reduction_count(const Kernel& kernel) {
 int64_t unroll_for(const Kernel& kernel, const Target& target) {
   const int64_t reductions = reduction_count(kernel);
   if (reductions > 0) return std::clamp<int64_t>(target.registers / (2 * reductions), 1, 4);
-  return kernel.cycles() <= 40 ? 4 : 1;
+  if (kernel.cycles() <= 40) return 4;
+  // Longer chains gain from taking turns, as far as their values stay in registers.
+  return kernel.cycles() <= 200 ? target.registers / 8 : 1;
 }
 
 void choose_split(const Kernel& kernel, LoopTiling& tiling) {

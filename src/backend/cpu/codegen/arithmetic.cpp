@@ -50,8 +50,8 @@ Value* float_primitive(FunctionBuilder& ir, Op op, Value* a, Value* b) {
     case Op::Sign:
       return ir.CreateSelect(ir.CreateFCmpONE(a, zero), ir.CreateBinaryIntrinsic(intrinsic::copysign, one, a), a);
     case Op::Floor: return ir.CreateUnaryIntrinsic(intrinsic::floor, a);
-    case Op::Sqrt: return ir.CreateUnaryIntrinsic(intrinsic::sqrt, a);
-    case Op::Rsqrt: return ir.CreateFDiv(one, ir.CreateUnaryIntrinsic(intrinsic::sqrt, a));
+    case Op::Sqrt: return math.sqrt(a);
+    case Op::Rsqrt: return ir.CreateFDiv(one, math.sqrt(a));
     case Op::Exp: return math.exp(a);
     case Op::Expm1: return math.expm1(a);
     case Op::Log: return math.log(a);

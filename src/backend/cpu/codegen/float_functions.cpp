@@ -1,5 +1,7 @@
 #include "backend/cpu/codegen/float_functions.h"
 
+#include <llvm/IR/IntrinsicsX86.h>
+
 #include <bit>
 #include <limits>
 #include <numbers>
@@ -34,6 +36,25 @@ Value* FloatFunctions::at_most(Value* x, double bound) const {
 
 Value* FloatFunctions::at_least(Value* x, double bound) const {
   return ir_.CreateSelect(ir_.CreateFCmpOLT(x, number(bound)), number(bound), x);
+}
+
+Value* FloatFunctions::sqrt(Value* x) const {
+  constexpr int64_t avx512_lanes = 16;
+  if (type_ != FunctionBuilder::vector_of(ir_.getFloatTy(), avx512_lanes))
+    return ir_.CreateUnaryIntrinsic(llvm::Intrinsic::sqrt, x);
+  // The divider takes up to 20 cycles for such a vector, and Adam needs it for a quotient too. Two refinements of an
+  // estimate round the root as it would, unless x is so small that the last residue is flushed to zero.
+  Value* estimate = ir_.CreateIntrinsic(llvm::Intrinsic::x86_avx512_rsqrt14_ps_512, {}, {x, x, ir_.getInt16(0xffff)});
+  Value* root = ir_.CreateFMul(x, estimate);
+  Value* slope = ir_.CreateFMul(estimate, number(0.5));
+  Value* error = multiply_add(ir_.CreateFNeg(root), slope, number(0.5));
+  root = multiply_add(root, error, root);
+  slope = multiply_add(slope, error, slope);
+  root = multiply_add(multiply_add(ir_.CreateFNeg(root), root, x), slope, root);
+  // A table of four bits for each class of x. Both zeros and infinity are their own roots.
+  constexpr int64_t exceptions = 0x0010'0100;
+  return ir_.CreateIntrinsic(llvm::Intrinsic::x86_avx512_mask_fixupimm_ps_512, {},
+                             {root, x, integer(exceptions), ir_.getInt32(0), ir_.getInt16(0xffff), ir_.getInt32(4)});
 }
 
 FloatFunctions::Exponential FloatFunctions::split_exponential(Value* x) const {

@@ -13,6 +13,7 @@ class FloatFunctions {
   llvm::Value* number(double value) const { return llvm::ConstantFP::get(type_, value); }
   llvm::Value* multiply_add(llvm::Value* a, llvm::Value* b, llvm::Value* c) const;
 
+  llvm::Value* sqrt(llvm::Value* x) const;
   llvm::Value* exp(llvm::Value* x) const;
   llvm::Value* expm1(llvm::Value* x) const;
   llvm::Value* log(llvm::Value* x) const;

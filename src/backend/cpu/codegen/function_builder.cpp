@@ -10,12 +10,11 @@ using llvm::Value;
 
 namespace {
 
-/// The lanes of a constant mask that are on, if they are the first few of a short vector. Otherwise none.
+/// The lanes of a constant mask that are on, if they are the first ones. Otherwise none.
 std::vector<int> leading_lanes(Value* mask) {
-  constexpr int widest = 4;
   const auto* known = llvm::dyn_cast<llvm::Constant>(mask);
   const auto lanes = static_cast<int>(llvm::cast<llvm::FixedVectorType>(mask->getType())->getNumElements());
-  if (known == nullptr || lanes > widest) return {};
+  if (known == nullptr) return {};
   std::vector<int> leading;
   for (int lane = 0; lane < lanes; ++lane) {
     if (known->getAggregateElement(lane)->isOneValue()) leading.push_back(lane);
@@ -90,7 +89,7 @@ void FunctionBuilder::store_vector(Value* value, Value* address, Value* mask) {
   if (mask == nullptr) {
     CreateAlignedStore(value, address, alignment);
   } else if (const std::vector<int> lanes = leading_lanes(mask); !lanes.empty()) {
-    // A masked store is slow on AMD's processors, and a loop over three colours has one for every pixel.
+    // A masked store is slow on AMD's processors, and on all it holds up a load of the next row, which it overlaps.
     CreateAlignedStore(CreateShuffleVector(value, lanes), address, alignment);
   } else {
     CreateMaskedStore(value, address, alignment, mask);
@@ -144,6 +143,24 @@ void FunctionBuilder::branch(Value* condition, llvm::function_ref<void()> if_tru
     CreateBr(after);
   }
   SetInsertPoint(after);
+}
+
+void FunctionBuilder::interleave(int64_t count, llvm::function_ref<void(int64_t)> body) {
+  llvm::BasicBlock* block = GetInsertBlock();
+  std::vector<std::vector<llvm::Instruction*>> turns;
+  for (int64_t i = 0; i < count; ++i) {
+    llvm::Instruction* mark = CreateUnreachable();
+    body(i);
+    size_t turn = 0;
+    for (llvm::Instruction* next = mark->getNextNode(); next != nullptr; next = next->getNextNode()) {
+      if (turn == turns.size()) turns.emplace_back();
+      turns[turn++].push_back(next);
+    }
+    mark->eraseFromParent();
+  }
+  for (const auto& turn : turns) {
+    for (llvm::Instruction* instruction : turn) instruction->moveBefore(*block, block->end());
+  }
 }
 
 llvm::Function& emit_kernel(llvm::Module& module, const Kernel& kernel, const Target& target) {

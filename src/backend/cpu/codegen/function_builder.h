@@ -60,6 +60,9 @@ class FunctionBuilder : public llvm::IRBuilder<> {
   /// for (i = first; i < last; i += step) body(i). Values made inside cannot be used afterwards.
   void loop(llvm::Value* first, llvm::Value* last, int64_t step, llvm::function_ref<void(llvm::Value*)> body);
   void branch(llvm::Value* condition, llvm::function_ref<void()> if_true, llvm::function_ref<void()> if_false = {});
+  /// Calls `body(0)` to `body(count - 1)`, and has their instructions take turns. A processor looks too little ahead to
+  /// overlap long chains of arithmetic by itself. The bodies must be independent, and free of loops and branches.
+  void interleave(int64_t count, llvm::function_ref<void(int64_t)> body);
 
  private:
   llvm::BasicBlock* new_block() { return llvm::BasicBlock::Create(getContext(), "", function_); }

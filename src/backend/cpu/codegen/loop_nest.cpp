@@ -42,6 +42,7 @@ class LoopNest {
       for (size_t i = 0; i < extents.size(); ++i)
         strand = strand.at(tiling_.task_axes[i], place[chunk_first ? i + 1 : i]);
       over_axes(kept_axes_, {strand}, [&](const Strands& kept) {
+        prefetch_rows(kept[0]);
         if (kernel_.reduced[last_]) {
           reduce_across_lanes(kept[0]);
         } else {
@@ -68,6 +69,16 @@ class LoopNest {
     return {first, ir_.smaller(ir_.plus(first, tiling_.chunk_extent), limit)};
   }
 
+  void prefetch_rows(const Strand& row) {
+    constexpr int64_t elements_ahead = 1024;
+    // The processor follows a longer row by itself.
+    if (last_ == 0 || !reduced_axes_.empty() || kernel_.extents[last_] > elements_ahead) return;
+    constexpr int64_t most_rows_ahead = 32;
+    const auto [first, last] = range(last_, kernel_.extents[last_]);
+    row.prefetch_gathered(last_ - 1, std::min(ceil_div(elements_ahead, kernel_.extents[last_]), most_rows_ahead), first,
+                          last);
+  }
+
   void over_axes(llvm::ArrayRef<int64_t> axes, const Strands& strands, StrandsBody body) {
     if (axes.empty()) {
       body(strands);
@@ -76,7 +87,7 @@ class LoopNest {
     const auto [first, last] = range(axes[0], kernel_.extents[axes[0]]);
     ir_.loop(first, last, 1, [&](Value* coordinate) {
       Strands inner;
-      for (const Strand& strand : strands) inner.push_back(strand.at(axes[0], coordinate));
+      ir_.interleave(std::ssize(strands), [&](int64_t i) { inner.push_back(strands[i].at(axes[0], coordinate)); });
       over_axes(axes.drop_front(), inner, body);
     });
   }
@@ -87,10 +98,11 @@ class LoopNest {
     const int64_t remainder = extent % block;
     const auto emit_block = [&](Value* start, int64_t count) {
       Strands vectors;
-      for (int64_t lane = 0; lane < count; lane += tiling_.lanes) {
+      ir_.interleave(ceil_div(count, tiling_.lanes), [&](int64_t i) {
+        const int64_t lane = i * tiling_.lanes;
         vectors.push_back(
             strand.at(last_, ir_.plus(start, lane), ir_.first_lanes(ir_.number(count - lane), tiling_.lanes)));
-      }
+      });
       body(vectors);
     };
     const auto [first, last] = range(last_, extent - remainder);

@@ -299,7 +299,8 @@ class ProductEmitter {
   void finish_strip(const Task& task, const Tile& tile, const Strip& strip) {
     for_each_row(task, tile, [&](Value* i, const Strand& row) {
       Value* sums = ir_.floats(tile.sums, ir_.times(i, tiling_.panel_width));
-      for (int64_t j = 0; j < strip.columns; j += tiling_.lanes) {
+      ir_.interleave(ceil_div(strip.columns, tiling_.lanes), [&](int64_t vector) {
+        const int64_t j = vector * tiling_.lanes;
         Value* column = ir_.plus(strip.column, j);
         const Strand point = row.at(kernel_.rank() - 1, ir_.plus(task.column, column), mask_of(strip.columns - j))
                                  .with_product(ir_.load_vector(vector_type_, ir_.floats(sums, column), nullptr));
@@ -309,7 +310,7 @@ class ProductEmitter {
           total = ir_.CreateFAdd(total, point.vector(kernel_.stores[reductions_[n]].value));
           ir_.store_vector(total, total_address(n, column), nullptr);
         }
-      }
+      });
     });
   }
 

@@ -4,6 +4,7 @@
 
 #include "backend/cpu/codegen/arithmetic.h"
 #include "backend/cpu/codegen/float_functions.h"
+#include "backend/cpu/tiling.h"
 #include "core/check.h"
 
 namespace fulltilt::cpu {
@@ -90,7 +91,7 @@ Value* Strand::emit_load(const Instruction& load) const {
   if (stride == 0 && !is_scattered) {
     Value* offset = first_lane(load.affine);
     // Where the load is not valid its value is not used, so any element will do.
-    if (!load.operands.empty()) {
+    if (!load.operands.empty() || may_be_outside_) {
       offset =
           ir_->CreateBinaryIntrinsic(llvm::Intrinsic::umin, offset, ir_->number(kernel_->input_sizes[load.buffer] - 1));
     }
@@ -157,6 +158,32 @@ void Strand::prefetch() const {
   for (int64_t i = 0; i < std::ssize(kernel_->stores); ++i) {
     const Store& store = kernel_->stores[i];
     if (!store.reduction) fetch(kernel_->first_store_argument() + i, kernel_->instructions[store.value].dtype);
+  }
+}
+
+void Strand::prefetch_gathered(int64_t axis, int64_t distance, Value* first, Value* last) const {
+  std::optional<Strand> ahead;
+  for (const Instruction& load : kernel_->instructions) {
+    if (load.kind != Kind::load || load.affine.values.empty() || !is_far(kernel_->input_sizes[load.buffer])) continue;
+    const int64_t stride = lane_stride(load.affine);
+    const auto is_known = [&](const auto& term) { return values_[term.first] != nullptr; };
+    if ((stride != 0 && stride != 1) || !std::ranges::all_of(load.affine.values, is_known)) continue;
+    if (!ahead) {
+      ahead = *this;
+      ahead->may_be_outside_ = true;
+      std::ranges::fill(ahead->values_, nullptr);
+      *ahead = ahead->at(axis, ir_->plus(coordinates_[axis], distance));
+      ahead->coordinates_.back() = ir_->number(0);
+    }
+    Value* row = ahead->first_lane(load.affine);
+    const auto fetch = [&](Value* column) {
+      ir_->prefetch(ir_->CreateGEP(memory_type(load.dtype), ir_->buffer(load.buffer), ir_->plus(row, column)));
+    };
+    if (stride == 0) {
+      fetch(ir_->number(0));
+    } else {
+      ir_->loop(first, last, static_cast<int64_t>(cache_line / byte_size(load.dtype)), fetch);
+    }
   }
 }
 

@@ -27,6 +27,9 @@ class Strand {
   void write_elements() const;
   /// Asks for the lines that this point will read and write, of the buffers that have the whole space.
   void prefetch() const;
+  /// Asks for the lines from `first` to `last` of the rows that will be gathered from large inputs when `axis` has gone
+  /// `distance` further. Beyond its end those are usually the next step's. All axes but the last must be fixed.
+  void prefetch_gathered(int64_t axis, int64_t distance, llvm::Value* first, llvm::Value* last) const;
 
  private:
   void emit_ready();
@@ -49,6 +52,8 @@ class Strand {
   std::vector<llvm::Value*> values_;
   llvm::Value* mask_ = nullptr;
   llvm::Value* product_ = nullptr;
+  /// Whether its coordinates may lie beyond the extents, so that its loads must be kept inside their buffers.
+  bool may_be_outside_ = false;
 };
 
 }  // namespace fulltilt::cpu
