@@ -4,6 +4,7 @@ project(fulltilt VERSION 0.1.0 DESCRIPTION "Trains neural networks with the devi
 option(FULLTILT_BUILD_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(FULLTILT_CPU_BACKEND "Build the cpu back end, which needs LLVM and oneDNN" ON)
 option(FULLTILT_PORTABLE "Link for a wheel that runs on other systems" OFF)
+option(FULLTILT_UNITY "Compile each folder as one file: much faster from cold, and slower after an edit" ON)
 option(FULLTILT_WARNINGS_AS_ERRORS "Treat compiler warnings as errors" OFF)
 set(FULLTILT_SANITIZERS "" CACHE STRING "What to pass to -fsanitize=, such as address,undefined")
 

@@ -23,7 +23,7 @@ define build
 endef
 
 .PHONY: build build-accelerator build-tests wheel demo test test-peers test-sanitized test-wheel test-pip-install \
-	test-applications test-pretrained fuzz bench bench-steps bench-python bench-input bench-scale bench-memory \
+	test-applications test-pretrained test-threads fuzz bench bench-steps bench-python bench-input bench-scale bench-memory \
 	bench-advice bench-fine-tuning lint format clean
 .NOTPARALLEL:
 
@@ -75,6 +75,12 @@ test-sanitized:
 	tools/setup test
 	$(call build,sanitize,ON)
 	ctest --preset sanitize
+
+# The input pipeline and the checkpoint writer. The sanitizer cannot see into libgomp or a plugin, so neither runs threads.
+test-threads:
+	tools/setup test
+	$(call build,threads,ON)
+	OMP_NUM_THREADS=1 build/threads/bin/thread_tests --gtest_brief=1 "--gtest_filter=-*/pjrt"
 
 # Each reader under libFuzzer and the sanitizers. An input that fails is left in build/fuzz, named for its target.
 fuzz:

@@ -1,5 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(fulltilt_cli ${sources})
+fulltilt_unite(fulltilt_cli)
 set_target_properties(fulltilt_cli PROPERTIES OUTPUT_NAME fulltilt)
 target_compile_definitions(fulltilt_cli PRIVATE FULLTILT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(fulltilt_cli PRIVATE fulltilt CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)

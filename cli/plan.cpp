@@ -55,7 +55,7 @@ Json json_of(const Plan& plan) {
   return json;
 }
 
-void print_line(std::string_view topic, std::string_view text) { fmt::print("{:<9}{}\n", topic, text); }
+void print_topic(std::string_view topic, std::string_view text) { fmt::print("{:<9}{}\n", topic, text); }
 
 void print_memory(const Plan& plan) {
   const auto largest = plan.layers | std::views::take(5);
@@ -67,36 +67,36 @@ void print_memory(const Plan& plan) {
   };
   std::string_view topic = "parts";
   for (const auto& [name, bytes] : plan.parts) {
-    if (bytes > 0) print_line(std::exchange(topic, ""), row(name, bytes));
+    if (bytes > 0) print_topic(std::exchange(topic, ""), row(name, bytes));
   }
   topic = "layers";
   for (const auto& [name, bytes, padding] : largest) {
-    print_line(
+    print_topic(
         std::exchange(topic, ""),
         row(name, bytes) + (padding > bytes / 100 ? fmt::format("  with {} of padding", size_text(padding)) : ""));
   }
 }
 
 void print_plan(const Arguments& arguments, const Model& model, const Plan& plan) {
-  print_line("device", fmt::format("{}, {} replica{}", plan.device, plan.replicas, plan.replicas == 1 ? "" : "s"));
-  print_line("model", fmt::format("{}, {} parameters, {}", arguments.model, grouped(model.parameter_count()),
-                                  describe_batch(plan)));
-  if (!plan.batch_reason.empty()) print_line("batch", plan.batch_reason);
-  print_line("memory", fmt::format("{}{}{}: it {}", describe_memory(plan),
-                                   plan.replicas > 1 && plan.device != "cpu" ? " on each device" : "",
-                                   plan.is_estimate ? ", by an estimate" : "",
-                                   !plan.limit_bytes && plan.fits ? "has no known limit"
-                                   : plan.fits                    ? "fits"
-                                                                  : "does not fit"));
-  for (const std::string& remedy : plan.remedies) print_line("remedy", remedy);
+  print_topic("device", fmt::format("{}, {} replica{}", plan.device, plan.replicas, plan.replicas == 1 ? "" : "s"));
+  print_topic("model", fmt::format("{}, {} parameters, {}", arguments.model, grouped(model.parameter_count()),
+                                   describe_batch(plan)));
+  if (!plan.batch_reason.empty()) print_topic("batch", plan.batch_reason);
+  print_topic("memory", fmt::format("{}{}{}: it {}", describe_memory(plan),
+                                    plan.replicas > 1 && plan.device != "cpu" ? " on each device" : "",
+                                    plan.is_estimate ? ", by an estimate" : "",
+                                    !plan.limit_bytes && plan.fits ? "has no known limit"
+                                    : plan.fits                    ? "fits"
+                                                                   : "does not fit"));
+  for (const std::string& remedy : plan.remedies) print_topic("remedy", remedy);
   print_memory(plan);
   if (plan.seconds_per_step) {
-    print_line("speed",
-               fmt::format("by the roofline, at best {} a step, or {} examples a second",
-                           duration_text(*plan.seconds_per_step),
-                           grouped(std::llround(static_cast<double>(plan.batch_size) / *plan.seconds_per_step))));
+    print_topic("speed",
+                fmt::format("by the roofline, at best {} a step, or {} examples a second",
+                            duration_text(*plan.seconds_per_step),
+                            grouped(std::llround(static_cast<double>(plan.batch_size) / *plan.seconds_per_step))));
   }
-  for (const Advice& item : plan.advice) print_line("advice", fmt::format("{}: {}", item.code, item.message));
+  for (const Advice& item : plan.advice) print_topic("advice", fmt::format("{}: {}", item.code, item.message));
   if (!plan.fits) fmt::print("\n{}\n", plan.diagnosis);
 }
 

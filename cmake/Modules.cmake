@@ -1,3 +1,12 @@
+# fulltilt_unite(<target>)
+#
+# With FULLTILT_UNITY, compiles the target's sources as one file. So they cannot give one name to two private things.
+function(fulltilt_unite target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${FULLTILT_UNITY} UNITY_BUILD_BATCH_SIZE 0)
+  # This warning is for headers, which GCC then takes the sources to be.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+endfunction()
+
 # fulltilt_module(<folder under src> USES <folders> LINKS <libraries>)
 #
 # Makes an object library of the folder's sources. The build fails if they include a header from any folder but their
@@ -21,6 +30,7 @@ function(fulltilt_module folder)
     VERBATIM)
 
   add_library(${target} OBJECT ${files} ${stamp})
+  fulltilt_unite(${target})
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
   target_compile_definitions(${target} PRIVATE FULLTILT_VERSION="${PROJECT_VERSION}")
   target_link_libraries(${target} PRIVATE fmt::fmt ${arg_LINKS})

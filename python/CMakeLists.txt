@@ -13,6 +13,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS native/*.cpp native/*.h)
 nanobind_add_module(fulltilt_python NB_STATIC STABLE_ABI NB_SUPPRESS_WARNINGS ${sources})
+fulltilt_unite(fulltilt_python)
 # nanobind's own sources are not held to our warnings, and tools/lint.py checks whatever has a compile command.
 get_target_property(nanobind_library fulltilt_python LINK_LIBRARIES)
 list(FILTER nanobind_library INCLUDE REGEX "^nanobind")

@@ -18,6 +18,15 @@ add_subdirectory(fuzz)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/tests/(fuzz|pjrt|programs)/")
 add_executable(fulltilt_tests ${sources})
+# One file for each folder.
+set_target_properties(fulltilt_tests PROPERTIES UNITY_BUILD ${FULLTILT_UNITY} UNITY_BUILD_MODE GROUP)
+foreach(source IN LISTS sources)
+  if(source MATCHES "/([a-z]+)/[^/]+_test.cpp$")
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${CMAKE_MATCH_1})
+  endif()
+endforeach()
+# Its constants have everyday names.
+set_source_files_properties(train/augmented_training_test.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_include_directories(fulltilt_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(fulltilt_tests PRIVATE fulltilt GTest::gmock GTest::gtest rapidcheck fmt::fmt ZLIB::ZLIB
                                              nlohmann_json::nlohmann_json)
@@ -29,6 +38,14 @@ set_source_files_properties(testing.cpp PROPERTIES COMPILE_DEFINITIONS
 add_dependencies(fulltilt_tests faulty_plugin)
 # The tests' own code is not worth optimising, and builds in half the time without.
 target_compile_options(fulltilt_tests PRIVATE -O0)
+
+if(FULLTILT_SANITIZERS STREQUAL "thread")
+  add_executable(thread_tests testing.cpp data/pipeline_test.cpp train/run_folder_test.cpp)
+  foreach(property INCLUDE_DIRECTORIES LINK_LIBRARIES)
+    get_target_property(value fulltilt_tests ${property})
+    set_target_properties(thread_tests PROPERTIES ${property} "${value}")
+  endforeach()
+endif()
 
 add_test(NAME unit COMMAND fulltilt_tests --gtest_brief=1 "--gtest_filter=-*/pjrt")
 add_test(NAME unit-on-pjrt COMMAND fulltilt_tests --gtest_brief=1 "--gtest_filter=*/pjrt")

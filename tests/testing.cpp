@@ -9,6 +9,7 @@
 #include "backend/reference/interpreter.h"
 #include "core/random.h"
 #include "data/values.h"
+#include "graph/primitives.h"
 
 namespace fulltilt::test {
 namespace {
@@ -49,6 +50,8 @@ std::filesystem::path scratch_folder() {
   std::filesystem::create_directories(folder);
   return folder;
 }
+
+Tensor floats(const Shape& shape) { return parameter({DType::float32, shape}); }
 
 Array random_floats(const Shape& shape, uint64_t seed) {
   Random random(seed, "floats");

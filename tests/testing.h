@@ -32,6 +32,8 @@ std::string error_of(const std::function<void()>& action);
 /// A new, empty folder, which is removed when the tests end.
 std::filesystem::path scratch_folder();
 
+/// A parameter of a graph.
+Tensor floats(const Shape& shape);
 Array random_floats(const Shape& shape, uint64_t seed);
 Array random_labels(int64_t count, int64_t classes, uint64_t seed);
 std::vector<double> values_of(const Array& array);

@@ -5,11 +5,10 @@
 namespace fulltilt {
 namespace {
 
-using enum StoredType::Kind;
-
 [[noreturn]] void not_idx() { fail("it does not start as an IDX file does; if it was downloaded, download it again"); }
 
 StoredType stored_type(char code) {
+  using enum StoredType::Kind;
   switch (code) {
     case 0x08: return {unsigned_integer, 1, true};
     case 0x09: return {signed_integer, 1, true};

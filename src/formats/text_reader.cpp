@@ -15,7 +15,7 @@ namespace fs = std::filesystem;
 using namespace std::string_view_literals;
 
 constexpr size_t piece_bytes = size_t{1} << 16;
-constexpr size_t sample_bytes = 4096;
+constexpr size_t encoding_sample_bytes = 4096;
 
 ReadAhead open_content(const fs::path& path) { return {path, is_gzip(read_file(path, 3))}; }
 
@@ -64,7 +64,7 @@ bool is_control(char c) {
 }  // namespace
 
 TextReader::TextReader(const fs::path& path, const std::string& encoding) : path_(path), content_(open_content(path)) {
-  const std::string evident = evident_encoding(peek_at_most(content_, sample_bytes));
+  const std::string evident = evident_encoding(peek_at_most(content_, encoding_sample_bytes));
   if (!encoding.empty() || !evident.empty()) use_encoding(encoding.empty() ? evident : encoding);
 }
 
@@ -116,7 +116,7 @@ size_t TextReader::append_converted(std::string_view bytes, std::string& text) {
 
 bool is_text_file(const fs::path& path) {
   ReadAhead content = open_content(path);
-  const std::string_view start = peek_at_most(content, sample_bytes);
+  const std::string_view start = peek_at_most(content, encoding_sample_bytes);
   if (start.empty()) return false;
   std::string text(start);
   if (!evident_encoding(start).empty()) {
@@ -124,11 +124,11 @@ bool is_text_file(const fs::path& path) {
     try {
       TextReader reader(path, "");
       // A second piece has to be asked for to learn why the first was short.
-      if (reader.append_to(text) && text.size() < sample_bytes / 4) reader.append_to(text);
+      if (reader.append_to(text) && text.size() < encoding_sample_bytes / 4) reader.append_to(text);
     } catch (const Error&) {
       return false;
     }
-    text.resize(std::min(text.size(), sample_bytes));
+    text.resize(std::min(text.size(), encoding_sample_bytes));
   }
   return text.find('\0') == std::string::npos && std::ranges::count_if(text, is_control) <= std::ssize(text) / 100;
 }

@@ -17,18 +17,18 @@
 namespace fulltilt {
 namespace {
 
-constexpr const char* standardizer = "standardize";
+constexpr const char* standardizer_name = "standardize";
 
 /// Bytes are taken for pixels, and a table's columns are standardised already.
 std::optional<Layer> scaling_for(const Selection& data) {
   if (data.inputs[0]->example().dtype == DType::uint8) return Rescaling{{1.0 / 255}};
   if (data.encoding && !data.encoding->input.features.empty()) return std::nullopt;
-  return Layer(Normalization{}, {standardizer});
+  return Layer(Normalization{}, {standardizer_name});
 }
 
 /// By each column of a table, or each channel of an image.
 void standardize(Model& model, const Selection& data) {
-  const std::string mean_name = std::string(standardizer) + "/mean";
+  const std::string mean_name = std::string(standardizer_name) + "/mean";
   const auto weight = std::ranges::find(model.weights(), mean_name, &WeightInfo::name);
   if (weight == model.weights().end()) return;
   const Shape& example = data.inputs[0]->example().shape;
@@ -47,7 +47,7 @@ void standardize(Model& model, const Selection& data) {
     variances[i] = deviation > 1e-6 * std::abs(mean) ? static_cast<float>(deviation * deviation) : 1;
   }
   model.set_weight(mean_name, Array(weight->shape, means));
-  model.set_weight(std::string(standardizer) + "/variance", Array(weight->shape, variances));
+  model.set_weight(std::string(standardizer_name) + "/variance", Array(weight->shape, variances));
 }
 
 }  // namespace

@@ -31,8 +31,6 @@ struct Classified {
   bool has_class_numbers() const { return targets.extent(1) < scores.extent(1); }
 };
 
-Tensor number(const Tensor& truth) { return cast(truth, DType::float32); }
-
 Classified classified(const Tensor& targets, const Tensor& outputs, const Tensor& weights, bool from_logits) {
   const int64_t columns = outputs.rank() > 1 ? outputs.extent(-1) : 1;
   const int64_t rows = outputs.size() / columns;
@@ -46,8 +44,8 @@ Classified classified(const Tensor& targets, const Tensor& outputs, const Tensor
       (last.op == Op::Softmax || last.op == Op::LogSoftmax) && last.get<int64_t>() == outputs.rank() - 1;
   const bool is_sigmoid = last.op == Op::Logistic && !has_class_numbers;
   const bool looks_behind = is_sigmoid || (is_softmax && columns > 1);
-  Classified batch{reshape(has_class_numbers ? number(targets) : like_outputs(targets, outputs), {rows, -1}),
-                   reshape(number(looks_behind ? last.operands[0] : outputs), {rows, columns}),
+  Classified batch{reshape(has_class_numbers ? as_number(targets) : like_outputs(targets, outputs), {rows, -1}),
+                   reshape(as_number(looks_behind ? last.operands[0] : outputs), {rows, columns}),
                    reshape(broadcast_to(reshape(weights, {-1, 1}), {weights.size(), rows / weights.size()}), {rows, 1}),
                    columns == 1 || is_sigmoid        ? Meaning::labels
                    : is_softmax || has_class_numbers ? Meaning::classes
@@ -201,8 +199,8 @@ Tensor count_for_f1(const Classified& batch) {
     return concatenate({by_class, zeros_like(by_class), full({1}, 0)}, 0);
   const Tensor as_labels = batch.meaning == Meaning::labels
                                ? full({1}, 1)
-                               : sum(number(greater(abs(sum(batch.targets, {1}) - 1), rounding_of_sums)), {0}, true);
-  return concatenate({by_class, f1_counts(number(is_wanted), number(is_predicted), batch.weights), as_labels}, 0);
+                               : sum(as_number(greater(abs(sum(batch.targets, {1}) - 1), rounding_of_sums)), {0}, true);
+  return concatenate({by_class, f1_counts(as_number(is_wanted), as_number(is_predicted), batch.weights), as_labels}, 0);
 }
 
 double mean_f1(Numbers sums) {

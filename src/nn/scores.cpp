@@ -10,8 +10,6 @@
 namespace fulltilt {
 namespace {
 
-constexpr double epsilon = 1e-7;
-
 std::string example_shape(const Tensor& batch) {
   return to_string(Shape(batch.shape().begin() + std::min<int64_t>(batch.rank(), 1), batch.shape().end()));
 }
@@ -53,7 +51,7 @@ Tensor logits_of(const Tensor& outputs, Op activation, bool from_logits) {
   return from_logits ? outputs : Tensor{};
 }
 
-Tensor clipped(const Tensor& probabilities) { return clip(probabilities, epsilon, 1 - epsilon); }
+Tensor clipped(const Tensor& probabilities) { return clip(probabilities, score_epsilon, 1 - score_epsilon); }
 
 Tensor smoothed(const Tensor& targets, double smoothing, int64_t classes) {
   if (std::isnan(smoothing) || smoothing < 0 || smoothing > 1)
@@ -133,11 +131,11 @@ Tensor MeanAbsoluteError::operator()(const Tensor& targets, const Tensor& output
 
 Tensor MeanAbsolutePercentageError::operator()(const Tensor& targets, const Tensor& outputs) const {
   const Tensor wanted = like_outputs(targets, outputs);
-  return 100 * mean_of_last_axis(abs((wanted - outputs) / maximum(abs(wanted), epsilon)));
+  return 100 * mean_of_last_axis(abs((wanted - outputs) / maximum(abs(wanted), score_epsilon)));
 }
 
 Tensor MeanSquaredLogarithmicError::operator()(const Tensor& targets, const Tensor& outputs) const {
-  const auto logarithm = [](const Tensor& x) { return log(maximum(x, epsilon) + 1); };
+  const auto logarithm = [](const Tensor& x) { return log(maximum(x, score_epsilon) + 1); };
   return mean_of_last_axis(square(logarithm(outputs) - logarithm(like_outputs(targets, outputs))));
 }
 
@@ -167,17 +165,17 @@ Tensor CategoricalHinge::operator()(const Tensor& targets, const Tensor& outputs
 }
 
 Tensor KlDivergence::operator()(const Tensor& targets, const Tensor& outputs) const {
-  const Tensor wanted = clip(like_outputs(targets, outputs), epsilon, 1);
-  return sum(wanted * log(wanted / clip(outputs, epsilon, 1)), {-1});
+  const Tensor wanted = clip(like_outputs(targets, outputs), score_epsilon, 1);
+  return sum(wanted * log(wanted / clip(outputs, score_epsilon, 1)), {-1});
 }
 
 Tensor Poisson::operator()(const Tensor& targets, const Tensor& outputs) const {
-  return mean_of_last_axis(outputs - (like_outputs(targets, outputs) * log(outputs + epsilon)));
+  return mean_of_last_axis(outputs - (like_outputs(targets, outputs) * log(outputs + score_epsilon)));
 }
 
 Tensor Dice::operator()(const Tensor& targets, const Tensor& outputs) const {
   const Tensor wanted = like_outputs(targets, outputs);
-  return 1 - (2 * sum(wanted * outputs) / (sum(wanted) + sum(outputs) + epsilon));
+  return 1 - (2 * sum(wanted * outputs) / (sum(wanted) + sum(outputs) + score_epsilon));
 }
 
 Tensor CosineSimilarity::operator()(const Tensor& targets, const Tensor& outputs) const {

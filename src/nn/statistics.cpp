@@ -14,12 +14,9 @@ namespace {
 
 using Sums = std::span<const double>;
 
-constexpr double epsilon = 1e-7;
 constexpr int64_t most_counts = 100'000;
 
 double ratio(double a, double b) { return b == 0 ? 0 : a / b; }
-
-Tensor number(const Tensor& truth) { return cast(truth, DType::float32); }
 
 Tensor each(const Tensor& weights, const Tensor& like) {
   if (weights.rank() > like.rank()) return reshape(weights, like.shape());
@@ -68,9 +65,9 @@ double area_under_curve(Sums positives, Sums negatives, bool precision_recall) {
 }
 
 double harmonic_mean(double hits, double predicted, double wanted) {
-  const double precision = hits / (predicted + epsilon);
-  const double recall = hits / (wanted + epsilon);
-  return 2 * precision * recall / (precision + recall + epsilon);
+  const double precision = hits / (predicted + score_epsilon);
+  const double recall = hits / (wanted + score_epsilon);
+  return 2 * precision * recall / (precision + recall + score_epsilon);
 }
 
 }  // namespace
@@ -81,7 +78,7 @@ Statistic auc(const AucOptions& options) {
   return {[=](const Tensor& targets, const Tensor& outputs, const Tensor& weights) {
             const Tensor p = options.from_logits ? sigmoid(outputs) : clip(outputs, 0, 1);
             const Tensor bin = relu(-floor(-p * (bins - 1)) - 1);
-            const Tensor is_negative = number(equal(as_rows(targets, outputs), 0));
+            const Tensor is_negative = as_number(equal(as_rows(targets, outputs), 0));
             return histogram(bin + (is_negative * bins), each(weights, outputs), 2 * bins);
           },
           [=](Sums sums) { return area_under_curve(row_of(sums, 0, 2), row_of(sums, 1, 2), options.precision_recall); },
@@ -94,9 +91,9 @@ Statistic confusion(Confusion figure, double threshold, std::optional<int64_t> c
   const auto count = [=](const Tensor& targets, const Tensor& outputs, const Tensor& weights) {
     Tensor counted = each(weights, outputs);
     if (class_id)
-      counted = counted * number(equal(arange(outputs.extent(-1)), resolve_axis(*class_id, outputs.extent(-1))));
-    const Tensor wanted = number(not_equal(like_outputs(targets, outputs), 0));
-    const Tensor predicted = number(greater(outputs, threshold));
+      counted = counted * as_number(equal(arange(outputs.extent(-1)), resolve_axis(*class_id, outputs.extent(-1))));
+    const Tensor wanted = as_number(not_equal(like_outputs(targets, outputs), 0));
+    const Tensor predicted = as_number(greater(outputs, threshold));
     return stack({sum(counted * predicted * wanted), sum(counted * predicted * (1 - wanted)),
                   sum(counted * (1 - predicted) * (1 - wanted)), sum(counted * (1 - predicted) * wanted)},
                  0);
@@ -118,8 +115,8 @@ Statistic f1_score(Averaging average, std::optional<double> threshold) {
   const auto count = [=](const Tensor& targets, const Tensor& outputs, const Tensor& weights) {
     const Tensor wanted = as_rows(targets, outputs) * each(weights, outputs);
     const Tensor predicted =
-        number(threshold ? greater(outputs, *threshold)
-                         : greater_equal(outputs, max(outputs, {-1}, true)) & greater(abs(outputs), 1e-9));
+        as_number(threshold ? greater(outputs, *threshold)
+                            : greater_equal(outputs, max(outputs, {-1}, true)) & greater(abs(outputs), 1e-9));
     return stack({by_column(predicted * wanted), by_column(predicted * each(weights, outputs)), by_column(wanted)}, 0);
   };
   const auto result = [average](Sums sums) {
@@ -131,7 +128,7 @@ Statistic f1_score(Averaging average, std::optional<double> threshold) {
     for (size_t i = 0; i < hits.size(); ++i) {
       score += harmonic_mean(hits[i], predicted[i], wanted[i]) * (average == Averaging::macro ? 1 : wanted[i]);
     }
-    return score / (average == Averaging::macro ? static_cast<double>(hits.size()) : total(wanted) + epsilon);
+    return score / (average == Averaging::macro ? static_cast<double>(hits.size()) : total(wanted) + score_epsilon);
   };
   constexpr std::array names{"micro", "macro", "weighted"};
   return {

@@ -11,7 +11,7 @@
 namespace fulltilt {
 namespace {
 
-const std::string format_version = "1";
+const std::string checkpoint_version = "1";
 const std::string callback_prefix = "callbacks/";
 const std::string rows_prefix = "epoch_rows/";
 
@@ -106,7 +106,7 @@ std::string checksum_of(const Safetensors& file) {
 
 Checkpoint read_from(ByteSource& source) {
   Safetensors file = read_safetensors(source);
-  if (file.metadata["format_version"] != format_version)
+  if (file.metadata["format_version"] != checkpoint_version)
     fail("it is not a checkpoint that this version of Fulltilt can read");
   if (file.metadata["crc32"] != checksum_of(file)) fail("its checksum does not match, so it is damaged");
   RunState run = reading_json([&] { return read_run(parse_json(file.metadata["run"]), file.arrays); });
@@ -114,7 +114,7 @@ Checkpoint read_from(ByteSource& source) {
 }
 
 Safetensors file_of(const Checkpoint& checkpoint) {
-  Safetensors file{checkpoint.device, {{"format_version", format_version}}};
+  Safetensors file{checkpoint.device, {{"format_version", checkpoint_version}}};
   file.metadata["run"] = json_text(write_run(checkpoint.run, file.arrays));
   file.metadata["crc32"] = checksum_of(file);
   return file;

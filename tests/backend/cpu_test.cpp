@@ -13,8 +13,6 @@
 namespace fulltilt::test {
 namespace {
 
-Tensor floats(const Shape& shape) { return parameter({DType::float32, shape}); }
-
 TEST(CpuFusion, AProductTakesItsBiasAndActivationAlong) {
   const std::vector p{floats({32, 20}), floats({20, 64}), floats({64})};
   EXPECT_EQ(cpu::fuse(simplify({p, {relu(matmul(p[0], p[1]) + p[2])}}), 0).size(), 1);
@@ -47,6 +45,28 @@ TEST(CpuFunctions, AreRightToAFewUnitsInTheLastPlaceOverTheirWholeRange) {
       ASSERT_TRUE(a == b || std::abs(a - b) <= allowed || (std::isnan(a) && std::isnan(b)))
           << name(op) << "(" << x.at(i) << ") is " << a << ", not " << b;
     }
+  }
+}
+
+TEST(CpuFunctions, RoundASquareRootAsTheProcessorDoes) {
+  using Limits = std::numeric_limits<float>;
+  std::vector<float> values{0, -0.0F, Limits::infinity(), Limits::max(), 0x1p-100F};
+  for (int whole = 1; whole < 50'000; ++whole) values.push_back(static_cast<float>(whole));
+  const Array x({std::ssize(values)}, values);
+  const Tensor p = floats(x.shape());
+  std::ranges::transform(values, values.begin(), [](float value) { return std::sqrt(value); });
+  EXPECT_EQ(run_once(*cpu::make_backend(1), {{{p}, {sqrt(p)}}}, {x})[0], Array(x.shape(), values));
+}
+
+TEST(CpuGather, LooksAheadInALargeTableWithoutChangingWhatItTakes) {
+  for (const int64_t width : {1, 10, 100, 2000}) {
+    const int64_t rows = 100'000 / width;
+    const Array table = random_floats({rows, width}, 1);
+    const Array indices = random_labels(37, rows, 2);
+    const std::vector p{floats(table.shape()), parameter({DType::int32, indices.shape()})};
+    const Program program{{p, {take(p[0], p[1])}}};
+    EXPECT_EQ(run_once(*cpu::make_backend(2), program, {table, indices}),
+              run_once(*reference::make_backend(), program, {table, indices}));
   }
 }
 

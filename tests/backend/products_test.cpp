@@ -14,8 +14,6 @@
 namespace fulltilt::test {
 namespace {
 
-Tensor floats(const Shape& shape) { return parameter({DType::float32, shape}); }
-
 int64_t one_of(Random& random, const Shape& choices) { return choices[random.below(std::ssize(choices))]; }
 
 Graph with_epilogue(const Tensor& product) {

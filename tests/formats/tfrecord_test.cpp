@@ -39,7 +39,7 @@ struct Reading {
   Texts damage;
 };
 
-Reading read(const std::string& bytes) {
+Reading reading_of(const std::string& bytes) {
   const MemoryFile file(bytes);
   Reading reading;
   read_records(
@@ -74,7 +74,7 @@ TEST(Records, OfAnySizeComeBackHoweverTheyAreCompressed) {
   const std::string members = gzip_bytes(file.substr(0, 5)) + gzip_bytes("") + gzip_bytes(file.substr(5)) + "\0\0\0"s;
   for (const std::string& bytes : {file, gzip_bytes(file), zlib_bytes(file), members}) {
     EXPECT_TRUE(is_recognised(bytes));
-    const Reading reading = read(bytes);
+    const Reading reading = reading_of(bytes);
     EXPECT_TRUE(reading.records == records);
     EXPECT_EQ(reading.damage, Texts{});
   }
@@ -96,12 +96,12 @@ TEST(Records, SayWhereTheyAre) {
 TEST(Records, AreNotFoundInEmptyOrOtherFiles) {
   for (const std::string& empty : {""s, gzip_bytes(""), zlib_bytes("")}) {
     EXPECT_FALSE(is_recognised(empty));
-    EXPECT_EQ(read(empty).records, Texts{});
-    EXPECT_EQ(read(empty).damage, Texts{});
+    EXPECT_EQ(reading_of(empty).records, Texts{});
+    EXPECT_EQ(reading_of(empty).damage, Texts{});
   }
   for (const std::string& other : {"x^2,y\n1,2\n4,5\n"s, gzip_bytes("name,size\na,1\n")}) {
     EXPECT_FALSE(is_recognised(other));
-    EXPECT_THAT(read(other).damage, ElementsAre(HasSubstr("this may not be a TFRecord file")));
+    EXPECT_THAT(reading_of(other).damage, ElementsAre(HasSubstr("this may not be a TFRecord file")));
   }
 }
 
@@ -111,7 +111,7 @@ TEST(Records, AroundADamagedOneAreStillRead) {
     std::string changed = file;
     changed[i] ^= 1;
     for (const std::string& damaged : {changed, gzip_bytes(changed), std::string(file).erase(i, 1)}) {
-      const Reading reading = read(damaged);
+      const Reading reading = reading_of(damaged);
       EXPECT_THAT(reading.records, ElementsAre("first", "third")) << i;
       EXPECT_THAT(reading.damage, ElementsAre(HasSubstr("record 1 (byte 21): checksum mismatch"))) << i;
     }
@@ -121,13 +121,13 @@ TEST(Records, AroundADamagedOneAreStillRead) {
 TEST(Records, ThatAreCutShortSaySoOnce) {
   const std::string file = file_of({"first", "the second"});
   for (size_t length = 22; length < file.size(); ++length) {
-    const Reading reading = read(file.substr(0, length));
+    const Reading reading = reading_of(file.substr(0, length));
     EXPECT_THAT(reading.records, ElementsAre("first"));
     EXPECT_THAT(reading.damage, ElementsAre(HasSubstr("cut short"))) << length;
   }
   for (const std::string& packed : {gzip_bytes(file), zlib_bytes(file)}) {
     for (size_t length = 3; length < packed.size(); ++length) {
-      EXPECT_THAT(read(packed.substr(0, length)).damage, ElementsAre(HasSubstr("cut short"))) << length;
+      EXPECT_THAT(reading_of(packed.substr(0, length)).damage, ElementsAre(HasSubstr("cut short"))) << length;
     }
   }
 }
@@ -135,15 +135,15 @@ TEST(Records, ThatAreCutShortSaySoOnce) {
 TEST(Records, InADamagedStreamAreReported) {
   std::string packed = gzip_bytes(file_of({"first"}));
   packed[packed.size() - 6] ^= 1;
-  EXPECT_THAT(read(packed).damage, ElementsAre(HasSubstr("the compressed stream is damaged")));
+  EXPECT_THAT(reading_of(packed).damage, ElementsAre(HasSubstr("the compressed stream is damaged")));
 }
 
 TEST(Records, ThatClaimAHugeLengthArePassedOver) {
   for (const uint64_t length : {largest_record, largest_record + 1, ~uint64_t{0}}) {
     const std::string file = header_claiming(length) + framed_record("whole");
     for (const std::string& bytes : {file, gzip_bytes(file)}) {
-      EXPECT_THAT(read(bytes).records, ElementsAre("whole"));
-      EXPECT_THAT(read(bytes).damage, ElementsAre(HasSubstr(std::to_string(length) + " bytes")));
+      EXPECT_THAT(reading_of(bytes).records, ElementsAre("whole"));
+      EXPECT_THAT(reading_of(bytes).damage, ElementsAre(HasSubstr(std::to_string(length) + " bytes")));
     }
   }
 }

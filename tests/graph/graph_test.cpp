@@ -7,7 +7,7 @@
 namespace fulltilt::test {
 namespace {
 
-Tensor floats(const Shape& shape) { return parameter({DType::float32, shape}, "x"); }
+Tensor named_floats(const Shape& shape) { return parameter({DType::float32, shape}, "x"); }
 /// 0 1 2
 /// 3 4 5
 Tensor grid() { return cast(reshape(arange(6), {2, 3}), DType::float32); }
@@ -32,14 +32,16 @@ TEST(Operations, ReduceAsNumPyDoes) {
 }
 
 TEST(Operations, ExplainTheirRules) {
-  EXPECT_THAT(error_of([] { floats({2, 3}) + floats({4}); }), HasSubstr("[2, 3] and [4] do not broadcast"));
-  EXPECT_THAT(error_of([] { floats({3}) * arange(3); }),
+  EXPECT_THAT(error_of([] { named_floats({2, 3}) + named_floats({4}); }), HasSubstr("[2, 3] and [4] do not broadcast"));
+  EXPECT_THAT(error_of([] { named_floats({3}) * arange(3); }),
               HasSubstr("(float32[3], int32[3]): the element types must be equal"));
-  EXPECT_THAT(error_of([] { matmul(floats({2, 3}), floats({4, 5})); }), HasSubstr("(float32[2, 3], float32[4, 5])"));
-  EXPECT_THAT(error_of([] { reshape(floats({7}), {2, -1}); }), HasSubstr("does not fill [2, -1]"));
-  EXPECT_THAT(error_of([] { sum(floats({7}), {1}); }), HasSubstr("axis 1 is out of range"));
+  EXPECT_THAT(error_of([] { matmul(named_floats({2, 3}), named_floats({4, 5})); }),
+              HasSubstr("(float32[2, 3], float32[4, 5])"));
+  EXPECT_THAT(error_of([] { reshape(named_floats({7}), {2, -1}); }), HasSubstr("does not fill [2, -1]"));
+  EXPECT_THAT(error_of([] { sum(named_floats({7}), {1}); }), HasSubstr("axis 1 is out of range"));
   EXPECT_THAT(error_of([] { arange(3) * 0.5; }), HasSubstr("int32 cannot hold the number 0.5"));
-  EXPECT_THAT(error_of([] { conv(floats({1, 2, 2, 1}), floats({3, 3, 1, 1})); }), HasSubstr("float32[1, 2, 2, 1]"));
+  EXPECT_THAT(error_of([] { conv(named_floats({1, 2, 2, 1}), named_floats({3, 3, 1, 1})); }),
+              HasSubstr("float32[1, 2, 2, 1]"));
   EXPECT_THAT(error_of([] { exp(Tensor()); }), HasSubstr("before it was given a value"));
 }
 
@@ -61,7 +63,7 @@ TEST(RandomNumbers, OfAnExampleDoNotDependOnTheSizeOfItsBatch) {
 }
 
 TEST(Verifier, RefusesStrayAndRepeatedParameters) {
-  const Tensor x = floats({2});
+  const Tensor x = named_floats({2});
   EXPECT_NO_THROW(verify({{x}, {exp(x)}}));
   EXPECT_THAT(error_of([&] { verify({{}, {exp(x)}}); }), HasSubstr("belongs to another graph"));
   EXPECT_THAT(error_of([&] { verify({{x, x}, {x}}); }), HasSubstr("same parameter twice"));
@@ -69,14 +71,14 @@ TEST(Verifier, RefusesStrayAndRepeatedParameters) {
 }
 
 TEST(Printer, ShowsEachNodeWithItsTypeAndLayer) {
-  const Tensor x = floats({2, 3});
+  const Tensor x = named_floats({2, 3});
   const OriginScope scope({.layer = "head"});
   EXPECT_THAT(to_string(Graph{{x}, {sum(exp(x), {1})}}),
               ::testing::ContainsRegex("exp.*float32\\[2, 3\\].*head.*\n.*reduce_sum.*float32\\[2\\]"));
 }
 
 TEST(Graphs, OfGreatDepthAreWalkedAndFreedWithoutRecursion) {
-  Tensor x = floats({});
+  Tensor x = named_floats({});
   for (int i = 0; i < 200'000; ++i) x = -x;
   EXPECT_EQ(nodes_behind({x}).size(), 200'001);
 }

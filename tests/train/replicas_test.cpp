@@ -13,7 +13,7 @@ namespace {
 using Replicated = OnEachDevice;
 FULLTILT_ON_EACH_DEVICE(Replicated);
 
-Model small_model() { return sequential({6}, {Dense{8}, BatchNormalization{}, Dropout{0.25}, Dense{3}}); }
+Model stateful_model() { return sequential({6}, {Dense{8}, BatchNormalization{}, Dropout{0.25}, Dense{3}}); }
 
 Dataset examples(int64_t count) { return {random_floats({count, 6}, 1), random_labels(count, 3, 2)}; }
 
@@ -31,12 +31,12 @@ void expect_close(const std::vector<Array>& got, const std::vector<Array>& expec
 TEST_P(Replicated, TrainOnAStreamOrASelectionAsOneDoesOnArrays) {
   // Three batches of 10 and one of 1, over 8 replicas.
   const Dataset arrays = examples(31);
-  const Model alone = small_model();
+  const Model alone = stateful_model();
   Trainer one = trainer_for(alone, {.device = "reference"});
   const History expected = one.fit(arrays, {.epochs = 2, .batch_size = 10, .shuffle = false});
   const Dataset selected = dataset_of(*selection_of(arrays), "the selection");
   for (const bool is_stream : {true, false}) {
-    const Model model = small_model();
+    const Model model = stateful_model();
     Trainer eight = trainer_for(model, {.device = GetParam(), .steps_per_execution = 2, .replicas = 8});
     const Dataset data = is_stream ? as_stream(arrays, 10) : selected;
     const std::optional<int64_t> batch_size = is_stream ? std::nullopt : std::optional(10);
@@ -48,7 +48,7 @@ TEST_P(Replicated, TrainOnAStreamOrASelectionAsOneDoesOnArrays) {
 }
 
 TEST(Replicas, GiveTheSameBitsWhateverTheStepsPerExecution) {
-  const std::array models{small_model(), small_model()};
+  const std::array models{stateful_model(), stateful_model()};
   for (const int64_t i : {0, 1}) {
     trainer_for(models[i], {.device = "cpu", .steps_per_execution = 1 + (6 * i), .replicas = 3})
         .fit(examples(50), {.epochs = 2, .batch_size = 4});
@@ -57,7 +57,7 @@ TEST(Replicas, GiveTheSameBitsWhateverTheStepsPerExecution) {
 }
 
 TEST(Replicas, MultiplyTheBatchAndTheRateOnlyWhenAsked) {
-  const std::array models{small_model(), small_model()};
+  const std::array models{stateful_model(), stateful_model()};
   Trainer scaled =
       trainer_for(models[0], {.device = "cpu", .replicas = 4, .batch_size_per_replica = 3, .scale_lr = true});
   const History history = scaled.fit(examples(24));
@@ -71,10 +71,10 @@ TEST(Replicas, MultiplyTheBatchAndTheRateOnlyWhenAsked) {
 
 TEST(Replicas, AreAllOfAPluginsDevicesByDefault) {
   const std::string device = "pjrt:" + install_faulty_plugin(scratch_folder() / "other.so", "none").string();
-  EXPECT_EQ(trainer_for(small_model(), {.device = device}).device().replicas, 4);
-  EXPECT_THAT(trainer_for(small_model(), {.device = device, .replicas = 2}).device().description,
+  EXPECT_EQ(trainer_for(stateful_model(), {.device = device}).device().replicas, 4);
+  EXPECT_THAT(trainer_for(stateful_model(), {.device = device, .replicas = 2}).device().description,
               HasSubstr("2 of 4 devices"));
-  EXPECT_THAT(error_of([&] { trainer_for(small_model(), {.device = device, .replicas = 5}); }),
+  EXPECT_THAT(error_of([&] { trainer_for(stateful_model(), {.device = device, .replicas = 5}); }),
               HasSubstr("5 replicas were asked for, and it has 4"));
 }
 

@@ -5,13 +5,13 @@
 namespace fulltilt::test {
 namespace {
 
-Model classifier() { return sequential({4}, {Dense{3, Activation::softmax}}); }
+Model tiny_classifier() { return sequential({4}, {Dense{3, Activation::softmax}}); }
 
 std::string error_of_fit(const Dataset& data, TrainerOptions options = {}, const FitOptions& fit = {}) {
   options.optimizer = options.optimizer.value_or(sgd());
   if (!options.loss) options.loss = SparseCategoricalCrossentropy{};
   options.hardware.device = "reference";
-  return error_of([&] { Trainer(classifier(), options).fit(data, fit); });
+  return error_of([&] { Trainer(tiny_classifier(), options).fit(data, fit); });
 }
 
 const Array features = random_floats({3, 4}, 1);
@@ -53,9 +53,9 @@ TEST(TrainerErrors, NameASettingThatCannotBeHonoured) {
   EXPECT_THAT(error_of_fit(as_stream(data, 2), {.optimizer = Optimizer{.schedule = Schedule{Decay::cosine}}}),
               HasSubstr("length is unknown"));
   EXPECT_THAT(error_of_fit(data, {.optimizer = adam(-1)}), HasSubstr("learning rate must be 0 or more"));
-  EXPECT_THAT(error_of([&] { Trainer(classifier()).fit(data); }), HasSubstr("there is no optimizer"));
-  EXPECT_THAT(error_of([&] { Trainer(classifier()).evaluate(data); }), HasSubstr("there is no loss"));
-  EXPECT_THAT(error_of([&] { Trainer(classifier(), {.hardware = {.device = "abacus"}}); }),
+  EXPECT_THAT(error_of([&] { Trainer(tiny_classifier()).fit(data); }), HasSubstr("there is no optimizer"));
+  EXPECT_THAT(error_of([&] { Trainer(tiny_classifier()).evaluate(data); }), HasSubstr("there is no loss"));
+  EXPECT_THAT(error_of([&] { Trainer(tiny_classifier(), {.hardware = {.device = "abacus"}}); }),
               HasSubstr("no device 'abacus'"));
 }
 
@@ -121,12 +121,12 @@ TEST_P(Fitting, DropoutKeepsItsShareAndDrawsAnewEachTime) {
 }
 
 TEST_P(Fitting, TwoTrainersOfOneModelSeeEachOthersWork) {
-  const Model model = classifier();
+  const Model model = tiny_classifier();
   const TrainerOptions options{
       .optimizer = sgd(0.5), .loss = SparseCategoricalCrossentropy{}, .hardware = {.device = GetParam()}};
   Trainer first(model, options);
   Trainer second(model, options);
-  const Model alone = classifier();
+  const Model alone = tiny_classifier();
   Trainer(alone, options).fit({features, labels}, {.epochs = 3, .shuffle = false});
   for (Trainer* trainer : {&first, &second, &first}) trainer->fit({features, labels}, {.shuffle = false});
   EXPECT_EQ(weights_of(model), weights_of(alone));
@@ -159,8 +159,9 @@ TEST(TrainerErrors, NameANaNThatTheTrainingLossDoesNotShow) {
   const Dataset poisoned(Examples{{Array({3, 4}, std::vector(12, NAN))}, {labels}}, "the other data");
   EXPECT_THAT(error_of_fit({features, labels}, {}, {.validation = poisoned}),
               HasSubstr("example 0 of the other data holds a NaN"));
-  EXPECT_THAT(error_of([&] { Trainer(classifier(), {.loss = SparseCategoricalCrossentropy{}}).evaluate(poisoned); }),
-              HasSubstr("holds a NaN"));
+  EXPECT_THAT(
+      error_of([&] { Trainer(tiny_classifier(), {.loss = SparseCategoricalCrossentropy{}}).evaluate(poisoned); }),
+      HasSubstr("holds a NaN"));
   const auto ruinous = [](Step& step, const Batch& /*batch*/) {
     step.apply({full({4, 3}, NAN), full({3}, 0)});
     step.log("loss", full({}, 1));

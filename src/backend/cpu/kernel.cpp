@@ -12,6 +12,8 @@
 namespace fulltilt::cpu {
 namespace {
 
+using Kind = Instruction::Kind;
+
 template <class Key>
 void add_terms(std::map<Key, int64_t>& total, const std::map<Key, int64_t>& terms) {
   for (const auto& [key, multiple] : terms) {
@@ -48,7 +50,6 @@ std::string text_of(const Affine& affine) {
 }
 
 std::string text_of(const Instruction& instruction) {
-  using Kind = Instruction::Kind;
   switch (instruction.kind) {
     case Kind::constant:
       if (instruction.dtype == DType::float32) return fmt::format("{}", std::bit_cast<float>(instruction.bits));

@@ -42,7 +42,7 @@ std::string names_of(const Values& values) {
   return listed(values, [](const Value& value, size_t /*position*/) { return value.name; });
 }
 
-std::string types_of(const Values& values) {
+std::string type_list(const Values& values) {
   return listed(values, [](const Value& value, size_t /*position*/) { return type_text(value.type); });
 }
 
@@ -76,8 +76,8 @@ std::string ModuleBuilder::module(const Region& main, size_t donated) {
   const Values arguments = new_values(main.arguments);
   const Values results = main.body(arguments);
   return fmt::format("module @fulltilt {{\nfunc.func public @main({}) -> ({}) {{\n{}  return {} : {}\n}}\n}}\n",
-                     declarations_of(arguments, donated), types_of(results), text_, names_of(results),
-                     types_of(results));
+                     declarations_of(arguments, donated), type_list(results), text_, names_of(results),
+                     type_list(results));
 }
 
 void ModuleBuilder::set_layer(std::string_view layer) {
@@ -99,7 +99,7 @@ Values ModuleBuilder::emit_all(std::string_view op, const Values& operands, cons
   }
   if (!regions.empty()) text_ += ")";
   if (!attributes.empty()) text_ += fmt::format(" {{{}}}", attributes);
-  text_ += fmt::format(" : ({}) -> ({}){}\n", types_of(operands), types_of(values), location_);
+  text_ += fmt::format(" : ({}) -> ({}){}\n", type_list(operands), type_list(values), location_);
   return values;
 }
 

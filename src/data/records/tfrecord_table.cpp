@@ -10,10 +10,8 @@
 namespace fulltilt {
 namespace {
 
-using Kind = Cell::Kind;
-
 struct OwnedCell {
-  Kind kind = Kind::missing;
+  Cell::Kind kind = Cell::Kind::missing;
   std::string bytes{};
 };
 
@@ -21,14 +19,14 @@ template <class Number>
 OwnedCell cell_of(const std::vector<Number>& values) {
   constexpr bool is_float = std::is_floating_point_v<Number>;
   if (values.empty() || (values.size() == 1 && std::isnan(values[0]))) return {};
-  if (values.size() == 1 && std::isinf(values[0])) return {Kind::other, "is infinite"};
-  if (values.size() == 1) return {Kind::number, fmt::format("{}", values[0])};
-  OwnedCell list{is_float ? Kind::floats : Kind::integers};
+  if (values.size() == 1 && std::isinf(values[0])) return {Cell::Kind::other, "is infinite"};
+  if (values.size() == 1) return {Cell::Kind::number, fmt::format("{}", values[0])};
+  OwnedCell list{is_float ? Cell::Kind::floats : Cell::Kind::integers};
   for (const Number value : values) {
     if constexpr (is_float) {
       pack(value, list.bytes);
     } else {
-      if (!std::in_range<int32_t>(value)) return {Kind::other, "has a number that does not fit in 32 bits"};
+      if (!std::in_range<int32_t>(value)) return {Cell::Kind::other, "has a number that does not fit in 32 bits"};
       pack(static_cast<int32_t>(value), list.bytes);
     }
   }
@@ -46,7 +44,7 @@ class RecordsReader {
         options_(options),
         builder_(files.name, budget),
         has_numbered_classes_(files.manifest && std::ranges::all_of(files.manifest->names, [](const std::string& name) {
-                                return number_in({Kind::number, name}, '.').has_value();
+                                return number_in({Cell::Kind::number, name}, '.').has_value();
                               })) {}
 
   TablePtr read() {
@@ -82,18 +80,18 @@ class RecordsReader {
  private:
   OwnedCell bytes_cell(const std::vector<std::string_view>& values, const Record& record) {
     if (values.empty() || (values.size() == 1 && values[0].empty())) return {};
-    if (values.size() > 1) return {Kind::other, "holds several strings"};
+    if (values.size() > 1) return {Cell::Kind::other, "holds several strings"};
     const std::string_view bytes = values[0];
-    if (is_plain_text(bytes)) return {Kind::text, std::string(bytes)};
+    if (is_plain_text(bytes)) return {Cell::Kind::text, std::string(bytes)};
     if (!is_image(bytes))
-      return {Kind::other,
+      return {Cell::Kind::other,
               "holds bytes that are not a JPEG, PNG, WebP or BMP file; encode images, as tf.io.encode_png does"};
     if (options_.skip_corrupt) verify_image(bytes);
     ImagePlace place = describe_image(bytes);
     // A compressed file cannot be read from the middle.
     place.position = record.is_compressed ? builder_.keep_image(bytes)
                                           : record.bytes_position + (bytes.data() - record.bytes.data());
-    return {Kind::image, image_cell_bytes(place, record.is_compressed ? "" : path_)};
+    return {Cell::Kind::image, image_cell_bytes(place, record.is_compressed ? "" : path_)};
   }
 
   void convert(const Record& record) {
@@ -121,21 +119,24 @@ class RecordsReader {
   /// Gives a prepared record's labels their names back, and its image the identity of its source.
   void restore(const Manifest& manifest) {
     const OwnedCell image = take_feature("image");
-    if (image.kind != Kind::image) fail("its image is damaged");
+    if (image.kind != Cell::Kind::image) fail("its image is damaged");
     ImagePlace place = place_in({image.kind, image.bytes});
     place.identity = std::strtoull(take_feature(source_feature).bytes.c_str(), nullptr, 10);
-    features_.emplace_back("image", OwnedCell{Kind::image, image_cell_bytes(place, image.bytes.substr(sizeof place))});
+    features_.emplace_back("image",
+                           OwnedCell{Cell::Kind::image, image_cell_bytes(place, image.bytes.substr(sizeof place))});
     const OwnedCell label = take_feature("label");
     const std::vector<std::string>& names = manifest.names;
     if (manifest.task == TargetKind::classes) {
       const uint64_t number = std::strtoull(label.bytes.c_str(), nullptr, 10);
-      if (label.kind != Kind::number || number >= names.size()) fail("its label is none of those in {}", manifest_file);
-      features_.emplace_back("label", OwnedCell{has_numbered_classes_ ? Kind::number : Kind::text, names[number]});
+      if (label.kind != Cell::Kind::number || number >= names.size())
+        fail("its label is none of those in {}", manifest_file);
+      features_.emplace_back("label",
+                             OwnedCell{has_numbered_classes_ ? Cell::Kind::number : Cell::Kind::text, names[number]});
     } else if (names.size() == 1) {
       features_.emplace_back(names[0], label);
     } else {
       std::string_view values = label.bytes;
-      if (label.kind != Kind::floats || values.size() != sizeof(float) * names.size())
+      if (label.kind != Cell::Kind::floats || values.size() != sizeof(float) * names.size())
         fail("its label does not have the {} values that {} names", names.size(), manifest_file);
       for (const std::string& name : names) features_.emplace_back(name, cell_of(std::vector{unpack<float>(values)}));
     }

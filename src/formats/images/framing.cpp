@@ -9,7 +9,7 @@
 namespace fulltilt {
 namespace {
 
-constexpr int weight_bits = 22;
+constexpr int tap_bits = 22;
 
 /// Keys's cubic, with a slope of -1/2; or a triangle.
 double height_at(double distance, bool is_bicubic) {
@@ -40,15 +40,15 @@ std::vector<Taps> taps_for(int64_t from, int64_t scaled, int64_t kept, bool is_b
     const double total = std::accumulate(heights.begin(), heights.end(), 0.0);
     all.push_back({first, {}});
     for (const double height : heights)
-      all.back().weights.push_back(static_cast<int32_t>(std::lround(std::ldexp(height / total, weight_bits))));
+      all.back().weights.push_back(static_cast<int32_t>(std::lround(std::ldexp(height / total, tap_bits))));
   }
   return all;
 }
 
 uint8_t blend(const uint8_t* line, int64_t stride, const Taps& taps) {
-  int32_t sum = 1 << (weight_bits - 1);
+  int32_t sum = 1 << (tap_bits - 1);
   for (int64_t i = 0; i < std::ssize(taps.weights); ++i) sum += taps.weights[i] * line[(taps.first + i) * stride];
-  return static_cast<uint8_t>(std::clamp(sum >> weight_bits, 0, 255));
+  return static_cast<uint8_t>(std::clamp(sum >> tap_bits, 0, 255));
 }
 
 }  // namespace

@@ -11,7 +11,7 @@ namespace {
 using Counts = std::unordered_map<std::string, int64_t>;
 
 /// In bytes.
-constexpr size_t longest_word = 64;
+constexpr size_t longest_fitted_word = 64;
 constexpr size_t longest_ending = 4;
 
 /// Ties go by the alphabet, so that the result depends on the texts alone.
@@ -34,7 +34,7 @@ TokenizerPtr fit_tokenizer(const TextSource& texts, int64_t most_tokens) {
   Counts words;
   texts([&](std::string_view text) {
     for_each_word(plain->normalized(text), [&](std::string_view word) {
-      if (word.size() <= longest_word) ++words[std::string(word)];
+      if (word.size() <= longest_fitted_word) ++words[std::string(word)];
     });
   });
   Counts characters;
