@@ -12,7 +12,7 @@ int evaluate(const Arguments& arguments) {
   Trainer trainer(model, trainer_options(arguments, model));
   const Dataset data = held_out_split(arguments, model, load_preprocessing(arguments.model), Purpose::evaluation);
   announce_device(trainer.device());
-  announce("data", fmt::format("{} examples from {}", grouped(data.count()), data.name()));
+  announce("data", fmt::format("{} from {}", counted(data.count(), "example"), data.name()));
   const Evaluation evaluation = trainer.evaluate(data, {arguments.batch_size});
   warn_if_over_limit(arguments.data_options);
   if (arguments.json) {

@@ -78,7 +78,7 @@ void print_memory(const Plan& plan) {
 }
 
 void print_plan(const Arguments& arguments, const Model& model, const Plan& plan) {
-  print_topic("device", fmt::format("{}, {} replica{}", plan.device, plan.replicas, plan.replicas == 1 ? "" : "s"));
+  print_topic("device", fmt::format("{}, {}", plan.device, counted(plan.replicas, "replica")));
   print_topic("model", fmt::format("{}, {} parameters, {}", arguments.model, grouped(model.parameter_count()),
                                    describe_batch(plan)));
   if (!plan.batch_reason.empty()) print_topic("batch", plan.batch_reason);

@@ -14,7 +14,7 @@ int predict(const Arguments& arguments) {
   require_apart(arguments.out, arguments.data);
   require_apart(arguments.out, {data.name()});
   announce_device(predictor.device());
-  announce("data", fmt::format("{} examples from {}", grouped(data.count()), data.name()));
+  announce("data", fmt::format("{} from {}", counted(data.count(), "example"), data.name()));
   if (predictor.model_count() > 1) announce("model", fmt::format("the mean of {} folds", predictor.model_count()));
   if (arguments.views > 1) {
     announce("views", fmt::format("the original and {} with {}", arguments.views - 1,

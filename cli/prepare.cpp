@@ -12,7 +12,7 @@ int prepare(const Arguments& arguments) {
   const DataFiles files = find_data(arguments.data, arguments, {});
   const Dataset data = training_split(files, arguments);
   const bool has_others = files.has(Split::validation) || files.has(Split::test);
-  announce("data", fmt::format("{} examples from {}{}", grouped(data.count()), data.name(),
+  announce("data", fmt::format("{} from {}{}", counted(data.count(), "example"), data.name(),
                                has_others ? "; the other splits need no preparing" : ""));
   preview(arguments, data);
   if (arguments.out.empty()) return 0;
@@ -35,8 +35,8 @@ int prepare(const Arguments& arguments) {
   announce("folds", fmt::format("{} originals, with {} cop{} of each", fmt::join(prepared->folds, ", "),
                                 arguments.copies, arguments.copies == 1 ? "y" : "ies"));
   announce("done",
-           fmt::format("{} records in {} shard{} of {:.1f} MiB in all; train with --data {} --folds {}",
-                       grouped(prepared->records), prepared->shards, prepared->shards == 1 ? "" : "s",
+           fmt::format("{} in {} of {:.1f} MiB in all; train with --data {} --folds {}",
+                       counted(prepared->records, "record"), counted(prepared->shards, "shard"),
                        static_cast<double>(prepared->bytes) / (1 << 20), arguments.out, prepared->folds.size()));
   if (arguments.json)
     print_json({{"folds", prepared->folds},

@@ -18,6 +18,10 @@ std::string grouped(int64_t number) {
   return fmt::format("{},{:03}", grouped(number / 1000), number % 1000);
 }
 
+std::string counted(int64_t number, std::string_view noun) {
+  return fmt::format("{} {}{}", grouped(number), noun, number == 1 ? "" : "s");
+}
+
 std::string duration_text(double seconds) {
   return seconds < 0.9995 ? fmt::format("{:.3g} ms", 1e3 * seconds) : fmt::format("{:.3g} s", seconds);
 }
@@ -30,8 +34,8 @@ int64_t batch_size_of(const Arguments& arguments, const DeviceInfo& device) {
 void announce(std::string_view topic, std::string_view text) { fmt::print(stderr, "{:<9}{}\n", topic, text); }
 
 void announce_device(const DeviceInfo& device) {
-  announce("device", fmt::format("{}, {}, {} replica{}, {}", device.name, device.description, device.replicas,
-                                 device.replicas == 1 ? "" : "s", to_string(device.precision)));
+  announce("device", fmt::format("{}, {}, {}, {}", device.name, device.description, counted(device.replicas, "replica"),
+                                 to_string(device.precision)));
 }
 
 void warn_if_over_limit(const DataOptions& options) {

@@ -11,6 +11,8 @@ using Json = nlohmann::ordered_json;
 
 /// "60,000".
 std::string grouped(int64_t number);
+/// "1 example", "60,000 examples".
+std::string counted(int64_t number, std::string_view noun);
 
 /// "0.412 ms", "1.32 s".
 std::string duration_text(double seconds);

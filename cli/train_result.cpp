@@ -102,7 +102,7 @@ void announce_scores(const CrossValidation& result) {
   std::string text;
   for (const auto& [name, mean] : result.mean)
     text += fmt::format("{} {:#.4g} ± {:#.2g}  ", name, mean, result.spread.at(name));
-  announce("scores", fmt::format("{}over {} fold{}", text, result.folds.size(), result.folds.size() == 1 ? "" : "s"));
+  announce("scores", fmt::format("{}over {}", text, counted(std::ssize(result.folds), "fold")));
 }
 
 }  // namespace
@@ -118,10 +118,10 @@ void report_training(const Arguments& arguments, const DeviceInfo& device, const
     announce_profile(latest_profile(result));
     const std::string kept =
         result.folds.empty() ? "the model is in " : "the models and the out-of-fold predictions are in ";
-    announce("done",
-             fmt::format("{} steps in {} executions, {} a step; {}", grouped(total.steps), grouped(total.executions),
-                         duration_text(total.seconds / static_cast<double>(total.steps)),
-                         arguments.out.empty() ? "pass --out RUN to keep the model" : kept + arguments.out));
+    announce("done", fmt::format("{} in {}, {} a step; {}", counted(total.steps, "step"),
+                                 counted(total.executions, "execution"),
+                                 duration_text(total.seconds / static_cast<double>(total.steps)),
+                                 arguments.out.empty() ? "pass --out RUN to keep the model" : kept + arguments.out));
   }
   if (arguments.json) print_json(json_of(arguments, device, result));
 }

@@ -189,6 +189,14 @@ def test_rows_without_a_label_are_skipped_in_training_and_answered_in_prediction
     assert [row["id"] for row in rows_of("p.csv")] == ["0", "1", "2", "3"]
 
 
+def test_one_of_a_thing_is_counted_in_the_singular():
+    Path("t.csv").write_text("x,label\n1,a\n3,b\n")
+    assert "1 step in 1 execution," in run("train mlp --data t.csv --steps 1 --out run").stderr
+    Path("one.csv").write_text("x,label\n1,a\n")
+    assert "1 example from" in run("predict run --data one.csv --out p.csv").stderr
+    assert "2 examples from" in run("evaluate run --data t.csv").stderr
+
+
 def test_a_competitions_folder_goes_to_a_submission():
     Path("data").mkdir()
     houses().drop(columns="price").to_csv("data/train.csv", index=False)
