@@ -4,16 +4,13 @@ import argparse
 import hashlib
 import json
 import os
-import re
 import subprocess
 import sys
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build/release"
-COMMANDS = BUILD / "lint/compile_commands.json"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "fulltilt-lint"
 CLANG_FORMAT = "clang-format-19"
 # Compiler warnings are left to the build, whose flags and standard library are GCC's.
@@ -35,8 +32,8 @@ def cpp_files() -> list[str]:
     return [name for name in names if (ROOT / name).exists()]
 
 
-def inputs_by_unit() -> dict[Path, list[Path]]:
-    """For each file that the compiler is given, the project's files that went into its object."""
+def inputs_by_source() -> dict[Path, list[Path]]:
+    """For each file that is compiled, which may unite a folder's, the project's files that went into its object."""
     inputs = {}
     for record in output_of("ninja", "-C", BUILD, "-t", "deps").strip().split("\n\n"):
         # ccache writes them relative to the build folder.
@@ -46,34 +43,18 @@ def inputs_by_unit() -> dict[Path, list[Path]]:
     return inputs
 
 
-def parts_of(unit: Path) -> list[Path]:
-    """The project's sources in what the compiler is given, which may be a file of CMake's that includes several."""
-    if not unit.is_relative_to(BUILD):
-        return [unit]
-    return [Path(name) for name in re.findall(r'#include "(.+)"', unit.read_text())]
-
-
-def commands_and_inputs() -> Iterator[tuple[dict[str, str], list[Path]]]:
-    """As if each source were compiled alone, which also shows that it includes what it needs."""
-    inputs = inputs_by_unit()
-    for entry in json.loads((BUILD / "compile_commands.json").read_text()):
-        unit = Path(entry["file"])
-        headers = [path for path in inputs[unit] if path.suffix == ".h"]
-        for source in parts_of(unit):
-            command = entry["command"].replace(str(unit), str(source))
-            yield entry | {"file": str(source), "command": command}, [source, *headers]
-
-
 def tidy(source: Path, settings: str, inputs: list[Path]) -> bool:
     """Runs clang-tidy, unless it has passed the same inputs before."""
+    # clang-tidy would not find the tests' own checks from a file in the build folder.
+    is_test = source.is_relative_to(ROOT / "tests") or source.is_relative_to(BUILD / "tests")
+    checks = ROOT / "tests/.clang-tidy" if is_test else ROOT / ".clang-tidy"
     digest = hashlib.sha256(settings.replace(str(ROOT), "").encode())
-    own_checks = [folder / ".clang-tidy" for folder in source.parents if folder.parent.is_relative_to(ROOT)]
-    for path in inputs + [path for path in own_checks if path.exists()]:
-        digest.update(path.read_bytes())
+    for path in [checks, *inputs]:
+        digest.update(path.read_bytes().replace(bytes(ROOT), b""))
     passed = CACHE / digest.hexdigest()
     if passed.exists():
         return True
-    command = [*CLANG_TIDY, "-p", str(COMMANDS.parent), str(source)]
+    command = [*CLANG_TIDY, f"--config-file={checks}", "-p", str(BUILD), str(source)]
     process = subprocess.run(command, capture_output=True, text=True, check=False)
     if process.returncode != 0:
         print(process.stdout or process.stderr, flush=True)
@@ -85,13 +66,11 @@ def tidy(source: Path, settings: str, inputs: list[Path]) -> bool:
 def tidy_all() -> bool:
     CACHE.mkdir(parents=True, exist_ok=True)
     settings = output_of(*CLANG_TIDY, "--version") + (ROOT / ".clang-tidy").read_text()
-    sources = list(commands_and_inputs())
-    COMMANDS.parent.mkdir(exist_ok=True)
-    COMMANDS.write_text(json.dumps([entry for entry, _ in sources]))
+    inputs = inputs_by_source()
+    entries = json.loads((BUILD / "compile_commands.json").read_text())
+    commands = {Path(entry["file"]): entry["command"] for entry in entries}
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        results = [
-            pool.submit(tidy, Path(entry["file"]), settings + entry["command"], inputs) for entry, inputs in sources
-        ]
+        results = [pool.submit(tidy, path, settings + command, inputs[path]) for path, command in commands.items()]
     return all(result.result() for result in results)
 
 
