@@ -14,7 +14,7 @@ from statistics import median
 from scoreboard import FULLTILT, Race, draw, table
 from time_peer import PEERS
 from timing import BUILD, FILES, export, last_line_of, time_fulltilt, time_peer
-from workloads import WORKLOADS
+from workloads import SIBLINGS, WORKLOADS
 
 # How many times as fast as the fastest rival Fulltilt must be.
 TARGETS = {
@@ -72,7 +72,7 @@ def race(workload: str, precision: str, peers: list[str], rounds: int) -> Race:
     with tempfile.TemporaryDirectory() as cache:
         (launch, cold), (_, cached) = (seconds_to_first_step(workload, precision, cache) for _ in range(2))
     return Race(
-        target=TARGETS[precision][workload],
+        target=TARGETS[precision].get(workload, 1),
         microseconds={name: median(f["us_per_step"] for f in figures) for name, figures in samples.items()},
         peak_mib={name: median(f["peak_mib"] for f in figures) for name, figures in samples.items()},
         floor_microseconds=1e6 * crowded["flops_per_step"] / max(f["peak_flops_per_second"] for f in samples[FULLTILT]),
@@ -110,7 +110,7 @@ def main() -> int:
     for workload in args.workloads or TARGETS[args.precision]:
         family = "torch" if args.precision == "bfloat16" else "keras" if workload in KERAS_ONLY else ""
         peers = [peer for peer in args.peers if peer.startswith(family)]
-        if workload not in TARGETS[args.precision] or not peers:
+        if workload not in [*TARGETS[args.precision], *SIBLINGS] or not peers:
             parser.error(f"{workload} has no rival in {args.precision} among those peers")
         races[workload] = race(workload, args.precision, peers, args.rounds)
         if args.keep:
