@@ -1,8 +1,10 @@
 #include <cmath>
 #include <limits>
+#include <thread>
 
 #include "backend/cpu/cpu_backend.h"
 #include "backend/cpu/fusion.h"
+#include "backend/cpu/threads.h"
 #include "backend/reference/reference_backend.h"
 #include "check/agreement.h"
 #include "core/files.h"
@@ -80,10 +82,17 @@ TEST(CpuThreads, DoNotChangeWhatGeneratedKernelsCompute) {
 }
 
 TEST(CpuDenormals, AreFlushedInsideAndNotOutside) {
-  const Tensor p = floats({});
-  const volatile float tiny = std::numeric_limits<float>::min();
-  EXPECT_EQ(run_once(*cpu::make_backend(2), {{{p}, {p * 0.25}}}, {Array::scalar<float>(tiny)})[0].at(0), 0);
-  EXPECT_GT(tiny * 0.25F, 0);
+  static constexpr int threads = 3;
+  // Long enough for the other threads to wake and take their share.
+  static constexpr int64_t size = int64_t{1} << 23;
+  // A new thread starts a new team, whose members inherit its mode.
+  std::jthread([] {
+    const Tensor p = floats({size});
+    const volatile float tiny = std::numeric_limits<float>::min();
+    const Array x({size}, std::vector(size, float{tiny}));
+    EXPECT_TRUE(run_once(*cpu::make_backend(threads), {{{p}, {p * 0.25}}}, {x})[0] == Array(x.type()));
+    cpu::run_on_team(threads, threads, [&](int member) { EXPECT_GT(tiny * 0.25F, 0) << member; });
+  }).join();
 }
 
 TEST(CpuCache, SurvivesDamageToItsFiles) {

@@ -1,5 +1,6 @@
 #include "backend/cpu/cpu_backend.h"
 
+#include "backend/cpu/crew.h"
 #include "backend/cpu/lowering.h"
 #include "backend/cpu/peak_rate.h"
 #include "backend/cpu/routine.h"
@@ -61,8 +62,12 @@ class CpuExecutable final : public Executable {
       inputs.push_back(const_cast<std::byte*>(array_of(argument).bytes().data()));
 
     routine_.bind(inputs, outputs, arena_.reserve(routine_.arena_bytes()));
-    const FlushDenormals flush(routine_.team());
-    routine_.run();
+    // Each start of a team waits for all its threads, which is slow on a crowded machine, so one crew is best.
+    const bool is_one_crew = !routine_.starts_team();
+    with_crew(is_one_crew ? routine_.team() : 1, [&] {
+      const FlushDenormals flush(is_one_crew ? 1 : routine_.team());
+      routine_.run();
+    });
     return results;
   }
 

@@ -163,6 +163,7 @@ void with_crew(int team, const std::function<void()>& lead) {
   std::exception_ptr failure;
 #pragma omp parallel num_threads(team)
   if (const int member = omp_get_thread_num(); member > 0) {
+    const FlushDenormals flush(1);
     crew.serve(member);
   } else {
     own_crew = &crew;

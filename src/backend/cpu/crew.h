@@ -18,6 +18,7 @@ struct Work {
 Work divide_work(int64_t tasks, int64_t cycles, int threads);
 
 /// Calls `lead` on this thread, with `team - 1` of OpenMP's standing by. If a crew is there already, that one stays.
+/// Those who stand by flush denormals to zero.
 void with_crew(int team, const std::function<void()>& lead);
 
 /// Calls `body(member, first, last)` until all tasks are done, on the members of this thread's crew, if it leads one.
