@@ -177,7 +177,7 @@ def fit(
         if (rate := variables.learning_rate()) is not None:
             trainer.set_learning_rate(rate)
 
-        hooks = FitHooks(model, bridge, given, source)
+        hooks = FitHooks(model, bridge, given, source, rate)
         bars = [_native.Callback.progress_bar(write, live_columns(loudness))] if loudness else []
         options.callbacks = [*bars, *hooks.of_training()]
         options.validation_options = _native.PassOptions(

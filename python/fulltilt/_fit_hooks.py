@@ -13,13 +13,13 @@ from fulltilt._keras_objects import keras_of, optimizer_of
 
 
 class FitHooks:
-    def __init__(self, model: Any, bridge: Bridge, callbacks: Callbacks, source: Source) -> None:
+    def __init__(self, model: Any, bridge: Bridge, callbacks: Callbacks, source: Source, rate: float | None) -> None:
         self._model = model
         self._bridge = bridge
         self._callbacks = callbacks
         self._source = source
         self._optimizer = optimizer_of(model), optimizer_of(model)._learning_rate
-        self._rate = bridge.variables.learning_rate()
+        self._rate = rate
         # Valid while the engine's `fit` runs, from the first epoch on.
         self._training: _native.Training | None = None
         self._written_at = 0

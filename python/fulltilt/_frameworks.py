@@ -1,6 +1,5 @@
 """Reading and writing Keras's variables. Its own methods take as long for each as ten steps of a small model."""
 
-import inspect
 import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -13,8 +12,8 @@ from fulltilt._arrays import Array
 class Framework:
     """Serves any back end of Keras."""
 
-    def read(self, variable: Any) -> Array:
-        return np.asarray(variable.numpy())
+    def read(self, variables: Sequence[Any]) -> list[Array]:
+        return [np.asarray(variable.numpy()) for variable in variables]
 
     def write(self, variables: Sequence[Any], values: Sequence[Array]) -> None:
         for variable, value in zip(variables, values, strict=True):
@@ -37,11 +36,14 @@ class Jax(Framework):
         # Passing a list through a compiled function moves all of it to the device in one call.
         self._transfer = sys.modules["jax"].jit(_as_they_are)
 
-    def read(self, variable: Any) -> Array:
-        return np.asarray(variable.value)
+    def read(self, variables: Sequence[Any]) -> list[Array]:
+        return [np.asarray(variable.value) for variable in variables]
 
     def write(self, variables: Sequence[Any], values: Sequence[Array]) -> None:
-        super().write(variables, self._transfer(values))
+        for variable, value in zip(variables, self._transfer(values), strict=True):
+            is_alike = getattr(variable._value, "aval", None) == value.aval
+            # The same without converting or checking.
+            (variable._direct_assign if is_alike else variable.assign)(value)
 
     def version(self, variable: Any) -> object | None:
         value: object = variable.value
@@ -53,6 +55,7 @@ class Jax(Framework):
 
 class _Handle(NamedTuple):
     resource: Any
+    device: str
     type_number: int
     dtype: Any
 
@@ -61,31 +64,37 @@ class TensorFlow(Framework):
     """Goes straight to the operations, past the Python that Keras and TensorFlow put round them."""
 
     def __init__(self) -> None:
-        tf = sys.modules["tensorflow"]
-        self._read, self._assign = map(inspect.unwrap, (tf.raw_ops.ReadVariableOp, tf.raw_ops.AssignVariableOp))
+        self._execute = sys.modules["tensorflow.python.eager.execute"].execute
+        self._context = sys.modules["tensorflow.python.eager.context"].context
         # By id: the variable, which keeps that id from being reused, and how to reach it.
         self._handles: dict[int, tuple[Any, _Handle | None]] = {}
 
-    def read(self, variable: Any) -> Array:
-        handle = self._handle_of(variable)
-        if handle is None:
-            return super().read(variable)
-        return np.asarray(memoryview(self._read(handle.resource, handle.type_number)))
+    def read(self, variables: Sequence[Any]) -> list[Array]:
+        handles = [handle for handle in map(self._handle_of, variables) if handle is not None]
+        if not handles or len(handles) < len(variables):
+            return super().read(variables)
+        resources = [handle.resource for handle in handles]
+        attributes = ("N", len(handles), "dtypes", [handle.type_number for handle in handles])
+        tensors = self._execute(b"_ReadVariablesOp", len(handles), resources, attributes, self._context())
+        return [np.asarray(memoryview(tensor)) for tensor in tensors]
 
     def write(self, variables: Sequence[Any], values: Sequence[Array]) -> None:
+        context = self._context()
         for variable, value in zip(variables, values, strict=True):
             handle = self._handle_of(variable)
             if handle is not None and value.dtype == handle.dtype:
-                self._assign(handle.resource, value)
+                inputs = [handle.resource, type(handle.resource)(value, handle.device)]
+                self._execute(b"AssignVariableOp", 0, inputs, ("dtype", handle.type_number), context)
             else:
                 variable.assign(value)
 
     def _handle_of(self, variable: Any) -> _Handle | None:
         held = variable._value
         if id(held) not in self._handles:
+            handle = None
             # A strategy's variable has a handle for each device.
-            is_plain = type(held).__name__ == "ResourceVariable" and "CPU" in held.device and held.dtype.size >= 4
-            handle = _Handle(held.handle, held.dtype.as_datatype_enum, held.dtype.as_numpy_dtype) if is_plain else None
+            if type(held).__name__ == "ResourceVariable" and "CPU" in held.device and held.dtype.size >= 4:
+                handle = _Handle(held.handle, held.device, held.dtype.as_datatype_enum, held.dtype.as_numpy_dtype)
             self._handles[id(held)] = held, handle
         return self._handles[id(held)][1]
 

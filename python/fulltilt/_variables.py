@@ -60,18 +60,18 @@ class Variables:
 
     def learning_rate(self) -> float | None:
         """None if it follows a schedule."""
-        return None if self._rate is None else float(self._framework.read(self._rate))
+        return None if self._rate is None else float(self._framework.read([self._rate])[0])
 
     def read_weights(self) -> None:
         """From Keras to the engine, as the next one."""
-        for i, weight in enumerate(self._weights):
-            if not self._has_crossed(weight):
-                self._native.set_weight(i, _floats(self._framework.read(weight)))
-                self._note(weight)
+        stale = {i: weight for i, weight in enumerate(self._weights) if not self._has_crossed(weight)}
+        for (i, weight), value in zip(stale.items(), self._framework.read([*stale.values()]), strict=True):
+            self._native.set_weight(i, _floats(value))
+            self._note(weight)
 
     def read_optimizer(self) -> None:
         if not all(map(self._has_crossed, self._optimizer)):
-            iterations, *slots = map(self._framework.read, self._optimizer)
+            iterations, *slots = self._framework.read(self._optimizer)
             self._native.set_optimizer(int(iterations), [_floats(slot) for slot in slots])
             for variable in self._optimizer:
                 self._note(variable)
