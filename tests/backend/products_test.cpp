@@ -1,4 +1,5 @@
 // Random dots and convolutions, of sizes that reach every way of tiling them, with what their kernels take along.
+#include "backend/cpu/codegen/jit.h"
 #include "backend/cpu/cpu_backend.h"
 #include "backend/cpu/fusion.h"
 #include "backend/cpu/lowering.h"
@@ -16,10 +17,17 @@ namespace {
 
 int64_t one_of(Random& random, const Shape& choices) { return choices[random.below(std::ssize(choices))]; }
 
-Graph with_epilogue(const Tensor& product) {
+/// The same product of the same parameters, which it rounds.
+Tensor in_bfloat16(const Tensor& product) {
+  const Node& node = product.node();
+  return cast(apply(node.op, {as_bfloat16(node.operands[0]), as_bfloat16(node.operands[1])}, node.attributes),
+              DType::float32);
+}
+
+Graph with_epilogue(const Tensor& product, DType dtype = DType::float32) {
   const Tensor bias = floats({product.shape().back()});
   const Tensor skipped = floats(product.shape());
-  const Tensor y = relu(product + bias) + skipped;
+  const Tensor y = relu((dtype == DType::float32 ? product : in_bfloat16(product)) + bias) + skipped;
   return simplify({join(product.node().operands, {bias, skipped}), {y, sum(y, axis_range(y.rank() - 1))}});
 }
 
@@ -29,22 +37,26 @@ std::vector<Array> random_arguments(const Graph& graph) {
   return arguments;
 }
 
-void expect_agreement(const Tensor& product) {
-  const Program program{with_epilogue(product)};
-  const std::vector<Array> arguments = random_arguments(program.graph);
+void expect_agreement(const Tensor& product, DType dtype) {
+  const Program program{with_epilogue(product, dtype)};
+  std::vector<Array> arguments = random_arguments(program.graph);
+  // Sums of whole numbers are exact in any order, and so round to the same bfloat16.
+  for (size_t i = 0; dtype == DType::bfloat16 && i < 2; ++i) {
+    for (float& value : arguments[i].mutable_values<float>()) value = std::round(3 * value);
+  }
   const std::vector<Array> got = run_once(*cpu::make_backend(3), program, arguments);
   EXPECT_EQ(first_difference(got, run_once(*reference::make_backend(), program, arguments), 1e-5), "")
       << to_string(program.graph);
 }
 
-void expect_agreement(const WindowSpec& spec, int64_t filters) {
+void expect_agreement(const WindowSpec& spec, int64_t filters, DType dtype = DType::float32) {
   SCOPED_TRACE(to_string(spec.input));
   const Tensor images = floats(spec.input);
   const Tensor kernel = floats(spec.kernel(filters));
   const Tensor output = floats(spec.output(filters));
-  expect_agreement(apply(Op::Conv, {images, kernel}, spec));
-  expect_agreement(apply(Op::ConvInputGrad, {kernel, output}, spec));
-  expect_agreement(apply(Op::ConvKernelGrad, {images, output}, spec));
+  expect_agreement(apply(Op::Conv, {images, kernel}, spec), dtype);
+  expect_agreement(apply(Op::ConvInputGrad, {kernel, output}, spec), dtype);
+  expect_agreement(apply(Op::ConvKernelGrad, {images, output}, spec), dtype);
 }
 
 WindowSpec random_windows(Random& random, const Shape& sizes, const Shape& dilations) {
@@ -67,6 +79,16 @@ TEST(CpuProducts, RandomConvolutionsMatchTheReference) {
   }
 }
 
+TEST(CpuProducts, RandomConvolutionsInBfloat16MatchTheReference) {
+  for (uint64_t seed = 0; seed < 20; ++seed) {
+    Random random(seed, "bfloat16");
+    WindowSpec spec = random_windows(random, {1, 2, 3}, {1, 1, 2});
+    spec.input[0] = one_of(random, {2, 4, 7, 14});
+    spec.input[3] = one_of(random, {6, 16, 35, 38});
+    expect_agreement(spec, one_of(random, {2, 3, 32, 70, 138}), DType::bfloat16);
+  }
+}
+
 TEST(CpuProducts, RandomDepthwiseConvolutionsMatchTheReference) {
   for (uint64_t seed = 0; seed < 10; ++seed) {
     Random random(seed, "depthwise");
@@ -82,7 +104,8 @@ TEST(CpuProducts, ThreadsDoNotChangeTheirRounding) {
   const Tensor images = floats(spec.input);
   for (const Tensor& product : {apply(Op::Conv, {images, floats(spec.kernel(150))}, spec),
                                 apply(Op::ConvKernelGrad, {images, floats(spec.output(150))}, spec)}) {
-    for (const Graph& graph : {with_epilogue(product), Graph{product.node().operands, {product}}}) {
+    for (const Graph& graph :
+         {with_epilogue(product), with_epilogue(product, DType::bfloat16), Graph{product.node().operands, {product}}}) {
       const std::vector<Array> arguments = random_arguments(graph);
       const std::vector<Array> expected = run_once(*cpu::make_backend(1), {graph}, arguments);
       EXPECT_EQ(run_once(*cpu::make_backend(7), {graph}, arguments), expected);
@@ -101,23 +124,63 @@ TEST(CpuProducts, DeepConvolutionsMatchTheReference) {
   expect_agreement({{4, 3, 3, 5}, {WindowAxis{1, 2}, WindowAxis{1, 2}}}, 2050);
 }
 
-TEST(CpuProducts, DotsOfEveryLayoutMatchTheReference) {
-  const std::vector<Shape> sizes{{1, 7, 3301, 19}, {2, 13, 2200, 5}, {1, 601, 131, 70}, {3, 50, 1, 130}};
+TEST(CpuProducts, DeepConvolutionsInBfloat16MatchTheReference) {
+  const WindowAxis same{3, 1, 1, 1, 1};
+  expect_agreement({{4, 2, 2, 278}, {same, same}}, 130, DType::bfloat16);
+  expect_agreement({{10, 23, 21, 4}, {same, same}}, 3, DType::bfloat16);
+  expect_agreement({{1, 62, 67, 40}, {}}, 9, DType::bfloat16);
+  expect_agreement({{4, 3, 3, 4102}, {WindowAxis{1, 2}, WindowAxis{1, 2}}}, 5, DType::bfloat16);
+  expect_agreement({{4, 3, 3, 5}, {WindowAxis{1, 2}, WindowAxis{1, 2}}}, 4102, DType::bfloat16);
+}
+
+/// Each size is [batch, rows, depth, columns].
+void expect_agreement_of_every_layout(const std::vector<Shape>& sizes, DType dtype) {
   for (const Shape& size : sizes) {
     for (const int64_t lhs_depth : {1, 2}) {
       for (const int64_t rhs_depth : {1, 2}) {
         const Tensor lhs = floats(pick(size, lhs_depth == 1 ? Axes{0, 2, 1} : Axes{0, 1, 2}));
         const Tensor rhs = floats(pick(size, rhs_depth == 1 ? Axes{0, 2, 3} : Axes{0, 3, 2}));
-        expect_agreement(dot(lhs, rhs, {{lhs_depth}, {rhs_depth}, {0}, {0}}));
+        expect_agreement(dot(lhs, rhs, {{lhs_depth}, {rhs_depth}, {0}, {0}}), dtype);
       }
     }
   }
 }
 
+TEST(CpuProducts, DotsOfEveryLayoutMatchTheReference) {
+  expect_agreement_of_every_layout({{1, 7, 3301, 19}, {2, 13, 2200, 5}, {1, 601, 131, 70}, {3, 50, 1, 130}},
+                                   DType::float32);
+  expect_agreement_of_every_layout(
+      {{1, 7, 4302, 19}, {2, 13, 2200, 5}, {1, 601, 130, 70}, {3, 50, 2, 131}, {2, 1, 18, 1}, {2, 9, 21, 17}},
+      DType::bfloat16);
+}
+
+#ifdef __x86_64__
+// Few machines can run this code, but all can compile it.
+TEST(CpuProducts, PairsUseTheInstructionForBfloat16WhereThereIsOne) {
+  // In the four bytes of the prefix for AVX-512, the second table and the mark of 0xf3; then the code of vdpbf16ps.
+  const auto has_instruction = [](std::string_view code) {
+    for (; code.size() > 4; code.remove_prefix(1)) {
+      if (code[0] == 0x62 && (code[1] & 0x0f) == 2 && (code[2] & 0x87) == 6 && code[4] == 0x52) return true;
+    }
+    return false;
+  };
+  for (const int64_t columns : {4, 8, 100}) {
+    const Graph graph = with_epilogue(matmul(floats({20, 30}), floats({30, columns})), DType::bfloat16);
+    const std::vector<cpu::Group> groups = cpu::fuse(graph, 0);
+    for (const bool has_bfloat16 : {false, true}) {
+      cpu::KernelCompiler compiler({"AVX-512", 16, 32, "znver4", has_bfloat16});
+      EXPECT_EQ(has_instruction(compiler.compile(groups.back().kernel.value()).bytes), has_bfloat16) << columns;
+    }
+  }
+}
+#endif
+
 TEST(CpuProducts, AConvolutionTakesItsEpilogueAndItsSumsAlong) {
   const WindowSpec spec{{8, 6, 6, 16}, {WindowAxis{3}, WindowAxis{3}}};
   const Tensor y = apply(Op::Conv, {floats(spec.input), floats(spec.kernel(8))}, spec);
   EXPECT_EQ(cpu::fuse(with_epilogue(y), 0).size(), 1);
+  // The other two round its operands.
+  EXPECT_EQ(cpu::fuse(with_epilogue(y, DType::bfloat16), 0).size(), 3);
 }
 
 TEST(CpuProducts, TheGradientOfBatchNormalizationTakesTwoSums) {

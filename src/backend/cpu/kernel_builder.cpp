@@ -40,7 +40,8 @@ class KernelBuilder {
   void compute(const Tensor& root) {
     const Node& node = root.node();
     if (is_product(node.op)) {
-      roots_.emplace(root, Store{list_.add({.kind = Kind::product, .dtype = root.dtype()})});
+      const ValueId sum = list_.add({.kind = Kind::product, .dtype = DType::float32});
+      roots_.emplace(root, Store{root.dtype() == DType::float32 ? sum : list_.apply(Op::Convert, root.dtype(), {sum})});
     } else if (is_looped_reduction(node)) {
       roots_.emplace(root, Store{element(node.operands[0], point_, always_), node.op});
     } else {
@@ -216,7 +217,7 @@ BuiltKernel build_kernel(const std::vector<Tensor>& roots, const std::vector<Ten
   for (const Tensor& root : roots) builder.compute(root);
   BuiltKernel built = builder.finish(outputs);
   if (const Node& first = roots[0].node(); is_product(first.op)) {
-    built.kernel.product = as_matrices(first);
+    built.kernel.product = as_generated(first);
     for (const Tensor& operand : factors_of(first)) built.inputs.push_back({under_reshapes(operand), false});
   }
   collapse_axes(built.kernel);

@@ -16,7 +16,7 @@ Graph lower(const Graph& graph) {
                                {"depthwise", expand_depthwise},
                                {"thin-convolutions", thin_convolutions_to_dots},
                                {"matrices", dots_to_matrices},
-                               {"widened", widen_generated_products},
+                               {"widened", widen_unpaired_products},
                                {"lowered", simplify},
                            });
 }

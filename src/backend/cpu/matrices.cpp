@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backend/cpu/target.h"
 #include "core/integers.h"
 #include "graph/primitives.h"
 #include "transforms/rewrite.h"
@@ -74,7 +75,7 @@ Matrices convolution_as_matrices(const Node& node) {
   return product;
 }
 
-/// Whether a fused epilogue gains more than instructions for bfloat16 would.
+/// Whether a fused epilogue gains more than a matrix unit would.
 bool is_small(const Matrices& product) {
   // Up to here the operands sit in the nearer caches.
   constexpr int64_t largest = int64_t{1} << 26;
@@ -82,6 +83,21 @@ bool is_small(const Matrices& product) {
   constexpr int64_t thin = 32;
   return product.multiply_adds() / product.batch <= largest ||
          std::min({product.rows, product.columns, product.depth}) <= thin;
+}
+
+bool is_for_kernels(const Node& product) {
+  if (!is_product(product.op) || (product.op != Op::Dot && product.get<WindowSpec>().groups > 1)) return false;
+  const Matrices matrices = as_matrices(product);
+  if (product.operands[0].dtype() == DType::bfloat16 && host_target().has_matrix_unit && !is_small(matrices))
+    return false;
+  // A tile's rows are one pixel of several images, and fewer than these leave the multipliers waiting for loads.
+  constexpr int64_t fewest_images = 4;
+  return !matrices.sliding || matrices.lhs_transposed || matrices.rows / matrices.places() >= fewest_images;
+}
+
+bool can_pair(const Matrices& product) {
+  if (!product.lhs_transposed) return product.depth / product.layers() % 2 == 0;
+  return !product.rhs_transposed && (product.sliding ? product.sliding->spec.input[0] : product.depth) % 2 == 0;
 }
 
 }  // namespace
@@ -114,8 +130,33 @@ int64_t Matrices::lhs_depth_stride() const {
   return sliding ? sliding->spec.axes[1].stride * sliding->spec.input[3] : rows;
 }
 
+int64_t Matrices::rhs_stride() const {
+  if (rhs_transposed) return depth / layers();
+  return paired && !lhs_transposed ? 2 * columns : columns;
+}
+
+int64_t Matrices::lhs_partner() const {
+  if (!paired || !lhs_transposed) return 0;
+  return sliding ? element_count(sliding->spec.input) : rows * depth;
+}
+
+int64_t Matrices::rhs_partner() const {
+  if (!paired || rhs_transposed) return 0;
+  return lhs_transposed ? depth * columns : columns;
+}
+
 Matrices as_matrices(const Node& product) {
   return product.op == Op::Dot ? dot_as_matrices(product) : convolution_as_matrices(product);
+}
+
+Matrices as_generated(const Node& product) {
+  Matrices matrices = as_matrices(product);
+  if (product.operands[0].dtype() != DType::bfloat16) return matrices;
+  matrices.paired = true;
+  matrices.depth /= 2;
+  if (matrices.sliding && product.op != Op::ConvInputGrad)
+    matrices.sliding->spec.input[product.op == Op::Conv ? 3 : 0] /= 2;
+  return matrices;
 }
 
 std::vector<Tensor> factors_of(const Node& product) {
@@ -123,19 +164,15 @@ std::vector<Tensor> factors_of(const Node& product) {
 }
 
 bool is_generated(const Node& product) {
-  if (!is_product(product.op) || product.operands[0].dtype() != DType::float32) return false;
-  if (product.op == Op::Dot) return true;
-  if (product.get<WindowSpec>().groups > 1) return false;
-  // A tile's rows are one pixel of several images, and fewer than these leave the multipliers waiting for loads.
-  constexpr int64_t fewest_images = 4;
-  const Matrices matrices = as_matrices(product);
-  return !matrices.sliding || matrices.lhs_transposed || matrices.rows / matrices.places() >= fewest_images;
+  return is_for_kernels(product) && (product.operands[0].dtype() == DType::float32 || can_pair(as_matrices(product)));
 }
 
-Graph widen_generated_products(const Graph& graph) {
+Graph widen_unpaired_products(const Graph& graph) {
   return rewrite(graph, [](const Node& node) -> std::vector<Tensor> {
-    if (node.op != Op::Dot || node.operands[0].dtype() != DType::bfloat16 || !is_small(as_matrices(node))) return {};
-    return {dot(cast(node.operands[0], DType::float32), cast(node.operands[1], DType::float32), node.get<DotSpec>())};
+    if (!is_for_kernels(node) || is_generated(node)) return {};
+    const Tensor result = apply(
+        node.op, {cast(node.operands[0], DType::float32), cast(node.operands[1], DType::float32)}, node.attributes);
+    return {node.types[0].dtype == DType::bfloat16 ? as_bfloat16(result) : result};
   });
 }
 

@@ -34,6 +34,10 @@ struct Matrices {
   int64_t slices = 1;
   /// How many threads share it.
   int64_t threads = 1;
+  /// The operands are bfloat16, and the depth counts pairs of them, as do the channels or the images of `sliding`. The
+  /// two of a pair are neighbours. With the left operand transposed they are half the depth apart, and so in a
+  /// convolution the same pixel of two images, which meet the same padding.
+  bool paired = false;
 
   int64_t multiply_adds() const { return batch * rows * columns * depth; }
   /// The pixels of an image, or the taps, that the rows run over. Rows of one place meet the same padding.
@@ -43,6 +47,12 @@ struct Matrices {
   /// In the left operand: from one row of a place to its next, and from one step of the depth to the next.
   int64_t lhs_row_stride() const;
   int64_t lhs_depth_stride() const;
+  /// In the right operand: from one step of the depth to the next or, if it is transposed, from one column.
+  int64_t rhs_stride() const;
+  /// Where the two of a pair do not lie side by side, how far apart they are. That operand's strides then count single
+  /// bfloat16 elements, and not 32 bits. Otherwise zero.
+  int64_t lhs_partner() const;
+  int64_t rhs_partner() const;
 };
 
 /// Transposes and reshapes the operands of each dot until `as_matrices` can describe it.
@@ -51,13 +61,16 @@ Graph dots_to_matrices(const Graph& graph);
 /// Of a dot, or of a convolution primitive without groups.
 Matrices as_matrices(const Node& product);
 
+/// The same as a generated kernel takes it: in pairs, if it is in bfloat16.
+Matrices as_generated(const Node& product);
+
 /// The left operand and the right one.
 std::vector<Tensor> factors_of(const Node& product);
 
-/// Whether a generated kernel computes this product, and not oneDNN. It depends on the types alone.
+/// Whether a generated kernel computes this product, and not oneDNN. It depends on the types and the processor.
 bool is_generated(const Node& product);
 
-/// The generated kernels multiply float32, so the operands of small dots in bfloat16 are widened first.
-Graph widen_generated_products(const Graph& graph);
+/// Products in bfloat16 whose depth cannot be paired, such as an odd one, are made products in float32.
+Graph widen_unpaired_products(const Graph& graph);
 
 }  // namespace fulltilt::cpu

@@ -140,12 +140,12 @@ void choose_copies(ProductTiling& tiling, const Matrices& product) {
   const int64_t block_rows = product.layers() * tiling.block_depth;
   if (product.rhs_transposed) {
     tiling.packed_depth = round_up(tiling.block_depth, tiling.lanes);
-  } else if (product.columns > tiling.strip_width && block_rows * product.columns > nearest_cache_floats &&
-             tiling.chunk_tiles >= 4) {
+  } else if (product.paired || (product.columns > tiling.strip_width &&
+                                block_rows * product.columns > nearest_cache_floats && tiling.chunk_tiles >= 4)) {
     tiling.packed_depth = tiling.block_depth;
   }
   const bool is_scattered = product.sliding || block_rows * product.lhs_depth_stride() > nearest_cache_floats;
-  if (product.lhs_transposed && tiling.strips() > 1 && is_scattered)
+  if (product.lhs_transposed && (product.paired || (tiling.strips() > 1 && is_scattered)))
     tiling.gathered_width = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(tiling.tile_rows + 1)));
 }
 

@@ -30,16 +30,14 @@ Value* offset_of_column(FunctionBuilder& ir, const Packing& packing, Value* colu
 void pack(FunctionBuilder& ir, const Packing& packing) {
   // The processor does not follow rows that are far apart by itself.
   constexpr int64_t rows_ahead = 8;
-  llvm::Type* type = FunctionBuilder::vector_of(ir.getFloatTy(), packing.lanes);
   ir.loop(ir.number(0), packing.depth, 1, [&](Value* k) {
-    Value* from = ir.floats(packing.from, ir.times(k, packing.from_stride));
+    const Factors from = packing.from.plus(ir, ir.times(k, packing.from_stride));
     Value* to = ir.floats(packing.to, ir.times(k, packing.strip_width));
-    for (int64_t j = 0; j < packing.columns; j += line_floats)
-      ir.prefetch(ir.floats(from, j + (rows_ahead * packing.from_stride)));
+    for (int64_t j = 0; j < packing.columns; j += from.per_line())
+      from.plus(ir, j + (rows_ahead * packing.from_stride)).prefetch(ir);
     for (int64_t j = 0; j < packing.columns; j += packing.lanes) {
-      Value* mask = ir.first_lanes(ir.number(packing.columns - j), packing.lanes);
       Value* place = ir.floats(to, offset_of_column(ir, packing, ir.number(j)));
-      ir.store_vector(ir.load_vector(type, ir.floats(from, j), mask), place, nullptr);
+      ir.store_vector(from.plus(ir, j).load(ir, packing.lanes, packing.columns - j), place, nullptr);
     }
   });
 }
@@ -56,7 +54,7 @@ void pack_transposed(FunctionBuilder& ir, const Packing& packing) {
       for (int64_t i = 0; i < lanes; ++i) {
         // Beyond the last column, that one is read again. Its sums are never used.
         Value* column = packing.columns % lanes == 0 ? ir.plus(j, i) : ir.smaller(ir.plus(j, i), packing.columns - 1);
-        Value* from = ir.floats(packing.from, ir.plus(ir.times(column, packing.from_stride), k));
+        Value* from = ir.floats(packing.from.address, ir.plus(ir.times(column, packing.from_stride), k));
         square.push_back(ir.load_vector(type, from, mask));
       }
       square = transposed(ir, square);

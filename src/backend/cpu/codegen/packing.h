@@ -1,13 +1,13 @@
 // Copying a part of a product's right operand to where a tile reads it fastest: the rows of a strip, end to end.
 #pragma once
 
-#include "backend/cpu/codegen/function_builder.h"
+#include "backend/cpu/codegen/factors.h"
 
 namespace fulltilt::cpu {
 
 struct Packing {
-  llvm::Value* from;
-  /// In floats, between the rows of the source as it lies in memory.
+  Factors from;
+  /// In the source's elements, between its rows as it lies in memory.
   int64_t from_stride;
   llvm::Value* to;
   int64_t strip_width;

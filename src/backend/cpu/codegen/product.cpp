@@ -1,6 +1,6 @@
 // A register-tiled matrix product. The kernel's instructions run on each tile as soon as its sums are complete.
 #include "backend/cpu/codegen/emit.h"
-#include "backend/cpu/codegen/float_functions.h"
+#include "backend/cpu/codegen/factors.h"
 #include "backend/cpu/codegen/packing.h"
 #include "backend/cpu/codegen/strand.h"
 #include "backend/cpu/codegen/walk.h"
@@ -20,6 +20,7 @@ class ProductEmitter {
         product_(product),
         tiling_(tile_product(kernel, product, target)),
         layer_depth_(product.depth / product.layers()),
+        parts_(parts_of_step(product.paired, target.has_bfloat16, tiling_.lanes)),
         vector_type_(FunctionBuilder::vector_of(ir.getFloatTy(), tiling_.lanes)),
         outside_(ir, kernel, tiling_.lanes) {
     for (size_t i = 0; i < kernel.stores.size(); ++i) {
@@ -90,6 +91,11 @@ class ProductEmitter {
     return ir_.floats(ir_.scratch(), ir_.plus(ir_.times(k, tiling_.gathered_width), tiling_.gathered_offset));
   }
 
+  /// Has code of its own for each height that the tile may have.
+  void with_rows(const Tile& tile, llvm::function_ref<void(int64_t)> body) {
+    ir_.branch(tile.is_tall, [&] { body(tiling_.tile_rows); }, [&] { body(tiling_.tile_rows - 1); });
+  }
+
   void for_each_strip(const Task& task, llvm::function_ref<void(const Strip&)> body) {
     const int64_t width = tiling_.strip_width;
     const int64_t whole = task.columns / width;
@@ -132,9 +138,7 @@ class ProductEmitter {
     for_each_strip(task, [&](const Strip& strip) {
       if (is_far(product_.rows * product_.columns))
         ir_.branch(block.is_last, [&] { prefetch_strip(task, tile, strip); });
-      ir_.branch(
-          tile.is_tall, [&] { multiply_strip(task, block, tile, strip, tiling_.tile_rows); },
-          [&] { multiply_strip(task, block, tile, strip, tiling_.tile_rows - 1); });
+      with_rows(tile, [&](int64_t rows) { multiply_strip(task, block, tile, strip, rows); });
       ir_.branch(block.is_last, [&] { finish_strip(task, tile, strip); });
     });
   }
@@ -163,12 +167,15 @@ class ProductEmitter {
     Value* depth = ir_.number(tiling_.block_depth);
     if (product_.slices * tiling_.blocks * tiling_.block_depth != layer_depth_)
       depth = ir_.smaller(ir_.CreateSub(ir_.number(layer_depth_), start), depth);
-    Value* corner = product_.rhs_transposed ? ir_.plus(ir_.times(task.column, layer_depth_), start)
-                                            : ir_.plus(ir_.times(start, product_.columns), task.column);
+    const int64_t stride = product_.rhs_stride();
+    Value* corner = product_.rhs_transposed ? ir_.plus(ir_.times(task.column, stride), start)
+                                            : ir_.plus(ir_.times(start, stride), task.column);
+    const Factors source =
+        Factors{operand(1, task, product_.depth * product_.columns), product_.rhs_partner()}.plus(ir_, corner);
     Block block{.is_first = ir_.CreateIsNull(number),
                 .is_last = ir_.CreateICmpEQ(number, ir_.number(tiling_.blocks - 1)),
                 .range = {start, depth},
-                .rows = ir_.floats(operand(1, task, product_.depth * product_.columns), corner),
+                .rows = source.address,
                 .row_stride = product_.columns,
                 .layer_stride = layer_depth_ * product_.columns,
                 .strip_stride = tiling_.strip_width};
@@ -176,8 +183,8 @@ class ProductEmitter {
     const int64_t packed_layer = tiling_.packed_depth * tiling_.strip_width;
     block.strip_stride = product_.layers() * packed_layer;
     ir_.loop(ir_.number(0), ir_.number(product_.layers()), 1, [&](Value* layer) {
-      const Packing packing{.from = ir_.floats(block.rows, ir_.times(layer, block.layer_stride)),
-                            .from_stride = product_.rhs_transposed ? layer_depth_ : product_.columns,
+      const Packing packing{.from = {ir_.floats(block.rows, ir_.times(layer, block.layer_stride)), source.partner},
+                            .from_stride = stride,
                             .to = ir_.floats(ir_.scratch(), ir_.times(layer, packed_layer)),
                             .strip_width = tiling_.strip_width,
                             .strip_stride = block.strip_stride,
@@ -194,16 +201,17 @@ class ProductEmitter {
 
   /// Calls `body(lhs, offset in a strip of the block)` for each step of the depth that the tile has in the block.
   void for_each_step(const Task& task, const Block& block, const Tile& tile,
-                     llvm::function_ref<void(Value*, Value*)> body) {
+                     llvm::function_ref<void(const Factors&, Value*)> body) {
     const bool may_join_layers =
         block.layer_stride == layer_depth_ * block.row_stride && tiling_.block_depth == layer_depth_;
     for_each_run(ir_, product_, tile.position, block.range, may_join_layers, [&](const Run& run) {
-      Value* lhs = ir_.floats(operand(0, task, product_.rows * product_.depth), run.lhs);
+      const Factors lhs =
+          Factors{operand(0, task, product_.rows * product_.depth), product_.lhs_partner()}.plus(ir_, run.lhs);
       Value* offset = ir_.plus(ir_.times(run.layer, block.layer_stride), ir_.times(run.first, block.row_stride));
       ir_.loop(ir_.number(0), run.count, 1, [&](Value* k) {
-        Value* left = ir_.floats(lhs, ir_.times(k, product_.lhs_depth_stride()));
+        const Factors left = lhs.plus(ir_, ir_.times(k, product_.lhs_depth_stride()));
         if (product_.lhs_transposed && is_far(product_.rows * product_.depth))
-          ir_.prefetch(ir_.floats(left, line_floats));
+          left.plus(ir_, left.per_line()).prefetch(ir_);
         body(left, ir_.plus(offset, ir_.times(k, block.row_stride)));
       });
     });
@@ -212,12 +220,11 @@ class ProductEmitter {
   /// Copies the tile's steps end to end, and returns how many there are. Those of a convolution leave out its padding,
   /// so each ends with the offset of its row of the right operand.
   Value* gather_tile(const Task& task, const Block& block, const Tile& tile) {
-    llvm::Type* type = FunctionBuilder::vector_of(ir_.getFloatTy(), tiling_.gathered_width);
-    Value* mask = ir_.first_lanes(tile.rows, tiling_.gathered_width);
     llvm::AllocaInst* steps = ir_.variable(ir_.number(0));
-    for_each_step(task, block, tile, [&](Value* lhs, Value* offset) {
+    for_each_step(task, block, tile, [&](const Factors& lhs, Value* offset) {
       Value* step = gathered_step(ir_.read(steps));
-      ir_.store_vector(ir_.load_vector(type, lhs, mask), step, nullptr);
+      with_rows(tile,
+                [&](int64_t rows) { ir_.store_vector(lhs.load(ir_, tiling_.gathered_width, rows), step, nullptr); });
       if (product_.sliding)
         ir_.CreateStore(ir_.CreateTrunc(offset, ir_.getInt32Ty()), ir_.floats(step, tiling_.tile_rows));
       ir_.CreateStore(ir_.plus(ir_.read(steps), 1), steps);
@@ -232,8 +239,8 @@ class ProductEmitter {
     for (llvm::AllocaInst*& sum : accumulators) sum = ir_.variable(llvm::Constant::getNullValue(vector_type_));
 
     Value* rhs = ir_.floats(block.rows, ir_.times(strip.number, block.strip_stride));
-    const auto step = [&](Value* lhs, Value* offset) {
-      multiply_step(lhs, ir_.floats(rhs, offset), strip, accumulators);
+    const auto step = [&](const Factors& lhs, Value* offset) {
+      for (const Part part : parts_) multiply_step(part, lhs.address, ir_.floats(rhs, offset), strip, accumulators);
     };
     if (tile.gathered_steps == nullptr) {
       for_each_step(task, block, tile, step);
@@ -241,7 +248,7 @@ class ProductEmitter {
       ir_.loop(ir_.number(0), tile.gathered_steps, 1, [&](Value* k) {
         Value* lhs = gathered_step(k);
         const auto stored = [&] { return ir_.CreateLoad(ir_.getInt32Ty(), ir_.floats(lhs, tiling_.tile_rows)); };
-        step(lhs, product_.sliding ? ir_.CreateZExt(stored(), ir_.getInt64Ty()) : ir_.times(k, block.row_stride));
+        step({lhs}, product_.sliding ? ir_.CreateZExt(stored(), ir_.getInt64Ty()) : ir_.times(k, block.row_stride));
       });
     }
 
@@ -257,20 +264,21 @@ class ProductEmitter {
     ir_.branch(block.is_first, [&] { store_sums(false); }, [&] { store_sums(true); });
   }
 
-  void multiply_step(Value* lhs, Value* rhs, const Strip& strip, const Accumulators& accumulators) {
+  void multiply_step(Part part, Value* lhs, Value* rhs, const Strip& strip, const Accumulators& accumulators) {
+    // There are no registers to keep the factors in until their second part, so LLVM is made to load them again.
+    if (part != parts_.front()) ir_.CreateFence(llvm::AtomicOrdering::Acquire, llvm::SyncScope::SingleThread);
     std::vector<Value*> across;
     for (int64_t j = 0; j < strip.columns; j += tiling_.lanes) {
       Value* mask = tiling_.packed_depth > 0 ? nullptr : mask_of(strip.columns - j);
-      across.push_back(ir_.load_vector(vector_type_, ir_.floats(rhs, j), mask));
+      across.push_back(take_part(ir_, part, ir_.load_vector(vector_type_, ir_.floats(rhs, j), mask)));
     }
-    const FloatFunctions math(ir_, vector_type_);
     const int64_t vectors = std::ssize(across);
     for (int64_t i = 0; i < std::ssize(accumulators) / vectors; ++i) {
       Value* factor = ir_.CreateLoad(ir_.getFloatTy(), ir_.floats(lhs, i * product_.lhs_row_stride()));
-      factor = ir_.spread(factor, tiling_.lanes);
+      factor = take_part(ir_, part, ir_.spread(factor, tiling_.lanes));
       for (int64_t j = 0; j < vectors; ++j) {
         llvm::AllocaInst* sum = accumulators[(i * vectors) + j];
-        ir_.CreateStore(math.multiply_add(factor, across[j], ir_.read(sum)), sum);
+        ir_.CreateStore(add_products(ir_, part, factor, across[j], ir_.read(sum)), sum);
       }
     }
   }
@@ -319,6 +327,7 @@ class ProductEmitter {
   const Matrices& product_;
   ProductTiling tiling_;
   int64_t layer_depth_;
+  std::vector<Part> parts_;
   llvm::Type* vector_type_;
   Strand outside_;
   /// The numbers of those stores.
