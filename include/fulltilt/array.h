@@ -71,6 +71,8 @@ class Array {
   /// must not change during a call that was given the array.
   static Array borrow(TensorType type, const std::shared_ptr<const void>& values);
   bool is_borrowed() const { return is_borrowed_; }
+  /// Whether writing to it would copy it first.
+  bool is_shared() const { return is_borrowed_ || storage_.use_count() > 1; }
 
   const TensorType& type() const { return type_; }
   DType dtype() const { return type_.dtype; }

@@ -65,7 +65,7 @@ std::span<const std::byte> Array::bytes() const { return {storage_.get(), size_ 
 
 std::span<std::byte> Array::mutable_bytes() {
   const size_t count = bytes().size();
-  if (is_borrowed_ || storage_.use_count() > 1) {
+  if (is_shared()) {
     auto copy = allocate_zeroed(count);
     std::memcpy(copy.get(), storage_.get(), count);
     storage_ = std::move(copy);

@@ -38,6 +38,12 @@ int64_t usable_cores() {
   return within_quota(is_known ? CPU_COUNT(&allowed) : std::thread::hardware_concurrency());
 }
 
+int64_t threads_for_bytes(uint64_t bytes, int64_t most) {
+  constexpr uint64_t bytes_per_thread = uint64_t{8} << 20;
+  const auto wanted = static_cast<int64_t>(bytes / bytes_per_thread);
+  return wanted <= 1 ? 1 : std::min(wanted, most > 0 ? most : usable_cores());
+}
+
 void parallel_for(int64_t count, int64_t threads, const std::function<void(int64_t)>& body) {
   std::atomic<int64_t> next = 0;
   std::atomic<int64_t> end = count;

@@ -3,13 +3,26 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "core/integers.h"
+#include "core/parallel.h"
 #include "data/selection.h"
 
 namespace fulltilt {
 namespace {
+
+constexpr size_t finite_block = 256;
+
+/// Compilers vectorise a loop of a fixed length over integers.
+bool are_finite(std::span<const float, finite_block> values) {
+  constexpr uint32_t exponent = 0x7f80'0000;
+  uint32_t bad = 0;
+  for (const float value : values)
+    bad |= static_cast<uint32_t>((std::bit_cast<uint32_t>(value) & exponent) == exponent);
+  return bad == 0;
+}
 
 std::optional<std::vector<int32_t>> class_numbers(const Array& targets) {
   std::vector<int32_t> classes;
@@ -64,9 +77,25 @@ std::optional<std::vector<int32_t>> classes_of(const Array& targets) {
 std::optional<int64_t> first_non_finite(const Array& array) {
   if (array.dtype() != DType::float32) return std::nullopt;
   const std::span<const float> values = array.values<float>();
-  const auto found = std::ranges::find_if(values, [](float value) { return !std::isfinite(value); });
-  if (found == values.end()) return std::nullopt;
-  return array.shape().empty() ? 0 : (found - values.begin()) / example_size(array);
+  std::span<const float> rest = values;
+  while (rest.size() >= finite_block && are_finite(rest.first<finite_block>())) rest = rest.subspan(finite_block);
+  const auto found = std::ranges::find_if(rest, [](float value) { return !std::isfinite(value); });
+  if (found == rest.end()) return std::nullopt;
+  return array.shape().empty() ? 0 : (&*found - values.data()) / example_size(array);
+}
+
+std::optional<std::string> non_finite_among(const std::map<std::string, Array>& arrays, int64_t threads) {
+  std::vector<const std::pair<const std::string, Array>*> entries;
+  uint64_t bytes = 0;
+  for (const auto& entry : arrays) {
+    entries.push_back(&entry);
+    bytes += entry.second.bytes().size();
+  }
+  parallel_for(std::ssize(entries), threads_for_bytes(bytes, threads), [&](int64_t i) {
+    if (!first_non_finite(entries[i]->second)) entries[i] = nullptr;
+  });
+  std::erase(entries, nullptr);
+  return entries.empty() ? std::nullopt : std::optional(entries[0]->first);
 }
 
 std::string describe_non_finite(const Dataset& data) {

@@ -1,6 +1,7 @@
 // Looking through the values of data on the host.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -41,6 +42,8 @@ std::optional<std::vector<int32_t>> classes_of(const Array& targets);
 
 /// The first example that holds a NaN or an infinity.
 std::optional<int64_t> first_non_finite(const Array& array);
+/// The name of the first array that has one. `threads` may be 0 for all.
+std::optional<std::string> non_finite_among(const std::map<std::string, Array>& arrays, int64_t threads);
 /// Names such an example, and says what to do. Empty if there is none, or if the data is a stream or images.
 std::string describe_non_finite(const Dataset& data);
 

@@ -338,11 +338,8 @@ class FitLoop final : public Training {
   }
 
   void require_finite_state() {
-    const auto& state = engine_.state().get_all();
-    const auto bad =
-        std::ranges::find_if(state, [](const auto& entry) { return first_non_finite(entry.second).has_value(); });
-    if (bad != state.end())
-      diverge(fmt::format("'{}' became NaN or infinite by step {}", bad->first, run_.progress.steps));
+    if (const auto bad = non_finite_among(engine_.state().get_all(), engine_.options().hardware.threads))
+      diverge(fmt::format("'{}' became NaN or infinite by step {}", *bad, run_.progress.steps));
   }
 
   /// Goes back to the last checkpoint and makes it the run's model, or failing that to what the model last held.

@@ -156,11 +156,13 @@ TEST(CpuProducts, DotsOfEveryLayoutMatchTheReference) {
 
 #ifdef __x86_64__
 // Few machines can run this code, but all can compile it.
-TEST(CpuProducts, PairsUseTheInstructionForBfloat16WhereThereIsOne) {
-  // In the four bytes of the prefix for AVX-512, the second table and the mark of 0xf3; then the code of vdpbf16ps.
-  const auto has_instruction = [](std::string_view code) {
+TEST(CpuProducts, Bfloat16UsesItsInstructionsWhereThereAreAny) {
+  constexpr char vdpbf16ps = 0x52;
+  constexpr char vcvtneps2bf16 = 0x72;
+  // Both follow AVX-512's prefix of four bytes, which names the second table and stands for 0xf3.
+  const auto has_instruction = [](std::string_view code, char opcode) {
     for (; code.size() > 4; code.remove_prefix(1)) {
-      if (code[0] == 0x62 && (code[1] & 0x0f) == 2 && (code[2] & 0x87) == 6 && code[4] == 0x52) return true;
+      if (code[0] == 0x62 && (code[1] & 0x0f) == 2 && (code[2] & 0x87) == 6 && code[4] == opcode) return true;
     }
     return false;
   };
@@ -169,7 +171,9 @@ TEST(CpuProducts, PairsUseTheInstructionForBfloat16WhereThereIsOne) {
     const std::vector<cpu::Group> groups = cpu::fuse(graph, 0);
     for (const bool has_bfloat16 : {false, true}) {
       cpu::KernelCompiler compiler({"AVX-512", 16, 32, "znver4", has_bfloat16});
-      EXPECT_EQ(has_instruction(compiler.compile(groups.back().kernel.value()).bytes), has_bfloat16) << columns;
+      const auto code_of = [&](const cpu::Group& group) { return compiler.compile(group.kernel.value()).bytes; };
+      EXPECT_EQ(has_instruction(code_of(groups.front()), vcvtneps2bf16), has_bfloat16) << columns;
+      EXPECT_EQ(has_instruction(code_of(groups.back()), vdpbf16ps), has_bfloat16) << columns;
     }
   }
 }

@@ -4,10 +4,33 @@
 #include <numeric>
 
 #include "data/array_names.h"
+#include "data/values.h"
 #include "testing.h"
 
 namespace fulltilt::test {
 namespace {
+
+TEST(NonFinite, IsFoundWhereverItLies) {
+  EXPECT_TRUE(rc::check([] {
+    const int64_t rows = *rc::gen::inRange(1, 400);
+    Array values = random_floats({rows, 3}, rows);
+    values.mutable_values<float>()[0] = std::numeric_limits<float>::max();
+    RC_ASSERT(!first_non_finite(values).has_value());
+    const int64_t position = *rc::gen::inRange<int64_t>(0, 3 * rows);
+    values.mutable_values<float>().back() = NAN;
+    values.mutable_values<float>()[position] = *rc::gen::element(NAN, INFINITY, -INFINITY);
+    RC_ASSERT(first_non_finite(values).value_or(-1) == position / 3);
+  }));
+}
+
+TEST(NonFinite, ThreadsNameTheFirstArrayThatHasOne) {
+  const Array large(TensorType{DType::float32, {1 << 21}});
+  std::map<std::string, Array> arrays{{"a", large}, {"b", large}, {"c", large}};
+  EXPECT_EQ(non_finite_among(arrays, 3), std::nullopt);
+  arrays.at("b").mutable_values<float>().back() = NAN;
+  arrays.at("c").mutable_values<float>().front() = NAN;
+  EXPECT_EQ(non_finite_among(arrays, 3), "b");
+}
 
 TEST(HoldOut, PartitionsTheExamplesAndKeepsEachClassesShare) {
   EXPECT_TRUE(rc::check([] {

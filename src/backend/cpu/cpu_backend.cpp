@@ -7,6 +7,7 @@
 #include "backend/cpu/threads.h"
 #include "core/check.h"
 #include "core/memory.h"
+#include "core/parallel.h"
 
 namespace fulltilt::cpu {
 namespace {
@@ -41,6 +42,7 @@ class CpuExecutable final : public Executable {
   CpuExecutable(const Program& program, const Resources& resources, Arena& arena)
       : Executable(program),
         donated_(program.donated),
+        threads_(resources.threads),
         arena_(arena),
         routine_(lower(program.graph), donated_, resources) {
     for (const Tensor& result : program.graph.results) result_types_.push_back(result.type());
@@ -54,9 +56,13 @@ class CpuExecutable final : public Executable {
     for (size_t i = donated_; i < result_types_.size(); ++i) {
       results.push_back(std::make_shared<CpuBuffer>(Array(result_types_[i])));
     }
-    std::vector<std::byte*> outputs;
-    outputs.reserve(results.size());
-    for (const BufferPtr& result : results) outputs.push_back(array_of(result).mutable_bytes().data());
+    // After a checkpoint, or a look at the model, this copies the whole state.
+    uint64_t shared_bytes = 0;
+    for (const BufferPtr& result : results)
+      shared_bytes += array_of(result).is_shared() ? array_of(result).bytes().size() : 0;
+    std::vector<std::byte*> outputs(results.size());
+    parallel_for(std::ssize(results), threads_for_bytes(shared_bytes, threads_),
+                 [&](int64_t i) { outputs[i] = array_of(results[i]).mutable_bytes().data(); });
     std::vector<std::byte*> inputs;
     for (const BufferPtr& argument : arguments)
       inputs.push_back(const_cast<std::byte*>(array_of(argument).bytes().data()));
@@ -74,6 +80,7 @@ class CpuExecutable final : public Executable {
   static Array& array_of(const BufferPtr& buffer) { return dynamic_cast<CpuBuffer&>(*buffer).array; }
 
   size_t donated_;
+  int threads_;
   Arena& arena_;
   Routine routine_;
   std::vector<TensorType> result_types_;

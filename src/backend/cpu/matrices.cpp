@@ -92,7 +92,7 @@ bool is_for_kernels(const Node& product) {
     return false;
   // A tile's rows are one pixel of several images, and fewer than these leave the multipliers waiting for loads.
   constexpr int64_t fewest_images = 4;
-  return !matrices.sliding || matrices.lhs_transposed || matrices.rows / matrices.places() >= fewest_images;
+  return !matrices.sliding || matrices.lhs_transposed || matrices.height() >= fewest_images;
 }
 
 bool can_pair(const Matrices& product) {

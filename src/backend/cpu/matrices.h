@@ -42,6 +42,8 @@ struct Matrices {
   int64_t multiply_adds() const { return batch * rows * columns * depth; }
   /// The pixels of an image, or the taps, that the rows run over. Rows of one place meet the same padding.
   int64_t places() const;
+  /// The rows of one place.
+  int64_t height() const { return rows / places(); }
   /// The taps that the depth runs over. Each has a matrix of its own in the right operand.
   int64_t layers() const { return sliding && !lhs_transposed ? sliding->taps() : 1; }
   /// In the left operand: from one row of a place to its next, and from one step of the depth to the next.

@@ -87,7 +87,7 @@ ProductTiling choose_tiles(const Matrices& product, const Target& target) {
   // Rows that are whole pages apart all fall in one set of the nearest cache, which may have only eight ways.
   constexpr int64_t page_floats = 1024;
   if (product.lhs_row_stride() % page_floats == 0) most_rows = std::min<int64_t>(most_rows, 6);
-  const int64_t height = product.rows / product.places();
+  const int64_t height = product.height();
   tiling.bands = ceil_div(height, most_rows);
   tiling.tile_rows = ceil_div(height, tiling.bands);
   tiling.tall_bands = height - (tiling.bands * (tiling.tile_rows - 1));
@@ -145,8 +145,13 @@ void choose_copies(ProductTiling& tiling, const Matrices& product) {
     tiling.packed_depth = tiling.block_depth;
   }
   const bool is_scattered = product.sliding || block_rows * product.lhs_depth_stride() > nearest_cache_floats;
-  if (product.lhs_transposed && (product.paired || (tiling.strips() > 1 && is_scattered)))
-    tiling.gathered_width = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(tiling.tile_rows + 1)));
+  if (product.lhs_transposed && (product.paired || (tiling.strips() > 1 && is_scattered))) {
+    tiling.gathered_width = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(tiling.tile_rows)));
+    constexpr int64_t most_rows = 3 * line_floats;
+    tiling.gathered_bands = even_part(tiling.bands, std::min(most_rows / tiling.tile_rows, tiling.chunk_tiles));
+    // One line more keeps them out of each other's sets.
+    tiling.gathered_stride = round_up(tiling.block_depth * tiling.gathered_width, line_floats) + line_floats;
+  }
 }
 
 }  // namespace
@@ -177,7 +182,9 @@ ProductTiling tile_product(const Kernel& kernel, const Matrices& product, const 
 
   const int64_t sum_rows = (tiling.blocks > 1 ? tiling.chunk_tiles : 1) * tiling.tile_rows;
   tiling.gathered_offset = product.layers() * tiling.packed_depth * tiling.panel_width;
-  tiling.sums_offset = round_up(tiling.gathered_offset + (tiling.block_depth * tiling.gathered_width), tiling.lanes);
+  tiling.meetings_offset = tiling.gathered_offset + (tiling.gathered_bands * tiling.gathered_stride);
+  tiling.sums_offset =
+      round_up(tiling.meetings_offset + (tiling.gathered_bands > 0 ? tiling.block_depth : 0), tiling.lanes);
   tiling.totals_offset = tiling.sums_offset + (sum_rows * tiling.panel_width);
   tiling.scratch_size = tiling.totals_offset + (reduction_count(kernel) * tiling.panel_width);
 

@@ -4,8 +4,11 @@
 
 #include "backend/cpu/kernel.h"
 #include "backend/cpu/target.h"
+#include "core/memory.h"
 
 namespace fulltilt::cpu {
+
+inline constexpr int64_t line_floats = cache_line / sizeof(float);
 
 /// The last axis is the vector axis. A task is one chunk of the split axis at one point of the task axes.
 struct LoopTiling {
@@ -51,9 +54,15 @@ struct ProductTiling {
   int64_t packed_depth = 0;
   /// Where each tile of a transposed left operand is first copied there too, the floats that a step of it takes.
   int64_t gathered_width = 0;
+  /// Neighbouring bands lie in the same lines of the cache, so this many are gathered at once.
+  int64_t gathered_bands = 0;
+  /// In floats, from one of them to the next.
+  int64_t gathered_stride = 0;
 
-  /// In floats, for each thread: the packed block, the gathered tile, the tiles' sums, and a row for each reduction.
+  /// In floats, for each thread: the packed block; the gathered tiles, and which row of the block each of their steps
+  /// meets; the tiles' sums; and a row for each reduction.
   int64_t gathered_offset = 0;
+  int64_t meetings_offset = 0;
   int64_t sums_offset = 0;
   int64_t totals_offset = 0;
   int64_t scratch_size = 0;

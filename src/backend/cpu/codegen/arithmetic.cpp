@@ -1,5 +1,7 @@
 #include "backend/cpu/codegen/arithmetic.h"
 
+#include <llvm/IR/IntrinsicsX86.h>
+
 #include "backend/cpu/codegen/float_functions.h"
 #include "core/check.h"
 
@@ -22,6 +24,11 @@ Value* saturated_int32(FunctionBuilder& ir, Value* x, llvm::Type* type) {
 
 /// To the nearest, and a tie to the even one.
 Value* rounded_to_bfloat16(FunctionBuilder& ir, Value* x) {
+  constexpr int64_t avx512_lanes = 16;
+  if (ir.has_bfloat16() && x->getType() == FunctionBuilder::vector_of(ir.getFloatTy(), avx512_lanes)) {
+    Value* halves = ir.CreateIntrinsic(intrinsic::x86_avx512bf16_cvtneps2bf16_512, {}, {x});
+    return ir.widened(ir.CreateBitCast(halves, x->getType()->getWithNewType(ir.getInt16Ty())));
+  }
   Value* bits = ir.CreateBitCast(x, x->getType()->getWithNewType(ir.getInt32Ty()));
   Value* bias = ir.CreateAdd(ir.CreateAnd(ir.CreateLShr(bits, 16), 1), llvm::ConstantInt::get(bits->getType(), 0x7fff));
   Value* rounded = ir.CreateBitCast(ir.CreateAnd(ir.CreateAdd(bits, bias), 0xffff0000), x->getType());

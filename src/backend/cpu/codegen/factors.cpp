@@ -3,6 +3,7 @@
 #include <llvm/IR/IntrinsicsX86.h>
 
 #include "backend/cpu/codegen/float_functions.h"
+#include "backend/cpu/tiling.h"
 
 namespace fulltilt::cpu {
 namespace {
@@ -32,9 +33,12 @@ Value* Factors::load(FunctionBuilder& ir, int64_t lanes, int64_t count) const {
   return ir.CreateBitCast(ir.CreateOr(load_halves(ir, address, lanes, count), upper), type);
 }
 
-void Factors::prefetch(FunctionBuilder& ir) const {
-  ir.prefetch(address);
-  if (partner != 0) ir.prefetch(plus(ir, partner).address);
+void Factors::prefetch_ahead(FunctionBuilder& ir, int64_t row_stride, int64_t count) const {
+  constexpr int64_t rows_ahead = 8;
+  for (int64_t i = 0; i < count; i += partner == 0 ? line_floats : 2 * line_floats) {
+    ir.prefetch(plus(ir, (rows_ahead * row_stride) + i).address);
+    if (partner != 0) ir.prefetch(plus(ir, (rows_ahead * row_stride) + i + partner).address);
+  }
 }
 
 std::vector<Part> parts_of_step(bool is_paired, bool has_bfloat16, int64_t lanes) {

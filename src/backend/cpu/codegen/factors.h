@@ -16,9 +16,8 @@ struct Factors {
   Factors plus(FunctionBuilder& ir, int64_t offset) const { return plus(ir, ir.number(offset)); }
   /// A vector of which only the first `count` lanes are read. Pairs pass for floats.
   llvm::Value* load(FunctionBuilder& ir, int64_t lanes, int64_t count) const;
-  void prefetch(FunctionBuilder& ir) const;
-  /// In a line of the cache.
-  int64_t per_line() const { return partner == 0 ? line_floats : 2 * line_floats; }
+  /// The processor does not follow rows that are far apart by itself. This asks for `count` elements of a later one.
+  void prefetch_ahead(FunctionBuilder& ir, int64_t row_stride, int64_t count) const;
 };
 
 /// What one round of multiplications takes of each factor.

@@ -24,11 +24,12 @@ std::vector<int> leading_lanes(Value* mask) {
 
 }  // namespace
 
-FunctionBuilder::FunctionBuilder(llvm::Module& module, int64_t buffers)
+FunctionBuilder::FunctionBuilder(llvm::Module& module, int64_t buffers, bool has_bfloat16)
     : IRBuilder(module.getContext()),
       function_(llvm::Function::Create(
           llvm::FunctionType::get(getVoidTy(), {getPtrTy(), getPtrTy(), getInt64Ty(), getInt64Ty()}, false),
-          llvm::Function::ExternalLinkage, "kernel", module)) {
+          llvm::Function::ExternalLinkage, "kernel", module)),
+      has_bfloat16_(has_bfloat16) {
   function_->addFnAttr(llvm::Attribute::NoUnwind);
   // Without these, LLVM halves 512-bit vectors on the processors where its own vectoriser would avoid them.
   function_->addFnAttr("prefer-vector-width", "512");
@@ -43,6 +44,11 @@ llvm::Type* FunctionBuilder::type_of(DType dtype) {
   // In a register, bfloat16 is the float32 of the same value.
   if (dtype == DType::float32 || dtype == DType::bfloat16) return getFloatTy();
   return getIntNTy(dtype == DType::boolean ? 1 : 8 * byte_size(dtype));
+}
+
+Value* FunctionBuilder::widened(Value* bfloat16) {
+  Value* bits = CreateShl(CreateZExt(bfloat16, bfloat16->getType()->getWithNewBitWidth(32)), 16);
+  return CreateBitCast(bits, bits->getType()->getWithNewType(getFloatTy()));
 }
 
 std::vector<Value*> FunctionBuilder::unflatten(Value* position, const Shape& extents) {
@@ -164,7 +170,7 @@ void FunctionBuilder::interleave(int64_t count, llvm::function_ref<void(int64_t)
 }
 
 llvm::Function& emit_kernel(llvm::Module& module, const Kernel& kernel, const Target& target) {
-  FunctionBuilder ir(module, kernel.first_store_argument() + std::ssize(kernel.stores));
+  FunctionBuilder ir(module, kernel.first_store_argument() + std::ssize(kernel.stores), target.has_bfloat16);
   if (kernel.product) {
     emit_product(ir, kernel, *kernel.product, target);
   } else {

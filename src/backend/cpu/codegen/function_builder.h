@@ -5,18 +5,17 @@
 
 #include <vector>
 
-#include "core/memory.h"
 #include "fulltilt/array.h"
 
 namespace fulltilt::cpu {
 
-inline constexpr int64_t line_floats = cache_line / sizeof(float);
-
 class FunctionBuilder : public llvm::IRBuilder<> {
  public:
-  FunctionBuilder(llvm::Module& module, int64_t buffers);
+  FunctionBuilder(llvm::Module& module, int64_t buffers, bool has_bfloat16);
 
   llvm::Function& function() const { return *function_; }
+  /// Whether the processor has AVX512-BF16.
+  bool has_bfloat16() const { return has_bfloat16_; }
   llvm::Value* buffer(int64_t number) const { return buffers_[number]; }
   llvm::Value* scratch() const { return function_->getArg(1); }
   llvm::Value* first_task() const { return function_->getArg(2); }
@@ -27,6 +26,8 @@ class FunctionBuilder : public llvm::IRBuilder<> {
   static llvm::Type* vector_of(llvm::Type* element, int64_t lanes) {
     return llvm::FixedVectorType::get(element, lanes);
   }
+  /// The float32 that these 16 bits stand for.
+  llvm::Value* widened(llvm::Value* bfloat16);
 
   // Offsets and counts are 64-bit.
   llvm::Value* number(int64_t value) { return getInt64(value); }
@@ -68,6 +69,7 @@ class FunctionBuilder : public llvm::IRBuilder<> {
   llvm::BasicBlock* new_block() { return llvm::BasicBlock::Create(getContext(), "", function_); }
 
   llvm::Function* function_;
+  bool has_bfloat16_;
   std::vector<llvm::Value*> buffers_;
 };
 

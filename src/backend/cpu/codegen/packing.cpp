@@ -28,13 +28,10 @@ Value* offset_of_column(FunctionBuilder& ir, const Packing& packing, Value* colu
 }  // namespace
 
 void pack(FunctionBuilder& ir, const Packing& packing) {
-  // The processor does not follow rows that are far apart by itself.
-  constexpr int64_t rows_ahead = 8;
   ir.loop(ir.number(0), packing.depth, 1, [&](Value* k) {
     const Factors from = packing.from.plus(ir, ir.times(k, packing.from_stride));
     Value* to = ir.floats(packing.to, ir.times(k, packing.strip_width));
-    for (int64_t j = 0; j < packing.columns; j += from.per_line())
-      from.plus(ir, j + (rows_ahead * packing.from_stride)).prefetch(ir);
+    from.prefetch_ahead(ir, packing.from_stride, packing.columns);
     for (int64_t j = 0; j < packing.columns; j += packing.lanes) {
       Value* place = ir.floats(to, offset_of_column(ir, packing, ir.number(j)));
       ir.store_vector(from.plus(ir, j).load(ir, packing.lanes, packing.columns - j), place, nullptr);

@@ -1,6 +1,7 @@
 // A register-tiled matrix product. The kernel's instructions run on each tile as soon as its sums are complete.
 #include "backend/cpu/codegen/emit.h"
 #include "backend/cpu/codegen/factors.h"
+#include "backend/cpu/codegen/gathering.h"
 #include "backend/cpu/codegen/packing.h"
 #include "backend/cpu/codegen/strand.h"
 #include "backend/cpu/codegen/walk.h"
@@ -26,6 +27,7 @@ class ProductEmitter {
     for (size_t i = 0; i < kernel.stores.size(); ++i) {
       if (kernel.stores[i].reduction) reductions_.push_back(i);
     }
+    if (tiling_.gathered_bands > 0) gathering_.emplace(ir, product, tiling_);
   }
 
   void emit() {
@@ -70,11 +72,11 @@ class ProductEmitter {
   };
   struct Tile {
     TilePosition position;
+    Value* band;
     Value* is_tall;
     Value* rows;
     /// In scratch memory.
     Value* sums;
-    Value* gathered_steps = nullptr;
   };
   /// Row by row.
   using Accumulators = std::vector<llvm::AllocaInst*>;
@@ -86,14 +88,6 @@ class ProductEmitter {
   Value* total_address(size_t reduction, Value* column) {
     return ir_.floats(ir_.scratch(), ir_.plus(column, tiling_.totals_offset +
                                                           (static_cast<int64_t>(reduction) * tiling_.panel_width)));
-  }
-  Value* gathered_step(Value* k) {
-    return ir_.floats(ir_.scratch(), ir_.plus(ir_.times(k, tiling_.gathered_width), tiling_.gathered_offset));
-  }
-
-  /// Has code of its own for each height that the tile may have.
-  void with_rows(const Tile& tile, llvm::function_ref<void(int64_t)> body) {
-    ir_.branch(tile.is_tall, [&] { body(tiling_.tile_rows); }, [&] { body(tiling_.tile_rows - 1); });
   }
 
   void for_each_strip(const Task& task, llvm::function_ref<void(const Strip&)> body) {
@@ -122,8 +116,15 @@ class ProductEmitter {
     Value* last_tile = ir_.smaller(ir_.plus(first_tile, tiling_.chunk_tiles), tiling_.tiles);
     ir_.loop(ir_.number(0), ir_.number(tiling_.blocks), 1, [&](Value* block_number) {
       const Block block = prepare_block(task, block_number);
-      ir_.loop(first_tile, last_tile, 1,
-               [&](Value* number) { emit_tile(task, block, locate_tile(number, first_tile)); });
+      ir_.loop(first_tile, last_tile, 1, [&](Value* number) {
+        const Tile tile = locate_tile(number, first_tile);
+        if (gathering_) {
+          gathering_->gather(tile.band, ir_.CreateICmpEQ(number, first_tile), [&](StepVisitor body) {
+            for_each_step(task, block, {tile.position.place, ir_.number(0)}, body);
+          });
+        }
+        emit_tile(task, block, tile);
+      });
     });
     // Each chunk's totals go to a row of their own.
     Value* shift = ir_.times(ir_.plus(ir_.times(task.matrix, tiling_.chunks), task.chunk), product_.columns);
@@ -133,25 +134,29 @@ class ProductEmitter {
     });
   }
 
-  void emit_tile(const Task& task, const Block& block, Tile tile) {
-    if (tiling_.gathered_width > 0) tile.gathered_steps = gather_tile(task, block, tile);
+  void emit_tile(const Task& task, const Block& block, const Tile& tile) {
     for_each_strip(task, [&](const Strip& strip) {
       if (is_far(product_.rows * product_.columns))
         ir_.branch(block.is_last, [&] { prefetch_strip(task, tile, strip); });
-      with_rows(tile, [&](int64_t rows) { multiply_strip(task, block, tile, strip, rows); });
+      ir_.branch(
+          tile.is_tall, [&] { multiply_strip(task, block, tile, strip, tiling_.tile_rows); },
+          [&] { multiply_strip(task, block, tile, strip, tiling_.tile_rows - 1); });
       ir_.branch(block.is_last, [&] { finish_strip(task, tile, strip); });
     });
   }
 
   Tile locate_tile(Value* number, Value* first_tile) {
-    const std::vector<Value*> place = ir_.unflatten(number, {tiling_.bands, product_.places()});
-    Value* band = place[0];
-    Tile tile{.position = {place[1], ir_.times(band, tiling_.tile_rows)},
+    // Neighbouring places read much the same, but bands that are gathered together must follow each other.
+    const bool is_by_place = gathering_.has_value();
+    const std::vector<Value*> pair = ir_.unflatten(
+        number, is_by_place ? Shape{product_.places(), tiling_.bands} : Shape{tiling_.bands, product_.places()});
+    Value* band = pair[is_by_place ? 1 : 0];
+    Tile tile{.position = {pair[is_by_place ? 0 : 1], first_row_of(ir_, tiling_, band)},
+              .band = band,
               .is_tall = ir_.getTrue(),
               .rows = ir_.number(tiling_.tile_rows),
               .sums = ir_.floats(ir_.scratch(), tiling_.sums_offset)};
     if (tiling_.tall_bands < tiling_.bands) {
-      tile.position.row = ir_.plus(ir_.times(band, tiling_.tile_rows - 1), ir_.smaller(band, tiling_.tall_bands));
       tile.is_tall = ir_.CreateICmpSLT(band, ir_.number(tiling_.tall_bands));
       tile.rows = ir_.CreateSelect(tile.is_tall, tile.rows, ir_.number(tiling_.tile_rows - 1));
     }
@@ -200,36 +205,18 @@ class ProductEmitter {
   }
 
   /// Calls `body(lhs, offset in a strip of the block)` for each step of the depth that the tile has in the block.
-  void for_each_step(const Task& task, const Block& block, const Tile& tile,
-                     llvm::function_ref<void(const Factors&, Value*)> body) {
+  void for_each_step(const Task& task, const Block& block, const TilePosition& tile, StepVisitor body) {
     const bool may_join_layers =
         block.layer_stride == layer_depth_ * block.row_stride && tiling_.block_depth == layer_depth_;
-    for_each_run(ir_, product_, tile.position, block.range, may_join_layers, [&](const Run& run) {
+    for_each_run(ir_, product_, tile, block.range, may_join_layers, [&](const Run& run) {
       const Factors lhs =
           Factors{operand(0, task, product_.rows * product_.depth), product_.lhs_partner()}.plus(ir_, run.lhs);
       Value* offset = ir_.plus(ir_.times(run.layer, block.layer_stride), ir_.times(run.first, block.row_stride));
       ir_.loop(ir_.number(0), run.count, 1, [&](Value* k) {
-        const Factors left = lhs.plus(ir_, ir_.times(k, product_.lhs_depth_stride()));
-        if (product_.lhs_transposed && is_far(product_.rows * product_.depth))
-          left.plus(ir_, left.per_line()).prefetch(ir_);
-        body(left, ir_.plus(offset, ir_.times(k, block.row_stride)));
+        body(lhs.plus(ir_, ir_.times(k, product_.lhs_depth_stride())),
+             ir_.plus(offset, ir_.times(k, block.row_stride)));
       });
     });
-  }
-
-  /// Copies the tile's steps end to end, and returns how many there are. Those of a convolution leave out its padding,
-  /// so each ends with the offset of its row of the right operand.
-  Value* gather_tile(const Task& task, const Block& block, const Tile& tile) {
-    llvm::AllocaInst* steps = ir_.variable(ir_.number(0));
-    for_each_step(task, block, tile, [&](const Factors& lhs, Value* offset) {
-      Value* step = gathered_step(ir_.read(steps));
-      with_rows(tile,
-                [&](int64_t rows) { ir_.store_vector(lhs.load(ir_, tiling_.gathered_width, rows), step, nullptr); });
-      if (product_.sliding)
-        ir_.CreateStore(ir_.CreateTrunc(offset, ir_.getInt32Ty()), ir_.floats(step, tiling_.tile_rows));
-      ir_.CreateStore(ir_.plus(ir_.read(steps), 1), steps);
-    });
-    return product_.sliding ? ir_.read(steps) : block.range.count;
   }
 
   /// Adds one block's share to the sums of `rows` rows.
@@ -242,13 +229,13 @@ class ProductEmitter {
     const auto step = [&](const Factors& lhs, Value* offset) {
       for (const Part part : parts_) multiply_step(part, lhs.address, ir_.floats(rhs, offset), strip, accumulators);
     };
-    if (tile.gathered_steps == nullptr) {
-      for_each_step(task, block, tile, step);
+    if (gathering_) {
+      gathering_->for_each_step(tile.band, block.range.count, block.row_stride, step);
     } else {
-      ir_.loop(ir_.number(0), tile.gathered_steps, 1, [&](Value* k) {
-        Value* lhs = gathered_step(k);
-        const auto stored = [&] { return ir_.CreateLoad(ir_.getInt32Ty(), ir_.floats(lhs, tiling_.tile_rows)); };
-        step({lhs}, product_.sliding ? ir_.CreateZExt(stored(), ir_.getInt64Ty()) : ir_.times(k, block.row_stride));
+      for_each_step(task, block, tile.position, [&](const Factors& lhs, Value* offset) {
+        if (product_.lhs_transposed && is_far(product_.rows * product_.depth))
+          ir_.prefetch(ir_.floats(lhs.address, line_floats));
+        step(lhs, offset);
       });
     }
 
@@ -330,6 +317,7 @@ class ProductEmitter {
   std::vector<Part> parts_;
   llvm::Type* vector_type_;
   Strand outside_;
+  std::optional<Gathering> gathering_;
   /// The numbers of those stores.
   std::vector<size_t> reductions_;
 };

@@ -67,10 +67,7 @@ Value* Strand::emit(const Instruction& instruction) const {
     }
     case Kind::load: {
       Value* stored = emit_load(instruction);
-      if (instruction.dtype == DType::bfloat16) {
-        Value* bits = ir_->CreateShl(ir_->CreateZExt(stored, stored->getType()->getWithNewBitWidth(32)), 16);
-        return ir_->CreateBitCast(bits, bits->getType()->getWithNewType(type));
-      }
+      if (instruction.dtype == DType::bfloat16) return ir_->widened(stored);
       return instruction.dtype == DType::boolean ? ir_->CreateIsNotNull(stored) : stored;
     }
     case Kind::product: return product_;

@@ -137,7 +137,7 @@ void for_each_run(FunctionBuilder& ir, const Matrices& product, const TilePositi
 
 Value* result_row(FunctionBuilder& ir, const Matrices& product, const TilePosition& tile, Value* i) {
   Value* row = ir.plus(tile.row, i);
-  return product.lhs_transposed ? ir.plus(ir.times(tile.place, product.rows / product.places()), row)
+  return product.lhs_transposed ? ir.plus(ir.times(tile.place, product.height()), row)
                                 : ir.plus(ir.times(row, product.places()), tile.place);
 }
 
