@@ -71,7 +71,7 @@ class TensorFlow(Framework):
 
     def read(self, variables: Sequence[Any]) -> list[Array]:
         handles = [handle for handle in map(self._handle_of, variables) if handle is not None]
-        if not handles or len(handles) < len(variables):
+        if len(handles) < len(variables) or len({handle.device for handle in handles}) != 1:
             return super().read(variables)
         resources = [handle.resource for handle in handles]
         attributes = ("N", len(handles), "dtypes", [handle.type_number for handle in handles])

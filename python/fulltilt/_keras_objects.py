@@ -4,7 +4,7 @@ import json
 import sys
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -82,4 +82,7 @@ def optimizer_of(model: Any) -> Any:
 
 def build_optimizer(model: Any) -> None:
     if not optimizer_of(model).built:
-        model.optimizer.build(model.trainable_variables)
+        # On TensorFlow, the slots must be made under the strategy that the weights were.
+        strategy = getattr(model, "_distribute_strategy", None)
+        with nullcontext() if strategy is None else strategy.scope():
+            model.optimizer.build(model.trainable_variables)

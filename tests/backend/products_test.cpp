@@ -83,7 +83,7 @@ TEST(CpuProducts, RandomConvolutionsInBfloat16MatchTheReference) {
   for (uint64_t seed = 0; seed < 20; ++seed) {
     Random random(seed, "bfloat16");
     WindowSpec spec = random_windows(random, {1, 2, 3}, {1, 1, 2});
-    spec.input[0] = one_of(random, {2, 4, 7, 14});
+    spec.input[0] = one_of(random, {1, 2, 4, 7, 14});
     spec.input[3] = one_of(random, {6, 16, 35, 38});
     expect_agreement(spec, one_of(random, {2, 3, 32, 70, 138}), DType::bfloat16);
   }
@@ -102,8 +102,11 @@ TEST(CpuProducts, ThreadsDoNotChangeTheirRounding) {
   const WindowAxis same{3, 1, 1, 1, 1};
   const WindowSpec spec{{16, 13, 13, 40}, {same, same}};
   const Tensor images = floats(spec.input);
+  // The threads cut the last one's panels down to one strip.
+  const WindowSpec small{{8, 8, 8, 24}, {same, same}};
   for (const Tensor& product : {apply(Op::Conv, {images, floats(spec.kernel(150))}, spec),
-                                apply(Op::ConvKernelGrad, {images, floats(spec.output(150))}, spec)}) {
+                                apply(Op::ConvKernelGrad, {images, floats(spec.output(150))}, spec),
+                                apply(Op::ConvKernelGrad, {floats(small.input), floats(small.output(32))}, small)}) {
     for (const Graph& graph :
          {with_epilogue(product), with_epilogue(product, DType::bfloat16), Graph{product.node().operands, {product}}}) {
       const std::vector<Array> arguments = random_arguments(graph);
@@ -127,7 +130,7 @@ TEST(CpuProducts, DeepConvolutionsMatchTheReference) {
 TEST(CpuProducts, DeepConvolutionsInBfloat16MatchTheReference) {
   const WindowAxis same{3, 1, 1, 1, 1};
   expect_agreement({{4, 2, 2, 278}, {same, same}}, 130, DType::bfloat16);
-  expect_agreement({{10, 23, 21, 4}, {same, same}}, 3, DType::bfloat16);
+  expect_agreement({{11, 23, 21, 4}, {same, same}}, 3, DType::bfloat16);
   expect_agreement({{1, 62, 67, 40}, {}}, 9, DType::bfloat16);
   expect_agreement({{4, 3, 3, 4102}, {WindowAxis{1, 2}, WindowAxis{1, 2}}}, 5, DType::bfloat16);
   expect_agreement({{4, 3, 3, 5}, {WindowAxis{1, 2}, WindowAxis{1, 2}}}, 4102, DType::bfloat16);
@@ -149,9 +152,14 @@ void expect_agreement_of_every_layout(const std::vector<Shape>& sizes, DType dty
 TEST(CpuProducts, DotsOfEveryLayoutMatchTheReference) {
   expect_agreement_of_every_layout({{1, 7, 3301, 19}, {2, 13, 2200, 5}, {1, 601, 131, 70}, {3, 50, 1, 130}},
                                    DType::float32);
-  expect_agreement_of_every_layout(
-      {{1, 7, 4302, 19}, {2, 13, 2200, 5}, {1, 601, 130, 70}, {3, 50, 2, 131}, {2, 1, 18, 1}, {2, 9, 21, 17}},
-      DType::bfloat16);
+  expect_agreement_of_every_layout({{1, 7, 4302, 19},
+                                    {2, 13, 2200, 5},
+                                    {1, 601, 130, 70},
+                                    {3, 50, 2, 131},
+                                    {2, 1, 18, 1},
+                                    {2, 9, 21, 17},
+                                    {2, 7, 4301, 9}},
+                                   DType::bfloat16);
 }
 
 #ifdef __x86_64__

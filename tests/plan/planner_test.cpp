@@ -62,6 +62,20 @@ TEST(Plan, CountsTheStateAndAddsUp) {
   EXPECT_EQ(plan.flops_per_step, 2 * 4 * ((2 * 1000 * 1000) + (3 * 1000 * 3)));
 }
 
+TEST(Plan, Bfloat16HalvesTheActivationsWhateverIsOdd) {
+  const auto activations = [](int64_t filters, int64_t batch_size, Precision precision) {
+    TrainerOptions options = options_for();
+    options.hardware.precision = precision;
+    return part(plan_training(deep_model(true, 32, filters), options, {}, {.batch_size = batch_size}), "activations");
+  };
+  for (const int64_t batch_size : {63, 64}) {
+    EXPECT_LT(activations(16, batch_size, Precision::bfloat16), 0.55 * activations(16, batch_size, Precision::float32));
+    // Some copies in float32 come and go.
+    EXPECT_LT(activations(15, batch_size, Precision::bfloat16), 0.6 * activations(15, batch_size, Precision::float32));
+  }
+  EXPECT_LT(activations(16, 63, Precision::bfloat16), activations(16, 64, Precision::bfloat16));
+}
+
 TEST(Plan, AllocatesNothingOfAModelThatNoMachineCouldHold) {
   const Plan plan = plan_training(wide_model(1'000'000), options_for(), {});
   EXPECT_FALSE(plan.fits);

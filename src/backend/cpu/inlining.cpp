@@ -72,6 +72,10 @@ void Inlining::store_what_must_be(const Node& node) {
     store(result);
     return;
   }
+  // Then the product's own kernel rounds it, and the float32 is never in memory.
+  if (node.op == Op::Convert && result.dtype() == DType::bfloat16 &&
+      is_product(under_reshapes(node.operands[0]).node().op))
+    store(result);
   const bool is_light =
       !is_elementwise(node.op) || cycles_of(node.op, result.dtype()) <= 2 || result.dtype() != DType::float32;
   if (is_light && std::ranges::all_of(node.operands, [&](const Tensor& x) { return free_.contains(x); })) {

@@ -173,7 +173,7 @@ std::string to_string(const Kernel& kernel) {
   if (const auto& p = kernel.product) {
     text += fmt::format("  product of {} x [{}, {}]{} by [{}, {}]{}\n", p->batch, p->rows, p->depth,
                         p->lhs_transposed ? "T" : "", p->depth, p->columns, p->rhs_transposed ? "T" : "");
-    if (p->paired) text += "  in pairs of bfloat16\n";
+    if (p->paired) text += fmt::format("  in pairs of bfloat16{}\n", p->has_single ? ", and a single" : "");
     if (p->sliding) {
       const auto& [op, spec] = *p->sliding;
       text += fmt::format("  as {} of {} {}\n", name(op), fulltilt::to_string(spec.input), describe(spec));

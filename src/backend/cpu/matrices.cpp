@@ -96,8 +96,7 @@ bool is_for_kernels(const Node& product) {
 }
 
 bool can_pair(const Matrices& product) {
-  if (!product.lhs_transposed) return product.depth / product.layers() % 2 == 0;
-  return !product.rhs_transposed && (product.sliding ? product.sliding->spec.input[0] : product.depth) % 2 == 0;
+  return product.lhs_transposed ? !product.rhs_transposed : product.depth / product.layers() % 2 == 0;
 }
 
 }  // namespace
@@ -145,6 +144,10 @@ int64_t Matrices::rhs_partner() const {
   return lhs_transposed ? depth * columns : columns;
 }
 
+int64_t Matrices::size_with_single(int64_t partner) const {
+  return (2 * partner) - (partner / (sliding ? sliding->spec.input[0] : depth));
+}
+
 Matrices as_matrices(const Node& product) {
   return product.op == Op::Dot ? dot_as_matrices(product) : convolution_as_matrices(product);
 }
@@ -153,9 +156,15 @@ Matrices as_generated(const Node& product) {
   Matrices matrices = as_matrices(product);
   if (product.operands[0].dtype() != DType::bfloat16) return matrices;
   matrices.paired = true;
-  matrices.depth /= 2;
-  if (matrices.sliding && product.op != Op::ConvInputGrad)
-    matrices.sliding->spec.input[product.op == Op::Conv ? 3 : 0] /= 2;
+  if (matrices.lhs_transposed) {
+    const int64_t whole = matrices.sliding ? matrices.sliding->spec.input[0] : matrices.depth;
+    matrices.has_single = whole % 2 != 0;
+    matrices.depth = matrices.depth / whole * ceil_div(whole, 2);
+    if (matrices.sliding) matrices.sliding->spec.input[0] = ceil_div(whole, 2);
+  } else {
+    matrices.depth /= 2;
+    if (matrices.sliding && product.op == Op::Conv) matrices.sliding->spec.input[3] /= 2;
+  }
   return matrices;
 }
 

@@ -38,6 +38,8 @@ struct Matrices {
   /// two of a pair are neighbours. With the left operand transposed they are half the depth apart, and so in a
   /// convolution the same pixel of two images, which meet the same padding.
   bool paired = false;
+  /// With the left operand transposed, whether the last image, or else the last step, has no partner.
+  bool has_single = false;
 
   int64_t multiply_adds() const { return batch * rows * columns * depth; }
   /// The pixels of an image, or the taps, that the rows run over. Rows of one place meet the same padding.
@@ -55,6 +57,8 @@ struct Matrices {
   /// bfloat16 elements, and not 32 bits. Otherwise zero.
   int64_t lhs_partner() const;
   int64_t rhs_partner() const;
+  /// The elements in a matrix of an operand whose partners are so far apart, where `has_single`.
+  int64_t size_with_single(int64_t partner) const;
 };
 
 /// Transposes and reshapes the operands of each dot until `as_matrices` can describe it.
@@ -72,7 +76,7 @@ std::vector<Tensor> factors_of(const Node& product);
 /// Whether a generated kernel computes this product, and not oneDNN. It depends on the types and the processor.
 bool is_generated(const Node& product);
 
-/// Products in bfloat16 whose depth cannot be paired, such as an odd one, are made products in float32.
+/// Products in bfloat16 whose depth cannot be paired, such as one of odd channels, are made products in float32.
 Graph widen_unpaired_products(const Graph& graph);
 
 }  // namespace fulltilt::cpu

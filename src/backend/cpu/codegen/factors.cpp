@@ -1,6 +1,7 @@
 #include "backend/cpu/codegen/factors.h"
 
 #include <llvm/IR/IntrinsicsX86.h>
+#include <llvm/IR/Module.h>
 
 #include "backend/cpu/codegen/float_functions.h"
 #include "backend/cpu/tiling.h"
@@ -20,16 +21,27 @@ Value* load_halves(FunctionBuilder& ir, Value* address, int64_t lanes, int64_t c
   return ir.CreateZExt(halves, FunctionBuilder::vector_of(ir.getInt32Ty(), lanes));
 }
 
+Value* line_of_zeros(FunctionBuilder& ir) {
+  llvm::Type* type = llvm::ArrayType::get(ir.getFloatTy(), line_floats);
+  llvm::Module& module = *ir.function().getParent();
+  return module.getOrInsertGlobal("zeros", type, [&] {
+    return new llvm::GlobalVariable(module, type, true, llvm::GlobalValue::PrivateLinkage,
+                                    llvm::Constant::getNullValue(type), "zeros");
+  });
+}
+
 }  // namespace
 
 Factors Factors::plus(FunctionBuilder& ir, Value* offset) const {
-  return {ir.CreateGEP(partner == 0 ? ir.getFloatTy() : ir.getInt16Ty(), address, offset), partner};
+  return {ir.CreateGEP(partner == 0 ? ir.getFloatTy() : ir.getInt16Ty(), address, offset), partner, end};
 }
 
 Value* Factors::load(FunctionBuilder& ir, int64_t lanes, int64_t count) const {
   llvm::Type* type = FunctionBuilder::vector_of(ir.getFloatTy(), lanes);
   if (partner == 0) return ir.load_vector(type, address, ir.first_lanes(ir.number(count), lanes));
-  Value* upper = ir.CreateShl(load_halves(ir, plus(ir, partner).address, lanes, count), 16);
+  Value* other = plus(ir, partner).address;
+  if (end != nullptr) other = ir.CreateSelect(ir.CreateICmpULT(other, end), other, line_of_zeros(ir));
+  Value* upper = ir.CreateShl(load_halves(ir, other, lanes, count), 16);
   return ir.CreateBitCast(ir.CreateOr(load_halves(ir, address, lanes, count), upper), type);
 }
 

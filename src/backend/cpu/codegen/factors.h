@@ -10,6 +10,8 @@ struct Factors {
   llvm::Value* address;
   /// Zero where the 32 bits lie together. Otherwise the elements are bfloat16, and each has its partner so far on.
   int64_t partner = 0;
+  /// If given, partners from here on are not read, and count as zero.
+  llvm::Value* end = nullptr;
 
   /// So many elements on.
   Factors plus(FunctionBuilder& ir, llvm::Value* offset) const;

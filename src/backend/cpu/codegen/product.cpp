@@ -81,8 +81,17 @@ class ProductEmitter {
   /// Row by row.
   using Accumulators = std::vector<llvm::AllocaInst*>;
 
-  Value* operand(int64_t number, const Task& task, int64_t matrix_size) {
-    return ir_.floats(ir_.buffer(std::ssize(kernel_.input_sizes) + number), ir_.times(task.matrix, matrix_size));
+  /// The task's matrix in the left operand, or in the right one.
+  Factors operand(const Task& task, bool is_left) {
+    Value* buffer = ir_.buffer(std::ssize(kernel_.input_sizes) + (is_left ? 0 : 1));
+    const int64_t partner = is_left ? product_.lhs_partner() : product_.rhs_partner();
+    if (!product_.has_single) {
+      const int64_t floats = product_.depth * (is_left ? product_.rows : product_.columns);
+      return {ir_.floats(buffer, ir_.times(task.matrix, floats)), partner};
+    }
+    const int64_t size = product_.size_with_single(partner);
+    const Factors first = Factors{buffer, partner}.plus(ir_, ir_.times(task.matrix, size));
+    return {first.address, partner, first.plus(ir_, size).address};
   }
   Value* mask_of(int64_t columns) { return ir_.first_lanes(ir_.number(columns), tiling_.lanes); }
   Value* total_address(size_t reduction, Value* column) {
@@ -146,8 +155,8 @@ class ProductEmitter {
   }
 
   Tile locate_tile(Value* number, Value* first_tile) {
-    // Neighbouring places read much the same, but bands that are gathered together must follow each other.
-    const bool is_by_place = gathering_.has_value();
+    // Neighbouring places read much the same, but the bands of a transposed operand share their very lines.
+    const bool is_by_place = product_.lhs_transposed;
     const std::vector<Value*> pair = ir_.unflatten(
         number, is_by_place ? Shape{product_.places(), tiling_.bands} : Shape{tiling_.bands, product_.places()});
     Value* band = pair[is_by_place ? 1 : 0];
@@ -175,8 +184,7 @@ class ProductEmitter {
     const int64_t stride = product_.rhs_stride();
     Value* corner = product_.rhs_transposed ? ir_.plus(ir_.times(task.column, stride), start)
                                             : ir_.plus(ir_.times(start, stride), task.column);
-    const Factors source =
-        Factors{operand(1, task, product_.depth * product_.columns), product_.rhs_partner()}.plus(ir_, corner);
+    const Factors source = operand(task, false).plus(ir_, corner);
     Block block{.is_first = ir_.CreateIsNull(number),
                 .is_last = ir_.CreateICmpEQ(number, ir_.number(tiling_.blocks - 1)),
                 .range = {start, depth},
@@ -188,14 +196,15 @@ class ProductEmitter {
     const int64_t packed_layer = tiling_.packed_depth * tiling_.strip_width;
     block.strip_stride = product_.layers() * packed_layer;
     ir_.loop(ir_.number(0), ir_.number(product_.layers()), 1, [&](Value* layer) {
-      const Packing packing{.from = {ir_.floats(block.rows, ir_.times(layer, block.layer_stride)), source.partner},
-                            .from_stride = stride,
-                            .to = ir_.floats(ir_.scratch(), ir_.times(layer, packed_layer)),
-                            .strip_width = tiling_.strip_width,
-                            .strip_stride = block.strip_stride,
-                            .depth = depth,
-                            .columns = task.columns,
-                            .lanes = tiling_.lanes};
+      const Packing packing{
+          .from = {ir_.floats(block.rows, ir_.times(layer, block.layer_stride)), source.partner, source.end},
+          .from_stride = stride,
+          .to = ir_.floats(ir_.scratch(), ir_.times(layer, packed_layer)),
+          .strip_width = tiling_.strip_width,
+          .strip_stride = block.strip_stride,
+          .depth = depth,
+          .columns = task.columns,
+          .lanes = tiling_.lanes};
       (product_.rhs_transposed ? pack_transposed : pack)(ir_, packing);
     });
     block.rows = ir_.scratch();
@@ -209,8 +218,7 @@ class ProductEmitter {
     const bool may_join_layers =
         block.layer_stride == layer_depth_ * block.row_stride && tiling_.block_depth == layer_depth_;
     for_each_run(ir_, product_, tile, block.range, may_join_layers, [&](const Run& run) {
-      const Factors lhs =
-          Factors{operand(0, task, product_.rows * product_.depth), product_.lhs_partner()}.plus(ir_, run.lhs);
+      const Factors lhs = operand(task, true).plus(ir_, run.lhs);
       Value* offset = ir_.plus(ir_.times(run.layer, block.layer_stride), ir_.times(run.first, block.row_stride));
       ir_.loop(ir_.number(0), run.count, 1, [&](Value* k) {
         body(lhs.plus(ir_, ir_.times(k, product_.lhs_depth_stride())),
