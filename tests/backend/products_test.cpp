@@ -195,6 +195,18 @@ TEST(CpuProducts, AConvolutionTakesItsEpilogueAndItsSumsAlong) {
   EXPECT_EQ(cpu::fuse(with_epilogue(y, DType::bfloat16), 0).size(), 3);
 }
 
+// As a weight's gradient does for the optimizer's rate. Its operands would all stay in memory meanwhile.
+TEST(CpuProducts, AProductDoesNotWaitForWhatItsEpilogueNeeds) {
+  const std::vector given{floats({8, 8}), floats({8, 8}), floats({5})};
+  const Tensor first = matmul(given[0], given[0]);
+  const Tensor second = matmul(given[1], given[1]);
+  const Tensor scaled = first * sum(given[2]);
+  const std::vector<cpu::Group> groups = cpu::fuse({given, {second, scaled}}, 0);
+  ASSERT_EQ(groups.size(), 3);
+  EXPECT_EQ(groups[1].node, &first.node());
+  EXPECT_EQ(groups[2].node, &second.node());
+}
+
 TEST(CpuProducts, TheGradientOfBatchNormalizationTakesTwoSums) {
   const std::vector given{floats({50, 7}), floats({7}), floats({7}), floats({50, 7})};
   const Tensor y = (normalize(given[0], {0}, 1e-3).value * given[1]) + given[2];
