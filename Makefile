@@ -15,6 +15,9 @@ WHEEL_PYTHON ?= $(PYTHON)
 export CCACHE_BASEDIR := $(CURDIR)
 # Otherwise pip's builds name the compiler that Python was built with, which ccache takes for another.
 PIP_BUILD := CXX="$${CXX:-c++}" CMAKE_ARGS="$(CMAKE_FLAGS)" CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS)
+# The plugin would spend most of the tests' time on optimising machine code that runs once. Its own check, the training
+# on Fashion-MNIST, the applications and the pretrained models leave it its defaults.
+QUICK_PLUGIN := XLA_FLAGS="--xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false"
 
 # $(call build,PRESET,WITH_TESTS)
 define build
@@ -50,8 +53,8 @@ demo: build
 	$(FULLTILT) evaluate runs/demo --data $(FASHION_MNIST) --batch-size 128
 
 test: build-tests build-accelerator
-	ctest --preset release
-	$(PYTHON) -m pytest
+	$(QUICK_PLUGIN) ctest --preset release
+	$(QUICK_PLUGIN) $(PYTHON) -m pytest
 
 # Comparisons with Keras again, with TensorFlow or PyTorch under it; Keras 2; their data loaders; compiling for a TPU.
 test-peers: build-tests
@@ -74,7 +77,7 @@ test-pretrained: build-tests
 test-sanitized:
 	tools/setup test
 	$(call build,sanitize,ON)
-	ctest --preset sanitize
+	$(QUICK_PLUGIN) ctest --preset sanitize
 
 # The input pipeline and the checkpoint writer. The sanitizer cannot see into libgomp or a plugin, so neither runs threads.
 test-threads:

@@ -49,9 +49,6 @@ endif()
 
 add_test(NAME unit COMMAND fulltilt_tests --gtest_brief=1 "--gtest_filter=-*/pjrt")
 add_test(NAME unit-on-pjrt COMMAND fulltilt_tests --gtest_brief=1 "--gtest_filter=*/pjrt")
-# The plugin would spend most of the time on optimising machine code that runs once. pytest leaves it its defaults.
-set_tests_properties(unit-on-pjrt PROPERTIES ENVIRONMENT
-  "XLA_FLAGS=--xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false")
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   foreach(isa avx2 sse2)
     add_test(NAME kernels-${isa} COMMAND fulltilt_tests --gtest_brief=1 "--gtest_filter=*Agreement*/cpu*:Cpu*")

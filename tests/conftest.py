@@ -12,7 +12,7 @@ def pytest_configure():
     """Keras on JAX would spend minutes optimising programs that run for a moment."""
     if os.environ["KERAS_BACKEND"] != "jax":
         return
-    # JAX reads the flags once. They must be gone before the plugin under test does.
+    # JAX reads the flags once. The plugin under test must not get them from here.
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XLA_FLAGS", "--xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false")
         import jax
@@ -37,6 +37,12 @@ def kernel_cache(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def default_plugin(monkeypatch):
+    """For the commands that a test starts; see QUICK_PLUGIN in the Makefile."""
+    monkeypatch.delenv("XLA_FLAGS", raising=False)
 
 
 @pytest.fixture(params=DEVICES, ids=lambda name: name.split(":")[0])

@@ -26,6 +26,7 @@ def test_devices_lists_what_is_usable_and_for_the_rest_why_not(monkeypatch):
     assert f"device   {best}, " in run("train mlp --data data.npz").stderr
 
 
+@pytest.mark.usefixtures("default_plugin")
 def test_a_device_passes_its_check(device):
     (result,) = result_of(f"devices --check --device {device}")["devices"]
     check = result["check"]

@@ -23,11 +23,11 @@ Value* load_halves(FunctionBuilder& ir, Value* address, int64_t lanes, int64_t c
 
 Value* line_of_zeros(FunctionBuilder& ir) {
   llvm::Type* type = llvm::ArrayType::get(ir.getFloatTy(), line_floats);
-  llvm::Module& module = *ir.function().getParent();
-  return module.getOrInsertGlobal("zeros", type, [&] {
-    return new llvm::GlobalVariable(module, type, true, llvm::GlobalValue::PrivateLinkage,
-                                    llvm::Constant::getNullValue(type), "zeros");
-  });
+  auto* zeros = llvm::cast<llvm::GlobalVariable>(ir.function().getParent()->getOrInsertGlobal("zeros", type));
+  zeros->setInitializer(llvm::Constant::getNullValue(type));
+  zeros->setConstant(true);
+  zeros->setLinkage(llvm::GlobalValue::PrivateLinkage);
+  return zeros;
 }
 
 }  // namespace
