@@ -1,5 +1,6 @@
 """Real training on real data."""
 
+import pytest
 from command import FASHION_MNIST, result_of
 
 
