@@ -91,14 +91,16 @@ def test_a_loaders_thread_that_calls_back_is_an_error_and_no_deadlock():
 def test_an_interrupt_in_the_write_back_leaves_a_whole_model(monkeypatch):
     ours, theirs = twins(classifier)
     fulltilt.fit(theirs, X, Y, verbose=0)
-    assign, calls = keras.Variable.assign, itertools.count()
+    # Making a variable assigns to it too.
+    ours.optimizer.build(ours.trainable_variables)
+    assign, calls = type(ours.weights[0])._direct_assign, itertools.count()
 
     def interrupted(variable, value):
         if next(calls) == 2:
             raise KeyboardInterrupt
         return assign(variable, value)
 
-    monkeypatch.setattr(type(ours.weights[0]), "assign", interrupted)
+    monkeypatch.setattr(type(ours.weights[0]), "_direct_assign", interrupted)
     with pytest.raises(KeyboardInterrupt):
         fulltilt.fit(ours, X, Y, verbose=0)
     expect_same_variables(ours, theirs)
