@@ -75,7 +75,7 @@ TEST(CpuProducts, RandomConvolutionsMatchTheReference) {
   for (uint64_t seed = 0; seed < 20; ++seed) {
     Random random(seed, "convolution");
     const WindowSpec spec = random_windows(random, {1, 2, 3}, {1, 1, 2});
-    expect_agreement(spec, one_of(random, {3, 32, 70, 137}));
+    expect_agreement(spec, one_of(random, {3, 32, 70, 265}));
   }
 }
 
@@ -85,7 +85,7 @@ TEST(CpuProducts, RandomConvolutionsInBfloat16MatchTheReference) {
     WindowSpec spec = random_windows(random, {1, 2, 3}, {1, 1, 2});
     spec.input[0] = one_of(random, {1, 2, 4, 7, 14});
     spec.input[3] = one_of(random, {6, 16, 35, 38});
-    expect_agreement(spec, one_of(random, {2, 3, 32, 70, 138}), DType::bfloat16);
+    expect_agreement(spec, one_of(random, {2, 3, 32, 70, 266}), DType::bfloat16);
   }
 }
 
@@ -118,7 +118,7 @@ TEST(CpuProducts, ThreadsDoNotChangeTheirRounding) {
 
 TEST(CpuProducts, DeepConvolutionsMatchTheReference) {
   const WindowAxis same{3, 1, 1, 1, 1};
-  expect_agreement({{4, 2, 2, 139}, {same, same}}, 131);
+  expect_agreement({{4, 2, 2, 267}, {same, same}}, 259);
   expect_agreement({{5, 23, 21, 4}, {same, same}}, 3);
   expect_agreement({{1, 1, 4500, 12}, {WindowAxis{}, WindowAxis{3, 2, 1, 0, 1}}}, 5);
   expect_agreement({{2, 31, 37, 40}, {}}, 9);
@@ -150,12 +150,12 @@ void expect_agreement_of_every_layout(const std::vector<Shape>& sizes, DType dty
 }
 
 TEST(CpuProducts, DotsOfEveryLayoutMatchTheReference) {
-  expect_agreement_of_every_layout({{1, 7, 3301, 19}, {2, 13, 2200, 5}, {1, 601, 131, 70}, {3, 50, 1, 130}},
+  expect_agreement_of_every_layout({{1, 7, 3301, 19}, {2, 13, 2200, 5}, {1, 601, 131, 70}, {3, 50, 1, 258}},
                                    DType::float32);
   expect_agreement_of_every_layout({{1, 7, 4302, 19},
                                     {2, 13, 2200, 5},
                                     {1, 601, 130, 70},
-                                    {3, 50, 2, 131},
+                                    {3, 50, 2, 259},
                                     {2, 1, 18, 1},
                                     {2, 9, 21, 17},
                                     {2, 7, 4301, 9}},

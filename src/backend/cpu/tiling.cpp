@@ -59,6 +59,9 @@ void choose_split(const Kernel& kernel, LoopTiling& tiling) {
   tiling.partial = tiling.chunks > 1 && kernel.reduced[tiling.split_axis];
 }
 
+/// A wider one reads the left operand less often. Processors with AVX-512 mostly have twice the second-level cache.
+int64_t widest_panel(const Target& target) { return std::max<int64_t>(128, 16 * target.lanes); }
+
 void set_panels(ProductTiling& tiling, const Matrices& product, int64_t most_strips) {
   tiling.panel_width = even_part(ceil_div(product.columns, tiling.strip_width), most_strips) * tiling.strip_width;
   tiling.panels = ceil_div(product.columns, tiling.panel_width);
@@ -79,8 +82,7 @@ ProductTiling choose_tiles(const Matrices& product, const Target& target) {
   tiling.lanes = lanes_for(product.columns, target);
   const int64_t vectors = even_part(ceil_div(product.columns, tiling.lanes), target.registers / 8);
   tiling.strip_width = vectors * tiling.lanes;
-  constexpr int64_t widest_panel = 128;
-  set_panels(tiling, product, widest_panel / tiling.strip_width);
+  set_panels(tiling, product, widest_panel(target) / tiling.strip_width);
 
   // The registers also hold one row of the right operand and one broadcast element of the left.
   int64_t most_rows = std::min<int64_t>((target.registers - vectors - 1) / vectors, 12);
@@ -124,9 +126,9 @@ void divide_tasks(ProductTiling& tiling, const Matrices& product, bool has_total
   if (task_count(product, tiling) < product.threads) cut_rows(product.threads, lowest_chunk);
 }
 
-int64_t deepest_block(const Matrices& product, const ProductTiling& tiling) {
-  // It leaves room in a second-level cache of 512 KiB for the sums and the left operand.
-  constexpr int64_t block_floats = int64_t{36} << 10;
+int64_t deepest_block(const Matrices& product, const ProductTiling& tiling, const Target& target) {
+  // It leaves room in the second-level cache, 512 KiB for a panel of 128, for the sums and the left operand.
+  const int64_t block_floats = 288 * widest_panel(target);
   const int64_t deepest = std::max<int64_t>(block_floats / tiling.panel_width / product.layers(), 1);
   if (!product.lhs_transposed) return deepest;
   // The next tiles use the rest of this one's lines, which share few sets of the cache if they lie evenly far apart.
@@ -175,7 +177,7 @@ LoopTiling tile_loop(const Kernel& kernel, const Target& target) {
 ProductTiling tile_product(const Kernel& kernel, const Matrices& product, const Target& target) {
   ProductTiling tiling = choose_tiles(product, target);
   const int64_t layer_depth = product.depth / product.layers();
-  tiling.blocks = ceil_div(ceil_div(layer_depth, product.slices), deepest_block(product, tiling));
+  tiling.blocks = ceil_div(ceil_div(layer_depth, product.slices), deepest_block(product, tiling, target));
   tiling.block_depth = ceil_div(layer_depth, product.slices * tiling.blocks);
   divide_tasks(tiling, product, reduction_count(kernel) > 0);
   choose_copies(tiling, product);
