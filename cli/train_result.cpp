@@ -110,7 +110,10 @@ void announce_scores(const CrossValidation& result) {
 void report_training(const Arguments& arguments, const DeviceInfo& device, const CrossValidation& result) {
   const Progress total = total_of(result.histories);
   announce_scores(result);
-  if (result.histories.back().interrupted) {
+  const auto has_stepped = [](const History& history) { return !history.step_losses.empty(); };
+  if (result.histories.back().interrupted && std::ranges::none_of(result.histories, has_stepped)) {
+    announce("stopped", "before taking a step; repeat the command to go on");
+  } else if (result.histories.back().interrupted) {
     announce("stopped",
              fmt::format("after step {}; {}", grouped(total.steps),
                          arguments.out.empty() ? "with --out, it would have been saved" : "add --resume to go on"));

@@ -37,9 +37,7 @@ History train_fold(Trainer& trainer, int64_t fold, const Dataset& data, FitOptio
   // The weights that are kept are those that each fold starts from.
   fit.callbacks.push_back({.on_execution_end = [&](const Training& /*training*/) { begin(); }, .keeps_weights = true});
   warn_of_overlap(data, fit.validation.value());
-  History history = trainer.fit(data, fit);
-  if (history.interrupted && folder != nullptr && !folder->keeps_result(fold)) begin();
-  return history;
+  return trainer.fit(data, fit);
 }
 
 FoldResult score_fold(Trainer& trainer, int64_t fold, const Splits& split, const FitOptions& fit) {

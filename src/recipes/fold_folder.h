@@ -18,10 +18,6 @@ class FoldFolder {
   RunOptions options_for(int64_t fold) const;
   /// That of the first fold that has begun, and that is not about to be replaced.
   std::optional<int64_t> batch_size(std::optional<int64_t> only) const;
-  /// Whether the fold is being resumed, and had ended.
-  bool keeps_result(int64_t fold) const {
-    return options_.existing == ExistingRun::resume && has_fold_ended(options_.folder, fold);
-  }
   /// Nothing of an earlier run is changed before this.
   void begin(int64_t fold);
   void record(const FoldResult& result);

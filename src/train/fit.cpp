@@ -81,7 +81,7 @@ class FitLoop final : public Training {
     require_finite_state();
     const Profile profile = profiler_.profile(planned_.value_or(PlannedRun{}), start_, run_.progress);
     agenda_.notify(&Callback::on_train_end);
-    if (folder_) finish_folder(run_.progress.steps > start_.steps ? std::optional(profile) : std::nullopt);
+    if (writes_folder()) finish_folder(run_.progress.steps > start_.steps ? std::optional(profile) : std::nullopt);
     // mpirun ends the job as soon as an interrupted rank exits, so none may before the run is written.
     any_rank("end of training", true);
     return {run_.epochs,
@@ -116,6 +116,9 @@ class FitLoop final : public Training {
   bool is_interrupted() {
     return interrupted_ = interrupted_ || any_rank("interruption", options_.interrupted && options_.interrupted());
   }
+
+  /// A run that is interrupted before its first step leaves the folder as it found it.
+  bool writes_folder() const { return folder_ && (exhibits_ || !interrupted_); }
 
   /// It comes before any weight is made. A stream's has to wait for its first batch.
   std::optional<PlannedRun> first_plan() const {
@@ -213,6 +216,11 @@ class FitLoop final : public Training {
     agenda_.notify_if_due(&Callback::before_step, steps_launched_);
     if (is_stopped()) return true;
     const int64_t until_due = agenda_.steps_until_due(steps_launched_);
+    if (steps_launched_ == start_.steps) {
+      // Whoever interrupts a long compilation wants no step, which would replace the run that the folder holds.
+      trainer_.compile_next(until_due);
+      if (is_interrupted()) return true;
+    }
     const int64_t steps = trainer_.launch(until_due);
     steps_launched_ += steps;
     // The device is left to run ahead unless something is due, which must see it stand still.
@@ -320,7 +328,7 @@ class FitLoop final : public Training {
   }
 
   void save_checkpoint() {
-    if (!folder_) return;
+    if (!writes_folder()) return;
     start_clock();
     const auto span = engine_.span(Activity::checkpoint);
     engine_.state().follow_model();

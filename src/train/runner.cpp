@@ -130,14 +130,13 @@ void Runner::start(const EpochStart& start) {
   feed_->start(start);
 }
 
-int64_t Runner::launch(int64_t most_steps) {
-  const int64_t wanted = std::min(most_steps, pacer_.steps());
+const CompiledLoop* Runner::compile_next(int64_t most_steps) {
   if (!rest_) {
     const auto span = may_wait_ ? engine_.span(Activity::input) : std::nullopt;
-    rest_ = feed_->next(wanted);
+    rest_ = feed_->next(std::min(most_steps, pacer_.steps()));
   }
-  if (!rest_) return 0;
-  Chunk& chunk = *rest_;
+  if (!rest_) return nullptr;
+  const Chunk& chunk = *rest_;
   // The time of a compilation is left out of the run's, so no execution may hide behind it.
   const auto wait = [this] {
     if (!launches_.empty()) engine_.backend().wait_for(*launches_.back().records[0]);
@@ -145,10 +144,16 @@ int64_t Runner::launch(int64_t most_steps) {
   Choice choice = engine_.choice();
   if (splits_each_batch_) choice.batch_size = chunk.batch_size;
   const ProgramRequest request{task_, chunk, augmentation_, engine_.variant(task_, choice)};
-  const CompiledLoop& loop =
-      in_context(data_name_, [&]() -> const CompiledLoop& { return engine_.programs().compiled(request, wait); });
+  return in_context(data_name_, [&] { return &engine_.programs().compiled(request, wait); });
+}
+
+int64_t Runner::launch(int64_t most_steps) {
+  const CompiledLoop* next = compile_next(most_steps);
+  if (next == nullptr) return 0;
+  const CompiledLoop& loop = *next;
+  Chunk& chunk = rest_.value();
   // Each rank paces itself by its own clock, but they must stop at the same steps.
-  const int64_t own_steps = std::min({chunk.steps, loop.capacity, wanted});
+  const int64_t own_steps = std::min({chunk.steps, loop.capacity, most_steps, pacer_.steps()});
   const int64_t steps = engine_.backend().replicas().spans_processes() ? least_of_ranks("steps", own_steps) : own_steps;
   exchanged_bytes_ = std::max(exchanged_bytes_, loop.exchanged_bytes_per_step);
   const std::vector<BufferPtr> arguments = arguments_for(loop, chunk, steps);

@@ -76,6 +76,8 @@ class Runner {
   Feed& feed() { return *feed_; }
   /// Of a stream that has a next batch: that one's bytes, or 0 if it is like the last.
   uint64_t next_batch_bytes() const;
+  /// Readies the program that `launch` will run, without running it. Null at the end of the epoch.
+  const CompiledLoop* compile_next(int64_t most_steps);
   /// Returns the new execution's steps; 0 at the end of the epoch.
   int64_t launch(int64_t most_steps = INT64_MAX);
 

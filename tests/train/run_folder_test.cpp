@@ -111,6 +111,20 @@ TEST_P(RunFolders, AreNeverReplacedByAccident) {
   EXPECT_THAT(error_of([&] { fit(broken, ExistingRun::resume); }), HasSubstr("a run would replace"));
 }
 
+TEST_P(RunFolders, AreLeftAsTheyWereByARunThatIsInterruptedBeforeItsFirstStep) {
+  fit(whole, ExistingRun::refuse);
+  fs::copy(whole, broken, fs::copy_options::recursive);
+  // The last of these questions follows the compilation.
+  for (const int patience : {0, 1, 2}) {
+    const auto stop = [&](FitOptions& options) {
+      options.interrupted = [left = patience]() mutable { return left-- <= 0; };
+    };
+    EXPECT_EQ(fit(whole, ExistingRun::overwrite, stop).progress.steps, 0);
+    expect_same_run(whole, broken);
+    EXPECT_THAT(fit(whole, ExistingRun::resume).step_losses, ElementsAre());
+  }
+}
+
 TEST_P(RunFolders, KnowTheWeightsAndTheLossThatTheyStartedFrom) {
   const auto trainer = [&](uint64_t seed, bool from_logits) {
     return Trainer(
@@ -129,8 +143,12 @@ TEST_P(RunFolders, KnowTheWeightsAndTheLossThatTheyStartedFrom) {
 }
 
 TEST_P(RunFolders, NameABestCheckpointOnlyOnceAnEpochHasEnded) {
-  const auto stop_at_once = [](FitOptions& options) { options.interrupted = [] { return true; }; };
-  EXPECT_EQ(fit(whole, ExistingRun::refuse, stop_at_once).progress.steps, 0);
+  bool has_stepped = false;
+  const auto stop_soon = [&](FitOptions& options) {
+    options.callbacks.push_back({.on_step = [&](Training& /*training*/) { has_stepped = true; }, .interval = 1});
+    options.interrupted = [&] { return has_stepped; };
+  };
+  EXPECT_EQ(fit(whole, ExistingRun::refuse, stop_soon).progress.steps, 1);
   EXPECT_THAT(read_file(whole / "run.json"), ::testing::Not(HasSubstr("best_checkpoint")));
   fit(whole, ExistingRun::resume);
   EXPECT_THAT(read_file(whole / "run.json"), HasSubstr("best_checkpoint"));
