@@ -1,20 +1,36 @@
 #include "signals.h"
 
 #include <atomic>
+#include <chrono>
 #include <csignal>
 
 namespace fulltilt::cli {
 namespace {
 
+using Clock = std::chrono::steady_clock;
+
+/// `timeout` and some schedulers signal the process and then its group, which is one request and not two.
+constexpr std::chrono::milliseconds longest_echo{500};
+
 std::atomic<int> signal_received = 0;
+std::atomic<Clock::time_point> end_of_echo = Clock::time_point::max();
+
+void ask_to_stop(int number) { signal_received = number; }
+
+void ask_and_then_insist(int number) {
+  if (signal_received.exchange(number) == 0) end_of_echo = Clock::now() + longest_echo;
+  if (Clock::now() < end_of_echo.load()) return;
+  std::signal(number, SIG_DFL);
+  std::raise(number);
+}
 
 }  // namespace
 
 void stop_gently_on_signals(bool is_rank) {
   struct sigaction action{};
-  action.sa_handler = [](int number) { signal_received = number; };
-  // A rank may get a scheduler's signal, and then mpirun's.
-  action.sa_flags = static_cast<int>(is_rank ? SA_RESTART : SA_RESETHAND | SA_RESTART);
+  // A rank may get a scheduler's signal, and a good while later mpirun's.
+  action.sa_handler = is_rank ? ask_to_stop : ask_and_then_insist;
+  action.sa_flags = SA_RESTART;
   for (const int number : {SIGINT, SIGTERM, SIGUSR1}) sigaction(number, &action, nullptr);
 }
 

@@ -3,8 +3,8 @@
 
 namespace fulltilt::cli {
 
-/// From now on, the first signal only asks the command to stop. A second one ends the process at once, unless
-/// that is one of several ranks.
+/// From now on, the first signal only asks the command to stop. Another that comes half a second or more later ends
+/// the process at once, unless that is one of several ranks.
 void stop_gently_on_signals(bool is_rank);
 bool is_asked_to_stop();
 /// For a command that stopped when it was asked to.

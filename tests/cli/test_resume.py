@@ -1,6 +1,7 @@
 """No kill and no full disk loses a run."""
 
 import json
+import os
 import random
 import signal
 import subprocess
@@ -48,6 +49,31 @@ def test_a_run_that_is_killed_again_and_again_ends_as_an_unbroken_one():
     broken, unbroken = (zipfile.ZipFile(f"{folder}/model.keras") for folder in ("broken", "unbroken"))
     assert broken.read("model.weights.h5") == unbroken.read("model.weights.h5")
     assert not list(Path("broken").rglob("*.partial"))
+
+
+@pytest.mark.parametrize(("delay", "status"), [(0, 128 + signal.SIGTERM), (0.6, -signal.SIGTERM)])
+def test_a_signals_echo_lets_the_run_save_and_a_later_signal_does_not(delay, status):
+    x, y = blobs()
+    np.savez("data.npz", x=x, y=y)
+    # The run cannot end before its messages are read, as their pipe is full.
+    reader, writer = os.pipe()
+    command = [FULLTILT, *"train mlp --data data.npz --epochs 1000000 --out run".split()]
+    process = subprocess.Popen(command, stderr=writer)
+    while steps_logged("run") == 0:
+        time.sleep(0.01)
+    with Path(f"/proc/self/fd/{writer}").open("wb", buffering=0) as filler:
+        os.set_blocking(filler.fileno(), False)
+        while filler.write(b" "):
+            pass
+    os.close(writer)
+    process.terminate()
+    while "ShdPnd:\t0000000000000000" not in Path(f"/proc/{process.pid}/status").read_text():
+        pass
+    time.sleep(delay)
+    process.terminate()
+    with os.fdopen(reader, "rb") as messages:
+        assert (b"add --resume to go on" in messages.read()) == (delay == 0)
+    assert process.wait() == status
 
 
 def test_a_full_disk_is_an_error_that_loses_no_checkpoint():
