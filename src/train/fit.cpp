@@ -54,6 +54,7 @@ class FitLoop final : public Training {
     if (has_ranks_) require_same_on_ranks();
     const std::optional<Checkpoint> resumed = options.run ? open_folder(*options.run) : std::nullopt;
     if (resumed) run_ = resumed->run;
+    require_end_ahead(options, run_.progress);
     keep_rate_factor();
     count_steps(options_, trainer_.steps_per_epoch(), run_.progress);
     engine.plan_schedule(run_.progress.total_steps ? std::optional(run_.first_iteration + *run_.progress.total_steps)

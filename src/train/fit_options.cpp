@@ -31,6 +31,14 @@ void require_valid(const FitOptions& options, const Engine& engine, const Datase
 
 int64_t epoch_limit(const FitOptions& options) { return options.epochs.value_or(options.steps ? INT64_MAX : 1); }
 
+void require_end_ahead(const FitOptions& options, const Progress& reached) {
+  const int64_t epoch = reached.epoch + (reached.steps_in_epoch > 0 ? 1 : 0);
+  if (reached.steps == 0 || (epoch <= epoch_limit(options) && reached.steps <= options.steps.value_or(INT64_MAX)))
+    return;
+  fail("the run has reached step {}, in epoch {}, which is past the end asked for; resume it with more {}",
+       reached.steps, epoch, epoch > epoch_limit(options) ? "--epochs" : "--steps");
+}
+
 void count_steps(const FitOptions& options, std::optional<int64_t> steps_per_epoch, Progress& progress) {
   progress.steps_per_epoch = steps_per_epoch;
   progress.total_steps = options.steps;

@@ -10,6 +10,8 @@ void require_valid(const FitOptions& options, const Engine& engine, const Datase
 
 /// No epoch of this number, counted from 0, is begun.
 int64_t epoch_limit(const FitOptions& options);
+/// Throws if a run that is resumed has gone further than the options allow.
+void require_end_ahead(const FitOptions& options, const Progress& reached);
 
 /// Sets the totals of `progress`, as far as they can be known.
 void count_steps(const FitOptions& options, std::optional<int64_t> steps_per_epoch, Progress& progress);

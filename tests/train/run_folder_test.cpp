@@ -79,6 +79,16 @@ TEST_P(RunFolders, AShortRunCanBeMadeLonger) {
   expect_same_run(whole, broken);
 }
 
+TEST_P(RunFolders, ARunCannotBeResumedToAnEndThatItHasPassed) {
+  fit(whole, ExistingRun::refuse, [](FitOptions& options) { options.steps = 11; });
+  fs::copy(whole, broken, fs::copy_options::recursive);
+  EXPECT_THAT(error_of([&] { fit(whole, ExistingRun::resume, [](FitOptions& options) { options.epochs.reset(); }); }),
+              HasSubstr("step 11, in epoch 2, which is past the end asked for; resume it with more --epochs"));
+  EXPECT_THAT(error_of([&] { fit(whole, ExistingRun::resume, [](FitOptions& options) { options.steps = 10; }); }),
+              HasSubstr("more --steps"));
+  expect_same_run(whole, broken);
+}
+
 TEST_P(RunFolders, ADamagedCheckpointGivesWayToTheOneBefore) {
   fit(whole, ExistingRun::refuse);
   error_of([&] { fit(broken, ExistingRun::resume, crash_at(12)); });
