@@ -47,6 +47,11 @@ std::vector<fs::path> checkpoints_in(const fs::path& run) {
   return files_in(run / checkpoint_folder, "step-", ".safetensors");
 }
 
+void remove_checkpoints(const fs::path& run) {
+  std::error_code ignored;
+  for (const fs::path& file : files_in(run / checkpoint_folder, "step-", "")) fs::remove(file, ignored);
+}
+
 std::string checkpoint_name(int64_t step) { return fmt::format("step-{:012}.safetensors", step); }
 
 /// The header, and as many of the first `steps` rows as the file still has whole.
@@ -114,8 +119,8 @@ void require_same_settings(const fs::path& folder, RunSettings now) {
 }
 
 void remove_run(const fs::path& folder) {
+  remove_checkpoints(folder);
   std::error_code ignored;
-  for (const fs::path& file : files_in(folder / checkpoint_folder, "step-", "")) fs::remove(file, ignored);
   for (const char* name : {description_file, model_file, history_file, steps_file, checkpoint_folder})
     fs::remove(folder / name, ignored);
   hub::remove_folder(folder / model_folder);
@@ -185,8 +190,10 @@ void RunFolder::begin(const RunState& run, const std::optional<Choice>& choice) 
   const fs::path& folder = options_.folder;
   std::error_code ignored;
   // The old checkpoints go first, so that no kill can leave them under the new settings.
+  if (!resume_point_) remove_checkpoints(folder);
+  // One that did not open may be whole all the same: the fault may lie with the disk, or with its permissions.
   for (const fs::path& file : checkpoints()) {
-    if (!resume_point_ || file.filename() > checkpoint_name(run.progress.steps)) fs::remove(file, ignored);
+    if (file.filename() > checkpoint_name(run.progress.steps)) fs::rename(file, file.string() + ".unread", ignored);
   }
   for (const char* name :
        join<const char*>({"checkpoints/step-", "model/model.", description_file, model_file, history_file, steps_file},

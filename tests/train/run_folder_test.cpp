@@ -100,6 +100,10 @@ TEST_P(RunFolders, ADamagedCheckpointGivesWayToTheOneBefore) {
   EXPECT_EQ(fit(broken, ExistingRun::resume).step_losses.size(), 24);
   EXPECT_THAT(::testing::internal::GetCapturedStderr(), HasSubstr("checksum does not match"));
   expect_same_run(whole, broken);
+  const fs::path kept = newest.string() + ".unread";
+  EXPECT_TRUE(read_file(kept) == bytes);
+  fit(broken, ExistingRun::overwrite);
+  EXPECT_FALSE(fs::exists(kept));
 }
 
 TEST_P(RunFolders, AreNeverReplacedByAccident) {
