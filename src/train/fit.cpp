@@ -79,7 +79,7 @@ class FitLoop final : public Training {
     }
     // A folder with a model and no checkpoint could not be resumed.
     if (run_.progress.steps == 0) save_checkpoint();
-    require_finite_state();
+    require_finite_state(Seen::by_all_ranks);
     const Profile profile = profiler_.profile(planned_.value_or(PlannedRun{}), start_, run_.progress);
     agenda_.notify(&Callback::on_train_end);
     if (writes_folder()) finish_folder(run_.progress.steps > start_.steps ? std::optional(profile) : std::nullopt);
@@ -111,6 +111,8 @@ class FitLoop final : public Training {
   CallbackState& state(const std::string& key) override { return run_.callbacks[key]; }
 
  private:
+  enum class Seen : uint8_t { by_all_ranks, by_this_rank };
+
   bool any_rank(std::string_view topic, bool own) const { return has_ranks_ ? on_any_rank(topic, own) : own; }
   bool is_stopped() { return run_.stopped = any_rank("stopping", run_.stopped); }
   bool is_over() { return is_stopped() || run_.progress.steps >= options_.steps.value_or(INT64_MAX); }
@@ -333,7 +335,7 @@ class FitLoop final : public Training {
     start_clock();
     const auto span = engine_.span(Activity::checkpoint);
     engine_.state().follow_model();
-    require_finite_state();
+    require_finite_state(Seen::by_this_rank);
     // The model lets go of its older copy, so the host never has more than one.
     engine_.model().contents().catch_up();
     begun_folder().save({run_, engine_.state().get_all()}, best_step());
@@ -346,24 +348,30 @@ class FitLoop final : public Training {
     engine_.model().contents().catch_up();
   }
 
-  void require_finite_state() {
+  void require_finite_state(Seen seen) {
     if (const auto bad = non_finite_among(engine_.state().get_all(), engine_.options().hardware.threads))
-      diverge(fmt::format("'{}' became NaN or infinite by step {}", *bad, run_.progress.steps));
+      diverge(fmt::format("'{}' became NaN or infinite by step {}", *bad, run_.progress.steps), seen);
   }
 
-  /// Goes back to the last checkpoint and makes it the run's model, or failing that to what the model last held.
-  [[noreturn]] void diverge(const std::string& symptom) {
+  [[noreturn]] void diverge(const std::string& symptom, Seen seen = Seen::by_all_ranks) {
     std::string cause = describe_non_finite(data_);
     if (cause.empty() && options_.validation) cause = describe_non_finite(*options_.validation);
     if (cause.empty()) cause = "lower the learning rate, clip the gradients, or scale the inputs";
     engine_.state().roll_back();
+    const auto recover = [this] { return go_back_to_checkpoint(); };
+    // A rank that failed at once would end the job while the first is still writing.
+    fail("{}: {}{}", symptom, cause, has_ranks_ && seen == Seen::by_all_ranks ? on_first_rank(recover) : recover());
+  }
+
+  /// Makes the last one, if there is any, the run's model. Returns what to add to the error.
+  std::string go_back_to_checkpoint() {
     const std::optional<Checkpoint> last_good = folder_ ? begun_folder().newest_checkpoint() : std::nullopt;
-    if (!last_good) fail("{}: {}", symptom, cause);
+    if (!last_good) return "";
     engine_.state().set_all(last_good->device);
     engine_.state().lead_model(engine_.settings());
     finish_folder(std::nullopt);
-    fail("{}: {}. {} holds the model of step {}, which a new run can start from.", symptom, cause,
-         options_.run.value().folder.string(), last_good->run.progress.steps);
+    return fmt::format(". {} holds the model of step {}, which a new run can start from.",
+                       options_.run.value().folder.string(), last_good->run.progress.steps);
   }
 
   // The clock counts from `start_clock` to each `read_clock`, less any compilation in between.
