@@ -13,13 +13,6 @@
 namespace fulltilt {
 namespace {
 
-std::string describe(const Model& model) {
-  const std::string structure = json_text(
-      model.contents().hub ? model.contents().hub->config : keras::write_model_config(model).at("config").at("layers"));
-  return fmt::format("{} layers and {} parameters with checksum {}", model.contents().architecture.layers.size(),
-                     model.parameter_count(), checksum({}, structure));
-}
-
 template <class Range, class Describe>
 std::string list(const Range& items, const Describe& describe_item) {
   std::string text;
@@ -61,6 +54,13 @@ const Engine::RunStart& start_of_run(Engine& engine, const RunOptions& run) {
 
 }  // namespace
 
+std::string describe_model(const Model& model) {
+  const std::string structure = json_text(
+      model.contents().hub ? model.contents().hub->config : keras::write_model_config(model).at("config").at("layers"));
+  return fmt::format("{} layers and {} parameters with checksum {}", model.contents().architecture.layers.size(),
+                     model.parameter_count(), checksum({}, structure));
+}
+
 std::string describe_weights(const Model& model) {
   std::vector<Array> weights;
   for (const WeightInfo& weight : model.weights()) weights.push_back(model.weight(weight.name));
@@ -76,6 +76,13 @@ std::string describe_data(const Dataset& data) {
   return fmt::format("{}with checksum {:016x}", text, fingerprint(*selection));
 }
 
+std::map<std::string, std::string> score_settings(const Engine& engine) {
+  const CompileSettings& settings = engine.settings();
+  return {{"loss", list(loss_terms(settings, engine.model().contents().architecture.outputs.size()),
+                        [](const LossTerm& term) { return describe(term); })},
+          {"metrics", list(settings.metrics, [](const Metric& metric) { return describe(metric); })}};
+}
+
 Monitor best_epoch_monitor(const FitOptions& options) {
   const Monitor usual{options.validation ? "val_loss" : "loss"};
   return options.run ? options.run->best.value_or(usual) : usual;
@@ -86,18 +93,14 @@ std::map<std::string, std::string> training_settings(const Engine& engine, const
                                                      double learning_rate) {
   Optimizer optimizer = engine.optimizer();
   if (static_cast<float>(optimizer.learning_rate) != learning_rate) optimizer.learning_rate = learning_rate;
-  const CompileSettings& settings = engine.settings();
   std::vector<Callback> described = options.callbacks;
   std::erase_if(described, [](const Callback& callback) { return callback.description.empty(); });
-  return {
+  std::map<std::string, std::string> texts{
       {"optimizer", to_string(optimizer)},
       {"schedule", optimizer.schedule ? to_string(*optimizer.schedule) : "none"},
       {"scale_lr", fmt::format("{}", engine.options().hardware.scale_lr)},
       {"precision", to_string(engine.device().precision)},
       {"undecayed", list(optimizer.exclude_from_weight_decay, std::identity())},
-      {"loss", list(loss_terms(settings, engine.model().contents().architecture.outputs.size()),
-                    [](const LossTerm& term) { return describe(term); })},
-      {"metrics", list(settings.metrics, [](const Metric& metric) { return describe(metric); })},
       {"callbacks", list(described, [](const Callback& callback) { return callback.description; })},
       {"step", engine.options().train_step ? "custom" : "default"},
       {"class_weight",
@@ -111,13 +114,15 @@ std::map<std::string, std::string> training_settings(const Engine& engine, const
       {"seed", std::to_string(engine.options().seed)},
       {"augment", to_string(options.augmentation)},
   };
+  texts.merge(score_settings(engine));
+  return texts;
 }
 
 RunSettings settings_of_run(Engine& engine, const Dataset& data, const FitOptions& options,
                             std::optional<int64_t> batch_size) {
   const Engine::RunStart& start = start_of_run(engine, options.run.value());
   std::map<std::string, std::string> texts = training_settings(engine, data, options, batch_size, start.learning_rate);
-  texts.insert({{"model", describe(engine.model())},
+  texts.insert({{"model", describe_model(engine.model())},
                 {"initial_weights", start.weights},
                 {"data", describe_data(data)},
                 {"validation", options.validation ? describe_data(*options.validation) : "none"},

@@ -13,7 +13,11 @@ std::string describe_data(const Dataset& data);
 RunSettings settings_of_run(Engine& engine, const Dataset& data, const FitOptions& options,
                             std::optional<int64_t> batch_size);
 
+/// Its size, and a checksum of its structure.
+std::string describe_model(const Model& model);
 std::string describe_weights(const Model& model);
+/// "loss" and "metrics".
+std::map<std::string, std::string> score_settings(const Engine& engine);
 
 /// The run's settings but for the model and the data.
 std::map<std::string, std::string> training_settings(const Engine& engine, const Dataset& data,

@@ -26,6 +26,20 @@ std::optional<int64_t> batch_size_for(const Engine& engine, Task task, const Dat
   return data.is_stream() && task != Task::train ? options.batch_size : engine.batch_size(options.batch_size);
 }
 
+void require_same_pass_on_ranks(const Engine& engine, Task task, const Dataset& data, const RunnerOptions& options) {
+  std::map<std::string, std::string> facts{
+      {"model", describe_model(engine.model())},
+      {"weights", describe_weights(engine.model())},
+      {"data", describe_data(data)},
+      {"batch size", std::to_string(batch_size_for(engine, task, data, options).value_or(0))},
+      {"seed", std::to_string(engine.options().seed)},
+      {"precision", to_string(engine.device().precision)},
+      {"augmentation", to_string(options.augmentation)}};
+  for (const WeightInfo& weight : engine.model().weights()) facts["frozen layers"] += weight.trainable ? '-' : 'f';
+  if (task != Task::predict) facts.merge(score_settings(engine));
+  require_ranks_agree(facts);
+}
+
 }  // namespace
 
 void LogSums::add(const Execution& execution) {
@@ -101,13 +115,7 @@ Runner::Runner(Engine& engine, Task task, const Dataset& data, const RunnerOptio
   engine.require_settings(task);
   validate(augmentation_);
   if (options.view) require_view(task, augmentation_, view_);
-  if (engine.backend().replicas().spans_processes()) {
-    require_ranks_agree({{"weights", describe_weights(engine.model())},
-                         {"data", describe_data(data)},
-                         {"batch size", std::to_string(batch_size_for(engine, task, data, options).value_or(0))},
-                         {"seed", std::to_string(engine.options().seed)},
-                         {"precision", to_string(engine.device().precision)}});
-  }
+  if (engine.backend().replicas().spans_processes()) require_same_pass_on_ranks(engine, task, data, options);
   feed_ = open_feed(engine, task, data, options, engine.choice().remedies.staging_limit);
 }
 

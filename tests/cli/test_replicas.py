@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import time
+import zipfile
 from functools import cache
 from pathlib import Path
 
@@ -134,6 +135,7 @@ def test_what_ranks_cannot_do_is_refused_once(data, arguments, message):
         ("absent.npz", "on rank 1: "),
         ("data.npz --epochs 2 --lr 0.1 --no-shuffle", "the ranks differ in their length, optimizer, shuffle"),
         ("data.npz --replicas 2 --validation 0.2", "the ranks differ in their data"),
+        ("data.npz --metrics auc", "the ranks differ in their metrics"),
     ],
 )
 def test_a_rank_with_other_files_or_settings_ends_the_job(data, second, message):
@@ -144,6 +146,29 @@ def test_a_rank_with_other_files_or_settings_ends_the_job(data, second, message)
     process = subprocess.run(command, capture_output=True, text=True, timeout=60, check=False)
     assert process.returncode == 1
     assert message in process.stderr
+
+
+@pytest.mark.parametrize(
+    ("verb", "old", "new", "message"),
+    [
+        ("train", '"relu"', '"tanh"', "their model"),
+        ("evaluate", '"relu"', '"tanh"', "their model"),
+        ("train", '"trainable":true,"dtype"', '"trainable":false,"dtype"', "their frozen layers"),
+    ],
+)
+def test_a_rank_with_the_same_weights_in_another_model_ends_the_job(data, verb, old, new, message):
+    run("train mlp --data data.npz --schedule constant --out run")
+    with zipfile.ZipFile("run/model.keras") as first, zipfile.ZipFile("stale.keras", "w") as second:
+        for name in first.namelist():
+            contents = first.read(name)
+            if name == "config.json":
+                contents = json.dumps(json.loads(contents), separators=(",", ":")).replace(old, new, 1)
+            second.writestr(name, contents)
+    start = [FULLTILT, verb, "--data", "data.npz"]
+    command = [*mpirun(1), *start, "run/model.keras", ":", "-n", "1", *start, "stale.keras"]
+    process = subprocess.run(command, capture_output=True, text=True, timeout=60, check=False)
+    assert process.returncode == 1
+    assert f"the ranks differ in {message}" in process.stderr
 
 
 def test_a_rank_that_dies_ends_the_job(job):
