@@ -59,4 +59,10 @@ HostShare share_of(const Seat& own, std::span<const Seat> all) {
           static_cast<int64_t>((own.of_launcher & ~used).count())};
 }
 
+HostShare likely_share_of(const Seat& own, int64_t ranks) {
+  const auto allowed = static_cast<int64_t>(own.allowed.count());
+  const int64_t all = std::max(allowed, static_cast<int64_t>(own.of_launcher.count()));
+  return {ranks, std::max<int64_t>(std::min(allowed, all / ranks), 1), std::max<int64_t>(all - (ranks * allowed), 0)};
+}
+
 }  // namespace fulltilt

@@ -28,5 +28,7 @@ struct HostShare {
 };
 
 HostShare share_of(const Seat& own, std::span<const Seat> all);
+/// Without asking the others: it takes each of the host's ranks to be allowed as many cores, spread evenly.
+HostShare likely_share_of(const Seat& own, int64_t ranks);
 
 }  // namespace fulltilt

@@ -39,6 +39,11 @@ std::vector<int64_t> from_each_rank(Mpi& mpi, std::string_view topic, int64_t ow
   return values;
 }
 
+void warn_of_pinning(int64_t rank, const Seat& seat, int64_t idle) {
+  warn("mpirun has pinned rank {} to {} core(s), and {} on its host are idle; pass --bind-to none to mpirun", rank,
+       seat.allowed.count(), idle);
+}
+
 void divide_host(Mpi& mpi) {
   const Seat seat = Seat::current();
   std::vector<Seat> seats(mpi.replicas().count);
@@ -48,8 +53,7 @@ void divide_host(Mpi& mpi) {
   for (size_t rank = 0; mpi.replicas().first == 0 && rank < seats.size(); ++rank) {
     const int64_t idle = share_of(seats[rank], seats).idle_cores;
     if (idle == 0) continue;
-    warn("mpirun has pinned rank {} to {} core(s), and {} on its host are idle; pass --bind-to none to mpirun", rank,
-         seats[rank].allowed.count(), idle);
+    warn_of_pinning(static_cast<int64_t>(rank), seats[rank], idle);
     return;
   }
 }
@@ -109,6 +113,16 @@ Rank join_ranks() {
   if (launched_ranks() == 1) return {};
   const Replicas replicas = join().replicas();
   return {replicas.first, replicas.count};
+}
+
+void settle_alone() {
+  static std::atomic<bool> is_settled = false;
+  const int64_t ranks = number_in("OMPI_COMM_WORLD_LOCAL_SIZE");
+  if (ranks <= 0 || has_joined_ranks() || is_settled.exchange(true)) return;
+  const Seat seat = Seat::current();
+  const HostShare own = likely_share_of(seat, ranks);
+  share_host(own.ranks, own.cores);
+  if (own.idle_cores > 0) warn_of_pinning(number_in("OMPI_COMM_WORLD_RANK"), seat, own.idle_cores);
 }
 
 bool leave_ranks(bool has_failed) { return has_joined_ranks() && outcome(*joined, has_failed).value_or(false); }

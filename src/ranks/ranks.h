@@ -14,6 +14,8 @@ class Exchange;
 int64_t launched_ranks();
 /// Joins the ranks, of which there must be several.
 std::shared_ptr<Exchange> exchange_of_ranks();
+/// For a process that joins none. If mpirun started it, it still takes only its share of the host.
+void settle_alone();
 /// Whether this process has joined ranks; and whether it is one that leaves writing files to rank 0.
 bool has_joined_ranks();
 bool is_follower();

@@ -190,13 +190,19 @@ def test_a_signal_to_any_rank_or_through_mpirun_saves_the_run(job, is_for_mpirun
 
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="no core can be idle")
-def test_ranks_that_are_pinned_beside_idle_cores_say_so(data):
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_ranks_that_are_pinned_beside_idle_cores_say_so(data, ranks):
     script = f"{FULLTILT} train mlp --data data.npz; true"
     pinned = ["taskset", "-c", str(min(os.sched_getaffinity(0))), "sh", "-c", script]
-    process = subprocess.run([*mpirun(2), *pinned], capture_output=True, text=True, timeout=60, check=True)
+    process = subprocess.run([*mpirun(ranks), *pinned], capture_output=True, text=True, timeout=60, check=True)
     assert "pinned rank 0 to 1 core(s)" in process.stderr
     assert "--bind-to none" in process.stderr
-    assert "pinned" not in on_ranks(2, "train mlp --data data.npz").stderr
+    assert "pinned" not in on_ranks(ranks, "train mlp --data data.npz").stderr
+
+
+def test_ranks_that_work_alone_divide_the_cores_too(data):
+    threads = max(len(os.sched_getaffinity(0)) // 2, 1)
+    assert on_ranks(2, "train mlp --data data.npz --replicas 1").stderr.count(f"cpu, {threads} thread") == 2
 
 
 def test_another_launcher_is_refused_unless_each_rank_is_to_work_alone(data, monkeypatch):
