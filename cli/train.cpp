@@ -49,7 +49,10 @@ void announce_run(const Arguments& arguments, const Trainer& trainer, const Trai
   optimizer->learning_rate = arguments.learning_rate.value_or(optimizer->learning_rate);
   announce("training", fmt::format("{}; {}{}", name_of(loss), to_string(*optimizer),
                                    optimizer->schedule ? "; " + to_string(*optimizer->schedule) + " schedule" : ""));
-  if (options.hardware.scale_lr) {
+  if (!options.hardware.scale_lr) return;
+  if (std::error_code ignored; arguments.resume && exists(std::filesystem::path(arguments.out) / "run.json", ignored)) {
+    announce("scaled", "the learning rate as when the run began");
+  } else {
     const int64_t replicas = trainer.device().replicas;
     announce("scaled", fmt::format("the learning rate by {}, to {:g}", replicas,
                                    optimizer->learning_rate * static_cast<double>(replicas)));

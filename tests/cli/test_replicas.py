@@ -105,7 +105,9 @@ def test_a_run_resumes_on_other_devices_replicas_and_ranks(data):
     run(f"{train} --steps 4 --out run --replicas 8 --device cpu")
     on_ranks(2, f"{train} --steps 9 --out run")
     run(f"{train} --steps 15 --out run --device {PJRT} --replicas 2")
-    assert "stays multiplied by 8" in run(f"{train} --steps 20 --out run").stderr
+    messages = run(f"{train} --steps 20 --out run").stderr
+    assert "stays multiplied by 8" in messages
+    assert "the learning rate by 1" not in messages
     assert "precision was float32, and is now bfloat16" in error_of(f"{train} --out run --precision bfloat16")
     assert "monitor was loss, and is now accuracy" in error_of(f"{train} --out run --monitor accuracy")
     for name in ("steps.csv", "history.csv"):
