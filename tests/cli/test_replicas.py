@@ -67,6 +67,12 @@ def test_a_callback_on_one_rank_stops_them_all():
     assert len(trained(CPU, 0, "stopping", 3)["losses"]) == 2
 
 
+def test_after_a_nan_every_rank_waits_until_the_last_good_model_is_written():
+    command = [*mpirun(2), BUILD / "bin/train_replicas", CPU, "0", "diverging"]
+    process = subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
+    assert process.stderr.count("run holds the model of step 3") == 2
+
+
 def test_a_run_says_both_batch_sizes_and_scales_the_rate_on_request(data):
     train = "train mlp --data data.npz --device cpu --replicas 4 --lr 0.01 --schedule constant"
     process = run(f"{train} --batch-size-per-replica 10 --scale-lr --json --out run")

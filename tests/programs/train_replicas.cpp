@@ -1,6 +1,6 @@
 // Trains a model that has all that replicas can get wrong, and prints its losses and weights as JSON.
 //
-//   train_replicas DEVICE REPLICAS default|custom|stopping
+//   train_replicas DEVICE REPLICAS default|custom|stopping|diverging
 #include <fmt/core.h>
 #include <fulltilt/fulltilt.h>
 
@@ -33,7 +33,7 @@ ft::Dataset pictures(int64_t count) {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  if (argc != 4) throw ft::Error("usage: train_replicas DEVICE REPLICAS default|custom|stopping");
+  if (argc != 4) throw ft::Error("usage: train_replicas DEVICE REPLICAS default|custom|stopping|diverging");
   const bool is_custom = std::string(argv[3]) == "custom";
   const ft::Model model =
       ft::sequential({6, 6, 2}, {ft::Rescaling{{1.0 / 255}}, ft::Conv2D{4, 3}, ft::BatchNormalization{.momentum = 0.5},
@@ -48,11 +48,17 @@ int main(int argc, char** argv) try {
   std::vector<ft::Callback> callbacks;
   if (std::string(argv[3]) == "stopping" && ft::join_ranks().number == 1)
     callbacks.push_back({.on_step = [](ft::Training& training) { training.stop(); }, .interval = 2});
+  std::optional<ft::RunOptions> run;
+  if (std::string(argv[3]) == "diverging") {
+    callbacks.push_back({.on_epoch_end = [](ft::Training& training) { training.set_learning_rate(3e38); }});
+    run = {"run"};
+  }
   // The last batch has 1 example, or 5.
   const ft::History history =
       trainer.fit(pictures(is_custom ? 37 : 33), {.epochs = 2,
                                                   .batch_size = 16,
                                                   .callbacks = callbacks,
+                                                  .run = run,
                                                   .augmentation = ft::parse_augmentation("flip,rotate=20,mixup")});
   nlohmann::json result{{"replicas", trainer.device().replicas},
                         {"losses", history.step_losses},
