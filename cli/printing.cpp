@@ -31,7 +31,10 @@ int64_t batch_size_of(const Arguments& arguments, const DeviceInfo& device) {
   return per_replica ? *per_replica * device.replicas : arguments.batch_size.value_or(default_batch_size);
 }
 
-void announce(std::string_view topic, std::string_view text) { fmt::print(stderr, "{:<9}{}\n", topic, text); }
+void announce(std::string_view topic, std::string_view text) {
+  // fmt::print would throw if the reader has gone.
+  std::fputs(fmt::format("{:<9}{}\n", topic, text).c_str(), stderr);
+}
 
 void announce_device(const DeviceInfo& device) {
   announce("device", fmt::format("{}, {}, {}, {}", device.name, device.description, counted(device.replicas, "replica"),

@@ -15,11 +15,16 @@ constexpr std::chrono::milliseconds longest_echo{500};
 std::atomic<int> signal_received = 0;
 std::atomic<Clock::time_point> end_of_echo = Clock::time_point::max();
 
-void ask_to_stop(int number) { signal_received = number; }
+void ask_to_stop(int number) {
+  // Ctrl-C also ends the reader of a pipe, and the two signals may be handled in either order.
+  if (number != SIGPIPE || signal_received == 0) signal_received = number;
+}
 
 void ask_and_then_insist(int number) {
-  if (signal_received.exchange(number) == 0) end_of_echo = Clock::now() + longest_echo;
-  if (Clock::now() < end_of_echo.load()) return;
+  ask_to_stop(number);
+  const Clock::time_point now = Clock::now();
+  Clock::time_point end = Clock::time_point::max();
+  if (end_of_echo.compare_exchange_strong(end, now + longest_echo) || now < end) return;
   std::signal(number, SIG_DFL);
   std::raise(number);
 }
@@ -32,6 +37,12 @@ void stop_gently_on_signals(bool is_rank) {
   action.sa_handler = is_rank ? ask_to_stop : ask_and_then_insist;
   action.sa_flags = SA_RESTART;
   for (const int number : {SIGINT, SIGTERM, SIGUSR1}) sigaction(number, &action, nullptr);
+  // The terminal has closed, or the output's reader has gone. What nohup ignores stays ignored.
+  action.sa_handler = ask_to_stop;
+  for (const int number : {SIGHUP, SIGPIPE}) {
+    if (struct sigaction old{}; sigaction(number, nullptr, &old) == 0 && old.sa_handler != SIG_IGN)
+      sigaction(number, &action, nullptr);
+  }
 }
 
 bool is_asked_to_stop() { return signal_received != 0; }

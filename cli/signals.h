@@ -1,4 +1,4 @@
-// Ctrl-C, SIGTERM and SIGUSR1.
+// Ctrl-C, SIGTERM, SIGUSR1, and the loss of the terminal or of the output's reader.
 #pragma once
 
 namespace fulltilt::cli {

@@ -1,5 +1,7 @@
 #include "core/check.h"
 
+#include <cstdio>
+
 namespace fulltilt {
 namespace {
 
@@ -12,11 +14,13 @@ WarningScope::WarningScope(std::function<void(const std::string&)> handler)
 
 WarningScope::~WarningScope() { warning_handler = std::move(outer_); }
 
+void tell(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }
+
 void report_warning(const std::string& message) {
   if (warning_handler) {
     warning_handler(message);
   } else {
-    fmt::print(stderr, "warning: {}\n", message);
+    tell(fmt::format("warning: {}\n", message));
   }
 }
 

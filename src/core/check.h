@@ -19,6 +19,9 @@ template <class... Args>
   throw InternalError(fmt::format("{} (this is a bug in Fulltilt; please report it)", what));
 }
 
+/// To standard error. A run must not fail for want of a reader, so this never throws.
+void tell(std::string_view text);
+
 void report_warning(const std::string& message);
 
 template <class... Args>

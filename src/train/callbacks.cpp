@@ -49,11 +49,11 @@ Callback early_stopping(const EarlyStoppingOptions& options) {
     const CallbackState& state = training.state(key);
     for (const auto& [name, value] : state.arrays) training.model().set_weight(name, value);
     if (options.verbose && state.numbers.contains("stopped")) {
-      fmt::print(stderr, "stopped early after epoch {}, as {} no longer improves\n", training.progress().epoch,
-                 options.monitor.name);
+      tell(fmt::format("stopped early after epoch {}, as {} no longer improves\n", training.progress().epoch,
+                 options.monitor.name));
     }
     if (options.verbose && !state.arrays.empty())
-      fmt::print(stderr, "keeping the weights of epoch {}\n", state.numbers.at("kept_epoch"));
+      tell(fmt::format("keeping the weights of epoch {}\n", state.numbers.at("kept_epoch")));
   };
   return callback;
 }

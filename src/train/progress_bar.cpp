@@ -7,6 +7,7 @@
 #include <cmath>
 #include <utility>
 
+#include "core/check.h"
 #include "core/integers.h"
 #include "core/stopwatch.h"
 #include "fulltilt/callbacks.h"
@@ -115,7 +116,7 @@ class Line {
     if (output_.write) {
       output_.write(text);
     } else {
-      fmt::print(stderr, "{}", text);
+      tell(text);
     }
   }
 

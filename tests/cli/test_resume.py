@@ -76,6 +76,23 @@ def test_a_signals_echo_lets_the_run_save_and_a_later_signal_does_not(delay, sta
     assert process.wait() == status
 
 
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP, signal.SIGPIPE])
+def test_a_run_whose_messages_lose_their_reader_is_saved(number):
+    x, y = blobs()
+    np.savez("data.npz", x=x, y=y)
+    command = [FULLTILT, *"train mlp --data data.npz --epochs 1000000 --early-stop 1000000 --out run".split()]
+    # The tests may be running under nohup.
+    with subprocess.Popen(["env", "--default-signal", *command], stderr=subprocess.PIPE) as process:
+        while not (line := process.stderr.readline()).startswith(b"epoch"):
+            assert line
+        if number != signal.SIGPIPE:
+            process.send_signal(number)
+        process.stderr.close()
+    assert process.returncode == 128 + number
+    assert f"step-{steps_logged('run'):012}.safetensors" in checkpoints("run")
+    assert result_of("evaluate run --data data.npz")["examples"] == len(x)
+
+
 def test_a_full_disk_is_an_error_that_loses_no_checkpoint():
     x, y = blobs()
     np.savez("data.npz", x=x, y=y)
