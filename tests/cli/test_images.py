@@ -121,6 +121,21 @@ def test_a_preview_has_the_originals_beside_their_augmentations():
     assert 5 < sum(flipped) < 23
 
 
+def test_a_run_inside_the_data_is_no_part_of_it(saved):
+    command = "train mlp --data images --schedule constant --resume --out images/run"
+    run(command)
+    assert result_of(f"{command} --epochs 2")["examples"] == 2 * len(saved[0])
+
+
+def test_images_that_an_earlier_prediction_hides_are_a_warning(saved):
+    run("train mlp --data images --out run")
+    save_pictures("new", saved[0][:4], [""] * 4)
+    run("predict run --data new --out new/labels.csv")
+    assert "names only" not in run("predict run --data new --out again.csv").stderr
+    save_pictures("new", saved[0][:9], [""] * 9)
+    assert "names only 4 of the folder's 9 images" in run("predict run --data new --out again.csv").stderr
+
+
 def test_remote_data_gets_the_command_that_copies_it():
     assert "gcloud storage cp --recursive 'gs://bucket/*.tfrec' data/" in error_of(
         "train mlp --data gs://bucket/*.tfrec"

@@ -197,6 +197,10 @@ TablePtr read_csv_files(const TableFiles& files, const DataOptions& options, con
   TablePtr table = read_rows(files, options, budget, nullptr);
   const std::optional<ImageNames> names = find_image_names(*table, files.paths[0], options);
   if (!names) return table;
+  if (table->rows() < files.images_beside) {
+    warn("{} names only {} of the folder's {} images; to read them all, move it out of the folder", files.name,
+         table->rows(), files.images_beside);
+  }
   Paths paths;
   Table::Reader reader(*table);
   for (int64_t row = 0; row < table->rows(); ++row) {

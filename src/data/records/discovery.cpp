@@ -53,7 +53,7 @@ bool has_tfrecord_name(const fs::path& path) {
   return lower_case(path.filename().string()).find(".tfrec") != std::string::npos;
 }
 
-/// In the order of their names, without what editors and archivers hide.
+/// In the order of their names, without what editors and archivers hide, and without runs.
 Paths files_under(const fs::path& folder) {
   Paths files;
   std::error_code error;
@@ -63,7 +63,8 @@ Paths files_under(const fs::path& folder) {
     if (entry.depth() > deepest_folder)
       fail("{} is over {} folders deep; is there a loop of links?", entry->path().string(), deepest_folder);
     std::error_code ignored;
-    if (name.starts_with('.') || name == "__MACOSX") {
+    if (name.starts_with('.') || name == "__MACOSX" || name.starts_with("events.out.tfevents") ||
+        is_there(entry->path() / "run.json")) {
       entry.disable_recursion_pending();
     } else if (!entry->is_directory(ignored)) {
       files.push_back(entry->path());
@@ -205,6 +206,11 @@ BySplit tables_in_folder(const fs::path& folder) {
     return first_folders(entry.second.paths, entry.second.root).size() > 1;
   };
   splits = csv_splits(files, folder, std::ranges::any_of(images, has_classes));
+  if (splits.size() == 1 && images.size() == 1 && splits.begin()->first == images.begin()->first) {
+    TableFiles& table = splits.begin()->second;
+    if (!split_of(table.paths[0], {}))
+      table.images_beside = std::ranges::count_if(images.begin()->second.paths, has_image_extension);
+  }
   // A table of labels goes with its images, and a test split may have no table.
   splits.merge(images);
   return splits;

@@ -22,6 +22,8 @@ struct TableFiles {
   std::optional<Manifest> manifest{};
   /// For CSV with commas between its fields, where the numbers do not show their decimal mark.
   bool may_assume_point = true;
+  /// For a CSV file that was found in a folder, and is read in place of its images.
+  int64_t images_beside = 0;
 };
 
 /// Counts what is left out, and names the first of it in one warning.
