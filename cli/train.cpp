@@ -18,8 +18,7 @@ void require_other_folder(const Arguments& arguments) {
   std::error_code ignored;
   const std::filesystem::path out = arguments.out;
   const std::string within = relative(arguments.model, out, ignored).string();
-  const bool is_its_part =
-      ((arguments.folds || arguments.fold) && within.starts_with("fold-")) || within.starts_with("checkpoints/");
+  const bool is_its_part = within.starts_with("fold-") || within.starts_with("checkpoints/");
   if (!out.empty() &&
       (equivalent(out, arguments.model, ignored) || equivalent(out / "model.keras", arguments.model, ignored) ||
        equivalent(out / "model", arguments.model, ignored) || is_its_part)) {

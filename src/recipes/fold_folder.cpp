@@ -21,19 +21,15 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* result_file = "result.json";
-constexpr const char* predictions_file = "oof.npy";
-constexpr const char* answers_file = "oof.csv";
-constexpr const char* scores_file = "folds.csv";
 constexpr const char* report_file = "report.html";
 
 FoldResult read_result(const fs::path& folder, int64_t fold, int64_t examples) {
-  const std::string text = read_file(folder / result_file);
-  require_readable_file(folder / predictions_file);
+  const std::string text = read_file(folder / fold_result_file);
+  require_readable_file(folder / fold_predictions_file);
   return in_context(folder.string(), [&] {
-    FoldResult result{fold, 0, {{}, examples}, read_npy(*open_bytes(folder / predictions_file))};
+    FoldResult result{fold, 0, {{}, examples}, read_npy(*open_bytes(folder / fold_predictions_file))};
     if (result.predictions.shape().empty() || result.predictions.shape()[0] != examples)
-      fail("{} does not have a row for each of the fold's {} examples", predictions_file, examples);
+      fail("{} does not have a row for each of the fold's {} examples", fold_predictions_file, examples);
     const Json json = parse_json(text);
     reading_json([&] {
       result.examples_per_epoch = json.at("examples_per_epoch");
@@ -104,10 +100,8 @@ std::vector<AnswerColumn> truth_columns(const Selection& held) {
 
 }  // namespace
 
-fs::path folder_of_fold(const fs::path& run, int64_t fold) { return run / fmt::format("fold-{}", fold); }
-
 bool has_fold_ended(const fs::path& run, int64_t fold) {
-  const fs::path path = folder_of_fold(run, fold) / result_file;
+  const fs::path path = folder_of_fold(run, fold) / fold_result_file;
   if (!is_there(path) || !holds_run(run)) return false;
   const Json division = read_run_description(run).settings.texts;
   const std::string text = read_file(path);
@@ -124,7 +118,7 @@ FoldFolder::FoldFolder(RunOptions options, const Folds& folds, std::optional<int
                                        fingerprint(std::as_bytes(std::span(folds.numbers()))))}}} {
   const fs::path& folder = options_.folder;
   if (!holds_run(folder)) {
-    for (const char* name : {scores_file, answers_file, predictions_file, report_file}) {
+    for (const char* name : {fold_scores_file, fold_answers_file, fold_predictions_file, report_file}) {
       if (options_.existing != ExistingRun::overwrite && is_there(folder / name))
         fail("a run would replace {}; choose another folder, or pass --overwrite", (folder / name).string());
     }
@@ -134,6 +128,11 @@ FoldFolder::FoldFolder(RunOptions options, const Folds& folds, std::optional<int
   if (options_.existing == ExistingRun::overwrite) {
     // One fold can be replaced beside the others, if they are of the same division.
     if (!only || old.settings.texts != settings_.texts) stale_folds_ = old.folds;
+    for (int64_t fold = 0; only && fold < stale_folds_; ++fold) {
+      if (fold == only || !has_fold_ended(folder, fold)) continue;
+      fail("fold {} in {} was trained on other data or other folds, so fold {} cannot be replaced beside it; choose "
+           "another folder, or replace them all by leaving out --fold", fold, folder.string(), *only);
+    }
     return;
   }
   if (old.folds == 0) fail("{} holds a run without folds; choose another folder, or pass --overwrite", folder.string());
@@ -167,18 +166,12 @@ void FoldFolder::describe() {
 
 void FoldFolder::begin(int64_t fold) {
   std::error_code ignored;
-  const auto forget_result = [&](int64_t number) {
-    for (const char* name : {result_file, predictions_file})
-      fs::remove(folder_of_fold(options_.folder, number) / name, ignored);
-  };
-  forget_result(fold);
-  for (const char* name : {scores_file, answers_file, predictions_file, report_file})
+  for (const char* name : {fold_result_file, fold_predictions_file})
+    fs::remove(folder_of_fold(options_.folder, fold) / name, ignored);
+  for (const char* name : {fold_scores_file, fold_answers_file, fold_predictions_file, report_file})
     fs::remove(options_.folder / name, ignored);
   for (int64_t stale = 0; stale < stale_folds_; ++stale) {
-    if (stale == fold) continue;
-    forget_result(stale);
-    remove_run(folder_of_fold(options_.folder, stale));
-    fs::remove(folder_of_fold(options_.folder, stale), ignored);
+    if (stale != fold) remove_fold(options_.folder, stale);
   }
   stale_folds_ = 0;
   describe();
@@ -187,11 +180,11 @@ void FoldFolder::begin(int64_t fold) {
 void FoldFolder::record(const FoldResult& result) {
   describe();
   const fs::path folder = folder_of_fold(options_.folder, result.fold);
-  save_npy(result.predictions, folder / predictions_file);
+  save_npy(result.predictions, folder / fold_predictions_file);
   const Json json{{"division", settings_.texts},
                   {"examples_per_epoch", result.examples_per_epoch},
                   {"validation", result.validation.logs}};
-  write_file(folder / result_file, json_text(json, 2) + "\n");
+  write_file(folder / fold_result_file, json_text(json, 2) + "\n");
 }
 
 std::vector<FoldResult> FoldFolder::results() const {
@@ -212,9 +205,9 @@ std::vector<FoldResult> FoldFolder::results() const {
 
 void FoldFolder::summarize(const CrossValidation& validation, const Model& model) const {
   if (validation.folds.empty()) return;
-  write_file(options_.folder / scores_file, scores_csv(validation));
+  write_file(options_.folder / fold_scores_file, scores_csv(validation));
   const auto [positions, values] = merged(folds_, validation.folds);
-  if (std::ssize(validation.folds) == folds_.count()) save_npy(values, options_.folder / predictions_file);
+  if (std::ssize(validation.folds) == folds_.count()) save_npy(values, options_.folder / fold_predictions_file);
   // A mask or an image for each example is not for a spreadsheet.
   if (values.shape().size() > 2) return;
   const Selection held = folds_.data().selection()->subset(positions);
@@ -228,7 +221,7 @@ void FoldFolder::summarize(const CrossValidation& validation, const Model& model
     text += fmt::format("\n{},{}", csv_field(ids[example]), folds_.numbers()[positions[example]]);
     for (const AnswerColumn& column : columns) text += "," + column.field(example);
   }
-  write_file(options_.folder / answers_file, text + "\n");
+  write_file(options_.folder / fold_answers_file, text + "\n");
 }
 
 }  // namespace fulltilt

@@ -6,7 +6,6 @@
 
 namespace fulltilt {
 
-std::filesystem::path folder_of_fold(const std::filesystem::path& run, int64_t fold);
 bool has_fold_ended(const std::filesystem::path& run, int64_t fold);
 
 /// Several processes may use one at a time, each for its own fold.

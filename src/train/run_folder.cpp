@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <cstring>
 #include <ranges>
 
 #include "core/memory.h"
@@ -54,6 +55,23 @@ void remove_checkpoints(const fs::path& run) {
 
 std::string checkpoint_name(int64_t step) { return fmt::format("step-{:012}.safetensors", step); }
 
+/// What a run that is being replaced leaves, and the new one would not write over at once.
+void remove_results(const fs::path& run) {
+  remove_checkpoints(run);
+  if (!holds_run(run)) return;
+  std::error_code ignored;
+  fs::remove(run / model_file, ignored);
+  hub::remove_folder(run / model_folder);
+  // A description that is damaged must not keep the run from being replaced.
+  const Json description = Json::parse(read_file(run / description_file), nullptr, false);
+  if (!description.contains("folds")) return;
+  for (const fs::path& folder : files_in(run, "fold-", "")) {
+    const int64_t fold = std::strtoll(folder.filename().c_str() + std::strlen("fold-"), nullptr, 10);
+    if (folder == folder_of_fold(run, fold)) remove_fold(run, fold);
+  }
+  for (const char* name : {fold_scores_file, fold_answers_file, fold_predictions_file}) fs::remove(run / name, ignored);
+}
+
 /// The header, and as many of the first `steps` rows as the file still has whole.
 std::string steps_until(const fs::path& path, int64_t steps) {
   const std::string text = steps > 0 && is_there(path) ? read_file(path) : "";
@@ -67,6 +85,8 @@ std::string steps_until(const fs::path& path, int64_t steps) {
 }
 
 }  // namespace
+
+fs::path folder_of_fold(const fs::path& run, int64_t fold) { return run / fmt::format("fold-{}", fold); }
 
 bool holds_run(const fs::path& folder) { return is_there(folder / description_file); }
 
@@ -125,6 +145,14 @@ void remove_run(const fs::path& folder) {
     fs::remove(folder / name, ignored);
   hub::remove_folder(folder / model_folder);
   remove_exhibits(folder);
+}
+
+void remove_fold(const fs::path& run, int64_t fold) {
+  const fs::path folder = folder_of_fold(run, fold);
+  std::error_code ignored;
+  for (const char* name : {fold_result_file, fold_predictions_file}) fs::remove(folder / name, ignored);
+  remove_run(folder);
+  fs::remove(folder, ignored);
 }
 
 std::optional<Choice> look_into_folder(const RunOptions& options) {
@@ -190,7 +218,7 @@ void RunFolder::begin(const RunState& run, const std::optional<Choice>& choice) 
   const fs::path& folder = options_.folder;
   std::error_code ignored;
   // The old checkpoints go first, so that no kill can leave them under the new settings.
-  if (!resume_point_) remove_checkpoints(folder);
+  if (!resume_point_) remove_results(folder);
   // One that did not open may be whole all the same: the fault may lie with the disk, or with its permissions.
   for (const fs::path& file : checkpoints()) {
     if (file.filename() > checkpoint_name(run.progress.steps)) fs::rename(file, file.string() + ".unread", ignored);
@@ -288,7 +316,9 @@ fs::path trained_model_file(const fs::path& run) {
          (run / "fold-0").string());
   }
   if (!description.has_model) {
-    fail("the run in {} did not end, so it has no trained model; repeat its command with --resume", run.string());
+    fail("the run in {} did not end, so it has no trained model; repeat its command with --resume{}", run.string(),
+         is_there(run / model_file) ? fmt::format(", or name {}, from where it last ended", (run / model_file).string())
+                                    : "");
   }
   return run / (is_there(run / model_file) || !is_there(run / model_folder) ? model_file : model_folder);
 }

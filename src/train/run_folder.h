@@ -27,6 +27,13 @@ struct RunDescription {
   std::string best_checkpoint{};
 };
 
+/// Of a run of folds, and of each of its folds.
+inline constexpr const char* fold_result_file = "result.json";
+inline constexpr const char* fold_predictions_file = "oof.npy";
+inline constexpr const char* fold_answers_file = "oof.csv";
+inline constexpr const char* fold_scores_file = "folds.csv";
+
+std::filesystem::path folder_of_fold(const std::filesystem::path& run, int64_t fold);
 bool holds_run(const std::filesystem::path& folder);
 /// The folder that a run's model.keras or checkpoint lies in. Any other path as it is.
 std::filesystem::path run_folder_of(const std::filesystem::path& model);
@@ -36,8 +43,9 @@ RunDescription read_run_description(const std::filesystem::path& folder);
 void write_run_description(const std::filesystem::path& folder, const RunDescription& description);
 /// Throws, with what differs.
 void require_same_settings(const std::filesystem::path& folder, RunSettings now);
-/// Removes the files that a run writes, and no others.
+// These remove the files that a run writes, and no others.
 void remove_run(const std::filesystem::path& folder);
+void remove_fold(const std::filesystem::path& run, int64_t fold);
 
 /// Throws if the folder holds a run, or files of one, that may not be replaced. Returns the choice of one that will be
 /// resumed.

@@ -88,7 +88,7 @@ class FolderReader {
       report_.summary = read_summary(run_);
       read_curves(run_, description.has_model, std::nullopt);
     } else {
-      read_if_there(run_ / "folds.csv", [&](const fs::path& path) { read_scores(path); });
+      read_if_there(run_ / fold_scores_file, [&](const fs::path& path) { read_scores(path); });
       read_folds();
     }
     return std::move(report_);
@@ -189,7 +189,7 @@ class FolderReader {
 
   /// The settings, time and memory are those of the first fold that has the most to show.
   void read_fold(int64_t fold) {
-    const fs::path folder = run_ / fmt::format("fold-{}", fold);
+    const fs::path folder = folder_of_fold(run_, fold);
     RunDescription description;
     read_if_there(folder / "run.json", [&](const fs::path& /*path*/) { description = read_run_description(folder); });
     read_curves(folder, description.has_model, fold);

@@ -70,9 +70,12 @@ def test_folds_can_be_run_one_by_one_resumed_and_replaced():
     run(f"{command} --out parts --resume")
     for name in ["oof.csv", "folds.csv"]:
         assert Path("parts", name).read_text() == Path("whole", name).read_text()
-    run("train mlp --data data.npz --folds 2 --fold 1 --out parts --overwrite")
-    assert sorted(path.name for path in Path("parts").glob("fold-*")) == ["fold-1"]
+    assert "leaving out --fold" in error_of(f"{command} --seed 1 --fold 1 --out parts --overwrite")
+    run("train mlp --data data.npz --folds 2 --out parts --overwrite")
+    assert sorted(path.name for path in Path("parts").glob("fold-*")) == ["fold-0", "fold-1"]
+    assert "which it starts from" in error_of("train parts/fold-0 --data data.npz --out parts --overwrite")
     run("train mlp --data data.npz --out parts --overwrite")
+    assert [*Path("parts").glob("fold*"), *Path("parts").glob("oof*")] == []
     assert len(result_of(f"{command} --fold 0 --out parts --overwrite")["folds"]) == 1
 
 

@@ -139,6 +139,14 @@ TEST_P(RunFolders, AreLeftAsTheyWereByARunThatIsInterruptedBeforeItsFirstStep) {
   }
 }
 
+TEST_P(RunFolders, OfferAnEarlierModelOnlyIfItIsOfTheSameRun) {
+  fit(whole, ExistingRun::refuse, [](FitOptions& options) { options.steps = 3; });
+  error_of([&] { fit(whole, ExistingRun::resume, crash_at(7)); });
+  EXPECT_THAT(error_of([&] { load_model(whole); }), HasSubstr("model.keras, from where it last ended"));
+  error_of([&] { fit(whole, ExistingRun::overwrite, crash_at(2)); });
+  EXPECT_FALSE(fs::exists(whole / "model.keras"));
+}
+
 TEST_P(RunFolders, KnowTheWeightsAndTheLossThatTheyStartedFrom) {
   const auto trainer = [&](uint64_t seed, bool from_logits) {
     return Trainer(
