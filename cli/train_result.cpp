@@ -21,12 +21,25 @@ Progress total_of(const std::vector<History>& histories) {
   return total;
 }
 
-/// Over the folds, of each one's last epoch.
-Logs last_figures(const std::vector<History>& histories) {
+/// Of the epoch whose weights the model has.
+Logs kept_figures(const History& history) {
+  return history.epochs.empty() ? Logs{} : history.epochs.at(history.kept_epoch.value_or(std::ssize(history.epochs)) - 1);
+}
+
+Evaluation kept_validation(const History& history) {
+  Evaluation validation = history.validation.value();
+  for (const auto& [name, value] : kept_figures(history)) {
+    if (name.starts_with("val_")) validation.logs[name.substr(4)] = value;
+  }
+  return validation;
+}
+
+/// Over the folds.
+Logs mean_figures(const std::vector<History>& histories) {
   const auto count = std::ranges::count_if(histories, [](const History& history) { return !history.epochs.empty(); });
   Logs mean;
   for (const History& history : histories) {
-    for (const auto& [name, value] : history.epochs.empty() ? Logs{} : history.epochs.back())
+    for (const auto& [name, value] : kept_figures(history))
       mean[name] += value / static_cast<double>(count);
   }
   return mean;
@@ -82,8 +95,9 @@ Json json_of(const Arguments& arguments, const DeviceInfo& device, const CrossVa
             {"steps", total.steps},
             {"executions", total.executions},
             {"examples", total.examples}};
-  add_figures(json, last_figures(result.histories));
-  json["validation"] = last.validation ? json_of(*last.validation) : Json();
+  add_figures(json, mean_figures(result.histories));
+  json["validation"] = last.validation ? json_of(kept_validation(last)) : Json();
+  json["kept_epoch"] = last.kept_epoch ? Json(*last.kept_epoch) : Json();
   if (arguments.folds || arguments.fold) add_folds(json, result);
   double compile_seconds = 0;
   for (const History& history : result.histories) compile_seconds += history.compile_seconds;

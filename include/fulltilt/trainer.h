@@ -124,6 +124,8 @@ struct History {
   int64_t exchanged_bytes_per_step = 0;
   Plan plan{};
   Profile profile{};
+  /// If `early_stopping` restored the weights of an epoch: its place in `epochs`, from 1.
+  std::optional<int64_t> kept_epoch{};
 };
 
 struct PlanOptions {

@@ -11,6 +11,8 @@ namespace fulltilt {
 struct Figure {
   std::string name;
   Curve epochs{};
+  /// In `Report::kept_epoch`. A long curve does not have every point.
+  double kept = NAN;
 };
 
 /// A whole run's, or one fold's.
@@ -36,6 +38,8 @@ struct Report {
   bool has_ended = false;
   /// 0 for a run without.
   int64_t folds = 0;
+  /// Whose weights the model has, or 0 for the last.
+  int64_t kept_epoch = 0;
   std::map<std::string, std::string> settings{};
   std::optional<RunSummary> summary{};
   /// The fold that the settings and the summary are of.

@@ -45,7 +45,13 @@ std::string score_tiles(const Report& report) {
     const Curve* training = find_figure(curves, name);
     const Curve* validation = find_figure(curves, "val_" + name);
     const Curve& shown = validation != nullptr ? *validation : *training;
-    html += tile(validation != nullptr ? "val_" + name : name, figure_text(shown.last_y()),
+    const std::string label = validation != nullptr ? "val_" + name : name;
+    if (report.kept_epoch != 0) {
+      html += tile(label, figure_text(std::ranges::find(curves.figures, label, &Figure::name)->kept),
+                   fmt::format("in epoch {}, which was kept", count_text(static_cast<double>(report.kept_epoch))));
+      continue;
+    }
+    html += tile(label, figure_text(shown.last_y()),
                  validation != nullptr && training != nullptr
                      ? fmt::format("{} in training", figure_text(training->last_y()))
                      : fmt::format("in epoch {}", count_text(shown.last_x())));

@@ -25,7 +25,7 @@ std::string with_number(std::string text, std::string_view field, int64_t number
 
 Callback early_stopping(const EarlyStoppingOptions& options) {
   require_patience(options.patience);
-  const std::string key = "early_stopping/" + options.monitor.name;
+  const std::string key = early_stopping_prefix + options.monitor.name;
   const Watch watch(options.monitor, options.min_delta);
   Callback callback{.description = fmt::format("early_stopping({}, patience {}, min_delta {}{})", options.monitor.name,
                                                options.patience, options.min_delta,
@@ -35,7 +35,7 @@ Callback early_stopping(const EarlyStoppingOptions& options) {
     CallbackState& state = training.state(key);
     const bool improved = watch.improved(training.logs(), state);
     if (options.restore_best_weights && (improved || state.arrays.empty())) {
-      state.numbers["kept_epoch"] = static_cast<double>(training.progress().epoch + 1);
+      state.numbers[kept_epoch_key] = static_cast<double>(training.progress().epoch + 1);
       const Model model = training.model();
       for (const WeightInfo& weight : model.weights()) state.arrays[weight.name] = model.weight(weight.name);
     }
@@ -53,7 +53,7 @@ Callback early_stopping(const EarlyStoppingOptions& options) {
                  options.monitor.name));
     }
     if (options.verbose && !state.arrays.empty())
-      tell(fmt::format("keeping the weights of epoch {}\n", state.numbers.at("kept_epoch")));
+      tell(fmt::format("keeping the weights of epoch {}\n", state.numbers.at(kept_epoch_key)));
   };
   return callback;
 }

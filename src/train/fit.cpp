@@ -82,7 +82,7 @@ class FitLoop final : public Training {
     require_finite_state(Seen::by_all_ranks);
     const Profile profile = profiler_.profile(planned_.value_or(PlannedRun{}), start_, run_.progress);
     agenda_.notify(&Callback::on_train_end);
-    if (writes_folder()) finish_folder(run_.progress.steps > start_.steps ? std::optional(profile) : std::nullopt);
+    if (writes_folder()) finish_folder(run_.progress.steps > start_.steps ? std::optional(profile) : std::nullopt, kept_epoch());
     // mpirun ends the job as soon as an interrupted rank exits, so none may before the run is written.
     any_rank("end of training", true);
     return {run_.epochs,
@@ -94,7 +94,8 @@ class FitLoop final : public Training {
             interrupted_,
             trainer_.exchanged_bytes_per_step(),
             planned_ ? planned_->plan : Plan{},
-            profile};
+            profile,
+            kept_epoch()};
   }
 
   const Progress& progress() const override { return run_.progress; }
@@ -311,6 +312,14 @@ class FitLoop final : public Training {
     return numbers.contains("step") ? std::optional(static_cast<int64_t>(numbers.at("step"))) : std::nullopt;
   }
 
+  std::optional<int64_t> kept_epoch() const {
+    for (const auto& [key, own] : run_.callbacks) {
+      if (key.starts_with(early_stopping_prefix) && own.numbers.contains(kept_epoch_key))
+        return static_cast<int64_t>(own.numbers.at(kept_epoch_key)) - options_.initial_epoch;
+    }
+    return std::nullopt;
+  }
+
   RunFolder& begun_folder() {
     if (!exhibits_) {
       folder_.value().begin(run_, planned_ ? planned_->choice : earlier_choice_);
@@ -325,8 +334,8 @@ class FitLoop final : public Training {
             run_.progress, trainer_.steps_per_execution()};
   }
 
-  void finish_folder(const std::optional<Profile>& profile) {
-    begun_folder().finish(engine_.model(), best_step());
+  void finish_folder(const std::optional<Profile>& profile, std::optional<int64_t> epoch_kept) {
+    begun_folder().finish(engine_.model(), best_step(), epoch_kept);
     exhibits_.value().finish(summary(profile), profiler_.timeline());
   }
 
@@ -369,7 +378,7 @@ class FitLoop final : public Training {
     if (!last_good) return "";
     engine_.state().set_all(last_good->device);
     engine_.state().lead_model(engine_.settings());
-    finish_folder(std::nullopt);
+    finish_folder(std::nullopt, std::nullopt);
     return fmt::format(". {} holds the model of step {}, which a new run can start from.",
                        options_.run.value().folder.string(), last_good->run.progress.steps);
   }

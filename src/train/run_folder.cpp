@@ -105,7 +105,8 @@ RunDescription read_run_description(const fs::path& folder) {
       RunDescription description{{json.at("settings")},
                                  json.at("has_model"),
                                  json.value<int64_t>("folds", 0),
-                                 json.value("best_checkpoint", "")};
+                                 json.value("best_checkpoint", ""),
+ json.value<int64_t>("kept_epoch", 0)};
       if (json.contains("preprocessing"))
         description.settings.preprocessing =
             Preprocessing(std::make_shared<Encoding>(parse_encoding(json_text(json.at("preprocessing")))));
@@ -123,6 +124,7 @@ void write_run_description(const fs::path& folder, const RunDescription& descrip
   if (description.settings.choice) json["plan"] = choice_json(*description.settings.choice);
   if (description.folds != 0) json["folds"] = description.folds;
   if (!description.best_checkpoint.empty()) json["best_checkpoint"] = description.best_checkpoint;
+  if (description.kept_epoch != 0) json["kept_epoch"] = description.kept_epoch;
   if (const Preprocessing& own = description.settings.preprocessing)
     json["preprocessing"] = parse_json(encoding_text(*own.encoding()));
   write_file(folder / description_file, json_text(json, 2) + "\n");
@@ -286,7 +288,7 @@ void RunFolder::wait_for_writer() {
   if (writer_.valid()) writer_.get();
 }
 
-void RunFolder::finish(const Model& model, std::optional<int64_t> best_step) {
+void RunFolder::finish(const Model& model, std::optional<int64_t> best_step, std::optional<int64_t> kept_epoch) {
   wait_for_writer();
   // The file is built in the memory that older copies of the state have left.
   release_freed_memory();
@@ -298,7 +300,7 @@ void RunFolder::finish(const Model& model, std::optional<int64_t> best_step) {
     model.save(options_.folder / model_file);
     hub::remove_folder(options_.folder / model_folder);
   }
-  RunDescription description{settings_, true};
+  RunDescription description{.settings = settings_, .has_model = true, .kept_epoch = kept_epoch.value_or(0)};
   if (best_step) {
     const fs::path best = fs::path(checkpoint_folder) / checkpoint_name(*best_step);
     if (is_there(options_.folder / best)) description.best_checkpoint = best.string();

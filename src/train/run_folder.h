@@ -25,6 +25,8 @@ struct RunDescription {
   int64_t folds = 0;
   /// Relative to the folder. Empty until a run that has had a whole epoch ends.
   std::string best_checkpoint{};
+  /// The row of history.csv whose weights early stopping restored; else 0.
+  int64_t kept_epoch = 0;
 };
 
 /// Of a run of folds, and of each of its folds.
@@ -70,7 +72,7 @@ class RunFolder {
   void save(Checkpoint checkpoint, std::optional<int64_t> best_step);
   /// Passes over damaged ones, with a warning. Throws if all are.
   std::optional<Checkpoint> newest_checkpoint();
-  void finish(const Model& model, std::optional<int64_t> best_step);
+  void finish(const Model& model, std::optional<int64_t> best_step, std::optional<int64_t> kept_epoch);
 
  private:
   /// Oldest first.

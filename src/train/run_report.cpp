@@ -82,6 +82,7 @@ class FolderReader {
     const fs::path whole = fs::absolute(run_).lexically_normal();
     report_.name = (whole.has_filename() ? whole : whole.parent_path()).filename().string();
     report_.folds = description.folds;
+    report_.kept_epoch = description.kept_epoch;
     report_.settings = description.settings.texts;
     if (description.folds == 0) {
       report_.has_ended = description.has_model;
@@ -144,7 +145,10 @@ class FolderReader {
     read_csv(path, {}, on_header, [&](Fields fields, int64_t /*line*/) {
       const double number = count_in(fields[epoch]);
       for (size_t i = 0; i < columns.size(); ++i) {
-        if (!fields[columns[i]].empty()) figures[i].epochs.add(number, figure_in(fields[columns[i]]));
+        if (fields[columns[i]].empty()) continue;
+        const double value = figure_in(fields[columns[i]]);
+        figures[i].epochs.add(number, value);
+        if (number == static_cast<double>(report_.kept_epoch)) figures[i].kept = value;
       }
     });
   }

@@ -8,6 +8,10 @@
 
 namespace fulltilt {
 
+/// How the key of `early_stopping`'s state begins, and its number for the epoch whose weights it restores, from 1.
+inline constexpr const char* early_stopping_prefix = "early_stopping/";
+inline constexpr const char* kept_epoch_key = "kept_epoch";
+
 /// Tracks the best value of a figure, in a callback's state.
 class Watch {
  public:

@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import signal
 import subprocess
 import time
@@ -86,6 +87,17 @@ def test_flags_reach_the_run():
     assert (settings["optimizer"], settings["seed"]) == ("sgd,learning_rate=0.25,momentum=0.5", "3")
     report = run("train mlp --data data.npz --epochs 50 --lr 0 --early-stop 2").stderr
     assert "stopped early after epoch 3, as val_loss no longer improves\nkeeping the weights of epoch 1" in report
+
+
+def test_the_figures_after_early_stopping_are_those_of_the_saved_model():
+    x, y = blobs()
+    np.savez("wrong.npz", x=x, y=(y + 1) % 3)
+    result = result_of("train mlp --data data.npz --validation wrong.npz --epochs 9 --early-stop 2 --out run")
+    loss = result_of("evaluate run --data wrong.npz")["loss"]
+    assert (result["kept_epoch"], result["validation"]["loss"]) == (1, pytest.approx(loss))
+    assert result["loss"] == pytest.approx(read_csv("run/history.csv")["loss"][0])
+    shown = re.search(r"val_loss</span><p><b>(.+?)</b></p><small>in epoch 1,", Path("run/report.html").read_text())
+    assert float(shown[1]) == pytest.approx(loss, rel=1e-3)
 
 
 def test_a_run_folder_needs_resume_or_overwrite():
