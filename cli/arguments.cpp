@@ -5,6 +5,7 @@
 #include <CLI/CLI.hpp>
 
 #include "option_values.h"
+#include "usage_errors.h"
 
 namespace fulltilt::cli {
 namespace {
@@ -278,7 +279,7 @@ std::optional<int> parse_arguments(int argc, const char* const* argv, Arguments&
   } catch (const CLI::ParseError& error) {
     if (error.get_exit_code() == 0) return app.exit(error);
     const std::string command = app.get_subcommands().empty() ? "" : app.get_subcommands()[0]->get_name() + " ";
-    fmt::print(stderr, "error: {}\n       See 'fulltilt {}--help'.\n", error.what(), command);
+    fmt::print(stderr, "error: {}\n       See 'fulltilt {}--help'.\n", explain(error, app), command);
     return exit_usage;
   }
   if (!app.get_subcommands().empty()) return std::nullopt;

@@ -17,7 +17,8 @@ void require_stored_model(const std::string& name) {
     throw Error(fmt::format(
         "{} has random weights until it is trained; give the run folder of 'fulltilt train {} --out RUN'", name, name));
   }
-  const std::string download = download_command(name);
+  const auto is_meant = [&](const std::string& builtin) { return builtin.starts_with(name); };
+  const std::string download = std::ranges::any_of(builtin_model_names(), is_meant) ? "" : download_command(name);
   throw Error(fmt::format(
       "there is no model '{}': it is not a file, a run folder, or one of the built-in models ({}){}", name,
       fmt::join(builtin_model_names(), ", "),
@@ -105,8 +106,8 @@ Dataset held_out_split(const Arguments& arguments, const Model& model, const Pre
       return files.open(split, purpose, saved);
   }
   throw Error(
-      fmt::format("{} has no targets to compare the model's outputs with; choose the column with --label, or name the "
-                  "array y or y_test",
+      fmt::format("{} has no targets to compare the model's outputs with; put images in a folder for each class, choose a "
+                  "table's column with --label, or name the array y or y_test. 'fulltilt predict' needs none",
                   arguments.data[0]));
 }
 

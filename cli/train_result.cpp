@@ -114,8 +114,10 @@ Json json_of(const Arguments& arguments, const DeviceInfo& device, const CrossVa
 void announce_scores(const CrossValidation& result) {
   if (result.folds.empty()) return;
   std::string text;
-  for (const auto& [name, mean] : result.mean)
-    text += fmt::format("{} {:#.4g} ± {:#.2g}  ", name, mean, result.spread.at(name));
+  for (const auto& [name, mean] : result.mean) {
+    const std::string spread = result.folds.size() > 1 ? fmt::format(" ± {:#.2g}", result.spread.at(name)) : "";
+    text += fmt::format("{} {:#.4g}{}  ", name, mean, spread);
+  }
   announce("scores", fmt::format("{}over {}", text, counted(std::ssize(result.folds), "fold")));
 }
 
@@ -128,8 +130,10 @@ void report_training(const Arguments& arguments, const DeviceInfo& device, const
   if (result.histories.back().interrupted && std::ranges::none_of(result.histories, has_stepped)) {
     announce("stopped", "before taking a step; repeat the command to go on");
   } else if (result.histories.back().interrupted) {
+    const int64_t fold = arguments.fold.value_or(std::ssize(result.histories) - 1);
     announce("stopped",
-             fmt::format("after step {}; {}", grouped(total.steps),
+             fmt::format("after step {}{}; {}", grouped(result.histories.back().progress.steps),
+                         arguments.folds || arguments.fold ? fmt::format(" of fold {}", fold) : "",
                          arguments.out.empty() ? "with --out, it would have been saved" : "add --resume to go on"));
   } else {
     announce_profile(latest_profile(result));

@@ -219,7 +219,7 @@ void Engine::require_live_schedule() const {
   if (final_factor(*schedule) == 0) {
     fail(
         "the schedule has ended after {} steps, so the learning rate is 0 and nothing would be learnt; "
-        "give a new schedule or optimizer",
+        "give a new schedule, as with --schedule cosine, or a new optimizer",
         iterations());
   }
   if (rate < 0.02 * learning_rate() * rate_factor())

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <charconv>
 #include <cstring>
 #include <ranges>
 
@@ -72,6 +73,24 @@ void remove_results(const fs::path& run) {
   for (const char* name : {fold_scores_file, fold_answers_file, fold_predictions_file}) fs::remove(run / name, ignored);
 }
 
+/// A learning rate is kept as a float32, and so has digits that nobody gave.
+std::string as_typed(std::string setting) {
+  constexpr std::string_view key = "learning_rate=";
+  const size_t at = setting.find(key);
+  if (at == std::string::npos) return setting;
+  const size_t first = at + key.size();
+  float rate = 0;
+  const char* end = std::from_chars(&setting[first], setting.data() + setting.size(), rate).ptr;
+  return setting.replace(first, end - &setting[first], fmt::format("{}", rate));
+}
+
+/// Of a setting that is only a checksum.
+std::string_view causes_of(std::string_view name) {
+  if (name == "folds") return " (they follow from the labels, --group and --seed)";
+  if (name == "data") return " (its files, and flags such as --label, --ignore, --image-size and --validation)";
+  return "";
+}
+
 /// The header, and as many of the first `steps` rows as the file still has whole.
 std::string steps_until(const fs::path& path, int64_t steps) {
   const std::string text = steps > 0 && is_there(path) ? read_file(path) : "";
@@ -134,7 +153,7 @@ void require_same_settings(const fs::path& folder, RunSettings now) {
   std::vector<std::string> differences;
   for (const auto& [name, before] : read_run_description(folder).settings.texts) {
     if (now.texts[name] != before)
-      differences.push_back(fmt::format("{} was {}, and is now {}", name, before, now.texts[name]));
+      differences.push_back(fmt::format("{} was {}, and is now {}{}", name, as_typed(before), as_typed(now.texts[name]), causes_of(name)));
   }
   if (differences.empty()) return;
   fail("the run in {} cannot be resumed with other settings:\n  {}", folder.string(), fmt::join(differences, "\n  "));

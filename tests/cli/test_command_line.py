@@ -105,6 +105,7 @@ def test_a_run_folder_needs_resume_or_overwrite():
     run(f"{command} --resume")
     assert "pass --resume" in error_of(command)
     assert "seed was 0, and is now 1" in error_of(f"{command} --resume --seed 1")
+    assert "is now adam,learning_rate=0.1\n" in error_of(f"{command} --resume --lr 0.1")
     assert result_of(f"{command} --resume --epochs 3")["steps"] == 21
     assert result_of(f"{command} --overwrite")["steps"] == 7
     assert [path.name for path in Path("run/checkpoints").iterdir()] == ["step-000000000007.safetensors"]
@@ -165,6 +166,10 @@ def test_each_stage_can_be_dumped(monkeypatch):
     [
         ("fly", "fly"),
         ("train mlp", "--data is required"),
+        ("train --data data.npz mlp", "MODEL is required; put it first"),
+        ("train mlp --data data.npz --epoch 3", "train has no option --epoch; did you mean --epochs?"),
+        ("train mlp --data data.npz --batch_size=3", "did you mean --batch-size or"),
+        ("train mlp --data data.npz --epochs 3 --epochs 4", "--epochs is given more than once"),
         ("train mlp --data data.npz --epochs 0", "--epochs: '0' is not a whole number from 1"),
         ("train mlp --data data.npz --batch-size large", "--batch-size"),
         ("train mlp --data data.npz --optimizer lion", "choose from sgd, adam"),
