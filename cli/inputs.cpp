@@ -105,10 +105,10 @@ Dataset held_out_split(const Arguments& arguments, const Model& model, const Pre
     if (files.has(split) && (purpose == Purpose::prediction || files.has_targets(split, saved)))
       return files.open(split, purpose, saved);
   }
-  throw Error(
-      fmt::format("{} has no targets to compare the model's outputs with; put images in a folder for each class, choose a "
-                  "table's column with --label, or name the array y or y_test. 'fulltilt predict' needs none",
-                  arguments.data[0]));
+  throw Error(fmt::format(
+      "{} has no targets to compare the model's outputs with; put images in a folder for each class, choose a "
+      "table's column with --label, or name the array y or y_test. 'fulltilt predict' needs none",
+      arguments.data[0]));
 }
 
 void preview(const Arguments& arguments, const Dataset& data) {

@@ -23,7 +23,8 @@ Progress total_of(const std::vector<History>& histories) {
 
 /// Of the epoch whose weights the model has.
 Logs kept_figures(const History& history) {
-  return history.epochs.empty() ? Logs{} : history.epochs.at(history.kept_epoch.value_or(std::ssize(history.epochs)) - 1);
+  return history.epochs.empty() ? Logs{}
+                                : history.epochs.at(history.kept_epoch.value_or(std::ssize(history.epochs)) - 1);
 }
 
 Evaluation kept_validation(const History& history) {
@@ -39,8 +40,7 @@ Logs mean_figures(const std::vector<History>& histories) {
   const auto count = std::ranges::count_if(histories, [](const History& history) { return !history.epochs.empty(); });
   Logs mean;
   for (const History& history : histories) {
-    for (const auto& [name, value] : kept_figures(history))
-      mean[name] += value / static_cast<double>(count);
+    for (const auto& [name, value] : kept_figures(history)) mean[name] += value / static_cast<double>(count);
   }
   return mean;
 }

@@ -72,8 +72,10 @@ Tensor like_outputs(const Tensor& targets, const Tensor& outputs) {
   if (!is_reshape_by_last_axis(targets.shape(), outputs.shape())) {
     fail("each target has the shape {}, but each of the model's outputs has {}{}", example_shape(targets),
          example_shape(outputs),
-         targets.size() < outputs.size() ? "; for class numbers, use sparse_categorical_crossentropy as the loss and accuracy, auc or macro_f1 as metrics, "
-"or for two classes one output and binary_crossentropy" : "");
+         targets.size() < outputs.size() ? "; for class numbers, use sparse_categorical_crossentropy as the loss and "
+                                           "accuracy, auc or macro_f1 as metrics, "
+                                           "or for two classes one output and binary_crossentropy"
+                                         : "");
   }
   return cast(reshape(targets, outputs.shape()), DType::float32);
 }

@@ -130,8 +130,10 @@ FoldFolder::FoldFolder(RunOptions options, const Folds& folds, std::optional<int
     if (!only || old.settings.texts != settings_.texts) stale_folds_ = old.folds;
     for (int64_t fold = 0; only && fold < stale_folds_; ++fold) {
       if (fold == only || !has_fold_ended(folder, fold)) continue;
-      fail("fold {} in {} was trained on other data or other folds, so fold {} cannot be replaced beside it; choose "
-           "another folder, or replace them all by leaving out --fold", fold, folder.string(), *only);
+      fail(
+          "fold {} in {} was trained on other data or other folds, so fold {} cannot be replaced beside it; choose "
+          "another folder, or replace them all by leaving out --fold",
+          fold, folder.string(), *only);
     }
     return;
   }

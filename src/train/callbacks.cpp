@@ -50,7 +50,7 @@ Callback early_stopping(const EarlyStoppingOptions& options) {
     for (const auto& [name, value] : state.arrays) training.model().set_weight(name, value);
     if (options.verbose && state.numbers.contains("stopped")) {
       tell(fmt::format("stopped early after epoch {}, as {} no longer improves\n", training.progress().epoch,
-                 options.monitor.name));
+                       options.monitor.name));
     }
     if (options.verbose && !state.arrays.empty())
       tell(fmt::format("keeping the weights of epoch {}\n", state.numbers.at(kept_epoch_key)));

@@ -82,7 +82,8 @@ class FitLoop final : public Training {
     require_finite_state(Seen::by_all_ranks);
     const Profile profile = profiler_.profile(planned_.value_or(PlannedRun{}), start_, run_.progress);
     agenda_.notify(&Callback::on_train_end);
-    if (writes_folder()) finish_folder(run_.progress.steps > start_.steps ? std::optional(profile) : std::nullopt, kept_epoch());
+    if (writes_folder())
+      finish_folder(run_.progress.steps > start_.steps ? std::optional(profile) : std::nullopt, kept_epoch());
     // mpirun ends the job as soon as an interrupted rank exits, so none may before the run is written.
     any_rank("end of training", true);
     return {run_.epochs,

@@ -125,7 +125,7 @@ RunDescription read_run_description(const fs::path& folder) {
                                  json.at("has_model"),
                                  json.value<int64_t>("folds", 0),
                                  json.value("best_checkpoint", ""),
- json.value<int64_t>("kept_epoch", 0)};
+                                 json.value<int64_t>("kept_epoch", 0)};
       if (json.contains("preprocessing"))
         description.settings.preprocessing =
             Preprocessing(std::make_shared<Encoding>(parse_encoding(json_text(json.at("preprocessing")))));
@@ -153,7 +153,8 @@ void require_same_settings(const fs::path& folder, RunSettings now) {
   std::vector<std::string> differences;
   for (const auto& [name, before] : read_run_description(folder).settings.texts) {
     if (now.texts[name] != before)
-      differences.push_back(fmt::format("{} was {}, and is now {}{}", name, as_typed(before), as_typed(now.texts[name]), causes_of(name)));
+      differences.push_back(fmt::format("{} was {}, and is now {}{}", name, as_typed(before), as_typed(now.texts[name]),
+                                        causes_of(name)));
   }
   if (differences.empty()) return;
   fail("the run in {} cannot be resumed with other settings:\n  {}", folder.string(), fmt::join(differences, "\n  "));
