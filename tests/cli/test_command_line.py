@@ -166,7 +166,7 @@ def test_each_stage_can_be_dumped(monkeypatch):
     [
         ("fly", "fly"),
         ("train mlp", "--data is required"),
-        ("train --data data.npz mlp", "MODEL is required; put it first"),
+        ("train --data data.npz mlp --epochs 2", "MODEL is required; put it first"),
         ("train mlp --data data.npz --epoch 3", "train has no option --epoch; did you mean --epochs?"),
         ("train mlp --data data.npz --batch_size=3", "did you mean --batch-size or"),
         ("train mlp --data data.npz --epochs 3 --epochs 4", "--epochs is given more than once"),

@@ -157,21 +157,20 @@ def test_a_rank_with_other_files_or_settings_ends_the_job(data, second, message)
 
 
 @pytest.mark.parametrize(
-    ("verb", "old", "new", "message"),
+    ("verb", "change", "message"),
     [
-        ("train", '"relu"', '"tanh"', "their model"),
-        ("evaluate", '"relu"', '"tanh"', "their model"),
-        ("train", '"trainable":true,"dtype"', '"trainable":false,"dtype"', "their frozen layers"),
+        ("train", {"activation": "tanh"}, "their model"),
+        ("evaluate", {"activation": "tanh"}, "their model"),
+        ("train", {"trainable": False}, "their frozen layers"),
     ],
 )
-def test_a_rank_with_the_same_weights_in_another_model_ends_the_job(data, verb, old, new, message):
+def test_a_rank_with_the_same_weights_in_another_model_ends_the_job(data, verb, change, message):
     run("train mlp --data data.npz --schedule constant --out run")
     with zipfile.ZipFile("run/model.keras") as first, zipfile.ZipFile("stale.keras", "w") as second:
+        config = json.loads(first.read("config.json"))
+        config["config"]["layers"][-2]["config"] |= change
         for name in first.namelist():
-            contents = first.read(name)
-            if name == "config.json":
-                contents = json.dumps(json.loads(contents), separators=(",", ":")).replace(old, new, 1)
-            second.writestr(name, contents)
+            second.writestr(name, json.dumps(config) if name == "config.json" else first.read(name))
     start = [FULLTILT, verb, "--data", "data.npz"]
     command = [*mpirun(1), *start, "run/model.keras", ":", "-n", "1", *start, "stale.keras"]
     process = subprocess.run(command, capture_output=True, text=True, timeout=60, check=False)

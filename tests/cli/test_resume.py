@@ -71,6 +71,8 @@ def test_a_signals_echo_lets_the_run_save_and_a_later_signal_does_not(delay, sta
         pass
     time.sleep(delay)
     process.terminate()
+    if delay:
+        process.wait(timeout=60)
     with os.fdopen(reader, "rb") as messages:
         assert (b"add --resume to go on" in messages.read()) == (delay == 0)
     assert process.wait() == status
