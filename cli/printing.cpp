@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <cerrno>
 #include <fstream>
 
 namespace fulltilt::cli {
@@ -69,6 +70,9 @@ std::string figures_text(const Logs& logs) {
   return text;
 }
 
-void print_json(const Json& result) { fmt::print("{}\n", result.dump(-1, ' ', false, Json::error_handler_t::replace)); }
+void print_json(const Json& result) {
+  fmt::print("{}\n", result.dump(-1, ' ', false, Json::error_handler_t::replace));
+  if (std::fflush(stdout) != 0) throw Error("cannot write the result: " + std::generic_category().message(errno));
+}
 
 }  // namespace fulltilt::cli

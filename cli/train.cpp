@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "commands.h"
@@ -13,15 +14,29 @@
 namespace fulltilt::cli {
 namespace {
 
+/// By any spelling, and through links at either end.
+bool lies_in(const std::filesystem::path& path, const std::filesystem::path& folder) {
+  std::error_code ignored;
+  for (std::filesystem::path part : {absolute(path, ignored).lexically_normal(), canonical(path, ignored)}) {
+    for (; part.has_relative_path(); part = part.parent_path()) {
+      if (equivalent(part, folder, ignored)) return true;
+    }
+  }
+  return false;
+}
+
 /// A run needs the model that it started from in order to be resumed, so it must not replace it.
 void require_other_folder(const Arguments& arguments) {
   std::error_code ignored;
   const std::filesystem::path out = arguments.out;
-  const std::string within = relative(arguments.model, out, ignored).string();
-  const bool is_its_part = within.starts_with("fold-") || within.starts_with("checkpoints/");
-  if (!out.empty() &&
-      (equivalent(out, arguments.model, ignored) || equivalent(out / "model.keras", arguments.model, ignored) ||
-       equivalent(out / "model", arguments.model, ignored) || is_its_part)) {
+  const auto holds_it = [&](const std::filesystem::directory_entry& entry) {
+    const std::string name = entry.path().filename().string();
+    if (name == "model.keras" || name == "model") return equivalent(entry, arguments.model, ignored);
+    const bool is_fold = name.starts_with("fold-") && exists(entry.path() / "run.json", ignored);
+    return (is_fold || name == "checkpoints") && lies_in(arguments.model, entry);
+  };
+  if (equivalent(out, arguments.model, ignored) ||
+      std::ranges::any_of(std::filesystem::directory_iterator(out, ignored), holds_it)) {
     throw Error(
         fmt::format("the run would replace {}, which it starts from; choose another --out, or repeat the first command "
                     "with --resume and more --epochs",

@@ -101,8 +101,9 @@ std::vector<AnswerColumn> truth_columns(const Selection& held) {
 }  // namespace
 
 bool has_fold_ended(const fs::path& run, int64_t fold) {
-  const fs::path path = folder_of_fold(run, fold) / fold_result_file;
-  if (!is_there(path) || !holds_run(run)) return false;
+  const fs::path own = folder_of_fold(run, fold);
+  const fs::path path = own / fold_result_file;
+  if (!is_there(path) || !holds_run(run) || !holds_run(own) || !read_run_description(own).has_model) return false;
   const Json division = read_run_description(run).settings.texts;
   const std::string text = read_file(path);
   // It may be left from a run that the folder held before.
@@ -129,7 +130,7 @@ FoldFolder::FoldFolder(RunOptions options, const Folds& folds, std::optional<int
     // One fold can be replaced beside the others, if they are of the same division.
     if (!only || old.settings.texts != settings_.texts) stale_folds_ = old.folds;
     for (int64_t fold = 0; only && fold < stale_folds_; ++fold) {
-      if (fold == only || !has_fold_ended(folder, fold)) continue;
+      if (fold == only || !holds_run(folder_of_fold(folder, fold))) continue;
       fail(
           "fold {} in {} was trained on other data or other folds, so fold {} cannot be replaced beside it; choose "
           "another folder, or replace them all by leaving out --fold",

@@ -51,7 +51,9 @@ std::vector<fs::path> checkpoints_in(const fs::path& run) {
 
 void remove_checkpoints(const fs::path& run) {
   std::error_code ignored;
-  for (const fs::path& file : files_in(run / checkpoint_folder, "step-", "")) fs::remove(file, ignored);
+  for (const char* ending : {".safetensors", ".safetensors.unread", ".partial"}) {
+    for (const fs::path& file : files_in(run / checkpoint_folder, "step-", ending)) fs::remove(file, ignored);
+  }
 }
 
 std::string checkpoint_name(int64_t step) { return fmt::format("step-{:012}.safetensors", step); }
@@ -213,7 +215,9 @@ void RunFolder::find_resume_point() {
   const RunDescription description = read_run_description(options_.folder);
   if (description.folds != 0)
     fail("{} holds a run of folds; pass --folds {} to go on with it", options_.folder.string(), description.folds);
-  if (files.empty() && description.has_model) {
+  const bool has_model = description.has_model || is_there(options_.folder / model_file) ||
+                         hub::holds_model(options_.folder / model_folder);
+  if (files.empty() && has_model) {
     fail("the run in {} has no checkpoints left to resume from; train from its model into another folder",
          options_.folder.string());
   }

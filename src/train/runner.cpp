@@ -28,7 +28,7 @@ std::optional<int64_t> batch_size_for(const Engine& engine, Task task, const Dat
 
 void require_same_pass_on_ranks(const Engine& engine, Task task, const Dataset& data, const RunnerOptions& options) {
   std::map<std::string, std::string> facts{
-      {"model", describe_model(engine.model())},
+      {"model or its layers' names", describe_model(engine.model())},
       {"weights", describe_weights(engine.model())},
       {"data", describe_data(data)},
       {"batch size", std::to_string(batch_size_for(engine, task, data, options).value_or(0))},

@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import re
+import shlex
 import signal
 import subprocess
 import time
@@ -149,6 +150,14 @@ def test_progress_is_a_live_bar_on_a_terminal_and_lines_elsewhere():
             shown += chunk
     os.close(ours)
     assert "\repoch 1/2  █░░░░░░░░░  1/7  loss" in shown.decode()
+
+
+def test_a_result_that_cannot_be_written_is_a_failure():
+    with Path("/dev/full").open("w") as full:
+        command = [FULLTILT, *shlex.split("train mlp --data data.npz --json")]
+        process = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True, check=False)
+    assert process.returncode == 1
+    assert "cannot write the result" in process.stderr
 
 
 def test_each_stage_can_be_dumped(monkeypatch):

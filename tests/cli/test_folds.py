@@ -1,6 +1,7 @@
 """Runs of folds, prepared data, and averaged predictions."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -77,6 +78,27 @@ def test_folds_can_be_run_one_by_one_resumed_and_replaced():
     run("train mlp --data data.npz --out parts --overwrite")
     assert [*Path("parts").glob("fold*"), *Path("parts").glob("oof*")] == []
     assert len(result_of(f"{command} --fold 0 --out parts --overwrite")["folds"]) == 1
+
+
+@pytest.mark.usefixtures("data")
+def test_a_fold_that_diverges_in_place_of_another_has_no_scores_but_is_not_removed():
+    run(f"{FOLDS} --out run")
+    assert "the loss became" in error_of(f"{FOLDS} --out run --fold 1 --overwrite --lr 1e30 --steps-per-execution 4")
+    assert [fold["fold"] for fold in result_of(f"{FOLDS} --out run --fold 0 --resume")["folds"]] == [0, 2]
+    shutil.rmtree("run/fold-2")
+    assert "fold 1 in run was trained on other" in error_of(f"{FOLDS} --out run --fold 0 --seed 1 --overwrite")
+
+
+@pytest.mark.usefixtures("data")
+def test_a_run_does_not_replace_the_model_that_it_starts_from_through_a_link():
+    run(f"{FOLDS} --schedule constant --out run")
+    Path("run/fold-0").rename("elsewhere")
+    Path("run/fold-0").symlink_to("../elsewhere")
+    for model in ["run/fold-0", "elsewhere/model.keras"]:
+        assert "which it starts from" in error_of(f"train {model} --data data.npz --out run --overwrite")
+    shutil.copy("elsewhere/model.keras", "run/fold-best.keras")
+    run("train run/fold-best.keras --data data.npz --out run --overwrite")
+    assert Path("run/fold-best.keras").exists()
 
 
 def test_identical_examples_across_a_split_are_a_warning(data):

@@ -121,8 +121,10 @@ def test_a_preview_has_the_originals_beside_their_augmentations():
     assert 5 < sum(flipped) < 23
 
 
-def test_a_run_inside_the_data_is_no_part_of_it(saved):
-    command = "train mlp --data images --schedule constant --resume --out images/run"
+@pytest.mark.parametrize("out", ["images/run", "images"])
+def test_a_run_inside_the_data_is_no_part_of_it(saved, out):
+    Path("images/car/run.json").write_text('{"camera": 1}')
+    command = f"train mlp --data images --schedule constant --resume --out {out}"
     run(command)
     assert result_of(f"{command} --epochs 2")["examples"] == 2 * len(saved[0])
 

@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import shlex
 import signal
 import subprocess
 import time
@@ -57,7 +58,7 @@ def test_a_signals_echo_lets_the_run_save_and_a_later_signal_does_not(delay, sta
     np.savez("data.npz", x=x, y=y)
     # The run cannot end before its messages are read, as their pipe is full.
     reader, writer = os.pipe()
-    command = [FULLTILT, *"train mlp --data data.npz --epochs 1000000 --out run".split()]
+    command = [FULLTILT, *shlex.split("train mlp --data data.npz --epochs 1000000 --out run")]
     process = subprocess.Popen(command, stderr=writer)
     while steps_logged("run") == 0:
         time.sleep(0.01)
@@ -82,7 +83,7 @@ def test_a_signals_echo_lets_the_run_save_and_a_later_signal_does_not(delay, sta
 def test_a_run_whose_messages_lose_their_reader_is_saved(number):
     x, y = blobs()
     np.savez("data.npz", x=x, y=y)
-    command = [FULLTILT, *"train mlp --data data.npz --epochs 1000000 --early-stop 1000000 --out run".split()]
+    command = [FULLTILT, *shlex.split("train mlp --data data.npz --epochs 1000000 --early-stop 1000000 --out run")]
     # The tests may be running under nohup.
     with subprocess.Popen(["env", "--default-signal", *command], stderr=subprocess.PIPE) as process:
         while not (line := process.stderr.readline()).startswith(b"epoch"):

@@ -102,8 +102,10 @@ TEST_P(RunFolders, ADamagedCheckpointGivesWayToTheOneBefore) {
   expect_same_run(whole, broken);
   const fs::path kept = newest.string() + ".unread";
   EXPECT_TRUE(read_file(kept) == bytes);
+  write_file(newest.string() + ".bak", bytes);
   fit(broken, ExistingRun::overwrite);
   EXPECT_FALSE(fs::exists(kept));
+  EXPECT_TRUE(fs::exists(newest.string() + ".bak"));
 }
 
 TEST_P(RunFolders, AreNeverReplacedByAccident) {
@@ -143,6 +145,8 @@ TEST_P(RunFolders, OfferAnEarlierModelOnlyIfItIsOfTheSameRun) {
   fit(whole, ExistingRun::refuse, [](FitOptions& options) { options.steps = 3; });
   error_of([&] { fit(whole, ExistingRun::resume, crash_at(7)); });
   EXPECT_THAT(error_of([&] { load_model(whole); }), HasSubstr("model.keras, from where it last ended"));
+  fs::remove_all(whole / "checkpoints");
+  EXPECT_THAT(error_of([&] { fit(whole, ExistingRun::resume); }), HasSubstr("no checkpoints left"));
   error_of([&] { fit(whole, ExistingRun::overwrite, crash_at(2)); });
   EXPECT_FALSE(fs::exists(whole / "model.keras"));
 }

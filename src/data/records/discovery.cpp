@@ -53,6 +53,22 @@ bool has_tfrecord_name(const fs::path& path) {
   return lower_case(path.filename().string()).find(".tfrec") != std::string::npos;
 }
 
+bool is_run(const fs::path& folder) {
+  const fs::path description = folder / "run.json";
+  std::error_code ignored;
+  return fs::is_regular_file(description, ignored) &&
+         read_file(description).find("\"fulltilt_version\"") != std::string::npos;
+}
+
+/// A run's folder; or of a run that lies among the data, a file that could pass for data.
+bool is_of_run(const fs::directory_entry& entry) {
+  if (std::error_code ignored; entry.is_directory(ignored)) return is_run(entry);
+  const std::string name = entry.path().filename().string();
+  return name.starts_with("events.out.tfevents") ||
+         (contains(std::array{"history.csv", "steps.csv", "folds.csv", "oof.csv"}, name) &&
+          is_run(entry.path().parent_path()));
+}
+
 /// In the order of their names, without what editors and archivers hide, and without runs.
 Paths files_under(const fs::path& folder) {
   Paths files;
@@ -63,8 +79,7 @@ Paths files_under(const fs::path& folder) {
     if (entry.depth() > deepest_folder)
       fail("{} is over {} folders deep; is there a loop of links?", entry->path().string(), deepest_folder);
     std::error_code ignored;
-    if (name.starts_with('.') || name == "__MACOSX" || name.starts_with("events.out.tfevents") ||
-        is_there(entry->path() / "run.json")) {
+    if (name.starts_with('.') || name == "__MACOSX" || is_of_run(*entry)) {
       entry.disable_recursion_pending();
     } else if (!entry->is_directory(ignored)) {
       files.push_back(entry->path());
