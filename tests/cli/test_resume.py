@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import shlex
 import signal
 import subprocess
@@ -61,6 +62,7 @@ def test_a_signals_echo_lets_the_run_save_and_a_later_signal_does_not(delay, sta
     command = [FULLTILT, *shlex.split("train mlp --data data.npz --epochs 1000000 --out run")]
     process = subprocess.Popen(command, stderr=writer)
     while steps_logged("run") == 0:
+        assert process.poll() is None
         time.sleep(0.01)
     with Path(f"/proc/self/fd/{writer}").open("wb", buffering=0) as filler:
         os.set_blocking(filler.fileno(), False)
@@ -68,7 +70,8 @@ def test_a_signals_echo_lets_the_run_save_and_a_later_signal_does_not(delay, sta
             pass
     os.close(writer)
     process.terminate()
-    while "ShdPnd:\t0000000000000000" not in Path(f"/proc/{process.pid}/status").read_text():
+    # Two that are pending together arrive as one.
+    while re.search(r"ShdPnd:\s0*[1-9a-f]", Path(f"/proc/{process.pid}/status").read_text()):
         pass
     time.sleep(delay)
     process.terminate()
