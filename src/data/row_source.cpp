@@ -73,6 +73,10 @@ class CachedSource final : public RowSource {
     planned_bytes_ = bytes;
     is_full_ = false;
   }
+  bool is_cache_full() const override {
+    const std::scoped_lock lock(mutex_);
+    return is_full_;
+  }
 
  private:
   std::byte* address(size_t slot) const { return pages_[slot / page_rows_].get() + (slot % page_rows_ * size_); }

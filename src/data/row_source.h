@@ -31,6 +31,8 @@ class RowSource {
   /// What it would cache if it could, and the most that it may from now on.
   virtual uint64_t wanted_cache_bytes() const { return 0; }
   virtual void limit_cache(uint64_t /*bytes*/) const {}
+  /// Whether it has read examples that it had no room to keep.
+  virtual bool is_cache_full() const { return false; }
 
   Array gather(Rows rows) const;
 

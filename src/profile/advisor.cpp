@@ -35,13 +35,25 @@ class Timekeeper {
     const double left = has_spare_cores ? static_cast<double>(t_.input_threads) / static_cast<double>(t_.cores) : 0;
     const double gain = gain_without(t_.input * (1 - left));
     if (t_.input_kind == InputKind::arrays || gain < least_gain_for_a_price) return std::nullopt;
-    const std::string change = has_spare_cores ? fmt::format("Read with --input-threads {}", t_.cores)
-                               : t_.input_kind == InputKind::stream
-                                   ? "Pass arrays, or make the stream's batches ahead and in parallel"
-                                   : "Store the examples at the size that is trained on, as 'fulltilt "
-                                     "prepare --image-size' does, or raise --memory-limit to cache them";
-    return item("input-bound", fmt::format("The device waited for input for {} of the time", share(t_.input)), change,
-                gain);
+    const std::string evidence = fmt::format("The device waited for input for {} of the time", share(t_.input));
+    const auto advised = [&](const std::string& change, double likely) {
+      return item("input-bound", evidence, change, likely);
+    };
+    if (has_spare_cores) return advised(fmt::format("Read with --input-threads {}", t_.cores), gain);
+    if (t_.input_kind == InputKind::stream)
+      return advised("Pass arrays, or make the stream's batches ahead and in parallel", gain);
+    const double shrunk = gain_without(t_.input * (1 - t_.share_of_stored_pixels));
+    if (shrunk >= least_gain_for_a_price)
+      return advised("Store the images at the size that is trained on, as 'fulltilt prepare --image-size' does",
+                     shrunk);
+    // No cache spares the first epoch.
+    const double cached = gain_without(t_.input * (1 - (1 / static_cast<double>(t_.epochs))));
+    if (t_.caching == Caching::partial && cached >= least_gain)
+      return advised("Raise --memory-limit, or free some memory, so that all the examples are cached", cached);
+    return Advice{
+        "input-bound",
+        fmt::format("{}. Only more cores would read the examples faster{}.", evidence,
+                    t_.caching == Caching::whole ? ", but they are cached, so only the first epoch waits" : "")};
   }
 
   Finding dispatch_bound() const {
@@ -61,7 +73,8 @@ class Timekeeper {
     const double due =
         std::floor(static_cast<double>(t_.steps) / static_cast<double>(t_.checkpoint_interval.value_or(INT64_MAX)));
     const double saving = t_.checkpoints * due / (due + epochs);
-    const double calling = t_.callback_interval || t_.callbacks > 1e-3 * epochs ? t_.callbacks : 0;
+    // The checkpoints' writer may also take the core from a callback, for a few of the scheduler's slices.
+    const double calling = t_.callback_interval || t_.callbacks > 0.02 + (1e-3 * epochs) ? t_.callbacks : 0;
     const double lost = calling + saving + (is_cut_short() ? t_.dispatch() : 0);
     const double gain = gain_without(0.9 * lost);
     if (gain < least_gain) return std::nullopt;

@@ -23,6 +23,8 @@ struct Situation {
 };
 
 enum class InputKind : uint8_t { arrays, files, stream };
+/// How many of the examples that were read are kept for later epochs.
+enum class Caching : uint8_t { none, partial, whole };
 
 /// How its training loop went. The times add up to the loop's.
 struct Timing {
@@ -44,6 +46,9 @@ struct Timing {
   InputKind input_kind = InputKind::arrays;
   int64_t input_threads = 1;
   int64_t cores = 1;
+  /// Below 1 if images are stored larger than they are trained on.
+  double share_of_stored_pixels = 1;
+  Caching caching = Caching::none;
 
   double dispatch() const { return transfer + launch; }
   double seconds() const { return execution + input + dispatch() + callbacks + checkpoints; }

@@ -1,6 +1,6 @@
 #include "train/profiler.h"
 
-#include "data/selection.h"
+#include "data/records/records.h"
 
 namespace fulltilt {
 
@@ -46,6 +46,10 @@ Timing Profiler::timing(const Progress& start, const Progress& end) const {
   if (data_.selection() && data_.selection()->records) {
     found.input_kind = InputKind::files;
     found.input_threads = data_.selection()->budget.threads;
+    found.share_of_stored_pixels = share_of_stored_pixels(*data_.selection());
+    for (const auto& source : data_.selection()->inputs) {
+      if (source->wanted_cache_bytes() > 0) found.caching = source->is_cache_full() ? Caching::partial : Caching::whole;
+    }
   }
   return found;
 }

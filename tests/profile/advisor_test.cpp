@@ -9,6 +9,7 @@ namespace fulltilt::test {
 namespace {
 
 using ::testing::AllOf;
+using ::testing::EndsWith;
 
 std::optional<Advice> with_code(const std::vector<Advice>& advice, const std::string& code) {
   const auto found = std::ranges::find(advice, code, &Advice::code);
@@ -53,6 +54,18 @@ TEST(Advice, InputBound) {
   timing.cores = 4;
   EXPECT_THAT(from_clock(timing, "input-bound").value().message,
               AllOf(HasSubstr("75%"), HasSubstr("--input-threads 4")));
+  timing.input_threads = 4;
+  EXPECT_THAT(from_clock(timing, "input-bound").value().message, EndsWith("would read the examples faster."));
+  timing.caching = Caching::whole;
+  EXPECT_THAT(from_clock(timing, "input-bound").value().message, HasSubstr("only the first epoch waits"));
+  timing.caching = Caching::partial;
+  EXPECT_THAT(from_clock(timing, "input-bound").value().message, HasSubstr("Only more cores"));
+  timing.epochs = 3;
+  EXPECT_THAT(from_clock(timing, "input-bound").value().message, HasSubstr("Raise --memory-limit"));
+  EXPECT_DOUBLE_EQ(from_clock(timing, "input-bound").value().gain, 2);
+  timing.share_of_stored_pixels = 0.2;
+  EXPECT_DOUBLE_EQ(from_clock(timing, "input-bound").value().gain, 2.5);
+  EXPECT_THAT(from_clock(timing, "input-bound").value().message, HasSubstr("fulltilt prepare --image-size"));
   timing.input = 0.05;
   EXPECT_FALSE(from_clock(timing, "input-bound"));
 }
@@ -86,6 +99,11 @@ TEST(Advice, CallbackBound) {
             .epochs = 300,
             .checkpoint_interval = 1000};
   EXPECT_FALSE(from_clock(timing, "callback-bound"));
+  // A line of progress that lost its core once, and a callback that is slow in each epoch.
+  timing = {.execution = 0.05, .callbacks = 0.012, .steps = 600, .executions = 5, .epochs = 5};
+  EXPECT_FALSE(from_clock(timing, "callback-bound"));
+  timing.callbacks = 0.05;
+  EXPECT_THAT(from_clock(timing, "callback-bound").value().message, HasSubstr("every tenth epoch"));
 }
 
 TEST(Advice, AlreadyBusy) {

@@ -186,6 +186,21 @@ Kinship kinship_of(const Selection& selection) {
   return kinship;
 }
 
+double share_of_stored_pixels(const Selection& selection) {
+  if (!selection.records || !selection.encoding->input.is_image) return 1;
+  constexpr size_t enough_to_tell = 256;
+  std::vector<int32_t> sample;
+  for (size_t i = 0; i < selection.rows.size(); i += 1 + (selection.rows.size() / enough_to_tell))
+    sample.push_back(selection.rows[i]);
+  int64_t stored = 0;
+  for_each_row(*selection.records, sample, [&](size_t /*position*/, const std::vector<Cell>& cells) {
+    const ImageShape shape = place_in(cells[selection.records->roles.inputs[0]]).shape;
+    stored += shape.height * shape.width;
+  });
+  const Shape& wanted = selection.encoding->input.example.shape;
+  return static_cast<double>(wanted[0] * wanted[1] * std::ssize(sample)) / static_cast<double>(stored);
+}
+
 std::vector<std::string> texts_of(const Selection& selection, size_t column) {
   std::vector<std::string> texts(selection.rows.size());
   for_each_row(*selection.records, selection.rows,

@@ -59,6 +59,9 @@ struct Kinship {
 };
 Kinship kinship_of(const Selection& selection);
 
+/// An image's pixels over those that its file has on average; 1 for other examples.
+double share_of_stored_pixels(const Selection& selection);
+
 /// The text of one column, for each example.
 std::vector<std::string> texts_of(const Selection& selection, size_t column);
 
