@@ -80,7 +80,7 @@ CrossValidation cross_validate(Trainer& trainer, const Folds& folds, const Cross
   if (folder) validation.folds = folder->results();
   add_statistics(validation);
   if (folder) folder->summarize(validation, model);
-  if (folder && holds_run(options.run->folder)) write_report(options.run->folder);
+  if (folder && readable_run_description(options.run->folder)) write_report(options.run->folder);
   return validation;
 }
 

@@ -125,23 +125,30 @@ FoldFolder::FoldFolder(RunOptions options, const Folds& folds, std::optional<int
     }
     return;
   }
-  const RunDescription old = read_run_description(folder);
   if (options_.existing == ExistingRun::overwrite) {
-    // One fold can be replaced beside the others, if they are of the same division.
-    if (!only || old.settings.texts != settings_.texts) stale_folds_ = old.folds;
-    for (int64_t fold = 0; only && fold < stale_folds_; ++fold) {
-      if (fold == only || !holds_run(folder_of_fold(folder, fold))) continue;
-      fail(
-          "fold {} in {} was trained on other data or other folds, so fold {} cannot be replaced beside it; choose "
-          "another folder, or replace them all by leaving out --fold",
-          fold, folder.string(), *only);
-    }
+    find_stale_folds(only);
     return;
   }
+  const RunDescription old = read_run_description(folder);
   if (old.folds == 0) fail("{} holds a run without folds; choose another folder, or pass --overwrite", folder.string());
   if (options_.existing == ExistingRun::refuse && !only)
     fail("{} already holds a run; pass --resume to go on with it, or --overwrite to replace it", folder.string());
   require_same_settings(folder, settings_);
+}
+
+void FoldFolder::find_stale_folds(std::optional<int64_t> only) {
+  const fs::path& folder = options_.folder;
+  const std::optional<RunDescription> old = readable_run_description(folder);
+  // One fold can be replaced beside the others, if they are of the same division.
+  if (old && only && old->settings.texts == settings_.texts) return;
+  stale_folds_ = folds_of(folder);
+  for (const int64_t fold : stale_folds_) {
+    if (!only || fold == only || !holds_run(folder_of_fold(folder, fold))) continue;
+    fail(
+        "fold {} in {} {} trained on other data or other folds, so fold {} cannot be replaced beside it; choose "
+        "another folder, or replace them all by leaving out --fold",
+        fold, folder.string(), old ? "was" : "(whose run.json cannot be read) may have been", *only);
+  }
 }
 
 RunOptions FoldFolder::options_for(int64_t fold) const {
@@ -152,7 +159,7 @@ RunOptions FoldFolder::options_for(int64_t fold) const {
 
 std::optional<int64_t> FoldFolder::batch_size(std::optional<int64_t> only) const {
   const bool replaces = options_.existing == ExistingRun::overwrite;
-  if (stale_folds_ > 0 || (replaces && !only) || !holds_run(options_.folder)) return std::nullopt;
+  if (!stale_folds_.empty() || (replaces && !only) || !holds_run(options_.folder)) return std::nullopt;
   for (int64_t fold = 0; fold < folds_.count(); ++fold) {
     const fs::path folder = folder_of_fold(options_.folder, fold);
     if ((replaces && fold == only) || !holds_run(folder)) continue;
@@ -163,7 +170,8 @@ std::optional<int64_t> FoldFolder::batch_size(std::optional<int64_t> only) const
 
 void FoldFolder::describe() {
   if (std::exchange(is_described_, true)) return;
-  if (holds_run(options_.folder) && read_run_description(options_.folder).folds == 0) remove_run(options_.folder);
+  if (holds_run(options_.folder) && readable_run_description(options_.folder).value_or(RunDescription{}).folds == 0)
+    remove_run(options_.folder);
   write_run_description(options_.folder, {settings_, false, folds_.count()});
 }
 
@@ -173,10 +181,9 @@ void FoldFolder::begin(int64_t fold) {
     fs::remove(folder_of_fold(options_.folder, fold) / name, ignored);
   for (const char* name : {fold_scores_file, fold_answers_file, fold_predictions_file, report_file})
     fs::remove(options_.folder / name, ignored);
-  for (int64_t stale = 0; stale < stale_folds_; ++stale) {
+  for (const int64_t stale : std::exchange(stale_folds_, {})) {
     if (stale != fold) remove_fold(options_.folder, stale);
   }
-  stale_folds_ = 0;
   describe();
 }
 
@@ -193,7 +200,7 @@ void FoldFolder::record(const FoldResult& result) {
 std::vector<FoldResult> FoldFolder::results() const {
   std::vector<FoldResult> results;
   std::map<std::string, std::string> first;
-  for (int64_t fold = 0; fold < folds_.count() && stale_folds_ == 0; ++fold) {
+  for (int64_t fold = 0; fold < folds_.count() && stale_folds_.empty(); ++fold) {
     if (!has_fold_ended(options_.folder, fold)) continue;
     const fs::path folder = folder_of_fold(options_.folder, fold);
     results.push_back(read_result(folder, fold, std::ssize(folds_.held_out(fold))));

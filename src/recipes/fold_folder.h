@@ -26,13 +26,14 @@ class FoldFolder {
   void summarize(const CrossValidation& validation, const Model& model) const;
 
  private:
+  void find_stale_folds(std::optional<int64_t> only);
   void describe();
 
   RunOptions options_;
   const Folds& folds_;
   RunSettings settings_;
   /// The folds that are to be removed, of a run that is being replaced.
-  int64_t stale_folds_ = 0;
+  std::vector<int64_t> stale_folds_;
   bool is_described_ = false;
 };
 

@@ -323,7 +323,9 @@ class FitLoop final : public Training {
 
   RunFolder& begun_folder() {
     if (!exhibits_) {
-      folder_.value().begin(run_, planned_ ? planned_->choice : earlier_choice_);
+      CompileSettings compiled = engine_.settings();
+      compiled.optimizer.value().learning_rate = engine_.run_start.learning_rate;
+      folder_.value().begin(engine_.model(), compiled, run_, planned_ ? planned_->choice : earlier_choice_);
       exhibits_.emplace(options_.run.value().folder, summary(std::nullopt));
     }
     return folder_.value();

@@ -7,6 +7,7 @@
 #include "models/keras/keras_file.h"
 #include "models/model_contents.h"
 #include "nn/traced_state.h"
+#include "train/run_architecture.h"
 #include "train/run_folder.h"
 
 namespace fulltilt {
@@ -18,9 +19,13 @@ bool is_checkpoint(const fs::path& path) {
   return path.extension() == ".safetensors" && holds_run(run_folder_of(path));
 }
 
-/// A Keras file or a Hugging Face folder.
+/// A Keras file or a Hugging Face folder. That of a checkpoint may have no weights.
 fs::path stored_model(const fs::path& path) {
-  if (is_checkpoint(path)) return trained_model_file(run_folder_of(path));
+  if (is_checkpoint(path)) {
+    const fs::path run = run_folder_of(path);
+    const std::optional<fs::path> architecture = architecture_in(run);
+    return architecture ? *architecture : trained_model_file(run);
+  }
   std::error_code ignored;
   if (!is_there(path)) return find_pretrained(path.string()).value_or(path);
   if (!is_directory(path, ignored) || (hub::holds_model(path) && !holds_run(path))) return path;
@@ -34,8 +39,9 @@ std::optional<Preprocessing> saved_preprocessing(const fs::path& model) {
 
 Model read_model(const fs::path& path, bool with_weights) {
   const fs::path stored = stored_model(path);
-  return hub::holds_model(stored) ? hub::read_folder(stored, path.string(), with_weights, saved_preprocessing(path))
-                                  : keras::read_keras_file(stored, with_weights);
+  if (hub::holds_model(stored)) return hub::read_folder(stored, path.string(), with_weights, saved_preprocessing(path));
+  return is_checkpoint(path) && stored.extension() == ".json" ? keras::read_without_weights(stored)
+                                                              : keras::read_keras_file(stored, with_weights);
 }
 
 }  // namespace
@@ -48,15 +54,14 @@ Preprocessing load_preprocessing(const fs::path& model) {
   }
   const RunDescription description = read_run_description(run);
   const Preprocessing& saved = description.settings.preprocessing;
-  if (!saved || !saved.encoding()->input.text || !description.has_model) return saved;
+  if (!saved || !saved.encoding()->input.text || !(description.has_model || is_checkpoint(model))) return saved;
+  const fs::path folder = stored_model(is_checkpoint(model) ? model : run);
   Encoding encoding = *saved.encoding();
   TextEncoding& text = encoding.input.text.value();
-  text.tokenizer = read_tokenizer(trained_model_file(run));
+  text.tokenizer = read_tokenizer(folder);
   if (!text.tokenizer || text.tokenizer->checksum() != text.checksum) {
-    fail(
-        "the tokenizer's files in {} are not those that the run was trained with; restore them, or name that folder "
-        "as the model",
-        trained_model_file(run).string());
+    fail("the tokenizer's files in {} are not those that the run was trained with; restore them{}", folder.string(),
+         is_checkpoint(model) ? "" : ", or name that folder as the model");
   }
   return Preprocessing(std::make_shared<Encoding>(std::move(encoding)));
 }
@@ -66,8 +71,7 @@ Model load_architecture(const fs::path& path) { return read_model(path, false); 
 Model load_model(const fs::path& path) {
   if (!is_checkpoint(path)) return read_model(path, true);
   const Checkpoint checkpoint = read_checkpoint(path);
-  Model model = read_model(path, true);
-  model.contents().set_optimizer_state({});
+  Model model = load_architecture(path);
   for (const WeightInfo& weight : model.weights()) {
     const auto value = checkpoint.device.find(weights_prefix + weight.name);
     if (value == checkpoint.device.end()) fail("{} is of another model, with no '{}'", path.string(), weight.name);

@@ -13,6 +13,7 @@
 #include "models/hub/hub_folder.h"
 #include "models/keras/model_writer.h"
 #include "train/choice_json.h"
+#include "train/run_architecture.h"
 #include "train/run_exhibits.h"
 
 namespace fulltilt {
@@ -61,17 +62,14 @@ std::string checkpoint_name(int64_t step) { return fmt::format("step-{:012}.safe
 /// What a run that is being replaced leaves, and the new one would not write over at once.
 void remove_results(const fs::path& run) {
   remove_checkpoints(run);
+  remove_architecture(run);
   if (!holds_run(run)) return;
   std::error_code ignored;
   fs::remove(run / model_file, ignored);
   hub::remove_folder(run / model_folder);
-  // A description that is damaged must not keep the run from being replaced.
-  const Json description = Json::parse(read_file(run / description_file), nullptr, false);
-  if (!description.contains("folds")) return;
-  for (const fs::path& folder : files_in(run, "fold-", "")) {
-    const int64_t fold = std::strtoll(folder.filename().c_str() + std::strlen("fold-"), nullptr, 10);
-    if (folder == folder_of_fold(run, fold)) remove_fold(run, fold);
-  }
+  const std::vector<int64_t> folds = folds_of(run);
+  if (folds.empty()) return;
+  for (const int64_t fold : folds) remove_fold(run, fold);
   for (const char* name : {fold_scores_file, fold_answers_file, fold_predictions_file}) fs::remove(run / name, ignored);
 }
 
@@ -109,6 +107,17 @@ std::string steps_until(const fs::path& path, int64_t steps) {
 
 fs::path folder_of_fold(const fs::path& run, int64_t fold) { return run / fmt::format("fold-{}", fold); }
 
+std::vector<int64_t> folds_of(const fs::path& run) {
+  if (const std::optional<RunDescription> description = readable_run_description(run))
+    return axis_range(description->folds);
+  std::vector<int64_t> folds;
+  for (const fs::path& folder : files_in(run, "fold-", "")) {
+    const int64_t fold = std::strtoll(folder.filename().c_str() + std::strlen("fold-"), nullptr, 10);
+    if (folder == folder_of_fold(run, fold) && readable_run_description(folder)) folds.push_back(fold);
+  }
+  return folds;
+}
+
 bool holds_run(const fs::path& folder) { return is_there(folder / description_file); }
 
 fs::path run_folder_of(const fs::path& model) {
@@ -135,6 +144,14 @@ RunDescription read_run_description(const fs::path& folder) {
       return description;
     });
   });
+}
+
+std::optional<RunDescription> readable_run_description(const fs::path& folder) {
+  try {
+    return read_run_description(folder);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
 }
 
 void write_run_description(const fs::path& folder, const RunDescription& description) {
@@ -168,6 +185,7 @@ void remove_run(const fs::path& folder) {
   for (const char* name : {description_file, model_file, history_file, steps_file, checkpoint_folder})
     fs::remove(folder / name, ignored);
   hub::remove_folder(folder / model_folder);
+  remove_architecture(folder);
   remove_exhibits(folder);
 }
 
@@ -186,8 +204,9 @@ std::optional<Choice> look_into_folder(const RunOptions& options) {
     return checkpoints_in(folder).empty() ? std::nullopt : read_run_description(folder).settings.choice;
   if (holds_run(folder))
     fail("{} already holds a run; pass --resume to go on with it, or --overwrite to replace it", folder.string());
-  for (const char* name : join<const char*>({model_file, history_file, steps_file, checkpoint_folder},
-                                            {exhibit_names.begin(), exhibit_names.end()})) {
+  for (const char* name :
+       join<const char*>({model_file, history_file, steps_file, checkpoint_folder, architecture_folder},
+                         {exhibit_names.begin(), exhibit_names.end()})) {
     if (is_there(folder / name))
       fail("a run would replace {}; choose another folder, or pass --overwrite", (folder / name).string());
   }
@@ -195,6 +214,10 @@ std::optional<Choice> look_into_folder(const RunOptions& options) {
 }
 
 void require_savable(const Model& model, const RunOptions& run) {
+  for (const char* name : {checkpoint_folder, architecture_folder}) {
+    if (std::error_code ignored; is_there(run.folder / name) && !is_directory(run.folder / name, ignored))
+      fail("{} is a file, where a run keeps a folder; move it, or choose another folder", (run.folder / name).string());
+  }
   if (is_hugging_face(model)) {
     hub::require_room(run.folder / model_folder, run.existing == ExistingRun::overwrite || holds_run(run.folder));
   } else {
@@ -240,7 +263,8 @@ std::optional<Checkpoint> RunFolder::newest_checkpoint() {
   return std::nullopt;
 }
 
-void RunFolder::begin(const RunState& run, const std::optional<Choice>& choice) {
+void RunFolder::begin(const Model& model, const CompileSettings& compiled, const RunState& run,
+                      const std::optional<Choice>& choice) {
   const fs::path& folder = options_.folder;
   std::error_code ignored;
   // The old checkpoints go first, so that no kill can leave them under the new settings.
@@ -249,17 +273,19 @@ void RunFolder::begin(const RunState& run, const std::optional<Choice>& choice) 
   for (const fs::path& file : checkpoints()) {
     if (file.filename() > checkpoint_name(run.progress.steps)) fs::rename(file, file.string() + ".unread", ignored);
   }
-  for (const char* name :
-       join<const char*>({"checkpoints/step-", "model/model.", description_file, model_file, history_file, steps_file},
-                         {exhibit_names.begin(), exhibit_names.end()})) {
+  for (const char* name : join<const char*>({"checkpoints/step-", "model/model.", "architecture/", description_file,
+                                             model_file, history_file, steps_file},
+                                            {exhibit_names.begin(), exhibit_names.end()})) {
     const fs::path start = folder / name;
     for (const fs::path& file : files_in(start.parent_path(), start.filename().string(), "")) {
       if (file.filename().string().find(".partial") != std::string::npos) fs::remove(file, ignored);
     }
   }
-  resume_point_.reset();
   settings_.choice = choice;
   write_run_description(folder, {settings_});
+  // A run that resumes may have a new length, and with it a new schedule.
+  write_architecture(folder, model, compiled, settings_.preprocessing);
+  resume_point_.reset();
   create_folder(folder / checkpoint_folder);
   write_file(folder / steps_file, steps_until(folder / steps_file, run.progress.steps));
   steps_.emplace(folder / steps_file);
@@ -342,9 +368,17 @@ fs::path trained_model_file(const fs::path& run) {
          (run / "fold-0").string());
   }
   if (!description.has_model) {
-    fail("the run in {} did not end, so it has no trained model; repeat its command with --resume{}", run.string(),
-         is_there(run / model_file) ? fmt::format(", or name {}, from where it last ended", (run / model_file).string())
-                                    : "");
+    const std::vector<fs::path> checkpoints = checkpoints_in(run);
+    std::string other;
+    if (!checkpoints.empty() && architecture_in(run)) {
+      other = fmt::format(", or name its newest checkpoint, {}", checkpoints.back().string());
+    } else if (is_there(run / model_file)) {
+      other = fmt::format(", or name {}, from where it last ended", (run / model_file).string());
+    }
+    fail(
+        "the run in {} has not ended, so it has no trained model; if it was stopped, repeat its command with "
+        "--resume{}",
+        run.string(), other);
   }
   return run / (is_there(run / model_file) || !is_there(run / model_folder) ? model_file : model_folder);
 }

@@ -1,4 +1,5 @@
-// The folder that holds a run: run.json, checkpoints/, history.csv, steps.csv, and model.keras or model/.
+// The folder that holds a run: run.json, architecture/, checkpoints/, history.csv, steps.csv, and model.keras or
+// model/.
 #pragma once
 
 #include <future>
@@ -36,12 +37,16 @@ inline constexpr const char* fold_answers_file = "oof.csv";
 inline constexpr const char* fold_scores_file = "folds.csv";
 
 std::filesystem::path folder_of_fold(const std::filesystem::path& run, int64_t fold);
+/// Those that run.json counts. If it cannot be read, those whose own folders hold a run.
+std::vector<int64_t> folds_of(const std::filesystem::path& run);
 bool holds_run(const std::filesystem::path& folder);
 /// The folder that a run's model.keras or checkpoint lies in. Any other path as it is.
 std::filesystem::path run_folder_of(const std::filesystem::path& model);
 /// Its model.keras, or its Hugging Face folder. Throws, with the reason, if it has none.
 std::filesystem::path trained_model_file(const std::filesystem::path& run);
 RunDescription read_run_description(const std::filesystem::path& folder);
+/// Nothing if it cannot be read, which must not keep a run from being replaced.
+std::optional<RunDescription> readable_run_description(const std::filesystem::path& folder);
 void write_run_description(const std::filesystem::path& folder, const RunDescription& description);
 /// Throws, with what differs.
 void require_same_settings(const std::filesystem::path& folder, RunSettings now);
@@ -63,7 +68,8 @@ class RunFolder {
   /// The newest checkpoint that opens, if the run is being resumed.
   const std::optional<Checkpoint>& resume_point() const { return resume_point_; }
   /// Nothing of an earlier run is changed before this, so a run that fails to start loses nothing.
-  void begin(const RunState& run, const std::optional<Choice>& choice);
+  void begin(const Model& model, const CompileSettings& compiled, const RunState& run,
+             const std::optional<Choice>& choice);
 
   void record_steps(int64_t first_step, std::span<const float> losses);
   void record_epochs(const std::vector<Logs>& epochs) const;

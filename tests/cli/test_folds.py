@@ -81,6 +81,35 @@ def test_folds_can_be_run_one_by_one_resumed_and_replaced():
 
 
 @pytest.mark.usefixtures("data")
+@pytest.mark.parametrize("damaged", ["", "{}", '{"format_version": 1, "folds": 3'])
+def test_a_run_of_folds_whose_description_is_damaged_can_be_replaced(damaged):
+    run(f"{FOLDS} --out run")
+    Path("run/run.json").write_text(damaged)
+    Path("run/fold-2/notes.txt").write_text("mine")
+    shutil.copytree("run", "plain")
+    assert "run.json" in error_of(f"{FOLDS} --out run --resume")
+    assert "run.json cannot be read" in error_of(f"{FOLDS} --out run --fold 1 --overwrite")
+    assert len(result_of("train mlp --data data.npz --folds 2 --out run --overwrite")["folds"]) == 2
+    run("train mlp --data data.npz --out plain --overwrite")
+    assert [path.name for path in Path("plain").iterdir() if path.name.startswith(("fold", "oof"))] == ["fold-2"]
+    for folder in ("run", "plain"):
+        assert [path.name for path in Path(folder, "fold-2").iterdir()] == ["notes.txt"]
+
+
+@pytest.mark.usefixtures("data")
+@pytest.mark.parametrize("command", [FOLDS, "train mlp --data data.npz"])
+def test_folders_that_are_only_named_like_folds_are_not_replaced(command):
+    run(f"{FOLDS} --out run")
+    shutil.copytree("run/fold-0", "run/fold-10")
+    Path("foreign/fold-7").mkdir(parents=True)
+    for name in ("run.json", "fold-7/run.json", "fold-7/history.csv"):
+        Path("foreign", name).write_text("{}")
+    for folder, kept in (("run", "fold-10/model.keras"), ("foreign", "fold-7/history.csv")):
+        run(f"{command} --out {folder} --overwrite")
+        assert Path(folder, kept).exists()
+
+
+@pytest.mark.usefixtures("data")
 def test_a_fold_that_diverges_in_place_of_another_has_no_scores_but_is_not_removed():
     run(f"{FOLDS} --out run")
     assert "the loss became" in error_of(f"{FOLDS} --out run --fold 1 --overwrite --lr 1e30 --steps-per-execution 4")

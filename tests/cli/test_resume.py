@@ -53,6 +53,51 @@ def test_a_run_that_is_killed_again_and_again_ends_as_an_unbroken_one():
     assert not list(Path("broken").rglob("*.partial"))
 
 
+@pytest.mark.parametrize(("model", "columns"), [("mlp", "--ignore text"), ("bert", "--ignore size,colour")])
+def test_the_checkpoint_of_a_killed_run_predicts_as_a_run_that_ended_there(model, columns):
+    rng = random.Random(0)
+    rows = [(rng.randrange(9), rng.choice(["red", "blue"])) for _ in range(40)]
+    lines = [f"{size},{colour},a {colour} thing of size {size},{100.5 + 7 * size}" for size, colour in rows]
+    Path("data.csv").write_text("\n".join(["size,colour,text,price", *lines]))
+    train = f"train {model} --data data.csv --label price {columns} --schedule constant"
+    process = subprocess.Popen([FULLTILT, *f"{train} --epochs 100000 --out killed".split()], stderr=subprocess.DEVNULL)
+    while not list(Path("killed").glob("checkpoints/*.safetensors")):
+        assert process.poll() is None
+        time.sleep(0.001)
+    process.kill()
+    process.wait()
+    newest = max(Path("killed").glob("checkpoints/*.safetensors"))
+    assert f"name its newest checkpoint, {newest}" in error_of("predict killed --data data.csv --out a.npy")
+    run(f"predict {newest} --data data.csv --out a.npy")
+    run(f"{train} --steps {int(newest.stem.removeprefix('step-'))} --out ended")
+    run("predict ended --data data.csv --out b.npy")
+    np.testing.assert_allclose(np.load("a.npy"), np.load("b.npy"), rtol=1e-5)
+    run(f"train {newest} --data data.csv --label price {columns} --steps 1")
+
+
+def test_the_checkpoints_of_a_lengthened_run_have_its_first_rate_and_its_last_schedule():
+    x, y = blobs()
+    np.savez("data.npz", x=x, y=y)
+    train = "train mlp --data data.npz --lr 0.5 --schedule cosine --out run"
+    run(f"{train} --steps 4")
+    run(f"{train} --steps 9 --resume")
+    stored = json.loads(Path("run/architecture/keras.json").read_text())["config"]["compile_config"]
+    with zipfile.ZipFile("run/model.keras") as model:
+        assert stored == json.loads(model.read("config.json"))["compile_config"]
+    assert stored["optimizer"]["config"]["learning_rate"]["config"]["decay_steps"] == 9
+
+
+@pytest.mark.parametrize("name", ["architecture", "checkpoints"])
+def test_a_file_in_place_of_a_runs_folder_is_refused_before_anything_is_removed(name):
+    x, y = blobs()
+    np.savez("data.npz", x=x, y=y)
+    run("train mlp --data data.npz --steps 1 --out run")
+    Path("run", name).rename("moved")
+    Path("run", name).write_text("mine")
+    assert "is a file" in error_of("train mlp --data data.npz --steps 1 --out run --overwrite")
+    assert Path("run/model.keras").exists()
+
+
 @pytest.mark.parametrize(("delay", "status"), [(0, 128 + signal.SIGTERM), (0.6, -signal.SIGTERM)])
 def test_a_signals_echo_lets_the_run_save_and_a_later_signal_does_not(delay, status):
     x, y = blobs()

@@ -11,6 +11,7 @@ TRAIN = (
     "train start.keras --data table.csv --label kind --validation 0.25 --batch-size 8 --metrics accuracy "
     "--reduce-lr 1 --early-stop 9"
 )
+CHECKPOINT = "run/checkpoints/step-000000000006.safetensors"
 
 
 @pytest.fixture(autouse=True, params=sorted(ROOT.glob("tests/fixtures/format-*")), ids=lambda path: path.name)
@@ -18,8 +19,12 @@ def stored(request, in_scratch_folder):
     shutil.copytree(request.param, ".", dirs_exist_ok=True)
 
 
-@pytest.mark.parametrize("model", ["run", "run/checkpoints/step-000000000006.safetensors"])
-def test_a_run_predicts_what_it_did(model, device):
+@pytest.mark.parametrize(
+    ("model", "unneeded"),
+    [("run", "architecture/keras.json"), (CHECKPOINT, "architecture/keras.json"), (CHECKPOINT, "model.keras")],
+)
+def test_a_run_predicts_what_it_did(model, unneeded, device):
+    Path("run", unneeded).unlink()
     run(f"predict {model} --data table.csv --probabilities --out now.csv --device {device}")
     for now, then in zip(rows_of("now.csv"), rows_of("predictions.csv"), strict=True):
         assert now.pop("id") == then.pop("id")

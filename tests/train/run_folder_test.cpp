@@ -47,7 +47,7 @@ TEST_P(RunFolders, ARunThatCrashesResumesToTheSameBits) {
   fit(whole, ExistingRun::refuse);
   for (const int64_t step : {3, 7, 9, 17, 24}) {
     EXPECT_EQ(error_of([&] { fit(broken, ExistingRun::resume, crash_at(step)); }), "crash");
-    EXPECT_THAT(error_of([&] { load_model(broken); }), HasSubstr("did not end"));
+    EXPECT_THAT(error_of([&] { load_model(broken); }), HasSubstr("has not ended"));
   }
   const History history = fit(broken, ExistingRun::resume);
   EXPECT_EQ(std::tuple(history.progress.steps, history.progress.examples, history.step_losses.size()),
@@ -141,11 +141,28 @@ TEST_P(RunFolders, AreLeftAsTheyWereByARunThatIsInterruptedBeforeItsFirstStep) {
   }
 }
 
+TEST_P(RunFolders, ACheckpointOfARunThatCrashedIsAModel) {
+  fit(whole, ExistingRun::refuse, [](FitOptions& options) {
+    options.steps = 10;
+    options.callbacks.pop_back();
+  });
+  error_of([&] { fit(broken, ExistingRun::refuse, crash_at(12)); });
+  const fs::path newest = broken / "checkpoints/step-000000000010.safetensors";
+  EXPECT_THAT(error_of([&] { load_model(broken); }), HasSubstr("name its newest checkpoint, " + newest.string()));
+  const auto score = [&](const fs::path& path) {
+    return Trainer(load_model(path), {.hardware = {.device = GetParam()}}).evaluate(data).logs;
+  };
+  EXPECT_EQ(weights_of(load_model(newest)), weights_of(load_model(whole)));
+  EXPECT_EQ(score(newest), score(whole));
+  write_file(broken / "architecture/keras.json", "{}");
+  EXPECT_THAT(error_of([&] { load_model(newest); }), HasSubstr("keras.json"));
+}
+
 TEST_P(RunFolders, OfferAnEarlierModelOnlyIfItIsOfTheSameRun) {
   fit(whole, ExistingRun::refuse, [](FitOptions& options) { options.steps = 3; });
   error_of([&] { fit(whole, ExistingRun::resume, crash_at(7)); });
-  EXPECT_THAT(error_of([&] { load_model(whole); }), HasSubstr("model.keras, from where it last ended"));
   fs::remove_all(whole / "checkpoints");
+  EXPECT_THAT(error_of([&] { load_model(whole); }), HasSubstr("model.keras, from where it last ended"));
   EXPECT_THAT(error_of([&] { fit(whole, ExistingRun::resume); }), HasSubstr("no checkpoints left"));
   error_of([&] { fit(whole, ExistingRun::overwrite, crash_at(2)); });
   EXPECT_FALSE(fs::exists(whole / "model.keras"));

@@ -93,7 +93,7 @@ std::string problem_type(const Score& loss) {
   return name.ends_with("crossentropy") || name == "custom" ? "single_label_classification" : "regression";
 }
 
-Json config_for(const Model& model, const Preprocessing& preprocessing) {
+Json config_for(const Model& model, const Score& loss, const Preprocessing& preprocessing) {
   const HubOrigin& origin = *model.contents().hub;
   std::vector<std::string> names = preprocessing ? preprocessing.output_names() : label_names(origin);
   // One logit for two classes is that of the second.
@@ -104,7 +104,7 @@ Json config_for(const Model& model, const Preprocessing& preprocessing) {
   for (const char* key : {"_name_or_path", "_num_labels", "num_labels", "torch_dtype", "dtype", "id2label", "label2id",
                           "label_descriptions", "model_args"})
     config.erase(key);
-  config["problem_type"] = problem_type(model.settings().loss);
+  config["problem_type"] = problem_type(loss);
   if (!is_of_timm(config)) {
     config["architectures"] = {origin.layout.classifier};
     for (size_t i = 0; i < names.size(); ++i) {
@@ -122,6 +122,31 @@ Json config_for(const Model& model, const Preprocessing& preprocessing) {
     settings["input_size"] = {shape[2], shape[0], shape[1]};
   }
   return config;
+}
+
+/// The configuration comes last, as it marks the folder as a model's.
+void write_folder(const fs::path& folder, const Model& model, CompileSettings settings,
+                  const Preprocessing& preprocessing, bool with_weights) {
+  const Json config = config_for(model, settings.loss, preprocessing);
+  settings.optimizer.emplace();
+  Json compiled = keras::write_compile_config(settings, 1);
+  compiled.erase("optimizer");
+  if (preprocessing && preprocessing.encoding()->input.text)
+    compiled["max_length"] = preprocessing.encoding()->input.example.shape[0];
+  create_folder(folder);
+  write_file(folder / settings_file, json_text(compiled, 2) + "\n");
+  if (with_weights) write_weights(folder, model, rescaled_head(model, preprocessing, true));
+  const TokenizerPtr& tokenizer = model.contents().hub->layout.pretreatment.tokenizer;
+  for (const char* name : tokenizer_file_names) {
+    if (tokenizer && tokenizer->files().contains(name)) {
+      write_file(folder / name, tokenizer->files().at(name));
+    } else {
+      // It would be that of a model that was here before.
+      std::error_code ignored;
+      fs::remove(folder / name, ignored);
+    }
+  }
+  write_file(folder / config_file, json_text(config, 2) + "\n");
 }
 
 }  // namespace
@@ -192,32 +217,17 @@ Preprocessing read_preprocessing(const fs::path& folder) {
   return Preprocessing(std::make_shared<Encoding>(std::move(encoding)));
 }
 
+void write_without_weights(const fs::path& folder, const Model& model, const CompileSettings& settings,
+                           const Preprocessing& preprocessing) {
+  write_folder(folder, model, settings, preprocessing, false);
+}
+
 }  // namespace hub
 
 void save_pretrained(const Model& model, const std::filesystem::path& folder, const Preprocessing& preprocessing) {
   if (!is_hugging_face(model) || !has_head(model))
     fail("only a Hugging Face model that has a head can be saved as a folder; see fine_tuning and Model::save");
-  const Json config = hub::config_for(model, preprocessing);
-  CompileSettings settings = model.settings();
-  settings.optimizer.emplace();
-  Json compiled = keras::write_compile_config(settings, 1);
-  compiled.erase("optimizer");
-  if (preprocessing && preprocessing.encoding()->input.text)
-    compiled["max_length"] = preprocessing.encoding()->input.example.shape[0];
-  create_folder(folder);
-  write_file(folder / hub::settings_file, json_text(compiled, 2) + "\n");
-  hub::write_weights(folder, model, hub::rescaled_head(model, preprocessing, true));
-  const TokenizerPtr& tokenizer = model.contents().hub->layout.pretreatment.tokenizer;
-  for (const char* name : tokenizer_file_names) {
-    if (tokenizer && tokenizer->files().contains(name)) {
-      write_file(folder / name, tokenizer->files().at(name));
-    } else {
-      // It would be that of a model that was here before.
-      std::error_code ignored;
-      std::filesystem::remove(folder / name, ignored);
-    }
-  }
-  write_file(folder / hub::config_file, json_text(config, 2) + "\n");
+  hub::write_folder(folder, model, model.settings(), preprocessing, true);
 }
 
 }  // namespace fulltilt

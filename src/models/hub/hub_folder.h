@@ -17,6 +17,9 @@ void require_room(const std::filesystem::path& folder, bool may_replace);
 /// as it did before it was saved.
 Model read_folder(const std::filesystem::path& folder, const std::string& name, bool with_weights,
                   const std::optional<Preprocessing>& of_run = {});
+/// All the other files of `save_pretrained`.
+void write_without_weights(const std::filesystem::path& folder, const Model& model, const CompileSettings& settings,
+                           const Preprocessing& preprocessing);
 /// The columns are not known.
 Preprocessing read_preprocessing(const std::filesystem::path& folder);
 

@@ -65,6 +65,10 @@ Variables variables_of(const Optimizer& optimizer, const ModelContents& model) {
   return join(counters_of(optimizer), slot_variables(optimizer, model.weights));
 }
 
+bool has_known_optimizer(const ModelContents& model) {
+  return model.settings.optimizer && model.unsupported.optimizer.empty();
+}
+
 void read_optimizer_state(const Hdf5Reader& file, Optimizer& optimizer, ModelContents& model) {
   const std::string& group = file.contains(inner_optimizer_group) ? inner_optimizer_group : optimizer_group;
   const size_t count = file.count(group);
@@ -95,8 +99,7 @@ void read_weights(const std::string& bytes, const std::vector<LayerGroup>& group
       }
     });
   }
-  if (model.settings.optimizer && model.unsupported.optimizer.empty())
-    read_optimizer_state(file, *model.settings.optimizer, model);
+  if (has_known_optimizer(model)) read_optimizer_state(file, *model.settings.optimizer, model);
 }
 
 Model read_archive(const ZipReader& zip, bool with_weights) {
@@ -120,10 +123,23 @@ Json without(Json object, std::initializer_list<const char*> keys) {
   return object;
 }
 
+Json compiled_config(const Model& model, const CompileSettings& settings, const UnsupportedSettings& unsupported) {
+  const ModelContents& contents = model.contents();
+  Json root = contents.keras_config.empty() ? write_model_config(model) : parse_json(contents.keras_config);
+  if (!settings.optimizer || !unsupported.optimizer.empty()) return root;
+  // What could not be read goes back as it came.
+  Json known = write_compile_config(settings, contents.architecture.outputs.size());
+  if (!unsupported.loss.empty()) known = without(known, {"loss", "loss_weights"});
+  if (!unsupported.metrics.empty()) known = without(known, {"metrics", "weighted_metrics"});
+  if (!root["compile_config"].is_object()) root["compile_config"] = Json::object();
+  root["compile_config"].update(known);
+  return root;
+}
+
 void write_archive(const Model& model, const std::filesystem::path& path) {
   const ModelContents& contents = model.contents();
   const CompileSettings& settings = model.settings();
-  Json root = contents.keras_config.empty() ? write_model_config(model) : parse_json(contents.keras_config);
+  const Json root = compiled_config(model, settings, contents.unsupported);
   const std::vector<LayerGroup> groups = layer_groups(root, model);
   std::map<std::string, Array> arrays;
   std::vector<std::string> paths{"vars"};
@@ -132,13 +148,7 @@ void write_archive(const Model& model, const std::filesystem::path& path) {
     for (size_t i = 0; i < group.weights.size(); ++i)
       arrays[fmt::format("{}/{}", group.path, i)] = model.weight(group.weights[i].name);
   }
-  if (settings.optimizer && contents.unsupported.optimizer.empty()) {
-    // What could not be read goes back as it came.
-    Json known = write_compile_config(settings, contents.architecture.outputs.size());
-    if (!contents.unsupported.loss.empty()) known = without(known, {"loss", "loss_weights"});
-    if (!contents.unsupported.metrics.empty()) known = without(known, {"metrics", "weighted_metrics"});
-    if (!root["compile_config"].is_object()) root["compile_config"] = Json::object();
-    root["compile_config"].update(known);
+  if (has_known_optimizer(contents)) {
     std::map<std::string, Array> state = contents.optimizer_state;
     state[learning_rate_name] = Array::scalar(static_cast<float>(settings.optimizer->learning_rate));
     int number = 0;
@@ -161,6 +171,19 @@ Model read_keras_file(const std::filesystem::path& path, bool with_weights) {
     if (!start.starts_with(zip_magic))
       fail("it is {}, not a model saved by Keras", start.empty() ? "empty" : "another kind of file");
     return read_archive(ZipReader(path), with_weights);
+  });
+}
+
+void write_without_weights(const std::filesystem::path& path, const Model& model, const CompileSettings& settings) {
+  const Json json{{"keras_version", model.contents().keras_version}, {"config", compiled_config(model, settings, {})}};
+  write_file(path, json_text(json) + "\n");
+}
+
+Model read_without_weights(const std::filesystem::path& path) {
+  const std::string text = read_file(path);
+  return in_context(path.string(), [&] {
+    const Json json = parse_json(text);
+    return reading_json([&] { return read_model_config(json.at("config"), json.at("keras_version")); });
   });
 }
 

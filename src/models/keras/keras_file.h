@@ -8,4 +8,8 @@ namespace fulltilt::keras {
 /// A Keras 2 file is always read whole.
 Model read_keras_file(const std::filesystem::path& path, bool with_weights = true);
 
+/// A JSON file of the `keras_version` and, as `config`, what a `.keras` file would have in its config.json.
+void write_without_weights(const std::filesystem::path& path, const Model& model, const CompileSettings& settings);
+Model read_without_weights(const std::filesystem::path& path);
+
 }  // namespace fulltilt::keras
