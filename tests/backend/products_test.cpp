@@ -162,6 +162,28 @@ TEST(CpuProducts, DotsOfEveryLayoutMatchTheReference) {
                                    DType::bfloat16);
 }
 
+// The reference would take long over these, but (ab)v = a(bv), and exactly so for whole numbers.
+TEST(CpuProducts, DotsThatFetchAheadTakeEveryStepOnce) {
+  for (const Shape& size : {Shape{520, 1024, 512}, Shape{271, 523, 259}, Shape{262, 270, 300}}) {
+    const Tensor v = floats({size[2]});
+    for (const int64_t lhs_depth : {0, 1}) {
+      for (const int64_t rhs_depth : {0, 1}) {
+        const Tensor a = floats(pick(size, lhs_depth == 0 ? Axes{1, 0} : Axes{0, 1}));
+        const Tensor b = floats(pick(size, rhs_depth == 0 ? Axes{1, 2} : Axes{2, 1}));
+        const Graph whole{{a, b, v}, {dot(dot(a, b, {{lhs_depth}, {rhs_depth}}), v, {{1}, {0}})}};
+        const Graph cheap{{a, b, v}, {dot(a, dot(b, v, {{1 - rhs_depth}, {0}}), {{lhs_depth}, {0}})}};
+        std::vector<Array> arguments = random_arguments(whole);
+        for (Array& argument : arguments) {
+          for (float& value : argument.mutable_values<float>()) value = std::round(2 * value);
+        }
+        EXPECT_EQ(run_once(*cpu::make_backend(3), {whole}, arguments),
+                  run_once(*reference::make_backend(), {cheap}, arguments))
+            << to_string(whole);
+      }
+    }
+  }
+}
+
 #ifdef __x86_64__
 // Few machines can run this code, but all can compile it.
 TEST(CpuProducts, Bfloat16UsesItsInstructionsWhereThereAreAny) {

@@ -41,8 +41,15 @@ Slab dense_slab(const TensorType& whole) {
 }
 
 void copy_rows(const std::byte* from, size_t from_stride, std::byte* to, size_t to_stride, const Slab& slab) {
-  for (size_t row = 0; row < slab.rows; ++row)
+  // The processor does not follow short rows that are far apart by itself.
+  constexpr size_t rows_ahead = 8;
+  for (size_t row = 0; row < slab.rows; ++row) {
+    for (size_t i = 0; row + rows_ahead < slab.rows && i < slab.row_bytes; i += cache_line) {
+      __builtin_prefetch(from + ((row + rows_ahead) * from_stride) + i);
+      __builtin_prefetch(to + ((row + rows_ahead) * to_stride) + i);
+    }
     std::memcpy(to + (row * to_stride), from + (row * from_stride), slab.row_bytes);
+  }
 }
 
 /// The work on one head is an ordinary routine, of which each thread runs a copy.

@@ -12,6 +12,7 @@ namespace {
 constexpr int64_t wanted_tasks = 64;
 /// Four lines of the cache. Memory that is touched in shorter stretches comes slowly.
 constexpr int64_t narrow_panel = 64;
+constexpr int64_t nearest_cache_floats = 8192;
 
 int64_t lanes_for(int64_t extent, const Target& target) {
   return std::min(target.lanes, static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(extent))));
@@ -109,7 +110,8 @@ void divide_tasks(ProductTiling& tiling, const Matrices& product, bool has_total
   if (product.threads == 1) return;
   constexpr int64_t cycles_per_task = 250'000;
   const int64_t tasks_each = multiplying_cycles(product, tiling) / product.threads / cycles_per_task;
-  const int64_t wanted = product.threads * std::clamp<int64_t>(tasks_each, 1, 4);
+  // Reading a transposed one costs the most.
+  const int64_t wanted = product.threads * std::clamp<int64_t>(tasks_each, 1, product.lhs_transposed ? 2 : 4);
   const auto cut_rows = [&](int64_t tasks, int64_t fewest_rows) {
     if (has_totals) return;
     const int64_t most_chunks = product.rows / fewest_rows;
@@ -133,12 +135,12 @@ int64_t deepest_block(const Matrices& product, const ProductTiling& tiling, cons
   if (!product.lhs_transposed) return deepest;
   // The next tiles use the rest of this one's lines, which share few sets of the cache if they lie evenly far apart.
   const int64_t lines_apart = std::gcd(product.lhs_depth_stride(), int64_t{1} << 12);
-  return std::min(deepest, std::clamp<int64_t>((int64_t{1} << 17) / lines_apart, 128, 256));
+  const int64_t depth = std::min(deepest, std::clamp<int64_t>((int64_t{1} << 17) / lines_apart, 128, 256));
+  return product.depth <= depth ? depth : std::min(depth, nearest_cache_floats / tiling.strip_width);
 }
 
 void choose_copies(ProductTiling& tiling, const Matrices& product) {
   // Rows that lie far apart share cache sets, which matters once they are read many times.
-  constexpr int64_t nearest_cache_floats = 8192;
   const int64_t block_rows = product.layers() * tiling.block_depth;
   if (product.rhs_transposed) {
     tiling.packed_depth = round_up(tiling.block_depth, tiling.lanes);
@@ -181,6 +183,8 @@ ProductTiling tile_product(const Kernel& kernel, const Matrices& product, const 
   tiling.block_depth = ceil_div(layer_depth, product.slices * tiling.blocks);
   divide_tasks(tiling, product, reduction_count(kernel) > 0);
   choose_copies(tiling, product);
+  // Four steps at once are faster still, but take a quarter longer to compile.
+  tiling.unroll = product.multiply_adds() >= int64_t{1} << 28 ? 4 : 2;
 
   const int64_t sum_rows = (tiling.blocks > 1 ? tiling.chunk_tiles : 1) * tiling.tile_rows;
   tiling.gathered_offset = product.layers() * tiling.packed_depth * tiling.panel_width;

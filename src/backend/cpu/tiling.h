@@ -48,6 +48,8 @@ struct ProductTiling {
   int64_t chunks = 1;
 
   int64_t block_depth = 1;
+  /// Steps of the depth in one round of the innermost loop, if their count is a known multiple of it.
+  int64_t unroll = 1;
   /// In a slice.
   int64_t blocks = 1;
   /// Where each block of the right operand is first copied to scratch memory, the rows that a layer takes there.

@@ -13,6 +13,7 @@ struct Factors {
   /// If given, partners from here on are not read, and count as zero.
   llvm::Value* end = nullptr;
 
+  int64_t element_bytes() const { return partner == 0 ? 4 : 2; }
   /// So many elements on.
   Factors plus(FunctionBuilder& ir, llvm::Value* offset) const;
   Factors plus(FunctionBuilder& ir, int64_t offset) const { return plus(ir, ir.number(offset)); }

@@ -106,6 +106,17 @@ void FunctionBuilder::prefetch(Value* address) {
   CreateIntrinsic(llvm::Intrinsic::prefetch, {getPtrTy()}, {address, getInt32(0), getInt32(2), getInt32(1)});
 }
 
+Value* FunctionBuilder::table(const std::vector<int64_t>& entries) {
+  llvm::Constant* value = llvm::ConstantDataArray::get(getContext(), entries);
+  llvm::Module& module = *function_->getParent();
+  auto* global = llvm::cast<llvm::GlobalVariable>(
+      module.getOrInsertGlobal("table" + std::to_string(module.global_size()), value->getType()));
+  global->setInitializer(value);
+  global->setConstant(true);
+  global->setLinkage(llvm::GlobalValue::PrivateLinkage);
+  return global;
+}
+
 llvm::AllocaInst* FunctionBuilder::variable(Value* initial) {
   llvm::BasicBlock& entry = function_->getEntryBlock();
   llvm::AllocaInst* slot = llvm::IRBuilder<>(&entry, entry.begin()).CreateAlloca(initial->getType());

@@ -37,6 +37,7 @@ class FunctionBuilder : public llvm::IRBuilder<> {
   llvm::Value* smaller(llvm::Value* a, llvm::Value* b) { return CreateSelect(CreateICmpSLT(a, b), a, b); }
   llvm::Value* smaller(llvm::Value* a, int64_t b) { return smaller(a, number(b)); }
   llvm::Value* larger(llvm::Value* a, llvm::Value* b) { return CreateSelect(CreateICmpSGT(a, b), a, b); }
+  llvm::Value* bytes(llvm::Value* base, llvm::Value* offset) { return CreateGEP(getInt8Ty(), base, offset); }
   llvm::Value* floats(llvm::Value* base, llvm::Value* offset) { return CreateGEP(getFloatTy(), base, offset); }
   llvm::Value* floats(llvm::Value* base, int64_t offset) { return floats(base, number(offset)); }
   /// The coordinates of a row-major position.
@@ -54,6 +55,8 @@ class FunctionBuilder : public llvm::IRBuilder<> {
   /// Into the second-level cache. Any address will do.
   void prefetch(llvm::Value* address);
 
+  /// The address of these constants.
+  llvm::Value* table(const std::vector<int64_t>& entries);
   /// A local that ends up in a register.
   llvm::AllocaInst* variable(llvm::Value* initial);
   llvm::Value* read(llvm::AllocaInst* variable) { return CreateLoad(variable->getAllocatedType(), variable); }

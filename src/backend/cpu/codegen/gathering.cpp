@@ -33,11 +33,11 @@ void Gathering::gather(Value* band, Value* is_first, llvm::function_ref<void(Ste
   });
 }
 
-void Gathering::for_each_step(Value* band, Value* block_depth, int64_t rhs_stride, StepVisitor body) {
+void Gathering::for_each_step(Value* band, Value* block_depth, int64_t rhs_stride, Lookahead& ahead, StepVisitor body) {
   Value* in_group = ir_.CreateURem(band, ir_.number(tiling_.gathered_bands));
   Value* lane = ir_.CreateSub(first_row_of(ir_, tiling_, band), first_copied_row(band));
   Value* first = ir_.floats(step_address(in_group, ir_.number(0)), lane);
-  ir_.loop(ir_.number(0), product_.sliding ? ir_.read(steps_) : block_depth, 1, [&](Value* k) {
+  ahead.loop(product_.sliding ? ir_.read(steps_) : block_depth, [&](Value* k) {
     const auto stored = [&] { return ir_.CreateLoad(ir_.getInt32Ty(), meeting_address(k)); };
     body({ir_.floats(first, ir_.times(k, tiling_.gathered_width))},
          product_.sliding ? ir_.CreateZExt(stored(), ir_.getInt64Ty()) : ir_.times(k, rhs_stride));

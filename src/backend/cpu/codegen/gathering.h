@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backend/cpu/codegen/factors.h"
+#include "backend/cpu/codegen/lookahead.h"
 #include "backend/cpu/tiling.h"
 
 namespace fulltilt::cpu {
@@ -21,7 +22,8 @@ class Gathering {
   /// of the band's place.
   void gather(llvm::Value* band, llvm::Value* is_first, llvm::function_ref<void(StepVisitor)> walk);
   /// Of a band that has been gathered. A convolution's padding is not among them.
-  void for_each_step(llvm::Value* band, llvm::Value* block_depth, int64_t rhs_stride, StepVisitor body);
+  void for_each_step(llvm::Value* band, llvm::Value* block_depth, int64_t rhs_stride, Lookahead& ahead,
+                     StepVisitor body);
 
  private:
   llvm::Value* first_copied_row(llvm::Value* band);

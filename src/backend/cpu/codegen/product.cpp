@@ -1,4 +1,5 @@
 // A register-tiled matrix product. The kernel's instructions run on each tile as soon as its sums are complete.
+#include "backend/cpu/codegen/coming_patches.h"
 #include "backend/cpu/codegen/emit.h"
 #include "backend/cpu/codegen/factors.h"
 #include "backend/cpu/codegen/gathering.h"
@@ -65,6 +66,7 @@ class ProductEmitter {
     Value* is_first;
     Value* is_last;
     DepthRange range;
+    Factors source;
     Value* rows;
     int64_t row_stride;
     int64_t layer_stride;
@@ -72,6 +74,7 @@ class ProductEmitter {
   };
   struct Tile {
     TilePosition position;
+    Value* in_chunk;
     Value* band;
     Value* is_tall;
     Value* rows;
@@ -129,7 +132,8 @@ class ProductEmitter {
         const Tile tile = locate_tile(number, first_tile);
         if (gathering_) {
           gathering_->gather(tile.band, ir_.CreateICmpEQ(number, first_tile), [&](StepVisitor body) {
-            for_each_step(task, block, {tile.position.place, ir_.number(0)}, body);
+            Lookahead none(ir_);
+            for_each_step(task, block, {tile.position.place, ir_.number(0)}, none, body);
           });
         }
         emit_tile(task, block, tile);
@@ -145,11 +149,10 @@ class ProductEmitter {
 
   void emit_tile(const Task& task, const Block& block, const Tile& tile) {
     for_each_strip(task, [&](const Strip& strip) {
-      if (is_far(product_.rows * product_.columns))
-        ir_.branch(block.is_last, [&] { prefetch_strip(task, tile, strip); });
+      Lookahead ahead = look_ahead(task, block, tile, strip);
       ir_.branch(
-          tile.is_tall, [&] { multiply_strip(task, block, tile, strip, tiling_.tile_rows); },
-          [&] { multiply_strip(task, block, tile, strip, tiling_.tile_rows - 1); });
+          tile.is_tall, [&] { multiply_strip(task, block, tile, strip, tiling_.tile_rows, ahead); },
+          [&] { multiply_strip(task, block, tile, strip, tiling_.tile_rows - 1, ahead); });
       ir_.branch(block.is_last, [&] { finish_strip(task, tile, strip); });
     });
   }
@@ -161,6 +164,7 @@ class ProductEmitter {
         number, is_by_place ? Shape{product_.places(), tiling_.bands} : Shape{tiling_.bands, product_.places()});
     Value* band = pair[is_by_place ? 1 : 0];
     Tile tile{.position = {pair[is_by_place ? 0 : 1], first_row_of(ir_, tiling_, band)},
+              .in_chunk = ir_.CreateSub(number, first_tile),
               .band = band,
               .is_tall = ir_.getTrue(),
               .rows = ir_.number(tiling_.tile_rows),
@@ -169,10 +173,8 @@ class ProductEmitter {
       tile.is_tall = ir_.CreateICmpSLT(band, ir_.number(tiling_.tall_bands));
       tile.rows = ir_.CreateSelect(tile.is_tall, tile.rows, ir_.number(tiling_.tile_rows - 1));
     }
-    if (tiling_.blocks > 1) {
-      tile.sums =
-          ir_.floats(tile.sums, ir_.times(ir_.CreateSub(number, first_tile), tiling_.tile_rows * tiling_.panel_width));
-    }
+    if (tiling_.blocks > 1)
+      tile.sums = ir_.floats(tile.sums, ir_.times(tile.in_chunk, tiling_.tile_rows * tiling_.panel_width));
     return tile;
   }
 
@@ -188,6 +190,7 @@ class ProductEmitter {
     Block block{.is_first = ir_.CreateIsNull(number),
                 .is_last = ir_.CreateICmpEQ(number, ir_.number(tiling_.blocks - 1)),
                 .range = {start, depth},
+                .source = source,
                 .rows = source.address,
                 .row_stride = product_.columns,
                 .layer_stride = layer_depth_ * product_.columns,
@@ -214,21 +217,40 @@ class ProductEmitter {
   }
 
   /// Calls `body(lhs, offset in a strip of the block)` for each step of the depth that the tile has in the block.
-  void for_each_step(const Task& task, const Block& block, const TilePosition& tile, StepVisitor body) {
+  void for_each_step(const Task& task, const Block& block, const TilePosition& tile, Lookahead& ahead,
+                     StepVisitor body) {
     const bool may_join_layers =
         block.layer_stride == layer_depth_ * block.row_stride && tiling_.block_depth == layer_depth_;
     for_each_run(ir_, product_, tile, block.range, may_join_layers, [&](const Run& run) {
       const Factors lhs = operand(task, true).plus(ir_, run.lhs);
       Value* offset = ir_.plus(ir_.times(run.layer, block.layer_stride), ir_.times(run.first, block.row_stride));
-      ir_.loop(ir_.number(0), run.count, 1, [&](Value* k) {
+      ahead.loop(run.count, [&](Value* k) {
         body(lhs.plus(ir_, ir_.times(k, product_.lhs_depth_stride())),
              ir_.plus(offset, ir_.times(k, block.row_stride)));
       });
     });
   }
 
+  Lookahead look_ahead(const Task& task, const Block& block, const Tile& tile, const Strip& strip) {
+    Value* row = row_of(task, tile, ir_.number(0));
+    const Whereabouts here{.lhs = operand(task, true),
+                           .rhs = block.source,
+                           .result = ir_.plus(ir_.times(row, product_.columns), ir_.plus(task.column, strip.column)),
+                           .block_start = block.range.start,
+                           .is_last_block = block.is_last,
+                           .tile_in_chunk = tile.in_chunk,
+                           .band = tile.band,
+                           .strip = strip.number,
+                           .strip_columns = strip.columns,
+                           .panel_columns = task.columns};
+    // Many of a convolution's steps may meet padding, and are then not taken.
+    const int64_t steps = product_.layers() * tiling_.block_depth / (product_.sliding ? 2 : 1);
+    return Lookahead(ir_, coming_patches(ir_, kernel_, product_, tiling_, here), steps, tiling_.unroll);
+  }
+
   /// Adds one block's share to the sums of `rows` rows.
-  void multiply_strip(const Task& task, const Block& block, const Tile& tile, const Strip& strip, int64_t rows) {
+  void multiply_strip(const Task& task, const Block& block, const Tile& tile, const Strip& strip, int64_t rows,
+                      Lookahead& ahead) {
     const int64_t vectors = ceil_div(strip.columns, tiling_.lanes);
     Accumulators accumulators(rows * vectors);
     for (llvm::AllocaInst*& sum : accumulators) sum = ir_.variable(llvm::Constant::getNullValue(vector_type_));
@@ -238,9 +260,9 @@ class ProductEmitter {
       for (const Part part : parts_) multiply_step(part, lhs.address, ir_.floats(rhs, offset), strip, accumulators);
     };
     if (gathering_) {
-      gathering_->for_each_step(tile.band, block.range.count, block.row_stride, step);
+      gathering_->for_each_step(tile.band, block.range.count, block.row_stride, ahead, step);
     } else {
-      for_each_step(task, block, tile.position, [&](const Factors& lhs, Value* offset) {
+      for_each_step(task, block, tile.position, ahead, [&](const Factors& lhs, Value* offset) {
         if (product_.lhs_transposed && is_far(product_.rows * product_.depth))
           ir_.prefetch(ir_.floats(lhs.address, line_floats));
         step(lhs, offset);
@@ -278,24 +300,20 @@ class ProductEmitter {
     }
   }
 
+  /// Among the rows of the whole result.
+  Value* row_of(const Task& task, const Tile& tile, Value* i) {
+    Value* first = ir_.times(ir_.plus(ir_.times(task.slice, product_.batch), task.matrix), product_.rows);
+    return ir_.plus(first, result_row(ir_, product_, tile.position, i));
+  }
+
   /// Calls `body(row in the tile, strand)`.
   void for_each_row(const Task& task, const Tile& tile, llvm::function_ref<void(Value*, const Strand&)> body) {
     const Shape row_extents(kernel_.extents.begin(), kernel_.extents.end() - 1);
-    Value* first = ir_.times(ir_.plus(ir_.times(task.slice, product_.batch), task.matrix), product_.rows);
     ir_.loop(ir_.number(0), tile.rows, 1, [&](Value* i) {
-      const std::vector<Value*> coordinates =
-          ir_.unflatten(ir_.plus(first, result_row(ir_, product_, tile.position, i)), row_extents);
+      const std::vector<Value*> coordinates = ir_.unflatten(row_of(task, tile, i), row_extents);
       Strand strand = outside_;
       for (int64_t axis = 0; axis < std::ssize(coordinates); ++axis) strand = strand.at(axis, coordinates[axis]);
       body(i, strand);
-    });
-  }
-
-  /// What the kernel's instructions will touch arrives while the sums are made.
-  void prefetch_strip(const Task& task, const Tile& tile, const Strip& strip) {
-    for_each_row(task, tile, [&](Value* /*i*/, const Strand& row) {
-      for (int64_t j = 0; j < strip.columns; j += line_floats)
-        row.at(kernel_.rank() - 1, ir_.plus(ir_.plus(task.column, strip.column), j)).prefetch();
     });
   }
 

@@ -144,20 +144,6 @@ void Strand::write(size_t store, Value* value, Value* shift) const {
   ir_->store_vector(stored, address, is_vector(value) ? mask_ : nullptr);
 }
 
-void Strand::prefetch() const {
-  const Affine own = kernel_->offset_of({0});
-  const auto fetch = [&](int64_t argument, DType dtype) {
-    ir_->prefetch(ir_->CreateGEP(memory_type(dtype), ir_->buffer(argument), first_lane(own)));
-  };
-  for (const Instruction& instruction : kernel_->instructions) {
-    if (instruction.kind == Kind::load && instruction.affine == own) fetch(instruction.buffer, instruction.dtype);
-  }
-  for (int64_t i = 0; i < std::ssize(kernel_->stores); ++i) {
-    const Store& store = kernel_->stores[i];
-    if (!store.reduction) fetch(kernel_->first_store_argument() + i, kernel_->instructions[store.value].dtype);
-  }
-}
-
 void Strand::prefetch_gathered(int64_t axis, int64_t distance, Value* first, Value* last) const {
   std::optional<Strand> ahead;
   for (const Instruction& load : kernel_->instructions) {

@@ -25,8 +25,6 @@ class Strand {
   void write(size_t store, llvm::Value* value, llvm::Value* shift = nullptr) const;
   /// Does all the stores that are not reductions.
   void write_elements() const;
-  /// Asks for the lines that this point will read and write, of the buffers that have the whole space.
-  void prefetch() const;
   /// Asks for the lines from `first` to `last` of the rows that will be gathered from large inputs when `axis` has gone
   /// `distance` further. Beyond its end those are usually the next step's. All axes but the last must be fixed.
   void prefetch_gathered(int64_t axis, int64_t distance, llvm::Value* first, llvm::Value* last) const;
