@@ -136,6 +136,7 @@ int64_t deepest_block(const Matrices& product, const ProductTiling& tiling, cons
   // The next tiles use the rest of this one's lines, which share few sets of the cache if they lie evenly far apart.
   const int64_t lines_apart = std::gcd(product.lhs_depth_stride(), int64_t{1} << 12);
   const int64_t depth = std::min(deepest, std::clamp<int64_t>((int64_t{1} << 17) / lines_apart, 128, 256));
+  // If it takes several blocks anyway, a strip of one might as well fit in the nearest cache.
   return product.depth <= depth ? depth : std::min(depth, nearest_cache_floats / tiling.strip_width);
 }
 

@@ -109,9 +109,12 @@ std::vector<Patch> coming_patches(FunctionBuilder& ir, const Kernel& kernel, con
   Forecast forecast(ir, product, tiling, here);
   std::vector<Patch> patches;
   if (is_far(product.batch * product.rows * product.columns)) patches = forecast.epilogue(kernel);
+  // Only a thin product has deeper blocks. Their rows are long or end to end, so the processor follows them by itself.
+  constexpr int64_t deepest_block = 2048;
+  if (tiling.block_depth > deepest_block) return patches;
   // A convolution's next tile reads mostly what this one does.
   if (!product.sliding && is_far(product.batch * product.rows * product.depth)) {
-    if (!product.lhs_transposed) patches.push_back(forecast.next_tile());
+    if (!product.lhs_transposed && tiling.bands > 1) patches.push_back(forecast.next_tile());
     if (tiling.gathered_bands > 0 && tiling.blocks > 1) patches.push_back(forecast.next_gathered_group());
   }
   if (tiling.blocks > 1 && is_far(product.batch * product.depth * product.columns))

@@ -20,7 +20,7 @@ struct Patch {
   llvm::Value* is_wanted = nullptr;
 };
 
-/// Spreads the lines of some patches over about `steps` steps. Those that the steps do not reach are left.
+/// Spreads the lines of some patches over about `steps` steps. Where those are too few, some lines are left out.
 class Lookahead {
  public:
   explicit Lookahead(FunctionBuilder& ir, const std::vector<Patch>& patches = {}, int64_t steps = 1,
