@@ -84,10 +84,11 @@ std::string as_typed(std::string setting) {
   return setting.replace(first, end - &setting[first], fmt::format("{}", rate));
 }
 
-/// Of a setting that is only a checksum.
+/// Of a setting that is only a checksum, or that can change though the command is the same.
 std::string_view causes_of(std::string_view name) {
   if (name == "folds") return " (they follow from the labels, --group and --seed)";
   if (name == "data") return " (its files, and flags such as --label, --ignore, --image-size and --validation)";
+  if (name == "precision") return " (set it with --precision; without, a mixed_float16 model's follows the device)";
   return "";
 }
 

@@ -185,6 +185,20 @@ TEST_P(RunFolders, KnowTheWeightsAndTheLossThatTheyStartedFrom) {
   EXPECT_EQ(first.fit(data, options).step_losses.size(), 2);
 }
 
+TEST_P(RunFolders, KnowTheirModelAndTheirPrecision) {
+  const auto resume = [&](Activation activation, Precision precision) {
+    const WarningScope quiet([](const std::string& /*text*/) {});
+    Trainer(sequential({5}, {Dense{3, activation}}), {.optimizer = sgd(),
+                                                      .loss = SparseCategoricalCrossentropy{.from_logits = true},
+                                                      .hardware = {.device = GetParam(), .precision = precision}})
+        .fit(data, {.run = RunOptions{whole, ExistingRun::resume}});
+  };
+  resume(Activation::relu, Precision::float32);
+  EXPECT_THAT(error_of([&] { resume(Activation::tanh, Precision::float32); }), HasSubstr("model was 1 layers"));
+  EXPECT_THAT(error_of([&] { resume(Activation::relu, Precision::bfloat16); }),
+              HasSubstr("precision was float32, and is now bfloat16 (set it with --precision"));
+}
+
 TEST_P(RunFolders, NameABestCheckpointOnlyOnceAnEpochHasEnded) {
   bool has_stepped = false;
   const auto stop_soon = [&](FitOptions& options) {
