@@ -51,7 +51,7 @@ add_test(NAME unit COMMAND fulltilt_tests --gtest_brief=1 "--gtest_filter=-*/pjr
 add_test(NAME unit-on-pjrt COMMAND fulltilt_tests --gtest_brief=1 "--gtest_filter=*/pjrt")
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   foreach(isa avx2 sse2)
-    add_test(NAME kernels-${isa} COMMAND fulltilt_tests --gtest_brief=1 "--gtest_filter=*Agreement*/cpu*:Cpu*")
+    add_test(NAME kernels-${isa} COMMAND fulltilt_tests --gtest_brief=1 "--gtest_filter=*Agreement*/cpu*:Cpu*:Policies.*")
     set_tests_properties(kernels-${isa} PROPERTIES ENVIRONMENT FULLTILT_CPU_ISA=${isa})
   endforeach()
 endif()

@@ -187,11 +187,14 @@ class Reckoner {
   Finding precision() const {
     if (situation_.device.precision != Precision::float32) return std::nullopt;
     const Chip* chip = situation_.chip;
-    const double speedup =
-        chip != nullptr ? roofline_of(*chip, Precision::bfloat16).flops_per_second / roofline_.flops_per_second : 1.8;
+    // Its peak doubles, but the operands must be rounded and paired first.
+    constexpr double speedup_on_cpu = 1.8;
+    const double speedup = chip != nullptr
+                               ? roofline_of(*chip, Precision::bfloat16).flops_per_second / roofline_.flops_per_second
+                               : speedup_on_cpu;
     double in_products = 0;
     const double seconds = seconds_if([&](Work& work) {
-      // The cpu leaves small products in float32, and spends on converting what it saves in traffic.
+      // On a CPU, converting costs about what small products gain, and what is saved in traffic.
       constexpr double smallest_flops = 1 << 27;
       if (chip == nullptr && (work.flops <= smallest_flops || std::min(work.depth, work.width) <= 32)) return;
       if (work.flops > 0) in_products += roofline_.seconds(work);

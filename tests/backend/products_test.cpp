@@ -89,6 +89,16 @@ TEST(CpuProducts, RandomConvolutionsInBfloat16MatchTheReference) {
   }
 }
 
+TEST(CpuProducts, RandomGroupedConvolutionsInBfloat16MatchTheReference) {
+  for (uint64_t seed = 0; seed < 10; ++seed) {
+    Random random(seed, "grouped");
+    WindowSpec spec = random_windows(random, {1, 2, 3}, {1, 1, 2});
+    spec.groups = one_of(random, {2, 3, 8});
+    spec.input[3] = spec.groups * one_of(random, {1, 3, 16});
+    expect_agreement(spec, spec.groups * one_of(random, {1, 2, 16}), DType::bfloat16);
+  }
+}
+
 TEST(CpuProducts, RandomDepthwiseConvolutionsMatchTheReference) {
   for (uint64_t seed = 0; seed < 10; ++seed) {
     Random random(seed, "depthwise");

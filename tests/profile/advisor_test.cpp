@@ -148,6 +148,21 @@ TEST(Advice, Precision) {
   EXPECT_FALSE(from_plan(dense_model(1024), 1, "tpu-v5e", "precision"));
 }
 
+TEST(Advice, PrecisionOnACpuTakesTheInstructionsAndLargeProducts) {
+  const auto advice_for = [](bool has_bfloat16, int64_t side) {
+    const Work product{
+        .layer = "dense", .phase = Phase::forward, .op = Op::Dot, .flops = 1e10, .depth = side, .width = side};
+    return with_code(advise({.device = {.name = "cpu", .has_bfloat16 = has_bfloat16},
+                             .roofline = Roofline{1e11, 1e10},
+                             .work = {product}},
+                            {.batch_size = 32}),
+                     "precision");
+  };
+  EXPECT_THAT(advice_for(true, 512).value().gain, AllOf(::testing::Gt(1.3), ::testing::Le(2)));
+  EXPECT_FALSE(advice_for(false, 512));
+  EXPECT_FALSE(advice_for(true, 16));
+}
+
 using Profiled = OnEachDevice;
 FULLTILT_ON_EACH_DEVICE(Profiled);
 

@@ -15,10 +15,19 @@ Tensor rounded(const Tensor& x) { return cast(as_bfloat16(x), DType::float32); }
 TEST(Bfloat16, RoundsToTheNearestAndATieToTheEvenOne) {
   // Between 256 and 512 it holds the even numbers.
   const std::vector<float> values{257, 259, 257.001, -259, 3.4e38, -INFINITY, std::bit_cast<float>(0x7fffffffU)};
-  const Tensor x = parameter({DType::float32, {7}});
+  // Enough to fill whole vectors, which have an instruction of their own, and a part of one.
+  constexpr int64_t rows = 19;
+  std::vector<float> repeated;
+  for (int64_t row = 0; row < rows; ++row) repeated.insert(repeated.end(), values.begin(), values.end());
+  const Array given({rows * 7}, repeated);
+  const Tensor x = parameter(given.type());
   for (const char* device : {"cpu", "reference"}) {
-    const Array got = run_once(*open_backend({.device = device}), {{{x}, {rounded(x)}}}, {Array({7}, values)})[0];
-    EXPECT_THAT(values_of(got), ElementsAre(256, 260, 258, -260, INFINITY, -INFINITY, ::testing::IsNan()));
+    const std::vector<double> got =
+        values_of(run_once(*open_backend({.device = device}), {{{x}, {rounded(x)}}}, {given})[0]);
+    for (int64_t row = 0; row < rows; ++row) {
+      EXPECT_THAT(std::span(got).subspan(row * 7, 7),
+                  ElementsAre(256, 260, 258, -260, INFINITY, -INFINITY, ::testing::IsNan()));
+    }
   }
 }
 
@@ -108,6 +117,23 @@ TEST(Policies, TurnOnBfloat16ButForTheLayersThatSayFloat32) {
   EXPECT_EQ(output(model_with(mixed_bfloat16, float32)), 256 * 259);
   EXPECT_EQ(output(model_with(mixed_bfloat16, mixed_bfloat16), Precision::float32), 257 * 259);
   EXPECT_EQ(output(model_with(mixed_float16, mixed_float16)), find_device("cpu").has_bfloat16 ? 256 * 260 : 257 * 259);
+}
+
+TEST(Policies, SayWhatTheDeviceLacksAndWhatStandsInForFloat16) {
+  const auto notes_on = [](Policy policy) {
+    std::string notes;
+    const WarningScope scope([&](const std::string& text) { notes += text; });
+    const Trainer trainer(sequential({1}, {Layer(Dense{1}, {.policy = policy})}), {.hardware = {.device = "cpu"}});
+    return notes;
+  };
+  EXPECT_EQ(notes_on(Policy::float32), "");
+  if (find_device("cpu").has_bfloat16) {
+    EXPECT_EQ(notes_on(Policy::mixed_bfloat16), "");
+    EXPECT_THAT(notes_on(Policy::mixed_float16), HasSubstr("for which bfloat16 is used"));
+  } else {
+    EXPECT_THAT(notes_on(Policy::mixed_bfloat16), HasSubstr("no instructions for bfloat16"));
+    EXPECT_THAT(notes_on(Policy::mixed_float16), HasSubstr("for which float32 is used"));
+  }
 }
 
 }  // namespace
