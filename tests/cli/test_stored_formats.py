@@ -11,6 +11,8 @@ TRAIN = (
     "train start.keras --data table.csv --label kind --validation 0.25 --batch-size 8 --metrics accuracy "
     "--reduce-lr 1 --early-stop 9"
 )
+EVERY_LAYER = "train every_layer.keras --data every_layer.npz --batch-size 3 --epochs 2"
+FOLDS = "train start.keras --data table.csv --label kind --folds 2 --batch-size 8"
 CHECKPOINT = "run/checkpoints/step-000000000006.safetensors"
 
 
@@ -19,16 +21,20 @@ def stored(request, in_scratch_folder):
     shutil.copytree(request.param, ".", dirs_exist_ok=True)
 
 
+def expect_predictions(model, stored, device):
+    run(f"predict {model} --data table.csv --probabilities --out now.csv --device {device}")
+    for now, then in zip(rows_of("now.csv"), rows_of(stored), strict=True):
+        assert now.pop("id") == then.pop("id")
+        assert {key: float(now[key]) for key in now} == pytest.approx({key: float(then[key]) for key in then}, abs=1e-5)
+
+
 @pytest.mark.parametrize(
     ("model", "unneeded"),
     [("run", "architecture/keras.json"), (CHECKPOINT, "architecture/keras.json"), (CHECKPOINT, "model.keras")],
 )
 def test_a_run_predicts_what_it_did(model, unneeded, device):
     Path("run", unneeded).unlink()
-    run(f"predict {model} --data table.csv --probabilities --out now.csv --device {device}")
-    for now, then in zip(rows_of("now.csv"), rows_of("predictions.csv"), strict=True):
-        assert now.pop("id") == then.pop("id")
-        assert {key: float(now[key]) for key in now} == pytest.approx({key: float(then[key]) for key in then}, abs=1e-5)
+    expect_predictions(model, "predictions.csv", device)
 
 
 def test_a_run_resumes_to_what_an_unbroken_one_gives(device):
@@ -41,11 +47,26 @@ def test_a_run_resumes_to_what_an_unbroken_one_gives(device):
         np.testing.assert_allclose(resumed, unbroken, rtol=1e-5)
 
 
+def test_a_model_of_every_layer_resumes_within_an_epoch():
+    assert "resum" in run(f"{EVERY_LAYER} --out stopped --resume").stderr
+    run(f"{EVERY_LAYER} --out unbroken")
+    for name in ("steps", "history"):
+        resumed, unbroken = (read_csv(f"{folder}/{name}.csv")["loss"] for folder in ("stopped", "unbroken"))
+        np.testing.assert_allclose(resumed, unbroken, rtol=1e-4)
+
+
+def test_a_run_of_folds_predicts_what_it_did_and_resumes(device):
+    expect_predictions("folds", "folds_predictions.csv", device)
+    assert "resum" in run(f"{FOLDS} --epochs 2 --device {device} --out folds --resume").stderr
+    run(f"{FOLDS} --epochs 2 --device {device} --out unbroken")
+    np.testing.assert_allclose(np.load("folds/oof.npy"), np.load("unbroken/oof.npy"), atol=1e-5)
+
+
 def test_a_run_gets_a_report():
     assert "<svg" in Path(result_of("report run")["report"]).read_text()
 
 
 def test_prepared_data_keeps_its_folds_and_its_copies():
-    folds = result_of("train mlp --data prepared --folds 2 --out folds")["folds"]
+    folds = result_of("train mlp --data prepared --folds 2 --out new")["folds"]
     assert [(fold["examples_per_epoch"], fold["validation"]["examples"]) for fold in folds] == [(8, 4), (8, 4)]
-    assert {row["target"] for row in rows_of("folds/oof.csv")} == {"dark", "light"}
+    assert {row["target"] for row in rows_of("new/oof.csv")} == {"dark", "light"}
