@@ -1,6 +1,8 @@
 #include "core/check.h"
 #include "core/integers.h"
 #include "graph/primitives.h"
+#include "graph/strides.h"
+#include "transforms/elements_at.h"
 #include "transforms/rewrite.h"
 #include "transforms/splitter.h"
 #include "transforms/transforms.h"
@@ -167,12 +169,35 @@ Tensor Splitter::value(const Tensor& x, std::optional<Split> split, int depth) {
   if (const auto known = own_[x].find(*split); known != own_[x].end()) return known->second;
   const Node& node = x.node();
   const OriginScope scope(node.origin);
-  const bool may_recompute =
-      !splits_.contains(x) && !totals_.contains(x) && node.types.size() == 1 && depth < deepest_share;
   const std::optional<OperandSplits> splits =
-      may_recompute ? splits_for_share(node, *split, batch_size_) : std::nullopt;
-  const Tensor share = splits ? on_shares(node, *split, *splits, depth + 1) : shares_.share_of(whole(x), *split);
-  return own_[x][*split] = share;
+      may_recompute(x) && depth < deepest_share ? splits_for_share(node, *split, batch_size_) : std::nullopt;
+  if (splits) return own_[x][*split] = on_shares(node, *split, *splits, depth + 1);
+  return own_[x][*split] = is_paired_draw(x) ? share_by_elements(x, *split) : shares_.share_of(whole(x), *split);
+}
+
+bool Splitter::may_recompute(const Tensor& x) const {
+  return !splits_.contains(x) && !totals_.contains(x) && x.node().types.size() == 1;
+}
+
+/// XLA draws normal numbers in pairs, which it concatenates and then reshapes, so a pair may span two examples.
+bool Splitter::is_paired_draw(const Tensor& x) const {
+  const Node* source = &x.node();
+  while (source->op == Op::Reshape || source->op == Op::Slice) source = &source->operands[0].node();
+  return drawn_.contains(x) && source != &x.node() && source->op == Op::Concatenate && source->operands.size() == 2 &&
+         x.size() <= INT32_MAX / 2;
+}
+
+Tensor Splitter::share_by_elements(const Tensor& x, Split split) {
+  const Tensor own = shares_.own_positions(x.extent(split.axis), split.runs);
+  const Shape shape = spliced(x.shape(), split.axis, own.shape());
+  Tensor flat = full(shape, 0, DType::int32);
+  for (int64_t axis = 0; axis < x.rank(); ++axis)
+    flat = (flat * x.extent(axis)) + (axis == split.axis ? broadcast_in(own, shape, {axis}) : positions(shape, axis));
+  // What is smaller than half of `x`, such as the generator's key, is cheaper to compute whole.
+  const auto is_worth_it = [&](const Tensor& y) {
+    return may_recompute(y) && (2 * y.size() >= x.size() || y.node().op == Op::Iota || y.node().op == Op::Broadcast);
+  };
+  return elements_at(x, flat, is_worth_it, [&](const Tensor& y) { return whole(y); });
 }
 
 Tensors Splitter::values(const Tensors& originals, const OperandSplits& splits) {

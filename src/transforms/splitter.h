@@ -34,6 +34,9 @@ class Splitter {
   void normalize_across_replicas(const Node& node, Split split);
   void compute_whole(const Node& node);
   Tensor on_shares(const Node& node, Split split, const OperandSplits& splits, int depth);
+  bool may_recompute(const Tensor& x) const;
+  bool is_paired_draw(const Tensor& x) const;
+  Tensor share_by_elements(const Tensor& x, Split split);
   Tensor whole(const Tensor& x);
   OperandSplits splits_of(const Tensors& originals) const;
   void define(const Tensors& originals, const Tensors& values, const OperandSplits& splits);

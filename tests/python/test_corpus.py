@@ -133,7 +133,4 @@ def test_eight_replicas_share_the_work_and_exchange_only_sums(name, monkeypatch,
     assert all(operation == "all_reduce" and share not in shape for operation, shape in exchanged)
     # Only the numbers of the batch's rows are computed for all the examples.
     whole = [node for node in nodes if any(extent % (8 * share) == 0 for extent in node[2])]
-    if BACKEND == "tensorflow" and name in ("vae", "gan_with_gradient_penalty"):
-        # So are TensorFlow's normal draws, which it makes for two examples at once. Nothing that uses them is.
-        whole = [node for node in whole if node != ("reshape", "float32", [8 * share, 2])]
     assert all(dtype == "int32" and shape == [8 * share] for _, dtype, shape in whole), whole
