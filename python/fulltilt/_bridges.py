@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from fulltilt._export.bridge import ExportedBridge
 
 EXPORTING_BACKENDS = ("jax", "tensorflow")
-_UNCHECKED = "A class number or an embedding's id that is too large also gives NaN"
 _SHARE_GPU = (
     "The framework under Keras may have taken most of the GPU's memory. To share it, restart, and before importing "
     "Keras set XLA_PYTHON_CLIENT_PREALLOCATE=false for JAX, or TF_FORCE_GPU_ALLOW_GROWTH=true for TensorFlow"
@@ -145,7 +144,7 @@ def bridge_to(model: Any, task: Task, steps: Steps, softens_targets: bool = Fals
             yield bridge
         except Error as error:
             if bridge is known.exported and re.search(r"\bloss\b.*\bNaN\b", str(error)):
-                raise Error(f"{error}\n{_UNCHECKED}") from None
+                raise Error(f"{error}\n{known.exported.explain_nan()}".rstrip()) from None
             is_memory = any(
                 sign in str(error).lower() for sign in ("out of memory", "out_of_memory", "resource_exhausted")
             )

@@ -334,8 +334,33 @@ def test_a_diverging_run_keeps_its_last_good_weights():
 def test_an_id_beyond_an_embedding_does_not_train():
     model = keras.Sequential([layers.Embedding(5, 8), Scale(), layers.Flatten(), layers.Dense(1)])
     model.compile("sgd", "mse")
-    with pytest.raises(fulltilt.Error, match="NaN"):
+    with pytest.raises(fulltilt.Error, match=r"NaN(?s:.*)takes ids from 0 to 4"):
         fulltilt.fit(model, np.array([[0, 4], [5, 1]]), normal(2, 1), verbose=0)
+
+
+def test_a_class_beyond_the_outputs_does_not_train():
+    model = network(Scale())
+    before = model.get_weights()
+    with pytest.raises(fulltilt.Error, match="takes class numbers from 0 to 2"):
+        fulltilt.fit(model, X, Y + 1, verbose=0)
+    keras.tree.map_structure(np.testing.assert_array_equal, model.get_weights(), before)
+
+
+@pytest.mark.corpus
+@pytest.mark.parametrize(("batch", "shape"), [(6, (3,)), (7, (4,)), (7, (3,)), (5, (9, 3)), (8, ())])
+def test_replicas_draw_the_normal_numbers_of_one_device(batch, shape):
+    class Noise(layers.Layer):
+        def __init__(self):
+            super().__init__()
+            self.seeds = keras.random.SeedGenerator(1)
+
+        def call(self, x):
+            return x + keras.random.normal(ops.shape(x), seed=self.seeds)
+
+    ours, theirs = (keras.Sequential([keras.Input(shape), Noise()]) for _ in range(2))
+    theirs.compile(jit_compile=True)
+    x = normal(batch, *shape)
+    expect_close(fulltilt.predict(ours, x, replicas=3, verbose=0), theirs.predict(x, verbose=0), "draws")
 
 
 def test_a_trained_model_can_be_collected():

@@ -13,6 +13,7 @@ from fulltilt._arguments import warn
 from fulltilt._arrays import Array
 from fulltilt._export.elements import dtype_name
 from fulltilt._export.fingerprint import Fingerprint
+from fulltilt._export.index_limits import IndexLimits
 from fulltilt._export.keras_replacements import exportable
 from fulltilt._export.layout import Layout
 from fulltilt._export.logs import logged
@@ -72,6 +73,7 @@ class Exporter:
         self._layouts: Mapping[Task, Layout] = {}
         self._seed: int | None = None
         self.names = VariableNames()
+        self.limits = IndexLimits()
         # For each layout that has been predicted on, the outputs with the name of a dtype for each.
         self.outputs: dict[Layout, Any] = {}
 
@@ -147,7 +149,7 @@ class Exporter:
                 return [vector]
 
         symbolic = [keras.KerasTensor(shape, dtype) for dtype, shape in specs]
-        with scopes.marking(model, tracer.name_scope), exportable(request.learning_rate_scale):
+        with scopes.marking(model, tracer.name_scope), exportable(request.learning_rate_scale), self.limits.enforced():
             tracer.build(model, task, layout.packed(symbolic, counts)[0])
             program = tracer.export(model, function, [*specs, Spec("bool", ())])
         if any(dtype_name(weight.dtype) == "float64" for weight in model.trainable_weights):

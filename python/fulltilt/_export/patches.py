@@ -1,6 +1,7 @@
 """Replacing functions of Keras and its back ends while a step is traced."""
 
 import functools
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,6 +9,12 @@ from typing import Any
 
 # Patches must be undone in the reverse order, whichever threads make them.
 _lock = threading.RLock()
+
+
+def backend_module(name: str) -> Any:
+    """The module, such as "nn", in which Keras's back end implements those operations. Keras 3.16 moved them."""
+    package = f"keras.src.backend.{sys.modules['keras'].backend.backend()}"
+    return sys.modules.get(f"{package}.ops.{name}") or sys.modules[f"{package}.{name}"]
 
 
 @contextmanager

@@ -3,7 +3,6 @@
 Each function takes the one that it replaces first.
 """
 
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -11,14 +10,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from fulltilt._export.patches import patched
+from fulltilt._export.patches import backend_module, patched
 from fulltilt._export.tensorflow_images import projective_transform, resize
-
-
-def _embed(original: Callable[..., Any], layer: Any, inputs: Any) -> Any:
-    """TensorFlow's own kernel fails for an id that is too large, but XLA would quietly take the last row."""
-    rows = original(layer, inputs)
-    return tf.where(tf.cast(inputs, tf.int32)[..., None] < layer.input_dim, rows, float("nan"))
 
 
 def _bincount(original: Callable[..., Any], arr: Any, weights: Any = None, **options: Any) -> Any:
@@ -91,13 +84,8 @@ def _scan(
 
 @contextmanager
 def compilable() -> Iterator[None]:
-    # Keras 3.16 moved these.
-    backend = "keras.src.backend.tensorflow"
-    core, numpy = (
-        sys.modules.get(f"{backend}.ops.{name}") or sys.modules[f"{backend}.{name}"] for name in ("core", "numpy")
-    )
+    core, numpy = backend_module("core"), backend_module("numpy")
     replacements: list[tuple[Any, str, Callable[..., Any]]] = [
-        (keras.layers.Embedding, "call", _embed),
         (tf.math, "bincount", _bincount),
         (numpy, "divide", _divide),
         (numpy, "true_divide", _divide),
