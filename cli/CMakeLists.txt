@@ -1,4 +1,4 @@
-# The parser of the command line, which Python's fine_tune links too.
+# The parser of the command line, which the Python package links too.
 file(GLOB sources CONFIGURE_DEPENDS flags/*.cpp)
 add_library(fulltilt_flags STATIC ${sources})
 fulltilt_unite(fulltilt_flags)

@@ -21,16 +21,11 @@ int train(const Arguments& arguments, const Rank& rank) {
   options.interrupted = is_asked_to_stop;
   const TrainResult result = train_on_files(options);
   if (arguments.json) print_json_text(to_json(result));
-  return result.interrupted() ? status_after_signal() : 0;
+  return result.interrupted() && !result.ran_out_of_time() ? status_after_signal() : 0;
 }
 
 int evaluate(const Arguments& arguments) {
-  const TrainOptions& shared = arguments.options;
-  const EvaluateResult result = evaluate_on_files({.model = shared.model,
-                                                   .data = shared.data,
-                                                   .data_options = shared.data_options,
-                                                   .trainer = shared.trainer,
-                                                   .batch_size = shared.batch_size});
+  const EvaluateResult result = evaluate_on_files(evaluate_options(arguments));
   if (arguments.json) {
     print_json_text(to_json(result));
   } else {
@@ -40,16 +35,7 @@ int evaluate(const Arguments& arguments) {
 }
 
 int predict(const Arguments& arguments) {
-  const TrainOptions& shared = arguments.options;
-  const PredictResult result = predict_on_files({.model = shared.model,
-                                                 .data = shared.data,
-                                                 .data_options = shared.data_options,
-                                                 .trainer = shared.trainer,
-                                                 .batch_size = shared.batch_size,
-                                                 .out = shared.out,
-                                                 .file = arguments.prediction_file,
-                                                 .views = arguments.views,
-                                                 .augmentation = shared.augmentation});
+  const PredictResult result = predict_on_files(predict_options(arguments));
   if (arguments.json) print_json_text(to_json(result));
   return 0;
 }

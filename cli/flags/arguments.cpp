@@ -219,6 +219,8 @@ void add_training_options(CLI::App& train, TrainOptions& options) {
   add_preview(train, options, train.get_option("--augment"));
   add_count(train, "--epochs", options.epochs, "Passes over the data (default 1)");
   add_count(train, "--steps", options.steps, "Stop after so many steps");
+  add(train, "--time-limit", "TIME", "Save and stop within so long, as in 8h30m; --resume goes on",
+      [&options](const std::string& text) { options.time_limit = TimeLimit{parse_duration(text)}; });
   add(train, "--lr", "RATE", "The learning rate, or a schedule's peak", [&options](const std::string& text) {
     options.learning_rate = number_in(text);
     if (options.learning_rate.value_or(-1) < 0) throw Error(fmt::format("'{}' is not a number from 0", text));
@@ -356,11 +358,35 @@ Arguments parse_arguments(std::vector<std::string> words) {
   return arguments;
 }
 
-FlagKind kind_of_train_flag(const std::string& flag) {
+EvaluateOptions evaluate_options(const Arguments& arguments) {
+  const TrainOptions& shared = arguments.options;
+  return {.model = shared.model,
+          .data = shared.data,
+          .data_options = shared.data_options,
+          .trainer = shared.trainer,
+          .batch_size = shared.batch_size,
+          .output = shared.output};
+}
+
+PredictOptions predict_options(const Arguments& arguments) {
+  const TrainOptions& shared = arguments.options;
+  return {.model = shared.model,
+          .data = shared.data,
+          .data_options = shared.data_options,
+          .trainer = shared.trainer,
+          .batch_size = shared.batch_size,
+          .out = shared.out,
+          .file = arguments.prediction_file,
+          .views = arguments.views,
+          .augmentation = shared.augmentation,
+          .output = shared.output};
+}
+
+FlagKind kind_of_flag(const std::string& command, const std::string& flag) {
   Arguments unused;
   CLI::App app;
   add_commands(app, unused);
-  const CLI::Option* option = app.get_subcommand("train")->get_option_no_throw(flag);
+  const CLI::Option* option = app.get_subcommand(command)->get_option_no_throw(flag);
   if (option == nullptr) return FlagKind::value;
   if (option->get_expected_min() == 0) return FlagKind::on_or_off;
   if (option->get_type_name().starts_with("DATA")) return FlagKind::paths;

@@ -41,6 +41,9 @@ class UsageError : public Error {
 /// `words` are the command line without the program's name.
 Arguments parse_arguments(std::vector<std::string> words);
 
+EvaluateOptions evaluate_options(const Arguments& arguments);
+PredictOptions predict_options(const Arguments& arguments);
+
 enum class FlagKind : uint8_t {
   /// Takes one text, in which commas separate the items of a list.
   value,
@@ -52,7 +55,7 @@ enum class FlagKind : uint8_t {
   names,
 };
 
-/// How a flag of `train`, such as "--label", takes its value. An unknown flag is a `value`, which parsing then refuses.
-FlagKind kind_of_train_flag(const std::string& flag);
+/// How a command's flag, such as "--label", takes its value. An unknown flag is a `value`, which parsing then refuses.
+FlagKind kind_of_flag(const std::string& command, const std::string& flag);
 
 }  // namespace fulltilt::cli

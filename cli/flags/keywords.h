@@ -1,11 +1,11 @@
-// The flags of `fulltilt train` as keyword arguments, which is how Python's `fine_tune` takes them.
+// A command's flags as keyword arguments, which is how Python takes them.
 #pragma once
 
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "fulltilt/recipes.h"
+#include "flags/arguments.h"
 
 namespace fulltilt::cli {
 
@@ -18,7 +18,7 @@ struct Keyword {
   std::optional<bool> truth{};
 };
 
-/// Parses the keywords as the flags of `fulltilt train MODEL`. Throws a UsageError, as the command would.
-TrainOptions parse_train_keywords(const std::string& model, const std::vector<Keyword>& keywords);
+/// Parses the keywords as the flags of `fulltilt COMMAND MODEL`. Throws a UsageError, as the command would.
+Arguments parse_keywords(const std::string& command, const std::string& model, const std::vector<Keyword>& keywords);
 
 }  // namespace fulltilt::cli

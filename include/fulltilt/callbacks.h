@@ -90,6 +90,8 @@ struct Callback {
   std::string description{};
   /// Whether the callback keeps a copy of the weights, which the memory plan then counts.
   bool keeps_weights = false;
+  /// Runs before each checkpoint is taken, to bring `Training::state` up to date. It must change nothing else.
+  std::function<void(Training&)> before_checkpoint{};
 };
 
 /// One pass of evaluation or prediction, as callbacks see it.

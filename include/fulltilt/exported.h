@@ -65,6 +65,8 @@ Model exported_model(ExportFunction export_step, Policy policy);
 
 /// Changes variables that a step has named. It takes effect at the next step, during training too.
 void set_exported_variables(const Model& model, const std::map<std::string, Array>& values);
+/// The current value of a variable that a step has named.
+Array exported_variable(const Model& model, const std::string& name);
 /// The current values of the variables that any step may have changed.
 std::map<std::string, Array> written_variables(const Model& model);
 

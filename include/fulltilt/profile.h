@@ -2,6 +2,8 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
+#include <span>
 
 #include "fulltilt/plan.h"
 
@@ -43,6 +45,13 @@ struct Profile {
 
 /// Writes `report.html` from what a run's folder holds, whether or not the run has ended, and returns its path.
 std::filesystem::path write_report(const std::filesystem::path& run);
+
+/// A metric's name, and its value after each epoch that has one. Epochs count from 1.
+using EpochValues = std::pair<std::string, std::map<int64_t, double>>;
+
+/// A run's curves and advice, as HTML to put inside another page. Its styles apply to nothing else there.
+std::string history_html(const std::vector<EpochValues>& metrics, std::span<const float> step_losses,
+                         const std::vector<Advice>& advice, const std::string& notice = {});
 
 #pragma GCC visibility pop
 

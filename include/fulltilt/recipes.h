@@ -1,5 +1,5 @@
 // Whole jobs on files: training, planning, evaluating, predicting and preparing, with every default chosen from the
-// model and the data. The fulltilt command and Python's `fine_tune` call these, and messages name the command's flags.
+// model and the data. The fulltilt command and the Python package call these, and messages name the command's flags.
 #pragma once
 
 #include "fulltilt/data_files.h"
@@ -92,6 +92,8 @@ struct TrainOptions {
   std::function<void()> on_ready{};
   /// Polled between executions. Once it returns true, the run saves a checkpoint if it has a folder, and returns.
   std::function<bool()> interrupted{};
+  /// For the whole job, with all its folds.
+  std::optional<TimeLimit> time_limit{};
 };
 
 struct TrainResult {
@@ -105,6 +107,7 @@ struct TrainResult {
   CrossValidation runs{};
 
   bool interrupted() const { return runs.histories.back().interrupted; }
+  bool ran_out_of_time() const { return runs.histories.back().ran_out_of_time; }
 };
 
 /// Does what `fulltilt train` does.
@@ -156,7 +159,7 @@ struct PredictOptions {
   DataOptions data_options{};
   TrainerOptions trainer{};
   std::optional<int64_t> batch_size{};
-  /// The `.npy` or `.csv` file to write. An existing file is replaced only if it holds predictions.
+  /// The `.npy` or `.csv` file to write, if any. An existing file is replaced only if it holds predictions.
   std::filesystem::path out{};
   /// How `out` is written. The ids and the encoding are filled in from the data.
   PredictionFileOptions file{};

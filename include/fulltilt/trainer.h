@@ -1,6 +1,7 @@
 // Training, evaluation and prediction, each many steps to an execution.
 #pragma once
 
+#include <chrono>
 #include <filesystem>
 #include <map>
 #include <memory>
@@ -42,6 +43,18 @@ struct TrainerOptions {
 /// What to do with a folder that already holds a run.
 enum class ExistingRun : uint8_t { refuse, resume, overwrite };
 
+/// What a run needs to know of a model that a framework builds anew, with other automatic names, for each start.
+struct ModelIdentity {
+  /// Settings of the run, as texts that hold no automatic name. They must describe the model and its optimizer, and
+  /// replace any other setting that has the same key.
+  std::map<std::string, std::string> settings;
+  /// The names of the weights, or of an exported model's variables, in an order that is the same at every start.
+  /// A checkpoint holds no other variable of the model.
+  std::vector<std::string> variables;
+  /// Likewise, the names of the outputs and the metrics, which the names of logs are made of.
+  std::vector<std::string> logged;
+};
+
 struct RunOptions {
   std::filesystem::path folder;
   ExistingRun existing = ExistingRun::refuse;
@@ -51,7 +64,23 @@ struct RunOptions {
   int64_t checkpoints_kept = 3;
   /// What makes an epoch the best. By default "val_loss", or without validation "loss".
   std::optional<Monitor> best{};
+  /// For a framework's model. It is called once, before the first step. The folder keeps the names of the run's first
+  /// start, and matches later ones by their position. An exported model must have it.
+  std::function<ModelIdentity()> identify{};
+  /// Has the framework write an exported model's weights to this path, when the run ends.
+  std::function<void(const std::filesystem::path&)> save_weights{};
 };
+
+/// Training stops early enough to have saved everything within the limit, but always takes at least one step.
+struct TimeLimit {
+  double seconds = 0;
+  std::chrono::steady_clock::time_point start = std::chrono::steady_clock::now();
+  /// Leaves room for so many more passes over the validation data after `fit` has returned.
+  int64_t later_passes = 0;
+};
+
+/// The seconds in a text such as "8h30m", "1.5h", "90s" or "8:30:00".
+double parse_duration(const std::string& text);
 
 /// One augmented view of the examples, for test-time augmentation.
 struct View {
@@ -108,6 +137,8 @@ struct FitOptions {
   std::function<void(const Plan&)> on_plan{};
   /// Called with "the training step" or "the evaluation step" before that step is compiled, which may take minutes.
   std::function<void(const std::string&)> on_compile{};
+  /// When the time is nearly up, the run ends as if it had been `interrupted`. The limit is no setting of the run.
+  std::optional<TimeLimit> time_limit{};
 };
 
 struct Evaluation {
@@ -133,6 +164,8 @@ struct History {
   Profile profile{};
   /// If `early_stopping` restored the weights of an epoch: its place in `epochs`, from 1.
   std::optional<int64_t> kept_epoch{};
+  /// Whether it was the time limit that interrupted the run.
+  bool ran_out_of_time = false;
 };
 
 struct PlanOptions {

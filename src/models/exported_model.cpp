@@ -22,6 +22,12 @@ void set_exported_variables(const Model& model, const std::map<std::string, Arra
   exported_contents(model).set_exported_variables(values);
 }
 
+Array exported_variable(const Model& model, const std::string& name) {
+  const std::map<std::string, Array>& values = exported_contents(model).exported_variables();
+  if (!values.contains(name)) fail("the model has no variable '{}'", name);
+  return values.at(name);
+}
+
 std::map<std::string, Array> written_variables(const Model& model) {
   ModelContents& contents = exported_contents(model);
   std::map<std::string, Array> values;

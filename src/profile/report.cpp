@@ -38,18 +38,6 @@ std::string notices(const Report& report) {
   return html;
 }
 
-std::string advice_card(const RunSummary& summary) {
-  std::string html;
-  for (const Advice& advice : summary.profile ? summary.profile->advice : summary.plan.advice) {
-    const bool has_gain = std::isfinite(advice.gain) && advice.gain >= 1.005;
-    const int decimals = advice.gain < 1.095 ? 2 : advice.gain < 9.95 ? 1 : 0;
-    html += fmt::format("<li><code>{}</code>{}<p>{}</p></li>\n", escaped_name(advice.code),
-                        has_gain ? fmt::format("<b>about {:.{}f}× as fast</b>", advice.gain, decimals) : "",
-                        escaped(advice.message));
-  }
-  return html.empty() ? "" : card("", fmt::format("<ul class=\"advice\">\n{}</ul>\n", html), true);
-}
-
 std::string scores_card(const Report& report) {
   if (report.fold_scores.empty()) return "";
   std::string html = "<div class=\"table\"><table>\n<tr><th>fold</th><th>examples</th>";
@@ -89,10 +77,25 @@ std::string card(std::string_view title, std::string_view body, bool is_wide) {
 
 std::string remark(std::string_view html) { return fmt::format("<p class=\"remark\">{}</p>\n", html); }
 
+std::string advice_card(const std::vector<Advice>& advice) {
+  std::string html;
+  for (const Advice& item : advice) {
+    const bool has_gain = std::isfinite(item.gain) && item.gain >= 1.005;
+    const int decimals = item.gain < 1.095 ? 2 : item.gain < 9.95 ? 1 : 0;
+    html += fmt::format("<li><code>{}</code>{}<p>{}</p></li>\n", escaped_name(item.code),
+                        has_gain ? fmt::format("<b>about {:.{}f}× as fast</b>", item.gain, decimals) : "",
+                        escaped(item.message));
+  }
+  return html.empty() ? "" : card("", fmt::format("<ul class=\"advice\">\n{}</ul>\n", html), true);
+}
+
 std::string report_html(const Report& report) {
   const std::optional<RunSummary>& summary = report.summary;
   std::string sections;
-  if (summary) sections += section("Advice", advice_card(*summary), report.described_fold);
+  if (summary) {
+    sections += section("Advice", advice_card(summary->profile ? summary->profile->advice : summary->plan.advice),
+                        report.described_fold);
+  }
   sections += section("Fold scores", scores_card(report));
   sections += section("Learning curves", curve_cards(report));
   if (summary) sections += section("Time", time_cards(*summary), report.described_fold);

@@ -8,6 +8,7 @@ namespace fulltilt {
 std::string_view report_style();
 
 std::string headline_tiles(const Report& report);
+std::string advice_card(const std::vector<Advice>& advice);
 std::string curve_cards(const Report& report);
 std::string time_cards(const RunSummary& summary);
 std::string memory_cards(const Plan& plan);

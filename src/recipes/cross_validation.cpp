@@ -43,6 +43,8 @@ std::optional<Splits> hold_out_to_choose_by(const Splits& split, const FitOption
 
 History train_fold(Trainer& trainer, int64_t fold, const Dataset& data, FitOptions fit, FoldFolder* folder) {
   fit.run = folder != nullptr ? std::optional(folder->options_for(fold)) : std::nullopt;
+  // `score_fold` evaluates and predicts.
+  if (fit.time_limit) fit.time_limit->later_passes += 2;
   bool has_begun = false;
   const auto begin = [&] {
     if (folder != nullptr && !std::exchange(has_begun, true)) folder->begin(fold);

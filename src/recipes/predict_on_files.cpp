@@ -19,27 +19,29 @@ void announce_prediction(const PredictOptions& options, const Predictor& predict
 }
 
 PredictResult predict_and_save(const PredictOptions& options) {
-  if (options.out.empty()) fail("predictions need a .npy or .csv file to go to; set out");
+  const bool writes = !options.out.empty();
+  if (!writes && (!options.file.like.empty() || options.file.classes))
+    fail("labels and submissions need a .csv file to go to; set out");
   const JobScope scope(options.trainer.hardware, options.output);
   require_stored_model(options.model);
   Predictor predictor(options.model, options.trainer);
   require_head(predictor.model(), options.model);
   const DataFiles files =
       find_held_out_data(options.data, options.data_options, predictor.model(), options.trainer.loss);
-  require_apart(files, options.out);
+  if (writes) require_apart(files, options.out);
   const Dataset data = held_out_split(files, options.data, predictor.preprocessing(), Purpose::prediction);
   PredictionFileOptions file = options.file;
   file.encoding = options.data_options.encoding;
-  require_replaceable(options.out, predictor.preprocessing(), file);
+  if (writes) require_replaceable(options.out, predictor.preprocessing(), file);
   file.ids = ids_of(data);
   announce_prediction(options, predictor, data);
   // The sample is read only when the predictions are saved, and a wrong name should not cost all that work.
   if (!file.like.empty() && !is_regular_file(file.like)) fail("there is no sample submission {}", file.like.string());
   Predictions predictions =
       predictor.predict(data, {options.batch_size, options.views, options.augmentation, announce_compiling});
-  if (scope.is_leader()) save_predictions(predictions, options.out, file);
+  if (writes && scope.is_leader()) save_predictions(predictions, options.out, file);
   warn_if_over_limit(options.data_options);
-  announce("done", "the predictions are in " + options.out.string());
+  if (writes) announce("done", "the predictions are in " + options.out.string());
   return {predictor.device(), std::move(predictions), data.count(), predictor.model_count(), options.views};
 }
 

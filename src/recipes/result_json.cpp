@@ -134,6 +134,7 @@ Json json_of(const TrainResult& result) {
   add_metrics(json, mean_metrics(result.runs.histories));
   json["validation"] = last.validation ? json_of(kept_validation(last)) : Json();
   json["kept_epoch"] = last.kept_epoch ? Json(*last.kept_epoch) : Json();
+  json["ran_out_of_time"] = result.ran_out_of_time();
   if (result.has_folds) add_folds(json, result.runs);
   double compile_seconds = 0;
   for (const History& history : result.runs.histories) compile_seconds += history.compile_seconds;

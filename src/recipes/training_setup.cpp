@@ -115,7 +115,8 @@ FitOptions fit_options(const TrainOptions& options, const TrainingData& data, co
                  .augmentation = options.augmentation.value_or(Augmentation{}),
                  .accumulate = options.accumulate,
                  .profile = options.profile,
-                 .on_compile = announce_compiling};
+                 .on_compile = announce_compiling,
+                 .time_limit = options.time_limit};
   if (data.validates_on_test && fit.run && !fit.run->best) fit.run->best = Monitor{"loss"};
   // A run of format 1 moved images without asking whether their numeric targets were coordinates.
   if (data.resumes_format_1 && needs.task.value_or(TargetKind::numeric) == TargetKind::numeric &&

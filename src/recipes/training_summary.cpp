@@ -69,10 +69,11 @@ void announce_interruption(const TrainOptions& options, const TrainResult& resul
     return;
   }
   const int64_t fold = options.fold.value_or(std::ssize(histories) - 1);
-  announce("stopped",
-           fmt::format("after step {}{}; {}", grouped(histories.back().progress.steps),
-                       result.has_folds ? fmt::format(" of fold {}", fold) : "",
-                       options.out.empty() ? "with --out, it would have been saved" : "add --resume to go on"));
+  announce(
+      "stopped",
+      fmt::format("{}after step {}{}; {}", result.ran_out_of_time() ? "for the time limit, " : "",
+                  grouped(histories.back().progress.steps), result.has_folds ? fmt::format(" of fold {}", fold) : "",
+                  options.out.empty() ? "with --out, it would have been saved" : "add --resume to go on"));
 }
 
 }  // namespace

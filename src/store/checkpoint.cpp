@@ -52,6 +52,8 @@ Json write_run(const RunState& run, std::map<std::string, Array>& arrays) {
       {"epoch_sums", write_numbers(run.epoch_sums.totals)}, {"epochs", Json::array()}, {"callbacks", Json::object()}};
   for_each_plain_field(run, [&](const char* key, const auto& value) { json[key] = value; });
   json["epoch_tallies"] = run.epoch_sums.tallies;
+  json["epoch_running_logs"] = write_numbers(run.epoch_sums.latest_running);
+  json["epoch_final_logs"] = write_numbers(run.epoch_sums.latest_final);
   json["rate_factor"] = run.learning_rate_scale.value_or(1);
   json["omitted_epochs"] = run.omitted_epochs;
   json["draws_by_names"] = run.draws_by_names;
@@ -78,6 +80,8 @@ RunState read_run(const Json& json, std::map<std::string, Array>& arrays) {
     fail("it has more epochs than it has trained for");
   run.draws_by_names = json.value("draws_by_names", true);
   run.epoch_sums.totals = read_numbers(json.at("epoch_sums"));
+  run.epoch_sums.latest_running = read_numbers(json.value("epoch_running_logs", Json::object()));
+  run.epoch_sums.latest_final = read_numbers(json.value("epoch_final_logs", Json::object()));
   for (const auto& [name, tally] : json.at("epoch_tallies").items()) {
     for (const Json& count : tally) run.epoch_sums.tallies[name].push_back(count.is_null() ? NAN : count.get<double>());
   }

@@ -21,6 +21,7 @@ bool is_checkpoint(const fs::path& path) {
 
 /// The Keras file or Hugging Face folder that `path` stands for. For a checkpoint, it may hold no weights.
 fs::path stored_model(const fs::path& path) {
+  require_native_run(run_folder_of(path));
   if (is_checkpoint(path)) {
     const fs::path run = run_folder_of(path);
     const std::optional<fs::path> architecture = architecture_in(run);

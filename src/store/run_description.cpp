@@ -59,6 +59,8 @@ RunDescription read_run_description(const fs::path& folder) {
         description.settings.preprocessing = Preprocessing(std::make_shared<Encoding>(std::move(encoding)));
       }
       if (json.contains("plan")) description.settings.config = read_config(json.at("plan"));
+      if (json.contains("names"))
+        description.settings.names = ModelNames{json.at("names").at("variables"), json.at("names").at("logged")};
       description.settings.is_of_format_1 = json.value("began_in_format", version) == 1;
       return description;
     });
@@ -80,6 +82,8 @@ void write_run_description(const fs::path& folder, const RunDescription& descrip
             {"has_model", description.has_model}};
   if (description.settings.config) json["plan"] = config_json(*description.settings.config);
   if (description.settings.is_of_format_1) json["began_in_format"] = 1;
+  if (const std::optional<ModelNames>& names = description.settings.names)
+    json["names"] = {{"variables", names->variables}, {"logged", names->logged}};
   if (description.folds != 0) json["folds"] = description.folds;
   if (!description.best_checkpoint.empty()) json["best_checkpoint"] = description.best_checkpoint;
   if (description.kept_epoch != 0) json["kept_epoch"] = description.kept_epoch;
@@ -92,7 +96,12 @@ void write_run_description(const fs::path& folder, const RunDescription& descrip
 
 void require_same_settings(const fs::path& folder, RunSettings now) {
   std::vector<std::string> differences;
-  for (const auto& [name, before] : read_run_description(folder).settings.texts) {
+  const RunSettings stored = read_run_description(folder).settings;
+  if (stored.names.has_value() != now.names.has_value()) {
+    fail("the run in {} was {}begun by Python's fulltilt.fit; resume it in the way that it was begun", folder.string(),
+         stored.names ? "" : "not ");
+  }
+  for (const auto& [name, before] : stored.texts) {
     // Only float16 has this one, and the change of precision is told already.
     if (name == "loss_scaling" && !now.texts.contains(name)) continue;
     // A run may move to a device that keeps every digit, or ask for that, but never loses digits unnoticed.
@@ -101,7 +110,7 @@ void require_same_settings(const fs::path& folder, RunSettings now) {
     if (name == "augment" && now.texts[name] == before + ",fixed_targets") continue;
     if (now.texts[name] != before)
       differences.push_back(fmt::format("{} was {}, and is now {}{}", name, as_typed(before), as_typed(now.texts[name]),
-                                        causes_of(name)));
+                                        now.names ? "" : causes_of(name)));
   }
   if (differences.empty()) return;
   fail("the run in {} cannot be resumed with other settings:\n  {}", folder.string(), fmt::join(differences, "\n  "));

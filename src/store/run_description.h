@@ -10,6 +10,12 @@ namespace fulltilt {
 
 inline constexpr const char* description_file = "run.json";
 
+/// See `ModelIdentity`.
+struct ModelNames {
+  std::vector<std::string> variables;
+  std::vector<std::string> logged;
+};
+
 struct RunSettings {
   /// Each setting as text, by name. A run can be resumed only with the same settings.
   std::map<std::string, std::string> texts;
@@ -18,6 +24,8 @@ struct RunSettings {
   std::optional<ExecutionConfig> config{};
   /// Whether the run began in format 1, so that its data is still read and split by the rules of that format.
   bool is_of_format_1 = false;
+  /// Only for a framework's model. In run.json, they are those of the run's first start.
+  std::optional<ModelNames> names{};
 };
 
 /// What run.json holds.

@@ -7,7 +7,9 @@
 #include "core/check.h"
 #include "core/integers.h"
 #include "core/memory.h"
+#include "core/stopwatch.h"
 #include "models/hub/hub_folder.h"
+#include "models/model_contents.h"
 #include "store/run_architecture.h"
 
 namespace fulltilt {
@@ -57,9 +59,16 @@ void RunFolder::find_resume_point() {
   }
   if (files.empty()) return;
   require_same_settings(options_.folder, settings_);
+  if (settings_.names) {
+    const ModelNames present = std::exchange(settings_.names.value(), description.settings.names.value());
+    to_stored_ = Renaming(present, settings_.names.value());
+    to_present_ = Renaming(settings_.names.value(), present);
+  }
   resume_point_ = newest_checkpoint();
   RunState& run = resume_point_.value().run;
-  run.epochs = join(read_history(options_.folder / history_file, std::exchange(run.omitted_epochs, 0)), run.epochs);
+  std::vector<Logs> earlier = read_history(options_.folder / history_file, std::exchange(run.omitted_epochs, 0));
+  std::ranges::transform(earlier, earlier.begin(), to_present_);
+  run.epochs = join(std::move(earlier), run.epochs);
 }
 
 std::optional<Checkpoint> RunFolder::newest_checkpoint() {
@@ -67,7 +76,7 @@ std::optional<Checkpoint> RunFolder::newest_checkpoint() {
   const std::vector<fs::path> files = checkpoints();
   for (const fs::path& file : files | std::views::reverse) {
     try {
-      return read_checkpoint(file);
+      return to_present_(read_checkpoint(file));
     } catch (const Error& error) {
       if (file == files.front()) fail("{}. No checkpoint opens; pass --overwrite to start again.", error.what());
       warn("{}; trying the checkpoint before it", error.what());
@@ -89,13 +98,20 @@ void RunFolder::begin(const Model& model, const CompileSettings& compiled, const
   remove_partial_files(folder);
   settings_.config = config;
   write_run_description(folder, {settings_});
-  // A run that resumes may have a new length, and with it a new schedule.
-  write_architecture(folder, model, compiled, settings_.preprocessing);
+  // A run that resumes may have a new length, and with it a new schedule. But the names must stay the checkpoints'.
+  if (!model.contents().exported && !to_stored_.renames_variables())
+    write_architecture(folder, model, compiled, settings_.preprocessing);
   resume_point_.reset();
   create_folder(folder / checkpoint_folder);
   write_file(folder / steps_file, steps_until(folder / steps_file, run.progress.steps));
   steps_.emplace(folder / steps_file);
-  history_.emplace(folder / history_file, run.epochs);
+  std::ranges::transform(run.epochs, std::back_inserter(stored_epochs_), to_stored_);
+  history_.emplace(folder / history_file, stored_epochs_);
+}
+
+void RunFolder::record_epoch(const Logs& logs) {
+  stored_epochs_.push_back(to_stored_(logs));
+  history_.value().add_last(stored_epochs_);
 }
 
 void RunFolder::record_steps(int64_t first_step, std::span<const float> losses) {
@@ -109,7 +125,9 @@ void RunFolder::save(Checkpoint checkpoint, std::optional<int64_t> best_step) {
   wait_for_writer();
   // The arrays are let go of at once: while they are shared, a step on the cpu has to copy them.
   writer_ = std::async(std::launch::async, [this, own = std::move(checkpoint), best_step]() mutable {
-    write(std::exchange(own, {}), best_step);
+    const Stopwatch stopwatch;
+    write(to_stored_(std::exchange(own, {})), best_step);
+    longest_write_seconds_ = std::max(longest_write_seconds_.load(), stopwatch.seconds());
   });
 }
 
@@ -128,11 +146,15 @@ void RunFolder::wait_for_writer() {
   if (writer_.valid()) writer_.get();
 }
 
-void RunFolder::finish(const Model& model, std::optional<int64_t> best_step, std::optional<int64_t> kept_epoch) {
-  wait_for_writer();
-  // The file is built in the memory that older copies of the state have left.
-  release_freed_memory();
-  if (is_hugging_face(model)) {
+std::optional<double> RunFolder::longest_write_seconds() const {
+  const double seconds = longest_write_seconds_;
+  return seconds > 0 ? std::optional(seconds) : std::nullopt;
+}
+
+void RunFolder::save_model(const Model& model) const {
+  if (model.contents().exported) {
+    make_file(options_.folder / weights_file, options_.save_weights);
+  } else if (is_hugging_face(model)) {
     save_pretrained(model, options_.folder / model_folder, settings_.preprocessing);
     std::error_code ignored;
     fs::remove(options_.folder / model_file, ignored);
@@ -140,6 +162,13 @@ void RunFolder::finish(const Model& model, std::optional<int64_t> best_step, std
     model.save(options_.folder / model_file);
     hub::remove_folder(options_.folder / model_folder);
   }
+}
+
+void RunFolder::finish(const Model& model, std::optional<int64_t> best_step, std::optional<int64_t> kept_epoch) {
+  wait_for_writer();
+  // The file is built in the memory that older copies of the state have left.
+  release_freed_memory();
+  save_model(model);
   RunDescription description{.settings = settings_, .has_model = true, .kept_epoch = kept_epoch.value_or(0)};
   if (best_step) {
     const fs::path best = fs::path(checkpoint_folder) / checkpoint_name(*best_step);

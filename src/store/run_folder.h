@@ -1,15 +1,18 @@
 // Writing a run into its folder as it trains, and finding the checkpoint to resume it from.
 #pragma once
 
+#include <atomic>
 #include <future>
 
 #include "core/files.h"
 #include "store/checkpoint.h"
 #include "store/history_file.h"
+#include "store/renaming.h"
 #include "store/run_layout.h"
 
 namespace fulltilt {
 
+/// Callers see the model's present names, and the files keep those of the run's first start.
 class RunFolder {
  public:
   /// Throws if the folder holds a run that may not be, or cannot be, resumed or replaced, or is in use.
@@ -22,7 +25,7 @@ class RunFolder {
              const std::optional<ExecutionConfig>& config);
 
   void record_steps(int64_t first_step, std::span<const float> losses);
-  void record_last_epoch(const std::vector<Logs>& epochs) { history_.value().add_last(epochs); }
+  void record_epoch(const Logs& logs);
   /// Waits for the previous checkpoint, and writes this one on another thread. Older checkpoints are then removed,
   /// except that of `best_step`. A failure to write is thrown by a later call.
   void save(Checkpoint checkpoint, std::optional<int64_t> best_step);
@@ -30,9 +33,13 @@ class RunFolder {
   std::optional<Checkpoint> newest_checkpoint();
   void finish(const Model& model, std::optional<int64_t> best_step, std::optional<int64_t> kept_epoch);
 
+  /// The longest that a checkpoint has taken to write. Empty until one has been written.
+  std::optional<double> longest_write_seconds() const;
+
  private:
   std::vector<std::filesystem::path> checkpoints() const;
   void find_resume_point();
+  void save_model(const Model& model) const;
   void write(const Checkpoint& checkpoint, std::optional<int64_t> best_step);
   void wait_for_writer();
 
@@ -42,6 +49,10 @@ class RunFolder {
   std::optional<Checkpoint> resume_point_;
   std::optional<AppendedFile> steps_;
   std::optional<HistoryFile> history_;
+  std::vector<Logs> stored_epochs_;
+  Renaming to_stored_;
+  Renaming to_present_;
+  std::atomic<double> longest_write_seconds_ = 0;
   /// It is the last member because its destructor waits for the thread, which uses the other members.
   std::future<void> writer_;
 };

@@ -7,6 +7,7 @@
 #include "core/integers.h"
 #include "models/hub/hub_folder.h"
 #include "models/keras/model_writer.h"
+#include "models/model_contents.h"
 #include "store/run_architecture.h"
 #include "store/run_reports.h"
 
@@ -33,6 +34,15 @@ void remove_checkpoints(const fs::path& run) {
   }
 }
 
+bool is_exported_run(const fs::path& run) {
+  return readable_run_description(run).value_or(RunDescription{}).settings.texts["step"] == "exported";
+}
+
+/// Beside any other run, a file of this name is the user's own.
+void remove_weights(const fs::path& run) {
+  if (std::error_code ignored; is_exported_run(run)) fs::remove(run / weights_file, ignored);
+}
+
 }  // namespace
 
 std::string checkpoint_name(int64_t step) { return fmt::format("step-{:012}.safetensors", step); }
@@ -57,6 +67,14 @@ std::vector<fs::path> checkpoints_in(const fs::path& run) {
 fs::path run_folder_of(const fs::path& model) {
   if (model.extension() == ".safetensors") return fs::absolute(model).parent_path().parent_path();
   return model.filename() == model_file ? model.parent_path() : model;
+}
+
+void require_native_run(const fs::path& run) {
+  if (!is_exported_run(run)) return;
+  fail(
+      "the model of the run in {} is Python code, which a run folder does not hold; build the model in Python, and "
+      "call its load_weights with {}",
+      run.string(), (run / weights_file).string());
 }
 
 fs::path trained_model_file(const fs::path& run) {
@@ -105,7 +123,11 @@ void require_savable(const Model& model, const RunOptions& run) {
     if (std::error_code ignored; path_exists(run.folder / name) && !is_directory(run.folder / name, ignored))
       fail("{} is a file, where a run keeps a folder; move it, or choose another folder", (run.folder / name).string());
   }
-  if (is_hugging_face(model)) {
+  if (model.contents().exported) {
+    if (!run.identify || !run.save_weights) fail("the run of an exported model needs `identify` and `save_weights`");
+    if (run.existing != ExistingRun::overwrite && !holds_run(run.folder) && path_exists(run.folder / weights_file))
+      fail("a run would replace {}; choose another folder, or pass --overwrite", (run.folder / weights_file).string());
+  } else if (is_hugging_face(model)) {
     hub::require_room(run.folder / model_folder, run.existing == ExistingRun::overwrite || holds_run(run.folder));
   } else {
     keras::require_savable(model);
@@ -113,6 +135,7 @@ void require_savable(const Model& model, const RunOptions& run) {
 }
 
 void remove_run(const fs::path& folder) {
+  remove_weights(folder);
   remove_checkpoints(folder);
   std::error_code ignored;
   for (const char* name : {description_file, model_file, history_file, steps_file, checkpoint_folder})
@@ -131,6 +154,7 @@ void remove_fold(const fs::path& run, int64_t fold) {
 }
 
 void remove_results(const fs::path& run) {
+  remove_weights(run);
   remove_checkpoints(run);
   remove_architecture(run);
   if (!holds_run(run)) return;
@@ -146,7 +170,7 @@ void remove_results(const fs::path& run) {
 void remove_partial_files(const fs::path& run) {
   std::error_code ignored;
   for (const char* name : join<const char*>({"checkpoints/step-", "model/model.", "architecture/", description_file,
-                                             model_file, history_file, steps_file},
+                                             model_file, weights_file, history_file, steps_file},
                                             {report_names.begin(), report_names.end()})) {
     const fs::path start = run / name;
     for (const fs::path& file : files_in(start.parent_path(), start.filename().string(), "")) {

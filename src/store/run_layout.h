@@ -9,6 +9,8 @@ namespace fulltilt {
 inline constexpr const char* model_file = "model.keras";
 /// In place of `model_file`, for a Hugging Face model.
 inline constexpr const char* model_folder = "model";
+/// In place of `model_file`, for an exported model. Its framework writes it.
+inline constexpr const char* weights_file = "model.weights.h5";
 inline constexpr const char* steps_file = "steps.csv";
 inline constexpr const char* history_file = "history.csv";
 inline constexpr const char* checkpoint_folder = "checkpoints";
@@ -27,6 +29,8 @@ std::string checkpoint_name(int64_t step);
 std::vector<std::filesystem::path> checkpoints_in(const std::filesystem::path& run);
 /// For a run's model.keras or checkpoint, the run's folder. Any other path is returned as it is.
 std::filesystem::path run_folder_of(const std::filesystem::path& model);
+/// Throws if the run is of an exported model, which only its own code can open.
+void require_native_run(const std::filesystem::path& run);
 /// The run's model.keras or Hugging Face folder. Throws, with the reason, if it has none.
 std::filesystem::path trained_model_file(const std::filesystem::path& run);
 

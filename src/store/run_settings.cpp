@@ -84,7 +84,8 @@ Monitor best_epoch_monitor(const FitOptions& options) {
 std::map<std::string, std::string> training_settings(const TrainerConfig& trainer, const Dataset& data,
                                                      const FitOptions& options, std::optional<int64_t> batch_size,
                                                      double learning_rate) {
-  Optimizer optimizer = trainer.requested_optimizer().value();
+  // An exported model's optimizers are part of its step, and only its `ModelIdentity` describes them.
+  Optimizer optimizer = trainer.requested_optimizer().value_or(Optimizer{});
   if (static_cast<float>(optimizer.learning_rate) != learning_rate) optimizer.learning_rate = learning_rate;
   std::vector<Callback> described = options.callbacks;
   std::erase_if(described, [](const Callback& callback) { return callback.description.empty(); });
@@ -95,7 +96,9 @@ std::map<std::string, std::string> training_settings(const TrainerConfig& traine
       {"precision", to_string(trainer.device().precision)},
       {"undecayed", list(optimizer.exclude_from_weight_decay, std::identity())},
       {"callbacks", list(described, [](const Callback& callback) { return callback.description; })},
-      {"step", trainer.options().train_step ? "custom" : "default"},
+      {"step", trainer.is_exported()          ? "exported"
+               : trainer.options().train_step ? "custom"
+                                              : "default"},
       {"class_weight",
        list(options.class_weight, [](const auto& entry) { return fmt::format("{}={}", entry.first, entry.second); })},
       {"batch_size",
@@ -123,12 +126,20 @@ RunSettings settings_of_run(const TrainerConfig& trainer, const Dataset& data, c
                             std::optional<int64_t> batch_size, const RunOrigin& origin) {
   std::map<std::string, std::string> texts =
       training_settings(trainer, data, options, batch_size, origin.learning_rate);
-  texts.insert({{"model", describe_model(trainer.model())},
-                {"initial_weights", origin.weights},
-                {"data", describe_data(data)},
+  texts.insert({{"data", describe_data(data)},
                 {"validation", options.validation ? describe_data(*options.validation) : "none"},
                 {"monitor", best_epoch_monitor(options).name}});
-  return {texts, preprocessing_of(data), std::nullopt, data.selection() && data.selection()->is_of_format_1};
+  RunSettings settings{texts, preprocessing_of(data), std::nullopt,
+                       data.selection() && data.selection()->is_of_format_1};
+  if (!options.run.value().identify) {
+    settings.texts.insert({{"model", describe_model(trainer.model())}, {"initial_weights", origin.weights}});
+    return settings;
+  }
+  ModelIdentity identity = options.run.value().identify();
+  for (const char* name : {"optimizer", "schedule", "undecayed", "loss_scaling"}) settings.texts.erase(name);
+  for (const auto& [name, text] : identity.settings) settings.texts[name] = text;
+  settings.names = ModelNames{std::move(identity.variables), std::move(identity.logged)};
+  return settings;
 }
 
 }  // namespace fulltilt

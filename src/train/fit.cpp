@@ -25,7 +25,7 @@ void begin_or_resume(TrainerParts& parts, const Dataset& data, const LoopCollabo
   if (checkpoint) loop.run.resume(checkpoint->run);
   loop.run.begin(loop.runners.training().steps_per_epoch());
   if (checkpoint) {
-    parts.state().load({checkpoint->variables});
+    loop.recorder.load(*checkpoint);
   } else if (!parts.config().is_exported()) {
     parts.learning_rate().require_live_schedule();
   }
@@ -66,7 +66,8 @@ History plan_and_train(TrainerParts& parts, const Dataset& data, const FitOption
   RunRecorder recorder(parts, options, run, runners);
   DivergenceGuard guard(parts, data, options, run, recorder);
   const CallbackSchedule callbacks(parts.timeline(), options, run);
-  const LoopCollaborators loop{runners, run, callbacks, recorder, guard, profiler, parts.ranks()};
+  TimeBudget budget(options, run, recorder, parts.programs());
+  const LoopCollaborators loop{runners, run, callbacks, recorder, guard, profiler, budget, parts.ranks()};
 
   loop.ranks.require_agreement([&] { return shared_settings(parts, data, options, runners.batch_size()); });
   begin_or_resume(parts, data, loop);
@@ -78,11 +79,12 @@ History plan_and_train(TrainerParts& parts, const Dataset& data, const FitOption
           .progress = run.progress(),
           .steps_per_execution = runners.training().steps_per_execution(),
           .compile_seconds = parts.programs().compile_seconds() - earlier_compile_seconds,
-          .interrupted = end == LoopEnd::interrupted,
+          .interrupted = end != LoopEnd::finished,
           .exchanged_bytes_per_step = runners.training().exchanged_bytes_per_step(),
           .plan = runners.planned().value_or(PlannedRun{}).plan,
           .profile = profile,
-          .kept_epoch = run.kept_epoch()};
+          .kept_epoch = run.kept_epoch(),
+          .ran_out_of_time = end == LoopEnd::out_of_time};
 }
 
 }  // namespace

@@ -18,7 +18,8 @@ class FitLoop : private LoopCollaborators {
       if (!train_epoch()) break;
     }
     training_.drop_speculation();
-    return interrupted_ ? LoopEnd::interrupted : LoopEnd::finished;
+    if (!interrupted_) return LoopEnd::finished;
+    return ranks.any("cause of the interruption", was_asked_to_stop_) ? LoopEnd::interrupted : LoopEnd::out_of_time;
   }
 
  private:
@@ -27,10 +28,20 @@ class FitLoop : private LoopCollaborators {
     if (ranks.any("stopping", run.current().stopped)) run.stop();
     return run.current().stopped;
   }
+  bool is_asked_to_stop() { return was_asked_to_stop_ = options_.interrupted && options_.interrupted(); }
   bool is_interrupted() {
-    interrupted_ = interrupted_ || ranks.any("interruption", options_.interrupted && options_.interrupted());
+    const bool has_stepped = steps_launched_ > run.at_start().progress.steps;
+    interrupted_ =
+        interrupted_ || ranks.any("interruption", is_asked_to_stop() || (has_stepped && budget.is_used_up()));
     if (interrupted_) recorder.note_interruption();
     return interrupted_;
+  }
+  /// A framework's validation changes variables and calls its callbacks, so a checkpoint cannot be taken within it.
+  bool is_validation_interrupted() {
+    if (!options_.run || !options_.run->identify) return is_interrupted();
+    // It may throw.
+    is_asked_to_stop();
+    return false;
   }
   bool is_over() { return is_stopped() || progress_.steps >= options_.steps.value_or(INT64_MAX); }
   bool has_epochs_left() { return !is_over() && progress_.epoch < epoch_limit(options_); }
@@ -45,11 +56,14 @@ class FitLoop : private LoopCollaborators {
     }
     const bool reached_end = train_steps();
     // An epoch that is cut short is saved as it stands, so that a longer run can go on from there as if unbroken.
-    if (!reached_end) guard.save_good_checkpoint();
+    // One that has no step yet will be begun again, so the checkpoint from before its first hooks must stay.
+    if (!reached_end && (progress_.steps_in_epoch > 0 || !interrupted_)) guard.save_good_checkpoint();
     if (progress_.steps_in_epoch == 0 || interrupted_) return false;
+    budget.begin_end_of_epoch();
     const bool was_validation_interrupted = !end_epoch();
     if (was_validation_interrupted || reached_end) guard.save_good_checkpoint();
     if (!options_.run && has_epochs_left()) guard.keep_epoch_state(training_.is_speculating());
+    budget.finish_end_of_epoch();
     return reached_end && !interrupted_;
   }
 
@@ -101,6 +115,7 @@ class FitLoop : private LoopCollaborators {
       run.add(*execution);
       callbacks.notify_if_due(&Callback::on_step, progress_.steps);
       run.read_clock();
+      budget.note_execution();
       callbacks.notify_untimed(&Callback::on_execution_end);
       if (callbacks.is_checkpoint_due()) guard.save_good_checkpoint();
     }
@@ -133,7 +148,7 @@ class FitLoop : private LoopCollaborators {
     run.read_clock();
     validation.start_timing_after(training_);
     Evaluation result = evaluate_pass(
-        validation, options_.validation_options.callbacks, [this] { return is_interrupted(); },
+        validation, options_.validation_options.callbacks, [this] { return is_validation_interrupted(); },
         [this] { launch_next_epoch(); });
     training_.start_timing_after(validation);
     // A speculative execution of the next epoch began on the device as soon as validation ended there.
@@ -165,6 +180,8 @@ class FitLoop : private LoopCollaborators {
   /// Counted from the start of the run. It is ahead of `progress_.steps` by the executions in flight.
   int64_t steps_launched_ = 0;
   bool interrupted_ = false;
+  /// On this rank.
+  bool was_asked_to_stop_ = false;
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include "train/callbacks/callback_schedule.h"
 #include "train/divergence_guard.h"
 #include "train/profiler.h"
+#include "train/time_budget.h"
 
 namespace fulltilt {
 
@@ -15,12 +16,13 @@ struct LoopCollaborators {
   RunRecorder& recorder;
   DivergenceGuard& guard;
   Profiler& profiler;
+  TimeBudget& budget;
   RankGroup ranks;
 };
 
-enum class LoopEnd : uint8_t { finished, interrupted };
+enum class LoopEnd : uint8_t { finished, interrupted, out_of_time };
 
-/// Trains until the run has all its epochs or steps, or is stopped or interrupted.
+/// Trains until the run has all its epochs or steps, or is stopped, interrupted or out of time.
 LoopEnd run_fit_loop(const LoopCollaborators& collaborators, const FitOptions& options);
 
 }  // namespace fulltilt

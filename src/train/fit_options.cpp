@@ -38,6 +38,8 @@ void require_valid(const FitOptions& options, const TrainerConfig& trainer, cons
     fail("give either the batch size or the batch size per replica, not both");
   if (options.batch_size == automatic && data != nullptr && data->is_stream())
     fail("{} brings its own batches, so a batch size cannot be chosen", data->name());
+  if (options.time_limit && !(options.time_limit->seconds > 0))
+    fail("the time limit must be more than 0 seconds, not {}", options.time_limit->seconds);
   warn_of_weights_for_no_class(options, trainer);
 }
 

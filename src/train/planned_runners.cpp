@@ -51,7 +51,9 @@ void PlannedRunners::plan_for_next_batch() {
 }
 
 uint64_t PlannedRunners::spare_bytes() const {
-  const Plan& plan = planned_.value().plan;
+  // A stream is planned at its first batch, and a run may resume after the last one of an epoch.
+  if (!planned_) return 0;
+  const Plan& plan = planned_->plan;
   return std::max(plan.limit_bytes.value_or(UINT64_MAX), plan.peak_bytes) - plan.peak_bytes;
 }
 

@@ -14,8 +14,10 @@ RunRecorder::RunRecorder(TrainerParts& parts, const FitOptions& options, RunProg
 const RunOrigin& RunRecorder::origin() {
   const RunOptions& run = options_.run.value();
   RunOrigin& origin = parts_.earlier_runs().origin;
-  if (run.existing != ExistingRun::resume || origin.folder != run.folder)
-    origin = {run.folder, describe_weights(run_.model()), run_.learning_rate()};
+  if (run.existing != ExistingRun::resume || origin.folder != run.folder) {
+    origin = {run.folder, run.identify ? "" : describe_weights(run_.model()),
+              parts_.config().is_exported() ? 0 : run_.learning_rate()};
+  }
   return origin;
 }
 
@@ -23,16 +25,24 @@ std::optional<Checkpoint> RunRecorder::open(const Dataset& data) {
   if (!options_.run) return std::nullopt;
   const auto open_folder = [&] {
     RunSettings settings = settings_of_run(parts_.config(), data, options_, runners_.batch_size(), origin());
+    if (settings.names) listed_variables_ = {settings.names->variables.begin(), settings.names->variables.end()};
     return folder_.emplace(options_.run.value(), std::move(settings)).resume_point();
   };
   // The other ranks may be on hosts that cannot see the folder.
   return parts_.ranks().on_first(open_folder, checkpoint_bytes, parse_checkpoint);
 }
 
+void RunRecorder::load(const Checkpoint& checkpoint) {
+  VariableValues variables = checkpoint.variables;
+  // An exported model also has what `variables_to_keep` leaves out.
+  if (parts_.config().is_exported()) variables.insert(parts_.state().values().begin(), parts_.state().values().end());
+  parts_.state().load({std::move(variables)});
+}
+
 RunFolder& RunRecorder::begun_folder() {
   if (!reports_) {
     CompileSettings compiled = parts_.config().settings();
-    compiled.optimizer.value().learning_rate = parts_.earlier_runs().origin.learning_rate;
+    if (compiled.optimizer) compiled.optimizer->learning_rate = parts_.earlier_runs().origin.learning_rate;
     folder_.value().begin(run_.model(), compiled, run_.at_start(), runners_.execution_config());
     reports_.emplace(options_.run.value().folder, summary(run_.at_start().progress, std::nullopt));
     write_steps();
@@ -61,11 +71,13 @@ void RunRecorder::write_steps() {
 
 void RunRecorder::record_epoch() {
   if (folder_) {
-    begun_folder().record_last_epoch(run_.current().epochs);
+    begun_folder().record_epoch(run_.logs());
     reports_.value().record_epoch(run_.logs());
   }
   const bool skipped_validation = options_.validation && !run_.logs().contains("val_loss");
   if (!options_.run || (skipped_validation && monitor_.name.starts_with("val_"))) return;
+  // An exported step logs what it likes, and may have no "loss".
+  if (parts_.config().is_exported() && !run_.logs().contains(monitor_.name)) return;
   if (best_.improved(run_.logs(), best_state()))
     best_state().numbers["step"] = static_cast<double>(run_.progress().steps);
 }
@@ -75,10 +87,40 @@ std::optional<int64_t> RunRecorder::best_step() {
   return numbers.contains("step") ? std::optional(static_cast<int64_t>(numbers.at("step"))) : std::nullopt;
 }
 
+/// An exported model's unlisted variables are constants of its traces, and another start may number them otherwise.
+VariableValues RunRecorder::variables_to_keep() {
+  VariableValues variables = parts_.state().values();
+  if (!parts_.config().is_exported()) return variables;
+  std::erase_if(variables, [&](const auto& entry) {
+    const bool is_the_trainers = entry.first.find('/') == std::string::npos;
+    return !is_the_trainers && !listed_variables_.contains(entry.first);
+  });
+  return variables;
+}
+
 void RunRecorder::save_checkpoint() {
+  const Stopwatch stopwatch;
+  for (const Callback& callback : options_.callbacks) {
+    if (callback.before_checkpoint) callback.before_checkpoint(run_);
+  }
   // The model lets go of its older copy, so the host never has more than one.
   parts_.state().write_back();
-  begun_folder().save({run_.for_checkpoint(), parts_.state().values()}, best_step());
+  Checkpoint checkpoint{run_.for_checkpoint(), variables_to_keep()};
+  longest_fetch_seconds_ = std::max(longest_fetch_seconds_, stopwatch.seconds());
+  begun_folder().save(std::move(checkpoint), best_step());
+}
+
+double RunRecorder::checkpoint_seconds() const {
+  if (const std::optional<double> measured = folder_ ? folder_->longest_write_seconds() : std::nullopt)
+    return longest_fetch_seconds_ + *measured;
+  // Until one has been written, the disk is taken to be as slow as a notebook's network drive.
+  constexpr double bytes_per_second = 50e6;
+  const std::optional<PlannedRun>& planned = runners_.planned();
+  if (!planned || !folder_) return 0;
+  uint64_t bytes = 0;
+  for (const MemoryPart& part : planned->plan.parts)
+    bytes += part.name == "parameters" || part.name == "optimizer" ? part.bytes : 0;
+  return static_cast<double>(bytes) / bytes_per_second;
 }
 
 void RunRecorder::record_failure() {
@@ -105,7 +147,7 @@ void RunRecorder::finish(const std::optional<Profile>& profile) {
 std::optional<int64_t> RunRecorder::finish_at_last_checkpoint() {
   const std::optional<Checkpoint> checkpoint = folder_ ? begun_folder().newest_checkpoint() : std::nullopt;
   if (!checkpoint) return std::nullopt;
-  parts_.state().load({checkpoint->variables});
+  load(*checkpoint);
   finish(std::nullopt);
   return checkpoint->run.progress.steps;
 }

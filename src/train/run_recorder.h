@@ -1,6 +1,8 @@
 // Keeping a call of `fit` in its run folder: the losses, the history, the checkpoints, the reports and the model.
 #pragma once
 
+#include <set>
+
 #include "store/run_folder.h"
 #include "store/run_reports.h"
 #include "train/callbacks/best_metric.h"
@@ -16,6 +18,8 @@ class RunRecorder {
 
   /// Locks the folder, and returns the checkpoint to resume from, on every rank. No file is changed yet.
   std::optional<Checkpoint> open(const Dataset& data);
+  /// Puts a checkpoint's variables in the training state.
+  void load(const Checkpoint& checkpoint);
   /// A run that is interrupted before its first step leaves the folder as it found it.
   void note_interruption() { is_interrupted_ = true; }
   bool writes() const { return folder_ && (reports_ || !run_.step_losses().empty() || !is_interrupted_); }
@@ -25,6 +29,8 @@ class RunRecorder {
   /// Writes the epoch that has just ended, and notes whether it is the best.
   void record_epoch();
   void save_checkpoint();
+  /// About how long one checkpoint takes to fetch and to write.
+  double checkpoint_seconds() const;
   /// After an error: the steps so far are written, so that no earlier run in the folder passes for this one.
   void record_failure();
   /// Writes the model and the reports. Without a profile, that of an earlier call stays.
@@ -38,6 +44,7 @@ class RunRecorder {
   /// The first call replaces any earlier run's files with this run's.
   RunFolder& begun_folder();
   void write_steps();
+  VariableValues variables_to_keep();
   RunSummary summary(const Progress& progress, const std::optional<Profile>& profile) const;
   CallbackState& best_state() { return run_.state("best_checkpoint/" + monitor_.name); }
   std::optional<int64_t> best_step();
@@ -54,6 +61,9 @@ class RunRecorder {
   /// How many of this call's losses the folder has.
   int64_t steps_written_ = 0;
   bool is_interrupted_ = false;
+  /// Those of `ModelIdentity`.
+  std::set<std::string> listed_variables_;
+  double longest_fetch_seconds_ = 0;
 };
 
 }  // namespace fulltilt

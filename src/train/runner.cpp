@@ -80,6 +80,7 @@ uint64_t Runner::next_batch_bytes() const {
 void Runner::start(const EpochStart& start) {
   launches_.clear();
   examples_launched_ = 0;
+  has_earlier_steps_ = start.steps_done > 0;
   has_started_ahead_ = false;
   if (std::exchange(start_ahead_, std::nullopt) == start) return;
   drop_speculation();
@@ -255,7 +256,7 @@ BufferPtr Runner::named_argument(const StateArgument& argument, const Chunk& chu
     return parts_.inputs().named(name, schedule_length(config_.settings().optimizer.value().schedule.value()));
   if (name == begins_pass_name) {
     // Each value keeps a buffer of its own, as a speculative execution counts only if its buffers are still the same.
-    const bool begins = has_started_ahead_ || examples_launched_ == 0;
+    const bool begins = has_started_ahead_ || (examples_launched_ == 0 && !has_earlier_steps_);
     return parts_.inputs().named(fmt::format("{}={}", name, begins), Array::scalar(begins));
   }
   if (name == view_name) {

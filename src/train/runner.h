@@ -110,6 +110,8 @@ class Runner {
   Augmentation augmentation_;
   int64_t view_;
   int64_t examples_launched_ = 0;
+  /// Whether the epoch was taken up in its middle, by a run that resumes.
+  bool has_earlier_steps_ = false;
   int64_t exchanged_bytes_ = 0;
   Pacer pacer_;
   /// Only staged input is timed. Arrays are never waited for, and reading the clock would show in the smallest steps.
