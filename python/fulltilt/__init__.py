@@ -1,7 +1,7 @@
 """Trains Keras models with the device kept busy: `fulltilt.fit(model, x, y)` in place of `model.fit(x, y)`."""
 
 from fulltilt import _native, ops
-from fulltilt._fine_tune import download, fine_tune
+from fulltilt._fine_tune import download, fine_tune, train
 from fulltilt._fit import fit
 from fulltilt._native import Error
 from fulltilt._passes import evaluate, predict
@@ -24,4 +24,5 @@ __all__ = [
     "grad",
     "ops",
     "predict",
+    "train",
 ]

@@ -86,9 +86,9 @@ class Architecture:
             self.inputs, self.outputs = (Structure([config["layers"][i]["config"]["name"], 0, 0]) for i in (0, -1))
         else:
             self.inputs, self.outputs = (Structure(config[key]) for key in ("input_layers", "output_layers"))
-        self._members = (
-            f'"class_name": "{"Sequential" if is_sequential else "Functional"}", "config": {json_of(config)}'
-        )
+        # Keras needs the module in order to open the model that a run saves.
+        module, kind = ("keras", "Sequential") if is_sequential else ("keras.src.models.functional", "Functional")
+        self._members = f'"module": "{module}", "class_name": "{kind}", "config": {json_of(config)}'
         self._attributes = _attributes_within(model)
 
     def is_of(self, model: Any) -> bool:

@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -101,6 +102,12 @@ class Source:
         self.batches = _length_of(x) if self.is_stream else None
         self.examples = 0
         self.target_shapes: list[tuple[int, ...]] = []
+        # Sees each pass over a stream, on its way to the engine.
+        self.watch: Callable[[Iterator[Roles]], Iterator[Roles]] = iter
+        # For a DataLoader, the batches of indices that its latest pass has yet to read.
+        self._indices: Iterable[Any] = ()
+        # The engine's data set owns it.
+        self._open_pass: weakref.ref[Callable[[], Callable[[], Roles | None]]] | None = None
 
     def shuffle(self, seed: int) -> None:
         """As in Keras, of streams only a PyDataset is shuffled, and batch by batch."""
@@ -148,10 +155,26 @@ class Source:
         def open_pass() -> Callable[[], Roles | None]:
             batches = self._pass() if self._begun is None else itertools.chain([self._first], self._begun)
             self._begun = None
-            all_roles = (self._dense(roles_of(batch)) for batch in batches)
+            all_roles = self.watch(self._dense(roles_of(batch)) for batch in batches)
             return lambda: next(all_roles, None)
 
+        self._open_pass = weakref.ref(open_pass)
         return _native.Dataset.of_stream(open_pass, self.name, self.batches)
+
+    def skip_pass(self) -> None:
+        """Begins a pass over the latest `dataset`, and leaves it after one batch."""
+        open_pass = None if self._open_pass is None else self._open_pass()
+        assert open_pass is not None
+        open_pass()()
+        # A DataLoader's sampler draws once more at its end. Running it that far reads no example.
+        deque(itertools.islice(self._indices, (self.batches or 0) + 1), maxlen=0)
+        self._read_early = {}
+
+    def describe_stream(self) -> str:
+        """What can be told of it without reading it, as a setting of a run."""
+        if self._came_as_stream:
+            return "a stream" if self.batches is None else f"a stream of {self.batches} batches"
+        return str(self.given[0])
 
     def batch_size(self, given: int | None, name: str) -> int | None:
         if self._came_as_stream and given is not None:
@@ -170,6 +193,9 @@ class Source:
     def end_epoch(self, visit: Visit) -> None:
         self._notify("on_epoch_end", visit)
 
+    def has_epoch_hooks(self) -> bool:
+        return self._is_py_dataset and any(overrides(self.given[0], f"on_epoch_{edge}") for edge in ("begin", "end"))
+
     def _notify(self, hook: str, visit: Visit) -> None:
         if self._is_py_dataset and overrides(self.given[0], hook):
             with visit():
@@ -178,7 +204,9 @@ class Source:
     def _pass(self) -> Iterator[Any]:
         x = self.given[0]
         if not self._is_py_dataset:
-            return map(self._mapping, x)
+            iterator = iter(x)
+            self._indices = getattr(iterator, "_sampler_iter", ())
+            return map(self._mapping, iterator)
         length = _length_of(x)
         order: Iterable[int] = itertools.count() if length is None else range(length)
         if self._shuffler is not None and length is not None:

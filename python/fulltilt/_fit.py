@@ -1,31 +1,22 @@
-"""Training a Keras model."""
+"""Training a Keras model: the arguments of `fit`, and what they ask of the engine."""
 
-from collections.abc import Callable, Collection, Mapping
-from contextlib import ExitStack
+import os
+import time
+from collections.abc import Collection, Mapping
 from typing import Any, Literal
 
 from fulltilt import _native
-from fulltilt._arguments import Verbose, count, live_columns, optional_count, optional_steps, verbosity, warn, write
-from fulltilt._bridge import Bridge, Steps
-from fulltilt._bridges import bridge_to
-from fulltilt._callbacks import Callbacks
+from fulltilt._arguments import Verbose, count, optional_count, optional_steps, verbosity
+from fulltilt._bridge import Steps
 from fulltilt._data import Source, is_stream, unpack
-from fulltilt._fit_hooks import FitHooks
-from fulltilt._hardware import Auto, Hardware, MatmulPrecision, Precision, device_line
-from fulltilt._keras_objects import Task, optimizer_of, overrides
-from fulltilt._layer_bridge import LayerBridge
+from fulltilt._fit_call import FitCall, validation_rule
+from fulltilt._hardware import Auto, Hardware, MatmulPrecision, Precision
+from fulltilt._keras_objects import overrides
 from fulltilt._native import Error
-from fulltilt._run import advice_lines, compile_notice, plan_lines, run_of
+from fulltilt._run_folder import RunFolder
 from fulltilt._sources import has_host_work, hold_out_tail, prepare
 from fulltilt._step import StepFunction
-
-
-def _validation_rule(frequency: int | Collection[int]) -> Callable[[int], bool]:
-    if isinstance(frequency, Collection):
-        epochs = {count("validation_freq", epoch) for epoch in frequency}
-        return lambda epoch: epoch + 1 in epochs
-    period = count("validation_freq", frequency)
-    return lambda epoch: (epoch + 1) % period == 0
+from fulltilt._time_limit import TimeLimit, limit_in_seconds
 
 
 def _class_weights(given: Mapping[Any, float] | None) -> dict[int, float]:
@@ -40,17 +31,19 @@ def _class_weights(given: Mapping[Any, float] | None) -> dict[int, float]:
     }
 
 
-def _datasets(
-    model: Any, bridge: Bridge, source: Source, held_out: Source | None, split: float, options: _native.FitOptions
-) -> _native.Dataset:
-    """Returns the training data, and puts any validation data in `options`."""
-    data = bridge.dataset(model, source)
-    if held_out is not None:
-        options.validation = bridge.dataset(model, held_out)
-    elif split:
-        data, options.validation = data.hold_out_tail(split, warn)
-        source.examples = int(source.examples * (1 - split))
-    return data
+def _sources(
+    model: Any, given: tuple[Any, Any, Any], validation_data: Any, split: float
+) -> tuple[Source, Source | None]:
+    """The training data, and the validation data unless the engine is to split that off."""
+    source = Source(model, "train", given, "the data")
+    if validation_data is not None:
+        parts = (
+            (validation_data, None, None) if is_stream(validation_data) else unpack(validation_data, "validation_data")
+        )
+        return source, Source(model, "test", parts, "the validation data")
+    if split and source.is_stream:
+        raise Error("validation_split needs arrays; for a stream of batches, pass validation_data")
+    return hold_out_tail(model, source, split) if split and has_host_work(model, source) else (source, None)
 
 
 def fit(
@@ -87,6 +80,11 @@ def fit(
     memory_limit: int | str | None = None,
     accumulate: int | None = None,
     profile: bool = False,
+    out: str | os.PathLike[str] | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    checkpoint_every: int | None = None,
+    time_limit: TimeLimit = None,
 ) -> Any:
     """Trains a compiled Keras model as `model.fit` would, and returns a Keras History.
 
@@ -110,18 +108,15 @@ def fit(
         memory_limit: For each device, in bytes or as in "2GiB". By default, what the device has.
         accumulate: Works through each batch in at least so many parts. Batch normalisation then sees one at a time.
         profile: Times each layer, into `history.run.layer_seconds`.
+        out: A run folder, for checkpoints, the history, a report and the trained model.
+        resume: Goes on with the run in `out`, exactly as if it had not stopped. If there is none, begins one.
+        overwrite: Replaces the run in `out`.
+        checkpoint_every: The steps between checkpoints, besides the one after each epoch.
+        time_limit: Stops in time to have saved everything within so long: "8h30m", a timedelta, or seconds.
     """
-    source = Source(model, "train", (x, y, sample_weight), "the data")
-    held_out = None
-    if validation_data is not None:
-        parts = (
-            (validation_data, None, None) if is_stream(validation_data) else unpack(validation_data, "validation_data")
-        )
-        held_out = Source(model, "test", parts, "the validation data")
-    elif validation_split and source.is_stream:
-        raise Error("validation_split needs arrays; for a stream of batches, pass validation_data")
-    elif validation_split and has_host_work(model, source):
-        source, held_out = hold_out_tail(model, source, float(validation_split))
+    start, seconds = time.monotonic(), limit_in_seconds(time_limit)
+    split = float(validation_split or 0)
+    source, held_out = _sources(model, (x, y, sample_weight), validation_data, split)
     if not model.compiled or (model.optimizer is None and not overrides(model, "train_step")):
         raise Error("the model must be compiled with an optimizer before it is trained")
     hardware = Hardware.of(
@@ -137,11 +132,11 @@ def fit(
         scale_lr,
         memory_limit,
     )
-    loudness, epochs, first_epoch = (
-        verbosity(verbose),
-        count("epochs", epochs, 0),
-        count("initial_epoch", initial_epoch, 0),
-    )
+    loudness = verbosity(verbose)
+    folder = RunFolder.of(out, resume, overwrite, checkpoint_every, bool(loudness))
+    if folder is not None:
+        hardware = folder.with_its_seed(hardware)
+    epochs, first_epoch = count("epochs", epochs, 0 if folder is None else 1), count("initial_epoch", initial_epoch, 0)
     is_automatic = isinstance(batch_size, str) and batch_size == "auto"
     size = None if is_automatic else optional_count("batch_size", batch_size)
     validation_batch_size = optional_count("validation_batch_size", validation_batch_size)
@@ -171,76 +166,24 @@ def fit(
         if not isinstance(augment, str):
             raise TypeError(f'augment must be text such as "flip,rotate=15", not a {type(augment).__name__}')
         options.augment(augment)
-    options.validates_after = _validation_rule(validation_freq)
-    validation_steps = optional_steps("validation_steps", validation_steps)
-    validates = held_out is not None or bool(validation_split)
+    options.validates_after = validation_rule(validation_freq)
+    if seconds is not None:
+        _native.limit_time(options, seconds, time.monotonic() - start)
+    validates = held_out is not None or bool(split)
     steps: Steps = {"train": train_step, "test": test_step} if validates else {"train": train_step}
-    sources: dict[Task, Source] = {task: held_out if task == "test" and held_out else source for task in steps}
-    softens_targets = options.softens_targets()
-
-    with ExitStack() as stack:
-        bridge = stack.enter_context(bridge_to(model, "train", steps, softens_targets))
-        data = _datasets(model, bridge, source, held_out, float(validation_split or 0), options)
-        trainer = stack.enter_context(bridge.trainer(model, hardware, steps, sources))
-        options.batch_size = hardware.batch_size(options.batch_size, trainer, source.is_stream)
-        planned = options.steps_per_epoch if is_automatic else source.steps(options.steps_per_epoch, options.batch_size)
-        given = Callbacks(
-            model, callbacks, "train", hardware.steps_per_execution, verbose=loudness, epochs=epochs, steps=planned
-        )
-        bridge.complete(model, given.all)
-        model.stop_training = False
-        given.all.on_train_begin()
-        # BackupAndRestore leaves its epoch here.
-        first_epoch = getattr(model, "_initial_epoch", None) or first_epoch
-        # Keras traces the user's code only after this hook, and the engine would do it before.
-        begins_early = not isinstance(bridge, LayerBridge) and given.looks_at_model("on_epoch_begin")
-        begins_early = begins_early and first_epoch < epochs
-        if begins_early:
-            model.reset_metrics()
-            given.all.on_epoch_begin(first_epoch)
-        if given.looks_at_model("on_train_begin") or begins_early:
-            # Until now, a callback may change anything.
-            kind = type(bridge)
-            bridge = stack.enter_context(bridge_to(model, "train", steps, softens_targets))
-            if type(bridge) is not kind:
-                data = _datasets(model, bridge, source, held_out, float(validation_split or 0), options)
-            trainer = stack.enter_context(bridge.trainer(model, hardware, steps, sources))
-        variables = bridge.variables
-        options.epochs, options.initial_epoch = max(epochs, 1), first_epoch if epochs else 1
-        variables.all_to_engine()
-        if (rate := variables.learning_rate()) is not None:
-            trainer.set_learning_rate(rate)
-
-        hooks = FitHooks(model, bridge, given, source, rate, begins_early)
-        bars = [_native.Callback.progress_bar(write, live_columns(loudness))] if loudness else []
-        options.callbacks = [*bars, *hooks.of_training()]
-        options.validation_options = _native.PassOptions(
-            validation_batch_size, validation_steps, hooks.of_validation(held_out)
-        )
-
-        def announce(plan: _native.Plan) -> None:
-            if is_automatic:
-                given.set_steps(source.steps(planned, plan.batch_size))
-            if loudness and (lines := plan_lines(plan)):
-                write(lines)
-
-        options.on_plan(announce)
-        if loudness:
-            write(device_line(trainer))
-            options.on_compile(compile_notice(model))
-        bridge.is_streaming = source.is_stream or (held_out is not None and held_out.is_stream)
-        try:
-            with variables.lent():
-                history = trainer.fit(data, options, warn)
-        finally:
-            bridge.is_streaming = False
-            hooks.write_metrics()
-            # Ends an unfinished progress line, and lets go of the user's arrays.
-            del bars, data, options
-        if epochs and getattr(optimizer_of(model), "use_ema", False) and model.optimizer.built:
-            model.optimizer.finalize_variable_values(model.trainable_weights)
-        model.history.run = run_of(trainer, history)
-        if loudness and (advice := advice_lines(model.history.run)):
-            write(advice)
-        given.all.on_train_end(hooks.last_logs)
-    return model.history
+    call = FitCall(
+        model=model,
+        source=source,
+        held_out=held_out,
+        split=split,
+        validation_batch_size=validation_batch_size,
+        validation_steps=optional_steps("validation_steps", validation_steps),
+        validation_freq=validation_freq,
+        steps=steps,
+        hardware=hardware,
+        epochs=epochs,
+        first_epoch=first_epoch,
+        loudness=loudness,
+        folder=folder,
+    )
+    return call.train(options, callbacks)

@@ -20,6 +20,12 @@ def _optimizer_and_rate(model: Any) -> tuple[Any, Any]:
     return optimizer_of(model), getattr(optimizer_of(model), "_learning_rate", None)
 
 
+def finalize_averages(model: Any) -> None:
+    """With `use_ema`, the weights end as their moving averages."""
+    if getattr(optimizer_of(model), "use_ema", False) and model.optimizer.built:
+        model.optimizer.finalize_variable_values(model.trainable_weights)
+
+
 class FitHooks:
     def __init__(
         self, model: Any, bridge: Bridge, callbacks: Callbacks, source: Source, rate: float | None, has_begun: bool
@@ -81,6 +87,23 @@ class FitHooks:
 
     def write_metrics(self) -> None:
         self._metrics.write(self._source.target_shapes)
+
+    def begin(self, training: _native.Training) -> None:
+        """For a run that may resume within an epoch."""
+        self._training = training
+
+    def resume(self, last_logs: dict[str, Any]) -> None:
+        """Keras has just been given the variables of a checkpoint."""
+        assert self._training is not None
+        self._has_begun, self.last_logs = False, last_logs
+        self._written_at = self._training.progress().steps
+        self._rate = self._bridge.variables.learning_rate()
+
+    def end(self) -> None:
+        """Ends the training while the engine still runs, so that the model that it saves has the last changes."""
+        with self._visit():
+            finalize_averages(self._model)
+            self._callbacks.all.on_train_end(self.last_logs)
 
     def _begin_epoch(self, training: _native.Training) -> None:
         self._training, self._has_validated = training, False

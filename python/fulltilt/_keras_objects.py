@@ -21,7 +21,7 @@ def keras_of(model: Any) -> Any:
         is_old = any("keras" in base.__module__ and base.__name__ == "Model" for base in kind.__mro__)
         advice = "; save it as .h5, and load that in Keras 3" if is_old else ""
         if isinstance(model, str | os.PathLike):
-            advice = "; for a run folder or a model's file, use the command, such as `fulltilt predict RUN --data FILE`"
+            advice = "; for a built-in model, a run folder or a model's file, use fulltilt.train"
         raise TypeError(f"the model must be a Keras 3 model, not a {kind.__module__}.{kind.__name__}{advice}")
     return keras
 
@@ -95,10 +95,14 @@ def json_of(config: Any) -> str:
 _drawn_seeds: "weakref.WeakKeyDictionary[Any, int]" = weakref.WeakKeyDictionary()
 
 
+def remembers_seed() -> bool:
+    return hasattr(sys.modules["keras.src.utils.rng_utils"], "get_random_seed")
+
+
 def seed_of_keras(model: Any) -> int:
     """That of `keras.utils.set_random_seed`, or 0."""
-    if remembered_seed := getattr(sys.modules["keras.src.utils.rng_utils"], "get_random_seed", None):
-        return int(remembered_seed() or 0) % 2**64
+    if remembers_seed():
+        return int(sys.modules["keras.src.utils.rng_utils"].get_random_seed() or 0) % 2**64
     # Older versions of Keras keep it only in Python's generator, whose next number is read here without using it up.
     generator = random.Random()
     generator.setstate(random.getstate())

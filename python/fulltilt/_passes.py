@@ -1,6 +1,7 @@
 """Evaluating a Keras model, and predicting with it."""
 
-from collections.abc import Callable, Iterator
+import os
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Any
@@ -17,6 +18,7 @@ from fulltilt._metrics import MetricObjects
 from fulltilt._run import compile_notice
 from fulltilt._sources import prepare
 from fulltilt._step import StepFunction
+from fulltilt._stored_models import evaluate_stored, predict_stored
 
 # Gives a batch hook's logs, from the pass and the first example since the last hook.
 LogsOf = Callable[[_native.Pass, int], dict[str, Any]]
@@ -106,6 +108,11 @@ class _Pass:
         return result
 
 
+def _require_no_flags(function: str, flags: Mapping[str, Any]) -> None:
+    if flags:
+        raise TypeError(f"{function}() got an unexpected keyword argument {next(iter(flags))!r}")
+
+
 def evaluate(
     model: Any,
     x: Any = None,
@@ -126,8 +133,30 @@ def evaluate(
     precision: Precision = None,
     matmul_precision: MatmulPrecision = "default",
     seed: int | None = None,
+    **flags: Any,
 ) -> Any:
-    """The loss and the metrics of a compiled Keras model, as from `model.evaluate`. See `fit` for the keywords."""
+    """The loss and the metrics of a compiled Keras model, as from `model.evaluate`. See `fit` for the keywords.
+
+    If `model` is the path of a run folder or of a model, this does what `fulltilt evaluate` does, and returns a
+    dictionary. `x` may then be paths or a DataFrame too, and `flags` are the command's, as for `train`.
+    """
+    if isinstance(model, str | os.PathLike):
+        flags |= {
+            "batch_size": batch_size,
+            "steps": steps,
+            "callbacks": callbacks,
+            "test_step": test_step,
+            "device": device,
+            "threads": threads,
+            "steps_per_execution": steps_per_execution,
+            "replicas": replicas,
+            "batch_size_per_replica": batch_size_per_replica,
+            "precision": precision,
+            "matmul_precision": matmul_precision,
+            "seed": seed,
+        }
+        return evaluate_stored(model, (x, y, sample_weight), verbose, flags)
+    _require_no_flags("evaluate", flags)
     own = _Pass(model, Source(model, "test", (x, y, sample_weight), "the data"), batch_size, steps, verbose)
     hardware = Hardware.of(
         model, device, threads, steps_per_execution, replicas, batch_size_per_replica, precision, matmul_precision, seed
@@ -153,8 +182,29 @@ def predict(
     precision: Precision = None,
     matmul_precision: MatmulPrecision = "default",
     seed: int | None = None,
+    **flags: Any,
 ) -> Any:
-    """A Keras model's outputs as NumPy arrays, as `model.predict` gives them. See `fit` for the keywords."""
+    """A Keras model's outputs as NumPy arrays, as `model.predict` gives them. See `fit` for the keywords.
+
+    If `model` is the path of a run folder or of a model, this does what `fulltilt predict` does, and returns what its
+    `.npy` file would hold. `x` may then be paths or a DataFrame too, and `flags` are the command's, as for `train`.
+    """
+    if isinstance(model, str | os.PathLike):
+        flags |= {
+            "batch_size": batch_size,
+            "steps": steps,
+            "callbacks": callbacks,
+            "device": device,
+            "threads": threads,
+            "steps_per_execution": steps_per_execution,
+            "replicas": replicas,
+            "batch_size_per_replica": batch_size_per_replica,
+            "precision": precision,
+            "matmul_precision": matmul_precision,
+            "seed": seed,
+        }
+        return predict_stored(model, x, verbose, flags)
+    _require_no_flags("predict", flags)
     source = Source(model, "predict", (x, None, None), "the data")
     own = _Pass(model, source, batch_size, steps, verbose)
     hardware = Hardware.of(

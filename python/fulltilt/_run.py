@@ -19,7 +19,7 @@ class Advice:
 
 @dataclass(frozen=True, kw_only=True)
 class Run:
-    """What one call of `fit` did. It is the `run` of the History that the call returns."""
+    """What a call of `fit` did, as the `run` of its History. A resumed run's progress counts from its first start."""
 
     device: str
     steps: int
@@ -43,6 +43,8 @@ class Run:
     # With `profile=True`: in one step, the slowest first.
     layer_seconds: dict[str, float]
     advice: list[Advice]
+    # Whether `time_limit` stopped it before its last epoch had ended.
+    ran_out_of_time: bool
 
 
 def run_of(trainer: _native.Trainer, history: _native.History) -> Run:
@@ -67,6 +69,7 @@ def run_of(trainer: _native.Trainer, history: _native.History) -> Run:
         peak_flops_per_second=profile.peak_flops_per_second,
         layer_seconds=dict(profile.layer_seconds()),
         advice=[Advice(code=item.code, message=item.message, gain=item.gain) for item in profile.advice],
+        ran_out_of_time=history.ran_out_of_time,
     )
 
 

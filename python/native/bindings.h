@@ -29,11 +29,15 @@ void return_borrowed();
 /// Wraps a Python function of a step, its inputs, its targets and its sample weights. Empty for None.
 StepFunction step_function(const nb::object& function);
 
+/// A time limit of which some seconds have been used already.
+TimeLimit begun_earlier(double seconds, double seconds_used);
+
 void bind_data(nb::module_& module);
 void bind_tracing(nb::module_& module);
 void bind_model(nb::module_& module);
 void bind_exported(nb::module_& module);
 void bind_training(nb::module_& module);
-void bind_fine_tuning(nb::module_& module);
+void bind_runs(nb::module_& module);
+void bind_jobs(nb::module_& module);
 
 }  // namespace fulltilt::python

@@ -12,5 +12,6 @@ NB_MODULE(_native, module) {
   python::bind_model(module);
   python::bind_exported(module);
   python::bind_training(module);
-  python::bind_fine_tuning(module);
+  python::bind_runs(module);
+  python::bind_jobs(module);
 }

@@ -53,9 +53,9 @@ Trainer open_trainer(const Model& model, const HardwareOptions& hardware, uint64
 }
 
 History fit(Trainer& trainer, const Dataset& data, FitOptions options, const Writer& warn) {
-  options.interrupted = [check = SignalCheck()]() mutable {
+  options.interrupted = [check = SignalCheck(), is_requested = options.interrupted]() mutable {
     check();
-    return false;
+    return is_requested && is_requested();
   };
   const WarningScope scope(warn);
   const nb::gil_scoped_release unlocked;
@@ -84,7 +84,9 @@ void bind_callbacks(nb::module_& module) {
       .def("progress", [](const Training& training) { return training.progress(); })
       .def("logs", [](const Training& training) { return training.logs(); })
       .def("tallies", &Training::tallies)
+      .def("learning_rate", &Training::learning_rate)
       .def("set_learning_rate", &Training::set_learning_rate)
+      .def("set_kept_epoch", &Training::set_kept_epoch)
       .def("stop", &Training::stop);
   nb::class_<Pass>(module, "Pass")
       .def("steps", &Pass::steps)
@@ -99,6 +101,9 @@ void bind_callbacks(nb::module_& module) {
       .def("__init__", [](Callback* self,
                           int64_t interval) { new (self) Callback{.interval = interval, .intervals_by_epoch = true}; })
       .def_static("progress_bar", [](const Writer& write, int64_t columns) { return progress_bar({write, columns}); });
+  def_hook(callback, "on_train_begin", &Callback::on_train_begin);
+  def_hook(callback, "before_checkpoint", &Callback::before_checkpoint);
+  def_hook(callback, "on_train_end", &Callback::on_train_end);
   def_hook(callback, "on_epoch_begin", &Callback::on_epoch_begin);
   def_hook(callback, "before_step", &Callback::before_step);
   def_hook(callback, "on_step", &Callback::on_step);
@@ -151,6 +156,7 @@ void bind_options(nb::module_& module) {
       .def("on_plan",
            [](FitOptions& options, const std::function<void(Plan)>& function) { options.on_plan = function; })
       .def("on_compile", [](FitOptions& options, const Writer& function) { options.on_compile = function; })
+      .def("clear", [](FitOptions& options) { options = {}; })
       .def("softens_targets", [](const FitOptions& options) { return softens_targets(options.augmentation); })
       .def("augment",
            [](FitOptions& options, const std::string& text) { options.augmentation = parse_augmentation(text); });
@@ -189,6 +195,8 @@ void bind_training(nb::module_& module) {
   nb::class_<History>(module, "History")
       .def_ro("progress", &History::progress)
       .def_ro("compile_seconds", &History::compile_seconds)
+      .def_ro("interrupted", &History::interrupted)
+      .def_ro("ran_out_of_time", &History::ran_out_of_time)
       .def_ro("plan", &History::plan)
       .def_ro("profile", &History::profile)
       .def("step_losses", [](const History& history) {

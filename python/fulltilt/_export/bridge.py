@@ -1,5 +1,6 @@
 """The bridge to a model whose steps its framework exports."""
 
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -44,6 +45,22 @@ class ExportedBridge(Bridge):
             self.variables.to_engine()
         with self._exporter.serving(layouts, hardware.seed if hardware.is_seed_given else None):
             yield self._find_trainer(hardware, layouts) or self._open_trainer(hardware, layouts)
+
+    def variables_read(self, model: Any, sources: Mapping[Task, Source]) -> dict[str, Any]:
+        """Those of the current call's steps, by name. It traces a step that the engine has not asked for yet."""
+        names: list[str] = []
+        for task, source in sources.items():
+            if (step := self._exporter.first_step(task)) is None:
+                most = sys.maxsize if source.is_stream else _native.default_batch_size
+                specs = [
+                    tuple((each.dtype.name, (min(each.shape[0], most), *each.shape[1:])) for each in role)
+                    for role in BatchAdapter(model, source).roles(source.first_batch())
+                ]
+                step = self._exporter.export_step(task, specs[0], specs[1], specs[2], 1.0)
+                _native.set_exported_variables(self.native, step.new_variables)
+            names += step.read
+        variables = self._exporter.names.variables
+        return {name: variables[name] for name in names if hasattr(variables[name], "assign")}
 
     def complete(self, model: Any, callbacks: Any) -> None:
         add_seed_backups(model, callbacks)

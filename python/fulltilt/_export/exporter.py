@@ -106,6 +106,11 @@ class Exporter:
         self._steps[request] = replace(step, new_variables={})
         return step
 
+    def first_step(self, task: Task) -> ExportedStep | None:
+        """Of those that have been exported for the current call's batches."""
+        layout = self._layouts[task]
+        return next((step for each, step in self._steps.items() if (each.task, each.layout) == (task, layout)), None)
+
     def _export(self, model: Any, request: _Request) -> ExportedStep:
         tracer = _new_tracer()
         calls = NativeCalls(tracer)

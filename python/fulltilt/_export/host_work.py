@@ -1,5 +1,6 @@
 """What the host does to a model's data first: KerasHub's preprocessor, or the layers that work on strings."""
 
+import zlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -31,6 +32,14 @@ class _Batches:
 
     def __len__(self) -> int:
         return -(-self._rows // self._size)
+
+    def __str__(self) -> str:
+        """All that its batches depend on."""
+        checksum = 0
+        for array in leaves_of(self._arrays):
+            checksum = zlib.crc32(repr(array.tolist()).encode() if array.dtype == object else array.tobytes(), checksum)
+        order = "in order" if self._random is None else "shuffled"
+        return f"{self._rows} examples with checksum {checksum:08x}, {order}, in batches of {self._size}"
 
     def __iter__(self) -> Iterator[Any]:
         order = np.arange(self._rows) if self._random is None else self._random.permutation(self._rows)

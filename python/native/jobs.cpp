@@ -1,4 +1,4 @@
-// `train_on_files` for Python's `fine_tune`. It runs without the interpreter's lock, and takes that only to call back.
+// The command's jobs on files. They run without the interpreter's lock, and take that only to call back.
 #include <nanobind/stl/tuple.h>
 
 #include <chrono>
@@ -76,13 +76,14 @@ class Caller {
   std::chrono::steady_clock::time_point last_poll_;
 };
 
-TrainOptions train_options_of(const nb::bytes& model, const std::vector<KeywordTuple>& tuples) {
+cli::Arguments arguments_of(const std::string& command, const nb::bytes& model,
+                            const std::vector<KeywordTuple>& tuples) {
   std::vector<cli::Keyword> keywords;
   for (const auto& [name, items, truth] : tuples) {
     keywords.push_back({name, {}, truth});
     for (const nb::bytes& item : items) keywords.back().items.emplace_back(view_of(item));
   }
-  return cli::parse_train_keywords(std::string(view_of(model)), keywords);
+  return cli::parse_keywords(command, std::string(view_of(model)), keywords);
 }
 
 /// The source's one path becomes the name of the table.
@@ -90,35 +91,62 @@ void read_from_memory(DataSource& source, const std::optional<nb::bytes>& csv) {
   if (csv) source = {.csv = CsvText{source.paths.at(0).string(), view_of(*csv)}};
 }
 
-std::string train_unlocked(TrainOptions options, Caller& caller) {
-  options.output.write = [&](const std::string& text) { caller.write(text); };
-  options.on_ready = [&] { caller.begin_training(); };
-  options.interrupted = [&] { return caller.is_interrupted(); };
-  const WarningScope scope([&](const std::string& message) { caller.warn(message); });
+template <class Work>
+auto without_lock(const Work& work) {
   const nb::gil_scoped_release unlocked;
-  return to_json(train_on_files(options));
+  return work();
+}
+
+nb::object train_job(cli::Arguments& arguments, Caller& caller) {
+  arguments.options.on_ready = [&] { caller.begin_training(); };
+  arguments.options.interrupted = [&] { return caller.is_interrupted(); };
+  return nb::cast(without_lock([&] { return to_json(train_on_files(arguments.options)); }));
+}
+
+nb::object evaluate_job(const cli::Arguments& arguments) {
+  return nb::cast(without_lock([&] { return to_json(evaluate_on_files(cli::evaluate_options(arguments))); }));
+}
+
+/// What a `.npy` file would hold: the values, and the bytes of the same in float64 if there are such.
+nb::object predict_job(const cli::Arguments& arguments) {
+  Predictions predictions = without_lock([&] { return predict_on_files(cli::predict_options(arguments)).predictions; });
+  if (arguments.prediction_file.probabilities) {
+    if (predictions.meaning == Predictions::Meaning::values)
+      throw Error("the model has no probabilities: its loss is not a cross-entropy, and it does not end in a softmax");
+    predictions = without_logits(std::move(predictions));
+  }
+  const std::vector<double>& quantities = predictions.quantities;
+  return nb::make_tuple(to_numpy(std::move(predictions.values)),
+                        nb::bytes(quantities.data(), quantities.size() * sizeof(double)));
 }
 
 }  // namespace
 
-void bind_fine_tuning(nb::module_& module) {
+void bind_jobs(nb::module_& module) {
   module.attr("default_batch_size") = default_batch_size;
   module.def("builtin_model_names", &builtin_model_names);
   module.def("pretrained_file_patterns", &pretrained_file_patterns);
   module.def("describe_device", [](const Trainer& trainer) { return to_string(trainer.device()); });
 
-  const auto train = [error_type = nb::handle(module.attr("Error"))](
-                         const nb::bytes& model, const std::vector<KeywordTuple>& keywords,
-                         const std::optional<nb::bytes>& data_csv, const std::optional<nb::bytes>& validation_csv,
-                         const std::vector<std::string>& package_folders, nb::handle listener) {
+  const auto run_job = [error_type = nb::handle(module.attr("Error"))](
+                           const std::string& command, const nb::bytes& model,
+                           const std::vector<KeywordTuple>& keywords, const std::optional<nb::bytes>& data_csv,
+                           const std::optional<nb::bytes>& validation_csv,
+                           const std::vector<std::string>& package_folders, double seconds_used, nb::handle listener) {
     Caller caller(listener);
-    std::string json;
+    nb::object result;
     try {
-      TrainOptions options = train_options_of(model, keywords);
+      cli::Arguments arguments = arguments_of(command, model, keywords);
+      TrainOptions& options = arguments.options;
       read_from_memory(options.data, data_csv);
       read_from_memory(options.validation, validation_csv);
       options.trainer.hardware.package_folders = package_folders;
-      json = train_unlocked(std::move(options), caller);
+      options.output.write = [&](const std::string& text) { caller.write(text); };
+      if (options.time_limit) options.time_limit = begun_earlier(options.time_limit->seconds, seconds_used);
+      const WarningScope scope([&](const std::string& message) { caller.warn(message); });
+      result = command == "train"      ? train_job(arguments, caller)
+               : command == "evaluate" ? evaluate_job(arguments)
+                                       : predict_job(arguments);
     } catch (const std::exception& error) {
       caller.rethrow_held();
       // Whatever the command would report as an error is a fulltilt.Error.
@@ -126,9 +154,10 @@ void bind_fine_tuning(nb::module_& module) {
       throw nb::python_error();
     }
     caller.rethrow_held();
-    return json;
+    return result;
   };
-  module.def("train_on_files", train, nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg());
+  module.def("run_job", run_job, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg(),
+             nb::arg(), nb::arg());
 }
 
 }  // namespace fulltilt::python
