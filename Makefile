@@ -107,7 +107,8 @@ test-corpus: build-tests
 	for backend in jax tensorflow; do \
 	  export KERAS_BACKEND=$$backend XLA_FLAGS=--xla_backend_optimization_level=0; \
 	  $(PYTHON) -m pytest -m "not keras_hub" tests/python/test_corpus.py tests/python/test_all_of_keras.py tests/python/test_exported*.py || exit; \
-	  PYTHONPATH=$(CURDIR)/.venv/keras-hub $(PYTHON) -m pytest -m keras_hub tests/python/test_corpus.py || exit; \
+	  $(PYTHON) -m pytest -m "not (keras_hub or peers or slow)" tests/python/test_run_folder.py || exit; \
+	  PYTHONPATH=$(CURDIR)/.venv/keras-hub $(PYTHON) -m pytest -m keras_hub tests/python/test_corpus.py tests/python/test_run_folder.py || exit; \
 	done
 
 # Against transformers and timm. It downloads models from Hugging Face.

@@ -116,6 +116,24 @@ bool has_fold_ended(const fs::path& run, int64_t fold) {
                     [&] { return reading_json([&] { return parse_json(text).at("division") == division; }); });
 }
 
+std::vector<fs::path> models_in(const fs::path& path) {
+  const int64_t folds = holds_run(path) ? read_run_description(path).folds : 0;
+  if (folds == 0) return {path};
+  std::vector<fs::path> ended;
+  std::vector<int64_t> others;
+  for (int64_t fold = 0; fold < folds; ++fold) {
+    if (has_fold_ended(path, fold)) {
+      ended.push_back(folder_of_fold(path, fold));
+    } else {
+      others.push_back(fold);
+    }
+  }
+  if (ended.empty()) fail("no fold of {} has ended; repeat its command with --resume", path.string());
+  if (!others.empty())
+    warn("{} has no model for fold {}, so the others are averaged", path.string(), fmt::join(others, ", "));
+  return ended;
+}
+
 FoldFolder::FoldFolder(RunOptions options, const Folds& folds, std::optional<int64_t> only)
     : options_(std::move(options)),
       folds_(folds),

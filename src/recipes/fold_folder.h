@@ -7,6 +7,8 @@
 namespace fulltilt {
 
 bool has_fold_ended(const std::filesystem::path& run, int64_t fold);
+/// For a run of folds, the folders of those that have ended, with a warning of any others. Otherwise `path` itself.
+std::vector<std::filesystem::path> models_in(const std::filesystem::path& path);
 
 /// Several processes may use one folder at the same time, each for its own fold.
 class FoldFolder {

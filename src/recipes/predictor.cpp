@@ -14,24 +14,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::vector<fs::path> models_in(const fs::path& path) {
-  const int64_t folds = holds_run(path) ? read_run_description(path).folds : 0;
-  if (folds == 0) return {path};
-  std::vector<fs::path> ended;
-  std::vector<int64_t> others;
-  for (int64_t fold = 0; fold < folds; ++fold) {
-    if (has_fold_ended(path, fold)) {
-      ended.push_back(folder_of_fold(path, fold));
-    } else {
-      others.push_back(fold);
-    }
-  }
-  if (ended.empty()) fail("no fold of {} has ended; repeat its command with --resume", path.string());
-  if (!others.empty())
-    warn("{} has no model for fold {}, so the others are averaged", path.string(), fmt::join(others, ", "));
-  return ended;
-}
-
 void copy_weights(const Model& from, Model to) {
   if (from.weights().size() != to.weights().size()) fail("its model is not that of the other folds");
   for (const WeightInfo& weight : from.weights()) to.set_weight(weight.name, from.weight(weight.name));

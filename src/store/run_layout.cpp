@@ -83,8 +83,8 @@ fs::path trained_model_file(const fs::path& run) {
          description_file);
   const RunDescription description = read_run_description(run);
   if (description.folds != 0) {
-    fail("{} has a model for each fold, and only predict takes them all; name one, such as {}", run.string(),
-         (run / "fold-0").string());
+    fail("{} has a model for each fold, and only predict and evaluate take them all; name one, such as {}",
+         run.string(), (run / "fold-0").string());
   }
   if (!description.has_model) {
     const std::vector<fs::path> checkpoints = checkpoints_in(run);

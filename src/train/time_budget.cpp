@@ -16,6 +16,7 @@ void TimeBudget::note_execution() {
   const double now = run_.progress().seconds;
   longest_execution_ = std::max(longest_execution_, now - clock_.value_or(run_.at_start().progress.seconds));
   clock_ = now;
+  if (run_.progress().executions == run_.at_start().progress.executions + 2) warm_ = run_.progress();
 }
 
 void TimeBudget::begin_end_of_epoch() { ending_.emplace(); }
@@ -28,14 +29,15 @@ void TimeBudget::finish_end_of_epoch() {
 
 /// A forward pass takes about a third of a training step. Half leaves room for error.
 double TimeBudget::estimated_validation_seconds() const {
-  const Progress& progress = run_.progress();
-  if (!options_.validation || progress.steps == 0) return 0;
+  const Progress& now = run_.progress();
+  if (!options_.validation || !warm_ || now.steps == warm_->steps) return 0;
   const Dataset& validation = *options_.validation;
-  const double per_step = progress.seconds / 2 / static_cast<double>(progress.steps);
-  if (const std::optional<int64_t> steps = options_.validation_options.steps)
-    return per_step * static_cast<double>(*steps);
-  if (validation.is_stream()) return per_step * static_cast<double>(validation.expected_batches().value_or(0));
-  return progress.seconds / 2 * static_cast<double>(validation.count()) / static_cast<double>(progress.examples);
+  const double seconds = (now.seconds - warm_->seconds) / 2;
+  const std::optional<int64_t> limit = options_.validation_options.steps;
+  if (!limit && !validation.is_stream())
+    return seconds * static_cast<double>(validation.count()) / static_cast<double>(now.examples - warm_->examples);
+  const int64_t steps = limit.value_or(validation.expected_batches().value_or(0));
+  return seconds * static_cast<double>(steps) / static_cast<double>(now.steps - warm_->steps);
 }
 
 double TimeBudget::end_of_epoch_seconds() const {

@@ -32,6 +32,8 @@ class TimeBudget {
   /// The run's clock, as of the latest execution.
   std::optional<double> clock_;
   double longest_execution_ = 0;
+  /// The progress after the first executions, whose cold caches and single steps say little of the speed.
+  std::optional<Progress> warm_;
   std::optional<double> longest_end_of_epoch_;
   /// Empty except during the end of an epoch.
   std::optional<Stopwatch> ending_;

@@ -67,7 +67,7 @@ def test_folds_can_be_run_one_by_one_resumed_and_replaced():
     assert "folds was 3" in error_of(f"{command} --seed 1 --out parts --resume")
     assert "pass --folds 3" in error_of("train mlp --data data.npz --out parts --resume")
     assert "there is no fold 3" in error_of(f"{command} --fold 3")
-    assert "name one, such as parts/fold-0" in error_of("evaluate parts --data data.npz")
+    assert "name one, such as parts/fold-0" in error_of("train parts --data data.npz")
     run(f"{command} --out parts --resume")
     for name in ["oof.csv", "folds.csv"]:
         assert Path("parts", name).read_text() == Path("whole", name).read_text()

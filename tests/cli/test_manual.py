@@ -45,7 +45,7 @@ def test_the_python_examples_run(page):
     names |= dict.fromkeys(["x", "x_test", "images"], x) | dict.fromkeys(["y", "y_test", "labels"], y)
     for example in own_examples([page], "python"):
         exec(example, names)
-    assert names["model"].optimizer.iterations.numpy() > 0
+    assert names["model"].optimizer.iterations.numpy() > 0 or names["result"]["steps"] > 0
 
 
 def test_the_cpp_examples_run():

@@ -11,7 +11,7 @@ from pathlib import Path
 import keras
 import numpy as np
 import pytest
-from command import BUILD, error_of, rows_of
+from command import BUILD, DEVICES, error_of, rows_of
 from corpus import PROGRAMS
 from corpus.parts import BATCH
 from corpus.registry import BACKEND
@@ -105,6 +105,21 @@ def test_a_run_resumes_exactly_after_any_step(build, action, every, device):
 
 @slow
 @both_kinds
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"replicas": 2, "scale_lr": True},
+        {"precision": "float16", "seed": 3, "device": DEVICES[1]},
+        {"accumulate": 2, "initial_epoch": 1},
+    ],
+    ids=lambda options: ",".join(options),
+)
+def test_a_run_resumes_exactly_with_other_keywords(build, options):
+    expect_exact_resume(build, arrays, [6], epochs=4, **options)
+
+
+@slow
+@both_kinds
 def test_ctrl_c_around_an_epochs_steps_repeats_no_hook(build):
     for hook in ("on_epoch_begin", "on_test_begin", "on_epoch_end"):
         calls = []
@@ -141,9 +156,13 @@ def test_the_same_objects_resume_and_a_finished_run_is_only_loaded(build):
     expect_same_run(model, history, unbroken, expected)
 
 
-@pytest.mark.corpus
 @pytest.mark.parametrize(
-    "name", [name for name, program in PROGRAMS.items() if BACKEND in program.backends and not program.needs_hub]
+    "name",
+    [
+        pytest.param(name, marks=pytest.mark.keras_hub if program.needs_hub else pytest.mark.corpus)
+        for name, program in PROGRAMS.items()
+        if BACKEND in program.backends
+    ],
 )
 def test_each_program_of_the_corpus_resumes_exactly(name):
     def start(stop=None, **options):

@@ -48,8 +48,8 @@ def test_folds_of_a_table_are_the_commands():
     assert fulltilt.evaluate("run/fold-1", test, **QUIET) == {"loss": scores["loss"], **scores["metrics"]}
     with pytest.raises(fulltilt.Error, match="hold their own targets"):
         fulltilt.evaluate("run/fold-1", test, test.price)
-    with pytest.raises(fulltilt.Error, match=r"name one, such as run/fold-0"):
-        fulltilt.evaluate("run", test)
+    other = result_of("evaluate theirs/fold-0 --data new.csv --device cpu")
+    assert fulltilt.evaluate("run", test, **QUIET)["loss"] == (scores["loss"] + other["loss"]) / 2
     with pytest.raises(fulltilt.Error, match="no probabilities"):
         fulltilt.predict("run", test, probabilities=True, **QUIET)
 
