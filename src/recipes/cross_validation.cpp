@@ -3,10 +3,11 @@
 
 #include "core/check.h"
 #include "core/integers.h"
+#include "core/stopwatch.h"
 #include "data/selection.h"
 #include "data/splits.h"
 #include "fulltilt/predictions.h"
-#include "ranks/ranks.h"
+#include "ranks/rank_group.h"
 #include "recipes/fold_folder.h"
 
 namespace fulltilt {
@@ -54,6 +55,38 @@ History train_fold(Trainer& trainer, int64_t fold, const Dataset& data, FitOptio
   return trainer.fit(data, fit);
 }
 
+/// Times what a fold costs besides its steps: its set-up, and then its last validation, saving and scoring.
+class FoldOverhead {
+ public:
+  Callback watcher() {
+    return {.on_execution_end = [this](const Training& /*training*/) {
+      last_execution_ = stopwatch_.seconds();
+      first_execution_ = first_execution_.value_or(last_execution_);
+    }};
+  }
+
+  /// Whether the limit leaves less time than that for another fold. A fold that took no step tells nothing.
+  bool leaves_no_room(const std::optional<TimeLimit>& limit, double compile_seconds) const {
+    if (!limit || !first_execution_) return false;
+    const double overhead = std::max(*first_execution_ - compile_seconds, 0.0) + stopwatch_.seconds() - last_execution_;
+    return std::chrono::duration<double>(Clock::now() - limit->start).count() + (2 * overhead) >= limit->seconds;
+  }
+
+ private:
+  Stopwatch stopwatch_;
+  std::optional<double> first_execution_;
+  double last_execution_ = 0;
+};
+
+/// Stands for a fold that there was no time to begin.
+History unbegun_after(const History& last) {
+  History history;
+  history.steps_per_execution = last.steps_per_execution;
+  history.plan = last.plan;
+  history.interrupted = history.ran_out_of_time = true;
+  return history;
+}
+
 FoldResult score_fold(Trainer& trainer, int64_t fold, const Splits& split, const FitOptions& fit) {
   const Dataset& held = split.validation.value();
   const PassOptions pass{fit.validation_options.batch_size ? fit.validation_options.batch_size : fit.batch_size};
@@ -62,10 +95,21 @@ FoldResult score_fold(Trainer& trainer, int64_t fold, const Splits& split, const
   return {fold, split.train.value().count(), evaluation, without_logits(predictions).values, predictions.quantities};
 }
 
+/// Adds the folds that ended earlier and the statistics, and writes the files that cover all folds.
+void conclude(CrossValidation& validation, const std::optional<FoldFolder>& folder,
+              const CrossValidationOptions& options, const Model& model) {
+  if (folder) validation.folds = folder->results();
+  add_statistics(validation);
+  if (!folder) return;
+  folder->summarize(validation, model);
+  if (readable_run_description(options.run.value().folder)) write_report(options.run.value().folder);
+}
+
 }  // namespace
 
 CrossValidation cross_validate(Trainer& trainer, const Folds& folds, const CrossValidationOptions& options) {
-  if (has_joined_ranks() && trainer.device().replicas > 1 && options.run)
+  const RankGroup ranks(has_joined_ranks() && trainer.device().replicas > 1);
+  if (ranks.has_others() && options.run)
     fail("folds cannot be kept in a run folder under mpirun; without mpirun, train one on each host by --fold K");
   Model model = trainer.model();
   std::map<std::string, Array> initial;
@@ -75,7 +119,9 @@ CrossValidation cross_validate(Trainer& trainer, const Folds& folds, const Cross
 
   CrossValidation validation;
   std::optional<int64_t> chosen_size;
-  for (const int64_t fold : options.fold ? std::vector{*options.fold} : axis_range(folds.count())) {
+  const std::vector<int64_t> numbers = options.fold ? std::vector{*options.fold} : axis_range(folds.count());
+  for (const int64_t fold : numbers) {
+    FoldOverhead overhead;
     const Splits split = folds.split(fold);
     for (const auto& [name, value] : initial) model.set_weight(name, value);
     trainer.restart();
@@ -88,16 +134,20 @@ CrossValidation cross_validate(Trainer& trainer, const Folds& folds, const Cross
     const bool is_automatic = fit.batch_size == automatic;
     if (is_automatic && !chosen_size && folder) chosen_size = folder->batch_size(options.fold);
     if (is_automatic) fit.batch_size = chosen_size.value_or(automatic);
+    fit.callbacks.push_back(overhead.watcher());
     validation.histories.push_back(train_fold(trainer, fold, train, fit, folder ? &*folder : nullptr));
     if (validation.histories.back().interrupted) break;
     if (is_automatic) fit.batch_size = chosen_size = validation.histories.back().plan.batch_size;
     validation.folds.push_back(score_fold(trainer, fold, {train, split.validation}, fit));
     if (folder) folder->record(validation.folds.back());
+    const History& last = validation.histories.back();
+    if (fold != numbers.back() &&
+        ranks.any("time for a fold", overhead.leaves_no_room(fit.time_limit, last.compile_seconds))) {
+      validation.histories.push_back(unbegun_after(last));
+      break;
+    }
   }
-  if (folder) validation.folds = folder->results();
-  add_statistics(validation);
-  if (folder) folder->summarize(validation, model);
-  if (folder && readable_run_description(options.run->folder)) write_report(options.run->folder);
+  conclude(validation, folder, options, model);
   return validation;
 }
 

@@ -30,7 +30,10 @@ void TimeBudget::finish_end_of_epoch() {
 /// A forward pass takes about a third of a training step. Half leaves room for error.
 double TimeBudget::estimated_validation_seconds() const {
   const Progress& now = run_.progress();
-  if (!options_.validation || !warm_ || now.steps == warm_->steps) return 0;
+  // A shorter stretch is mostly noise, which a long validation would multiply.
+  constexpr double least_seconds = 1;
+  if (!options_.validation || !warm_ || now.steps == warm_->steps || now.seconds - warm_->seconds < least_seconds)
+    return 0;
   const Dataset& validation = *options_.validation;
   const double seconds = (now.seconds - warm_->seconds) / 2;
   const std::optional<int64_t> limit = options_.validation_options.steps;
