@@ -16,6 +16,7 @@ from fulltilt._description import Description
 from fulltilt._keras_objects import Task, keras_of
 from fulltilt._layer_bridge import LayerBridge
 from fulltilt._native import Error
+from fulltilt._strategies import require_usable_strategy
 
 if TYPE_CHECKING:
     from fulltilt._export.bridge import ExportedBridge
@@ -136,6 +137,7 @@ def bridge_to(model: Any, task: Task, steps: Steps, softens_targets: bool = Fals
     for name, step in steps.items():
         if step is not None and not callable(step):
             raise TypeError(f"{name}_step must be a function of a step and a batch, not {step!r}")
+    require_usable_strategy(model)
     with _locked(model):
         known = _bridges.setdefault(model, _Bridges())
         known.fetch_lent_variables()

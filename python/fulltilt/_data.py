@@ -17,6 +17,7 @@ from fulltilt._callbacks import Visit
 from fulltilt._keras_objects import Task, keras_of, overrides
 from fulltilt._native import Error
 from fulltilt._sparse import is_sparse, sparse_rows
+from fulltilt._strategies import strategy_scope
 from fulltilt._structure import Structure
 
 if TYPE_CHECKING:
@@ -136,7 +137,8 @@ class Source:
             return
         x = unpack(self.first_batch(), f"a batch of {self.name}")[0]
         leaves = Structure(["input", 0, 0]).flatten(x, "x")
-        model.build((None, *(leaves[0] if is_sparse(leaves[0]) else as_array(leaves[0], "x")).shape[1:]))
+        with strategy_scope(model):
+            model.build((None, *(leaves[0] if is_sparse(leaves[0]) else as_array(leaves[0], "x")).shape[1:]))
 
     def dataset(self, roles_of: Callable[[Any], Roles]) -> _native.Dataset:
         if not self.is_stream:

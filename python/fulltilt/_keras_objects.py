@@ -6,9 +6,11 @@ import random
 import sys
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, Literal
+
+from fulltilt._strategies import strategy_scope
 
 Task = Literal["train", "test", "predict"]
 
@@ -116,7 +118,5 @@ def optimizer_of(model: Any) -> Any:
 
 def build_optimizer(model: Any) -> None:
     if not model.optimizer.built:
-        # On TensorFlow, the slots must be made under the strategy that the weights were.
-        strategy = getattr(model, "_distribute_strategy", None)
-        with nullcontext() if strategy is None else strategy.scope():
+        with strategy_scope(model):
             model.optimizer.build(model.trainable_variables)

@@ -9,6 +9,7 @@ from fulltilt._arrays import Array
 from fulltilt._bridge import Bridge
 from fulltilt._keras_objects import keras_of
 from fulltilt._layer_bridge import LayerBridge
+from fulltilt._strategies import strategy_scope
 
 Tallies = Mapping[str, Sequence[float]]
 
@@ -106,4 +107,5 @@ class MetricObjects:
         # The loss has trackers of its own only if there are several.
         for part in (model._compile_metrics, model._compile_loss if len(targets) > 1 and is_for_all else None):
             if part is not None and not part.built:
-                part.build(bridge.outputs.pack(targets), bridge.outputs.pack(model.outputs))
+                with strategy_scope(model):
+                    part.build(bridge.outputs.pack(targets), bridge.outputs.pack(model.outputs))

@@ -12,10 +12,7 @@ import tensorflow as tf
 from tensorflow.python.saved_model import save_context
 
 from fulltilt._export.patches import patched
-
-
-def strategy_of(model: Any) -> Any:
-    return getattr(model, "_distribute_strategy", None)
+from fulltilt._strategies import strategy_of
 
 
 def whole_variable(variable: Any) -> Any:

@@ -6,15 +6,17 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
+import keras
 import tensorflow as tf
 from tensorflow.compiler.tf2xla.python import xla
 
 from fulltilt._export.tensorflow_replacements import compilable
-from fulltilt._export.tensorflow_strategies import strategy_of, whole_variable, without_strategy
+from fulltilt._export.tensorflow_strategies import whole_variable, without_strategy
 from fulltilt._export.tracer import CompileError, Program, Spec
 from fulltilt._export.user_code import users_line
-from fulltilt._keras_objects import Task, build_optimizer, overrides
+from fulltilt._keras_objects import Task, overrides
 from fulltilt._native import Error
+from fulltilt._strategies import strategy_of, strategy_scope
 
 _CALLS_PYTHON = ("PyFunc", "PyFuncStateless", "EagerPyFunc")
 _SHAPED_BY_VALUES = ("Where", "Unique", "UniqueV2", "UniqueWithCounts", "DynamicPartition", "Range")
@@ -54,8 +56,17 @@ class TensorFlowTracer:
 
     def build(self, model: Any, task: Task, data: Any) -> None:
         """As in Keras, the first trace makes them. But a strategy's variables cannot be made there."""
-        if task == "train" and strategy_of(model) and model.built and not overrides(model, "train_step"):
-            build_optimizer(model)
+        if strategy_of(model) is None:
+            return
+        is_built = all(layer.built for layer in model._flatten_layers())
+        # A step of the user's may use neither the model's `call` nor its optimizer.
+        if overrides(model, f"{task}_step") and (is_built or type(model).call is keras.Model.call):
+            return
+        with strategy_scope(model):
+            if task != "predict":
+                model._symbolic_build(data_batch=data)
+            elif not is_built:
+                keras.src.backend.compute_output_spec(model, keras.utils.unpack_x_y_sample_weight(data)[0])
 
     def export(self, model: Any, function: Callable[..., list[Any]], specs: Sequence[Spec]) -> Program:
         with without_strategy(model):
