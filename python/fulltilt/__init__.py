@@ -3,6 +3,7 @@
 from fulltilt import _native, ops
 from fulltilt._fine_tune import download, fine_tune
 from fulltilt._fit import fit
+from fulltilt._gpu_sharing import ask_frameworks_to_share as _ask_frameworks_to_share
 from fulltilt._native import Error
 from fulltilt._passes import evaluate, predict
 from fulltilt._run import Advice, Run
@@ -25,3 +26,5 @@ __all__ = [
     "ops",
     "predict",
 ]
+
+_ask_frameworks_to_share()

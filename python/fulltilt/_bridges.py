@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 EXPORTING_BACKENDS = ("jax", "tensorflow")
 _UNCHECKED = "A class number or an embedding's id that is too large also gives NaN"
 _SHARE_GPU = (
-    "The framework under Keras may have taken most of the GPU's memory. To share it, restart, and before importing "
-    "Keras set XLA_PYTHON_CLIENT_PREALLOCATE=false for JAX, or TF_FORCE_GPU_ALLOW_GROWTH=true for TensorFlow"
+    "The framework under Keras may have taken most of the GPU's memory. To share it, restart, and import fulltilt "
+    "before Keras, with none of XLA_PYTHON_CLIENT_*, XLA_CLIENT_MEM_FRACTION and TF_FORCE_GPU_ALLOW_GROWTH set"
 )
 
 

@@ -4,6 +4,8 @@ import os
 import sys
 from pathlib import Path
 
+from fulltilt._gpu_sharing import engine_environment
+
 PROGRAM = Path(__file__).parent / "bin/fulltilt"
 
 
@@ -15,4 +17,4 @@ def package_folders() -> list[str]:
 def program_environment() -> dict[str, str]:
     # The command looks for PJRT plugins on PYTHONPATH, and knows of an environment only if it is activated.
     folders = [os.environ.get("PYTHONPATH", ""), *package_folders()]
-    return os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, folders))}
+    return engine_environment() | {"PYTHONPATH": os.pathsep.join(filter(None, folders))}

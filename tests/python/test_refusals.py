@@ -221,7 +221,7 @@ def test_a_gpu_whose_memory_keras_holds_is_an_error_with_the_fix(monkeypatch):
     monkeypatch.setattr(Variables, "platform", lambda _: "gpu")
     shutil.copy(BUILD / "lib/libfaulty_plugin.so", "plugin.so")
     Path("plugin.so.fault").write_text("full")
-    with pytest.raises(fulltilt.Error, match="XLA_PYTHON_CLIENT_PREALLOCATE=false"):
+    with pytest.raises(fulltilt.Error, match="import fulltilt before Keras"):
         fulltilt.fit(classifier(), X, Y, device=f"pjrt:{Path.cwd()}/plugin.so")
 
 
