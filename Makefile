@@ -90,8 +90,8 @@ test-cuda: build-tests
 # Comparisons with Keras again, with TensorFlow or PyTorch under it; Keras 2; their data loaders; compiling for a TPU.
 test-peers: build-tests
 	tools/setup peers
-	KERAS_BACKEND=tensorflow $(PYTHON) -m pytest tests/cli/test_keras.py tests/python/test_callbacks.py -k "not pjrt"
-	KERAS_BACKEND=torch $(PYTHON) -m pytest tests/python -k "(test_callbacks or beside_padding) and not pjrt"
+	KERAS_BACKEND=tensorflow $(PYTHON) -m pytest tests/cli/test_keras.py tests/python/test_callbacks.py tests/python/test_enable*.py -k "not pjrt"
+	KERAS_BACKEND=torch $(PYTHON) -m pytest tests/python -k "(test_callbacks or test_enable or beside_padding) and not pjrt"
 	$(PYTHON) -m pytest -m peers
 	$(PYTHON) -m pytest -rs -m libtpu tests/cli/test_libtpu.py
 
@@ -107,7 +107,7 @@ test-corpus: build-tests
 	for backend in jax tensorflow; do \
 	  export KERAS_BACKEND=$$backend XLA_FLAGS=--xla_backend_optimization_level=0; \
 	  $(PYTHON) -m pytest -m "not keras_hub" tests/python/test_corpus.py tests/python/test_all_of_keras.py tests/python/test_exported*.py || exit; \
-	  PYTHONPATH=$(CURDIR)/.venv/keras-hub $(PYTHON) -m pytest -m keras_hub tests/python/test_corpus.py || exit; \
+	  PYTHONPATH=$(CURDIR)/.venv/keras-hub $(PYTHON) -m pytest -m keras_hub tests/python/test_corpus.py tests/python/test_enable_libraries.py || exit; \
 	done
 
 # Against transformers and timm. It downloads models from Hugging Face.

@@ -60,10 +60,10 @@ def _is_between(file: Path) -> bool:
     return file.is_relative_to(Path(__file__).parent) or file == Path(contextlib.__file__)
 
 
-def warn(message: str) -> None:
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Blames the line that called into the package."""
     level = 1
     frame: FrameType | None = sys._getframe()
     while frame is not None and _is_between(Path(frame.f_code.co_filename)):
         level, frame = level + 1, frame.f_back
-    warnings.warn(message, stacklevel=level)
+    warnings.warn(message, category, stacklevel=level)

@@ -81,6 +81,16 @@ def _locked(model: Any) -> Iterator[None]:
         lock.release()
 
 
+def hand_to_keras(model: Any) -> None:
+    """Before one of Keras's own methods runs: it needs the newest variables, and may need the GPU's memory."""
+    with _locked(model):
+        known = _bridges.get(model, _Bridges())
+        known.fetch_lent_variables()
+        for bridge in known:
+            if bridge.variables.platform() == "gpu":
+                bridge.drop_trainers()
+
+
 def _layer_bridge(known: _Bridges, model: Any, task: Task, description: Description) -> LayerBridge:
     if (
         known.layers is None

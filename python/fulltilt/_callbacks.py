@@ -7,6 +7,7 @@ from typing import Any
 
 from fulltilt import _native
 from fulltilt._arguments import count
+from fulltilt._attempt import attempt_of
 from fulltilt._keras_objects import Task, is_built_in, keras_of, overrides
 
 # These look at nothing but the logs.
@@ -28,6 +29,8 @@ class Callbacks:
             if not isinstance(callback, self._keras.callbacks.Callback):
                 raise TypeError(f"a callback must be a keras.callbacks.Callback, not {callback!r}")
         self.all = self._keras.callbacks.CallbackList(members, add_history=task == "train", model=model, **params)
+        self.attempt = attempt_of(model, task)
+        self.attempt.watch_callbacks(self.all)
 
     def set_steps(self, steps: int | None) -> None:
         """For an epoch whose length is known only once the batch size has been chosen."""
@@ -54,15 +57,17 @@ class Callbacks:
     ) -> list[_native.PassCallback]:
         """The batch hooks of evaluation or prediction. `logs_of` is told the first example since the last hook."""
         flag = "stop_evaluating" if task == "test" else "stop_predicting"
-        natives = []
+        natives = [self.attempt.pass_watcher()]
         for interval, begin, end in self.by_interval(task):
             first = [0]
 
             def before(run: _native.Pass, members: list[Any] = begin, first: list[int] = first) -> None:
                 first[0] = run.examples()
-                call_each(members, f"on_{task}_batch_begin", run.steps(), {}, visit)
+                with self.attempt.calling(hook := f"on_{task}_batch_begin"):
+                    call_each(members, hook, run.steps(), {}, visit)
 
             def after(run: _native.Pass, members: list[Any] = end, first: list[int] = first) -> None:
+                self.attempt.commit()
                 call_each(members, f"on_{task}_batch_end", run.steps() - 1, logs_of(run, first[0]), visit)
                 if getattr(self._model, flag, False):
                     run.stop()
@@ -84,6 +89,8 @@ class Callbacks:
             return None
         if hasattr(callback, "fulltilt_interval"):
             return count("fulltilt_interval", callback.fulltilt_interval)
+        if _relays_to_idle_tuner(callback):
+            return None
         stock = self._keras.callbacks
         if not any(overrides(callback, name) for hook in hooks for name in (hook, hook.replace("train_", ""))):
             # The engine itself stops at a loss that is not a number.
@@ -103,6 +110,14 @@ class Callbacks:
 
 def _is_blind(callback: Any) -> bool:
     return is_built_in(callback) and type(callback).__name__ in _BLIND
+
+
+def _relays_to_idle_tuner(callback: Any) -> bool:
+    """KerasTuner adds a callback whose batch hooks call the tuner's, which do nothing unless overridden."""
+    if type(callback).__name__ != "TunerCallback" or not type(callback).__module__.startswith("keras_tuner."):
+        return False
+    hooks = (callback.tuner.on_batch_begin, callback.tuner.on_batch_end)
+    return all(getattr(hook, "__module__", "").startswith("keras_tuner.") for hook in hooks)
 
 
 def call_each(members: list[Any], hook: str, batch: int, logs: dict[str, Any], visit: Visit) -> None:

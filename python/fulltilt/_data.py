@@ -13,8 +13,9 @@ import numpy as np
 from fulltilt import _native
 from fulltilt._arguments import warn
 from fulltilt._arrays import as_array, is_array
+from fulltilt._attempt import attempt_of, came_through_keras
 from fulltilt._callbacks import Visit
-from fulltilt._keras_objects import Task, keras_of, overrides
+from fulltilt._keras_objects import Task, has_preprocessor, keras_of, overrides
 from fulltilt._native import Error
 from fulltilt._sparse import is_sparse, sparse_rows
 from fulltilt._strategies import strategy_scope
@@ -88,6 +89,8 @@ class Source:
         if self.is_stream and (y is not None or weights is not None):
             raise Error(f"{name} is a {type(x).__name__} of batches, so its targets and sample weights must be in them")
         self._is_py_dataset = isinstance(x, keras_of(model).utils.PyDataset)
+        self.needs_preprocessor = has_preprocessor(model) and not came_through_keras(x)
+        self._attempt = attempt_of(model, task)
         self.seed: int | None = None
         self._shuffler: random.Random | None = None
         self._first: Any = None
@@ -151,7 +154,12 @@ class Source:
             batches = self._pass() if self._begun is None else itertools.chain([self._first], self._begun)
             self._begun = None
             all_roles = (self._dense(roles_of(batch)) for batch in batches)
-            return lambda: next(all_roles, None)
+
+            def read() -> Roles | None:
+                self._attempt.note_read()
+                return next(all_roles, None)
+
+            return read
 
         return _native.Dataset.of_stream(open_pass, self.name, self.batches)
 

@@ -219,6 +219,7 @@ def fit(
         )
 
         def announce(plan: _native.Plan) -> None:
+            hooks.note_plan()
             if is_automatic:
                 given.set_steps(source.steps(planned, plan.batch_size))
             if loudness and (lines := plan_lines(plan)):

@@ -79,11 +79,18 @@ class FitHooks:
         edges.on_end(end)
         return [edges, *self._callbacks.of_pass("test", self._visit, logs_of)]
 
+    def note_plan(self) -> None:
+        if self._source.is_stream:
+            self._callbacks.attempt.commit()
+
     def write_metrics(self) -> None:
         self._metrics.write(self._source.target_shapes)
 
     def _begin_epoch(self, training: _native.Training) -> None:
         self._training, self._has_validated = training, False
+        # The steps for arrays have been planned by now. Those for a stream are planned at its first batch.
+        if not self._source.is_stream:
+            self._callbacks.attempt.commit()
         if self._model.stop_training:
             training.stop()
         if not self._has_begun:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from fulltilt._data import Source
-from fulltilt._keras_objects import has_preprocessor, is_built_in, is_lookup, keras_of
+from fulltilt._keras_objects import is_built_in, is_lookup, keras_of
 
 
 def has_host_work(model: Any, source: Source) -> bool:
@@ -15,7 +15,7 @@ def has_host_work(model: Any, source: Source) -> bool:
     # It imports Keras, which the package itself must not.
     from fulltilt._export.host_work import needs_host_layers
 
-    return has_preprocessor(model) or needs_host_layers(model, source)
+    return source.needs_preprocessor or needs_host_layers(model, source)
 
 
 def hold_out_tail(model: Any, source: Source, fraction: float) -> tuple[Source, Source]:

@@ -23,6 +23,7 @@ from fulltilt._export.user_code import CallStack, blame, users_line
 from fulltilt._export.variables import VariableNames, reseed
 from fulltilt._keras_objects import Task
 from fulltilt._native import Error
+from fulltilt._trace_error import TraceError
 
 
 @dataclass
@@ -119,7 +120,7 @@ class Exporter:
                     raise
             return self._trace(model, request, _new_tracer())
         except Exception as error:
-            raise Error(self._explain(error)) from error
+            raise TraceError(self._explain(error)) from error
 
     def _explain(self, error: Exception) -> str:
         if isinstance(error, CompileError):

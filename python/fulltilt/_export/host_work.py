@@ -11,7 +11,7 @@ from fulltilt._arrays import Array
 from fulltilt._data import Source, unpack
 from fulltilt._export.batch_adapter import shaped, takes_only_x
 from fulltilt._export.layout import is_text, leaves_of, map_leaves
-from fulltilt._keras_objects import has_preprocessor, is_lookup
+from fulltilt._keras_objects import is_lookup
 from fulltilt._native import Error
 
 
@@ -42,9 +42,9 @@ def _taken(arrays: Any, rows: Array | slice) -> Any:
     return map_leaves(lambda array: array[rows], arrays)
 
 
-def _plain_arrays(model: Any, source: Source) -> tuple[Any, ...]:
+def _plain_arrays(source: Source) -> tuple[Any, ...]:
     """x, y and the sample weights. Unlike Keras, KerasHub leaves a pandas Series its one axis."""
-    if has_preprocessor(model):
+    if source.needs_preprocessor:
         return tuple(map_leaves(lambda leaf: np.asarray(leaf, object if is_text(leaf) else None), source.given))
     return unpack(shaped(source.given, source, only_x=False), source.name)
 
@@ -57,7 +57,7 @@ def needs_host_layers(model: Any, source: Source) -> bool:
 
 def split_tail(model: Any, source: Source, fraction: float) -> tuple[Source, Source]:
     """`validation_split`, for arrays that the engine never sees."""
-    arrays = _plain_arrays(model, source)
+    arrays = _plain_arrays(source)
     rows = _rows(arrays, source)
     kept = int(rows * (1 - fraction))
     if not 0 < kept < rows:
@@ -70,16 +70,16 @@ def split_tail(model: Any, source: Source, fraction: float) -> tuple[Source, Sou
 
 def set_up_host_work(model: Any, source: Source, batch_size: int | None) -> None:
     """Arrays become a stream if the host must see them a batch at a time."""
-    if not has_preprocessor(model):
+    if not source.needs_preprocessor:
         from fulltilt._export.host_layers import HostLayers
 
         first = shaped(source.first_batch(), source, takes_only_x(model, source))
         source.host_layers = HostLayers(model, source.task, first)
     if not source.is_stream and (source.host_layers is None or source.host_layers.needs_batches):
-        arrays = keras.utils.pack_x_y_sample_weight(*_plain_arrays(model, source))
+        arrays = keras.utils.pack_x_y_sample_weight(*_plain_arrays(source))
         size = batch_size or _native.default_batch_size
         source.become_stream(_Batches(arrays, _rows(arrays, source), size, source.seed))
-    if has_preprocessor(model):
+    if source.needs_preprocessor:
         source.map_batches(lambda batch: model.preprocess_samples(*_with_lists_of_strings(batch, source)))
 
 
