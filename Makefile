@@ -32,7 +32,7 @@ endef
 .PHONY: build build-accelerator build-tests wheel device-bundle demo test test-all test-slow test-sample test-cuda test-peers \
 	test-sanitized test-wheel test-pip-install test-applications test-corpus test-pretrained test-threads fuzz bench \
 	bench-steps bench-python bench-input bench-scale bench-memory bench-advice bench-fine-tuning bench-compiled \
-	bench-overlap bench-growth bench-own-code lint format clean
+	bench-overlap bench-growth bench-own-code bench-tuner lint format clean
 .NOTPARALLEL:
 
 build:
@@ -165,6 +165,10 @@ bench-steps: build-tests
 bench-python: build-tests
 	tools/setup peers
 	$(PYTHON) bench/from_python.py $(BENCH_FLAGS)
+
+bench-tuner: build-tests
+	tools/setup peers
+	$(PYTHON) bench/tuner.py $(BENCH_FLAGS)
 
 bench-input: build-tests
 	tools/setup peers
