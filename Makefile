@@ -32,7 +32,7 @@ endef
 .PHONY: build build-accelerator build-tests wheel device-bundle demo test test-all test-slow test-sample test-cuda test-peers \
 	test-sanitized test-wheel test-pip-install test-applications test-corpus test-pretrained test-threads fuzz bench \
 	bench-steps bench-python bench-input bench-scale bench-memory bench-advice bench-fine-tuning bench-compiled \
-	bench-overlap bench-growth bench-own-code lint format clean
+	bench-overlap bench-growth bench-own-code bench-tuner lint format clean
 .NOTPARALLEL:
 
 build:
@@ -90,8 +90,8 @@ test-cuda: build-tests
 # Comparisons with Keras again, with TensorFlow or PyTorch under it; Keras 2; their data loaders; compiling for a TPU.
 test-peers: build-tests
 	tools/setup peers
-	KERAS_BACKEND=tensorflow $(PYTHON) -m pytest tests/cli/test_keras.py tests/python/test_callbacks.py -k "not pjrt"
-	KERAS_BACKEND=torch $(PYTHON) -m pytest tests/python -k "(test_callbacks or beside_padding) and not pjrt"
+	KERAS_BACKEND=tensorflow $(PYTHON) -m pytest tests/cli/test_keras.py tests/python/test_callbacks.py tests/python/test_enable*.py -k "not pjrt"
+	KERAS_BACKEND=torch $(PYTHON) -m pytest tests/python -k "(test_callbacks or test_enable or beside_padding) and not pjrt"
 	$(PYTHON) -m pytest -m peers
 	$(PYTHON) -m pytest -rs -m libtpu tests/cli/test_libtpu.py
 
@@ -108,7 +108,8 @@ test-corpus: build-tests
 	  export KERAS_BACKEND=$$backend XLA_FLAGS=--xla_backend_optimization_level=0; \
 	  $(PYTHON) -m pytest -m "not keras_hub" tests/python/test_corpus.py tests/python/test_all_of_keras.py tests/python/test_exported*.py || exit; \
 	  $(PYTHON) -m pytest -m "not (keras_hub or peers or slow)" tests/python/test_run_folder.py || exit; \
-	  PYTHONPATH=$(CURDIR)/.venv/keras-hub $(PYTHON) -m pytest -m keras_hub tests/python/test_corpus.py tests/python/test_run_folder.py || exit; \
+	  PYTHONPATH=$(CURDIR)/.venv/keras-hub $(PYTHON) -m pytest -m keras_hub tests/python/test_corpus.py tests/python/test_run_folder.py \
+	    tests/python/test_enable_libraries.py || exit; \
 	done
 
 # Against transformers and timm. It downloads models from Hugging Face.
@@ -166,6 +167,10 @@ bench-steps: build-tests
 bench-python: build-tests
 	tools/setup peers
 	$(PYTHON) bench/from_python.py $(BENCH_FLAGS)
+
+bench-tuner: build-tests
+	tools/setup peers
+	$(PYTHON) bench/tuner.py $(BENCH_FLAGS)
 
 bench-input: build-tests
 	tools/setup peers

@@ -16,14 +16,15 @@ from fulltilt._description import Description
 from fulltilt._keras_objects import Task, keras_of
 from fulltilt._layer_bridge import LayerBridge
 from fulltilt._native import Error
+from fulltilt._strategies import require_usable_strategy
 
 if TYPE_CHECKING:
     from fulltilt._export.bridge import ExportedBridge
 
 EXPORTING_BACKENDS = ("jax", "tensorflow")
 _SHARE_GPU = (
-    "The framework under Keras may have taken most of the GPU's memory. To share it, restart, and before importing "
-    "Keras set XLA_PYTHON_CLIENT_PREALLOCATE=false for JAX, or TF_FORCE_GPU_ALLOW_GROWTH=true for TensorFlow"
+    "The framework under Keras may have taken most of the GPU's memory. To share it, restart, and import fulltilt "
+    "before Keras, with none of XLA_PYTHON_CLIENT_*, XLA_CLIENT_MEM_FRACTION and TF_FORCE_GPU_ALLOW_GROWTH set"
 )
 
 
@@ -77,6 +78,16 @@ def _locked(model: Any) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def hand_to_keras(model: Any) -> None:
+    """Before one of Keras's own methods runs: it needs the newest variables, and may need the GPU's memory."""
+    with _locked(model):
+        known = _bridges.get(model, _Bridges())
+        known.fetch_lent_variables()
+        for bridge in known:
+            if bridge.variables.platform() == "gpu":
+                bridge.drop_trainers()
 
 
 def _layer_bridge(known: _Bridges, model: Any, task: Task, description: Description) -> LayerBridge:
@@ -135,6 +146,7 @@ def bridge_to(model: Any, task: Task, steps: Steps, softens_targets: bool = Fals
     for name, step in steps.items():
         if step is not None and not callable(step):
             raise TypeError(f"{name}_step must be a function of a step and a batch, not {step!r}")
+    require_usable_strategy(model)
     with _locked(model):
         known = _bridges.setdefault(model, _Bridges())
         known.fetch_lent_variables()

@@ -160,6 +160,7 @@ class FitCall:
         is_automatic, limit = options.batch_size == 0, options.steps_per_epoch
 
         def announce(plan: _native.Plan) -> None:
+            hooks.note_plan()
             if is_automatic:
                 given.set_steps(self.source.steps(limit, plan.batch_size))
             if self.loudness and (lines := plan_lines(plan)):
