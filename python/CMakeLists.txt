@@ -23,7 +23,7 @@ set_target_properties(${nanobind_library} PROPERTIES EXPORT_COMPILE_COMMANDS OFF
 set(package ${CMAKE_CURRENT_BINARY_DIR}/fulltilt)
 set_target_properties(fulltilt_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package})
 target_compile_definitions(fulltilt_python PRIVATE FULLTILT_VERSION="${PROJECT_VERSION}")
-target_link_libraries(fulltilt_python PRIVATE fulltilt fulltilt_flags fmt::fmt)
+target_link_libraries(fulltilt_python PRIVATE fulltilt fulltilt_command fmt::fmt)
 
 if(SKBUILD)
   set_target_properties(fulltilt_python PROPERTIES INSTALL_RPATH "$ORIGIN/${CMAKE_INSTALL_LIBDIR}")

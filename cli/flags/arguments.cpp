@@ -148,8 +148,14 @@ CLI::App& add_command(CLI::App& app, Command command, const std::string& name, c
         ->excludes(global);
   }
   HardwareOptions& hardware = options.trainer.hardware;
-  sub.add_option("--device", hardware.device, "auto (the default), tpu, gpu, cpu, reference, pjrt or pjrt:PATH")
+  sub.add_option("--device", hardware.device, "auto (the default), tpu, gpu, cpu, jax, reference, pjrt or pjrt:PATH")
       ->type_name("NAME");
+  // Python's `__main__.py` takes this flag out before the words come here.
+  add(sub, "--hosts", "HOSTS",
+      "Train on several hosts: auto on a TPU pod slice or under Slurm, else INDEX/COUNT@HOST:PORT",
+      [](const std::string& /*text*/) {
+        throw Error("it needs the Python package's command, which starts JAX: pip install fulltilt jax");
+      });
   add_count(sub, "--threads", hardware.threads, "CPU threads (default: one for each core)");
   add(sub, "--memory-limit", "SIZE",
       trains ? "For each device, such as 2GiB; remedies keep a run within it, and data beyond it stays on disk"

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <mutex>
 #include <span>
 #include <string>
 #include <type_traits>
@@ -54,6 +55,8 @@ constexpr DType dtype_of() {
   }
 }
 
+class ArraySource;
+
 /// A row-major array with value semantics. Copies share their storage until one of them is written to.
 class Array {
  public:
@@ -75,8 +78,14 @@ class Array {
   /// them, and they must not change during a call that was given the array.
   static Array borrow(TensorType type, const std::shared_ptr<const void>& values);
   bool is_borrowed() const { return is_borrowed_; }
+  /// An array whose values stay where `source` has them, such as on a device, until they are first read.
+  static Array deferred(TensorType type, std::shared_ptr<const ArraySource> source);
+  /// Null unless the array is deferred.
+  const std::shared_ptr<const ArraySource>& source() const { return source_; }
+  /// The same values in an array that is not deferred. Unlike reading, this leaves no copy with a deferred array.
+  Array fetched() const;
   /// Whether writing to the array would first copy its storage.
-  bool is_shared() const { return is_borrowed_ || storage_.use_count() > 1; }
+  bool is_shared() const { return is_borrowed_ || source_ || storage_.use_count() > 1; }
 
   const TensorType& type() const { return type_; }
   DType dtype() const { return type_.dtype; }
@@ -106,7 +115,7 @@ class Array {
   /// `count` positions along the first axis, which share this array's storage.
   Array row_range(int64_t first, int64_t count) const;
 
-  /// Arrays are equal if they have the same type and the same bits.
+  /// Arrays are equal if they have the same type and the same bits. A deferred array equals only its own copies.
   friend bool operator==(const Array& a, const Array& b);
 
  private:
@@ -119,6 +128,27 @@ class Array {
   int64_t size_;
   std::shared_ptr<std::byte> storage_;
   bool is_borrowed_ = false;
+  std::shared_ptr<const ArraySource> source_;
+};
+
+/// Holds the values of a deferred array, which never change.
+class ArraySource {
+ public:
+  virtual ~ArraySource() = default;
+
+  /// Returns an array that is not deferred. For values that are spread, it throws unless they have been gathered here.
+  virtual Array fetch() const = 0;
+  /// Whether the values are spread over several hosts, so that each has only a part.
+  virtual bool is_spread() const { return false; }
+  /// Lets the first host fetch values that are spread, which it may keep in a file in `folder`. Every host must call
+  /// it.
+  virtual void gather(const std::string& /*folder*/) const {}
+
+ private:
+  friend class Array;
+
+  mutable std::once_flag is_read_;
+  mutable Array values_;
 };
 
 #pragma GCC visibility pop

@@ -73,7 +73,7 @@ struct DeviceInfo {
 /// The device as a run announces it, such as "cpu, 2 threads (AVX-512), 1 replica, float32".
 std::string to_string(const DeviceInfo& device);
 
-/// One of the processes that mpirun started.
+/// One of the processes that mpirun started, or one of the hosts of a distributed runtime.
 struct Rank {
   int64_t number = 0;
   int64_t count = 1;

@@ -24,6 +24,7 @@
 #include "fulltilt/pretrained.h"
 #include "fulltilt/profile.h"
 #include "fulltilt/recipes.h"
+#include "fulltilt/runtime.h"
 #include "fulltilt/step.h"
 #include "fulltilt/tensor.h"
 #include "fulltilt/trainer.h"

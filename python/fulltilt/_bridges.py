@@ -142,7 +142,7 @@ def _choose(known: _Bridges, model: Any, task: Task, steps: Steps, obstacle: str
 
 @contextmanager
 def bridge_to(model: Any, task: Task, steps: Steps, softens_targets: bool = False) -> Iterator[Bridge]:
-    """Refuses what cannot be run, and hands the engine the model's weights. Other threads wait until the call ends."""
+    """Refuses what cannot be run. Other threads wait until the call ends."""
     for name, step in steps.items():
         if step is not None and not callable(step):
             raise TypeError(f"{name}_step must be a function of a step and a batch, not {step!r}")
@@ -152,7 +152,6 @@ def bridge_to(model: Any, task: Task, steps: Steps, softens_targets: bool = Fals
         known.fetch_lent_variables()
         bridge = _choose(known, model, task, steps, _obstacle_to_export(model, steps, softens_targets))
         try:
-            bridge.variables.to_engine()
             yield bridge
         except Error as error:
             if bridge is known.exported and re.search(r"\bloss\b.*\bNaN\b", str(error)):

@@ -79,10 +79,11 @@ def enable(
         "replicas": replicas,
         "precision": precision,
         "matmul_precision": matmul_precision,
+        "memory_limit": memory_limit,
     }
     # A mistake here would otherwise send every call to Keras.
-    Hardware.of(None, **options, batch_size_per_replica=None, seed=0, memory_limit=memory_limit).native()
-    _redirector = Redirector(options, {"memory_limit": memory_limit})
+    Hardware.of(None, **options, batch_size_per_replica=None, seed=0).native()
+    _redirector = Redirector(options)
     _watcher.start()
 
 

@@ -19,6 +19,7 @@ from fulltilt._hardware import Hardware, device_line
 from fulltilt._history import history_html
 from fulltilt._keras_objects import Task
 from fulltilt._layer_bridge import LayerBridge
+from fulltilt._lender import spans_hosts
 from fulltilt._run import Run, advice_lines, compile_notice, plan_lines, run_of
 from fulltilt._run_folder import RunFolder
 from fulltilt._time_limit import stop_notice
@@ -161,6 +162,10 @@ class FitCall:
 
         def announce(plan: _native.Plan) -> None:
             hooks.note_plan()
+            if spans_hosts(self.hardware.device, self.hardware.replicas):
+                from fulltilt._jax.same_model import require_no_need_for_whole
+
+                require_no_need_for_whole(self.model, plan.remedies, given.all.callbacks, self.folder is not None)
             if is_automatic:
                 given.set_steps(self.source.steps(limit, plan.batch_size))
             if self.loudness and (lines := plan_lines(plan)):

@@ -48,11 +48,12 @@ class LayerBridge(Bridge):
     def trainer(
         self, model: Any, hardware: Hardware, steps: Steps, sources: Mapping[Task, Source]
     ) -> Iterator[_native.Trainer]:
+        self._hand_over_weights(model, hardware, "train" in sources)
         trainer = self._find_trainer(hardware, steps)
         if trainer is None:
             both: Steps = {"train": None, "test": None, **steps}
             natives = [step and native_step(step, self.inputs, self.outputs) for step in both.values()]
-            trainer = self._open_trainer(hardware, both, *natives)
+            trainer = self._open_trainer(model, hardware, both, *natives)
         if "train" in sources:
             self.variables.take_optimizer(model)
         yield trainer

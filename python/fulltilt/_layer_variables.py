@@ -7,7 +7,7 @@ import numpy as np
 
 from fulltilt import _native
 from fulltilt._arrays import Array
-from fulltilt._frameworks import framework_named
+from fulltilt._frameworks import is_resident
 from fulltilt._keras_objects import build_optimizer, optimizer_of, scales_loss
 from fulltilt._native import Error
 from fulltilt._variables import Variables
@@ -49,8 +49,7 @@ class LayerVariables(Variables):
         if not _same(variables + loss_scale, self._optimizer + self._loss_scale):
             self._optimizer, self._loss_scale = variables, loss_scale
             self._shared_versions.clear()
-            # The old one may hold on to the old optimizer.
-            self._framework = framework_named(self._keras.backend.backend())
+            self._framework.forget_all_but(self._weights)
 
     def learning_rate(self) -> float | None:
         """The optimizer's rate, or None if it follows a schedule."""
@@ -58,7 +57,7 @@ class LayerVariables(Variables):
 
     def to_engine(self) -> None:
         stale = {i: weight for i, weight in enumerate(self._weights) if not self._is_shared(weight)}
-        for (i, weight), value in zip(stale.items(), self._framework.read([*stale.values()]), strict=True):
+        for (i, weight), value in zip(stale.items(), self._for_engine([*stale.values()]), strict=True):
             self._native.set_weight(i, _floats(value))
             self._mark_shared(weight)
 
@@ -67,7 +66,7 @@ class LayerVariables(Variables):
         self.to_engine()
         variables = self._optimizer + self._loss_scale
         if not all(map(self._is_shared, variables)):
-            values = self._framework.read(variables)
+            values = self._for_engine(variables)
             iterations, *slots = values[: len(self._optimizer)]
             loss_scale = [float(value) for value in values[len(self._optimizer) :]]
             self._native.set_optimizer(int(iterations), [_floats(slot) for slot in slots], loss_scale)
@@ -80,13 +79,9 @@ class LayerVariables(Variables):
         values += [np.array(loss_scale[i], variable.dtype) for i, variable in enumerate(self._loss_scale)]
         return [self._weights[i] for i in self._changing] + self._optimizer + self._loss_scale, values
 
-    def assign(self, variables: Sequence[Any], values: Sequence[Array]) -> None:
-        """Sets Keras variables that are neither weights nor the optimizer's, such as those of metrics."""
-        self._framework.write(variables, values)
-
 
 def _floats(value: Array) -> Array:
-    return np.asarray(value, np.float32, "C")
+    return value if is_resident(value) else np.asarray(value, np.float32, "C")
 
 
 def _same(these: Sequence[Any], those: Sequence[Any]) -> bool:

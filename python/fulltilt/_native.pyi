@@ -18,6 +18,23 @@ class Error(ValueError): ...
 def return_borrowed() -> None: ...
 def end_calls() -> None: ...
 
+class RuntimeDevices:
+    platform: str
+    kind: str
+    description: str
+    cache_key: str
+    compute_capability: int
+    has_graph_loops: bool
+    replicas: int
+    first: int
+    local: int
+    spare: int
+    memory_bytes: int | None
+
+def set_runtime_lender(lend: Callable[[str, int], object | None], /) -> None: ...
+def join_hosts(hosts: object, /) -> None: ...
+def run_command_line(words: list[bytes], /) -> int: ...
+
 class Dataset:
     @staticmethod
     def of_arrays(roles: _Roles, name: str, /) -> Dataset: ...

@@ -133,6 +133,7 @@ def evaluate(
     precision: Precision = None,
     matmul_precision: MatmulPrecision = "default",
     seed: int | None = None,
+    memory_limit: int | str | None = None,
     **flags: Any,
 ) -> Any:
     """The loss and the metrics of a compiled Keras model, as from `model.evaluate`. See `fit` for the keywords.
@@ -154,12 +155,22 @@ def evaluate(
             "precision": precision,
             "matmul_precision": matmul_precision,
             "seed": seed,
+            "memory_limit": memory_limit,
         }
         return evaluate_stored(model, (x, y, sample_weight), verbose, flags)
     _require_no_flags("evaluate", flags)
     own = _Pass(model, Source(model, "test", (x, y, sample_weight), "the data"), batch_size, steps, verbose)
     hardware = Hardware.of(
-        model, device, threads, steps_per_execution, replicas, batch_size_per_replica, precision, matmul_precision, seed
+        model,
+        device,
+        threads,
+        steps_per_execution,
+        replicas,
+        batch_size_per_replica,
+        precision,
+        matmul_precision,
+        seed,
+        memory_limit=memory_limit,
     )
     with bridge_to(model, "test", {"test": test_step}) as bridge:
         logs = own.run(bridge, hardware, {"test": test_step}, callbacks, lambda run, _: regrouped(run.logs()))
@@ -182,6 +193,7 @@ def predict(
     precision: Precision = None,
     matmul_precision: MatmulPrecision = "default",
     seed: int | None = None,
+    memory_limit: int | str | None = None,
     **flags: Any,
 ) -> Any:
     """A Keras model's outputs as NumPy arrays, as `model.predict` gives them. See `fit` for the keywords.
@@ -202,13 +214,23 @@ def predict(
             "precision": precision,
             "matmul_precision": matmul_precision,
             "seed": seed,
+            "memory_limit": memory_limit,
         }
         return predict_stored(model, x, verbose, flags)
     _require_no_flags("predict", flags)
     source = Source(model, "predict", (x, None, None), "the data")
     own = _Pass(model, source, batch_size, steps, verbose)
     hardware = Hardware.of(
-        model, device, threads, steps_per_execution, replicas, batch_size_per_replica, precision, matmul_precision, seed
+        model,
+        device,
+        threads,
+        steps_per_execution,
+        replicas,
+        batch_size_per_replica,
+        precision,
+        matmul_precision,
+        seed,
+        memory_limit=memory_limit,
     )
     with bridge_to(model, "predict", {}) as bridge:
         pack = partial(bridge.packed, model, source)

@@ -43,8 +43,8 @@ class _Refusals:
 class Redirector:
     """It serves from one call of `enable` to the next."""
 
-    def __init__(self, options: Mapping[str, Any], fit_options: Mapping[str, Any]) -> None:
-        self._options = {name: {**options, **(fit_options if name == "fit" else {})} for name in METHODS}
+    def __init__(self, options: Mapping[str, Any]) -> None:
+        self._options = options
         self._refusals: weakref.WeakKeyDictionary[Any, _Refusals] = weakref.WeakKeyDictionary()
 
     def call(self, method: str, original: Callable[..., Any], call: inspect.BoundArguments) -> Any:
@@ -68,7 +68,7 @@ class Redirector:
             named |= named.pop("kwargs", {})
             _require_plain_loop(model, task, named)
             with attempt.running():
-                return function(model, **named, **self._options[method])
+                return function(model, **named, **self._options)
         except (Error, TypeError) as error:
             if attempt.is_committed:
                 raise

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from fulltilt._arrays import Array
@@ -27,6 +27,11 @@ class Variables(ABC):
         self._shared_versions: dict[int, Any] = {}
         # Whether the engine may have newer values than Keras.
         self._is_lent = False
+        self._stay_in_jax = False
+
+    def keep_in_jax(self, stays: bool) -> None:
+        """Says whether the engine runs on JAX's devices, so that values need not go through the host."""
+        self._stay_in_jax = stays
 
     def platform(self) -> str:
         """Where the framework keeps the weights: "cpu", "gpu" or "tpu"."""
@@ -50,6 +55,7 @@ class Variables(ABC):
         finally:
             self._is_lent = was_lent
             self.to_keras()
+        self._framework.settle()
 
     @contextmanager
     def returned(self) -> Iterator[None]:
@@ -81,9 +87,24 @@ class Variables(ABC):
             self.to_keras()
             raise
 
+    def assign(self, variables: Sequence[Any], values: Sequence[Array]) -> None:
+        """Sets Keras variables that `to_keras` does not, such as those of metrics."""
+        self._framework.write(variables, values)
+
+    def gathered(self) -> AbstractContextManager[None]:
+        """On the first host, within this block, the variables that the engine has gathered there are whole."""
+        return self._framework.gathered()
+
     @abstractmethod
     def _newest(self) -> tuple[Sequence[Any], Sequence[Array]]:
         """The variables that the steps change, and the engine's values of them."""
+
+    def unshared(self, variables: Sequence[Any]) -> list[Any]:
+        """Those whose values the engine may not have."""
+        return [variable for variable in variables if not self._is_shared(variable)]
+
+    def _for_engine(self, variables: Sequence[Any]) -> list[Any]:
+        return (self._framework.hand_over if self._stay_in_jax else self._framework.read)(variables)
 
     def _is_shared(self, variable: Any) -> bool:
         version = self._shared_versions.get(id(variable))

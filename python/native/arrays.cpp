@@ -1,7 +1,7 @@
 // Arrays and data sets.
 #include <mutex>
 
-#include "bindings.h"
+#include "python_calls.h"
 
 namespace fulltilt::python {
 namespace {
@@ -28,16 +28,24 @@ TensorType type_of(const NumpyArray& values) {
   throw Error("an array must hold float32, int32, uint32, uint8 or bool");
 }
 
-/// A device's own thread may be the last to let go of an array. It must not wait for the interpreter's lock, whose
-/// holder may be waiting for the device, so it leaves the array here.
+/// A device's own thread may be the last to let go of an object. It must not wait for the interpreter's lock, whose
+/// holder may be waiting for the device, so it leaves the object here.
 struct Returned {
   std::mutex mutex;
-  std::vector<std::unique_ptr<NumpyArray>> arrays;
+  std::vector<std::shared_ptr<void>> objects;
 };
 
 Returned& returned() {
   static Returned& instance = *new Returned();
   return instance;
+}
+
+template <class Object>
+std::shared_ptr<Object> returned_later(Object object) {
+  return {new Object(std::move(object)), [](Object* own) {
+            const std::scoped_lock lock(returned().mutex);
+            returned().objects.emplace_back(std::shared_ptr<Object>(own));
+          }};
 }
 
 Examples examples_of(const std::vector<Arrays>& roles) {
@@ -81,14 +89,12 @@ Dataset stream(const std::function<PythonReader()>& open, const std::string& nam
 
 }  // namespace
 
+Held hold(nb::object object) { return returned_later(std::move(object)); }
+
 Array borrow(const NumpyArray& values) {
   const TensorType type = type_of(values);
   if (values.size() == 0) return Array(type);
-  const auto give_back = [owner = new NumpyArray(values)](const void* /*data*/) {
-    const std::scoped_lock lock(returned().mutex);
-    returned().arrays.emplace_back(owner);
-  };
-  return Array::borrow(type, std::shared_ptr<const void>(values.data(), give_back));
+  return Array::borrow(type, {returned_later(values), values.data()});
 }
 
 Array copy_of(const NumpyArray& values) {
@@ -105,6 +111,14 @@ nb::object to_numpy(Array array) {
   return nb::ndarray<nb::numpy>(data, shape.size(), shape.data(), owner, nullptr, dtype).cast();
 }
 
+nb::object numpy_view(const Array& array) {
+  const std::vector<size_t> shape(array.shape().begin(), array.shape().end());
+  const nb::capsule owner(new Array(array), [](void* held) noexcept { delete static_cast<Array*>(held); });
+  return nb::ndarray<nb::numpy, nb::ro>(array.bytes().data(), shape.size(), shape.data(), owner, nullptr,
+                                        numpy_type(array.dtype()))
+      .cast();
+}
+
 nb::list to_numpy(std::vector<Array> arrays) {
   nb::list list;
   for (Array& array : arrays) list.append(to_numpy(std::move(array)));
@@ -113,9 +127,9 @@ nb::list to_numpy(std::vector<Array> arrays) {
 
 void return_borrowed() {
   // Freeing one may run any Python code, so the lock is not held then.
-  std::vector<std::unique_ptr<NumpyArray>> arrays;
+  std::vector<std::shared_ptr<void>> objects;
   const std::scoped_lock lock(returned().mutex);
-  arrays.swap(returned().arrays);
+  objects.swap(returned().objects);
 }
 
 void bind_data(nb::module_& module) {

@@ -23,7 +23,12 @@ Array copy_of(const NumpyArray& values);
 /// Takes over the array's memory, unless that is shared.
 nb::object to_numpy(Array array);
 nb::list to_numpy(std::vector<Array> arrays);
-/// Lets go of the NumPy arrays that are no longer borrowed.
+/// Read-only, and in the array's own memory.
+nb::object numpy_view(const Array& array);
+/// In Python, a variable's value is a NumPy array or a `Resident`.
+Array variable_from(const nb::handle& value);
+nb::object variable_to_python(Array value);
+/// Lets go of the NumPy arrays and other objects that the engine no longer holds.
 void return_borrowed();
 
 /// Wraps a Python function of a step, its inputs, its targets and its sample weights. Empty for None.
@@ -37,6 +42,7 @@ void bind_tracing(nb::module_& module);
 void bind_model(nb::module_& module);
 void bind_exported(nb::module_& module);
 void bind_training(nb::module_& module);
+void bind_runtime(nb::module_& module);
 void bind_runs(nb::module_& module);
 void bind_jobs(nb::module_& module);
 

@@ -6,11 +6,11 @@
 namespace fulltilt::python {
 namespace {
 
-using NumpyArrays = std::map<std::string, NumpyArray>;
+using Variables = std::map<std::string, nb::handle>;
 
-std::map<std::string, Array> copies_of(const NumpyArrays& values) {
+std::map<std::string, Array> arrays_of(const Variables& values) {
   std::map<std::string, Array> arrays;
-  for (const auto& [name, value] : values) arrays.emplace(name, copy_of(value));
+  for (const auto& [name, value] : values) arrays.emplace(name, variable_from(value));
   return arrays;
 }
 
@@ -27,7 +27,7 @@ ExportedStep step_of(const nb::object& given) {
   ExportedStep step{.module = std::string(module.c_str(), module.size()),
                     .read = nb::cast<Names>(given.attr("read")),
                     .written = nb::cast<Names>(given.attr("written")),
-                    .new_variables = copies_of(nb::cast<NumpyArrays>(given.attr("new_variables"))),
+                    .new_variables = arrays_of(nb::cast<Variables>(given.attr("new_variables"))),
                     .outputs = nb::cast<size_t>(given.attr("outputs")),
                     .running_logs = nb::cast<Names>(given.attr("running_logs")),
                     .final_logs = nb::cast<Names>(given.attr("final_logs")),
@@ -59,10 +59,10 @@ Model model_of(const std::function<nb::object(const char*, nb::tuple, nb::tuple,
 void bind_exported(nb::module_& module) {
   module.def("exported_model", &model_of);
   module.def("set_exported_variables",
-             [](const Model& model, const NumpyArrays& values) { set_exported_variables(model, copies_of(values)); });
+             [](const Model& model, const Variables& values) { set_exported_variables(model, arrays_of(values)); });
   module.def("written_variables", [](const Model& model) {
     nb::dict values;
-    for (auto& [name, value] : written_variables(model)) values[name.c_str()] = to_numpy(std::move(value));
+    for (auto& [name, value] : written_variables(model)) values[name.c_str()] = variable_to_python(std::move(value));
     return values;
   });
 }

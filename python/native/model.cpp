@@ -12,17 +12,18 @@ Model import_model(const std::string& config, const std::string& keras_version, 
 
 nb::list weights_at(const Model& model, const std::vector<size_t>& positions) {
   nb::list values;
-  for (const size_t position : positions) values.append(to_numpy(model.weight(model.weights().at(position).name)));
+  for (const size_t position : positions)
+    values.append(variable_to_python(model.weight(model.weights().at(position).name)));
   return values;
 }
 
 /// `loss_scale` is the scale and its counter, or empty.
-void set_optimizer(const Model& model, int64_t iterations, const std::vector<NumpyArray>& slots,
+void set_optimizer(const Model& model, int64_t iterations, const std::vector<nb::handle>& slots,
                    const std::vector<double>& loss_scale) {
   OptimizerState state{iterations};
   if (!loss_scale.empty()) state.loss_scale = {loss_scale.at(0), static_cast<int64_t>(loss_scale.at(1))};
   state.slots.reserve(slots.size());
-  for (const NumpyArray& slot : slots) state.slots.push_back(copy_of(slot));
+  for (const nb::handle& slot : slots) state.slots.push_back(variable_from(slot));
   set_optimizer_state(model, state);
 }
 
@@ -53,8 +54,8 @@ void bind_model(nb::module_& module) {
            })
       .def("get_weights", &weights_at)
       .def("set_weight",
-           [](Model& model, size_t position, const NumpyArray& value) {
-             model.set_weight(model.weights().at(position).name, copy_of(value));
+           [](Model& model, size_t position, const nb::handle& value) {
+             model.set_weight(model.weights().at(position).name, variable_from(value));
            })
       .def("get_optimizer",
            [](const Model& model) {
@@ -62,7 +63,9 @@ void bind_model(nb::module_& module) {
              std::vector<double> loss_scale;
              if (const std::optional<LossScaleState>& own = state.loss_scale)
                loss_scale = {own->dynamic_scale, static_cast<double>(own->step_counter)};
-             return nb::make_tuple(state.iterations, to_numpy(std::move(state.slots)), loss_scale);
+             nb::list slots;
+             for (Array& slot : state.slots) slots.append(variable_to_python(std::move(slot)));
+             return nb::make_tuple(state.iterations, slots, loss_scale);
            })
       .def("set_optimizer", &set_optimizer);
 }

@@ -11,6 +11,7 @@ NB_MODULE(_native, module) {
   python::bind_tracing(module);
   python::bind_model(module);
   python::bind_exported(module);
+  python::bind_runtime(module);
   python::bind_training(module);
   python::bind_runs(module);
   python::bind_jobs(module);

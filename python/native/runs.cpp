@@ -81,8 +81,9 @@ void bind_runs(nb::module_& module) {
   module.def("parse_duration", &parse_duration);
   module.def("stored_state", &stored_state);
   module.def("store_state", &store_state);
-  module.def("exported_variable",
-             [](const Model& model, const std::string& name) { return to_numpy(exported_variable(model, name)); });
+  module.def("exported_variable", [](const Model& model, const std::string& name) {
+    return variable_to_python(exported_variable(model, name));
+  });
   module.def("history_html", &html_of);
 }
 

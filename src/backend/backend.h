@@ -1,6 +1,7 @@
 // What a back end must do: hold buffers on its device, compile graphs, and run them.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <span>
 
@@ -44,6 +45,8 @@ struct DeviceTraits {
   int64_t spare_devices = 0;
   /// Whether the device can compute in float16 at all, fast or not.
   bool takes_float16 = true;
+  /// Whether `Backend::share` works.
+  bool shares_buffers = false;
 };
 
 /// In seconds, by layer and phase.
@@ -95,6 +98,20 @@ class Backend {
   virtual std::vector<Array> download_all(std::span<const BufferPtr> buffers);
   /// Downloads the buffer's copy from each of this process's replicas.
   virtual std::vector<Array> download_each(const Buffer& buffer) { return {download(buffer)}; }
+  /// A deferred array with the value of a variable, which stays on the device. Donating the buffer leaves it intact.
+  virtual Array share(const BufferPtr& /*buffer*/, const TensorType& /*whole*/, bool /*is_sharded*/) {
+    throw Error("this device cannot share its buffers");
+  }
+  /// Makes the array that `share` has given for an uploaded buffer keep its values on the host.
+  virtual void move_to_host(const BufferPtr& /*buffer*/) {}
+  /// The buffer for a deferred array, if the back end can make one without fetching the values. Otherwise null.
+  virtual BufferPtr place(const Array& /*deferred*/, bool /*is_sharded*/) { return nullptr; }
+  /// For each deferred array, whether this host's part of it is finite, if the back end can tell without fetching it.
+  virtual std::vector<std::optional<bool>> are_finite(std::span<const Array> deferred) {
+    return std::vector<std::optional<bool>>(deferred.size());
+  }
+  /// How much of each device's memory the plan leaves unused. Copies of shared buffers may go there.
+  virtual void set_spare_bytes(uint64_t /*bytes*/) {}
   /// May throw OutOfDeviceMemory.
   virtual std::unique_ptr<Executable> compile(const Program& program) = 0;
 
@@ -114,6 +131,8 @@ class Backend {
   /// On an asynchronous back end, waits for the execution that computes `result`, and returns the time at which it
   /// ended.
   virtual std::optional<Clock::time_point> wait_for(const Buffer& /*result*/) { return std::nullopt; }
+  /// A thread that waits for another to use the back end must do so within this call; see `Runtime::while_blocked`.
+  virtual void while_blocked(const std::function<void()>& wait) { wait(); }
 };
 
 }  // namespace fulltilt

@@ -65,7 +65,9 @@ class LaunchQueue::QueuedExecutable final : public Executable {
 LaunchQueue::LaunchQueue(std::unique_ptr<Backend> inner)
     : inner_(std::move(inner)), thread_([this](const std::stop_token& stop) { work(stop); }) {}
 
-LaunchQueue::~LaunchQueue() = default;
+LaunchQueue::~LaunchQueue() {
+  inner_->while_blocked([this] { thread_ = {}; });
+}
 
 void LaunchQueue::hold_next() {
   const std::scoped_lock lock(mutex_);
@@ -103,6 +105,11 @@ std::vector<Array> LaunchQueue::download_each(const Buffer& buffer) {
   return inner_->download_each(value ? *value : buffer);
 }
 
+Array LaunchQueue::share(const BufferPtr& buffer, const TensorType& whole, bool is_sharded) {
+  const BufferPtr value = value_of(*buffer);
+  return inner_->share(value ? value : buffer, whole, is_sharded);
+}
+
 std::unique_ptr<Executable> LaunchQueue::compile(const Program& program) {
   return std::make_unique<QueuedExecutable>(*this, program);
 }
@@ -131,7 +138,12 @@ void LaunchQueue::wait_until_started(int64_t number) {
     held_ = 0;
     has_work_.notify_one();
   }
-  has_started_.wait(lock, [&] { return started_ >= number; });
+  if (started_ >= number) return;
+  lock.unlock();
+  inner_->while_blocked([&] {
+    std::unique_lock own_lock(mutex_);
+    has_started_.wait(own_lock, [&] { return started_ >= number; });
+  });
 }
 
 BufferPtr LaunchQueue::value_of(const Buffer& buffer) {

@@ -40,6 +40,13 @@ class LaunchQueue final : public Backend {
   Array download(const Buffer& buffer) override;
   std::vector<Array> download_all(std::span<const BufferPtr> buffers) override;
   std::vector<Array> download_each(const Buffer& buffer) override;
+  Array share(const BufferPtr& buffer, const TensorType& whole, bool is_sharded) override;
+  void move_to_host(const BufferPtr& buffer) override { inner_->move_to_host(buffer); }
+  BufferPtr place(const Array& deferred, bool is_sharded) override { return inner_->place(deferred, is_sharded); }
+  std::vector<std::optional<bool>> are_finite(std::span<const Array> deferred) override {
+    return inner_->are_finite(deferred);
+  }
+  void set_spare_bytes(uint64_t bytes) override { inner_->set_spare_bytes(bytes); }
   std::unique_ptr<Executable> compile(const Program& program) override;
   DeviceTraits traits() const override { return inner_->traits(); }
   Program lowered(const Program& program) override { return inner_->lowered(program); }

@@ -328,8 +328,10 @@ class Table {
   }
 
   void add_control() {
-    add("collectives of one replica", {ints({4, 3})},
-        [](X x) { return Tensors{all_reduce(x[0], 1), all_gather(x[0], 1)}; });
+    add("collectives of one replica", {ints({4, 3})}, [](X x) {
+      return Tensors{all_reduce(x[0], 1), all_gather(x[0], 1),
+                     reduce_scatter(reshape(cast(x[0], DType::float32), {1, 12}))};
+    });
     add("barrier", {floats({5, 3}), floats({7})}, [](X x) { return barrier({exp(x[0]), x[1], x[0]}); });
     add("stop gradient", {ints({9})}, [](X x) { return stop_gradient(x[0]) + 1; });
     for (const double number : {-1, 0, 1, 2, 3}) {

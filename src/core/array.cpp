@@ -60,9 +60,27 @@ Array Array::borrow(TensorType type, const std::shared_ptr<const void>& values) 
   return {std::move(type), {values, static_cast<std::byte*>(const_cast<void*>(values.get()))}, true};
 }
 
-std::span<const std::byte> Array::bytes() const { return {storage_.get(), size_ * byte_size(dtype())}; }
+Array Array::deferred(TensorType type, std::shared_ptr<const ArraySource> source) {
+  Array array(std::move(type), nullptr, false);
+  array.source_ = std::move(source);
+  return array;
+}
+
+Array Array::fetched() const {
+  if (!source_) return *this;
+  const Array values = source_->fetch();
+  ensure(values.dtype() == dtype(), "a deferred array's source has another element type");
+  return values.reshaped(shape());
+}
+
+std::span<const std::byte> Array::bytes() const {
+  if (!source_) return {storage_.get(), size_ * byte_size(dtype())};
+  std::call_once(source_->is_read_, [this] { source_->values_ = fetched(); });
+  return source_->values_.bytes();
+}
 
 std::span<std::byte> Array::mutable_bytes() {
+  if (source_) *this = fetched();
   const size_t count = bytes().size();
   if (is_shared()) {
     auto copy = allocate_zeroed(count);
@@ -104,7 +122,7 @@ Array Array::rows(std::span<const int32_t> positions) const {
   std::byte* out = result.mutable_bytes().data();
   for (const int32_t row : positions) {
     if (row < 0 || row >= shape()[0]) fail("row {} is outside {}", row, to_string(type_));
-    std::memcpy(out, storage_.get() + (row * row_bytes), row_bytes);
+    std::memcpy(out, bytes().data() + (row * row_bytes), row_bytes);
     out += row_bytes;
   }
   return result;
@@ -114,6 +132,7 @@ Array Array::row_range(int64_t first, int64_t count) const {
   if (shape().empty() || first < 0 || count < 1 || count > shape()[0] - first) {
     fail("{} has no {} rows from row {}", to_string(type_), count, first);
   }
+  if (source_) return fetched().row_range(first, count);
   TensorType type = type_;
   type.shape[0] = count;
   return {type, {storage_, storage_.get() + (first * (bytes().size() / shape()[0]))}, is_borrowed_};
@@ -121,6 +140,7 @@ Array Array::row_range(int64_t first, int64_t count) const {
 
 // GCC does not apply the header's visibility pragma to a function that is declared only as a friend.
 [[gnu::visibility("default")]] bool operator==(const Array& a, const Array& b) {
+  if (a.source_ || b.source_) return a.type_ == b.type_ && a.source_ == b.source_;
   return a.type_ == b.type_ &&
          (a.storage_ == b.storage_ || std::memcmp(a.storage_.get(), b.storage_.get(), a.bytes().size()) == 0);
 }

@@ -77,6 +77,13 @@ std::string bare(std::string name) {
   return name.starts_with("v7x") ? name.substr(1) : name;
 }
 
+/// 0 unless the text is a positive number.
+int64_t count_in(std::string_view text) {
+  int32_t count = 0;
+  const bool is_whole = std::from_chars(text.data(), text.data() + text.size(), count).ptr == text.data() + text.size();
+  return is_whole ? std::max(count, 0) : 0;
+}
+
 }  // namespace
 
 const Chip* chip_of_kind(std::string_view kind) {
@@ -87,19 +94,22 @@ const Chip* chip_of_kind(std::string_view kind) {
 }
 
 Board board_named(const std::string& name) {
-  constexpr int64_t most_devices = 8;
+  constexpr int64_t usual_host = 8;
+  constexpr int64_t most_devices = 1024;
   const std::string text = bare(name);
   const size_t dash = std::min(text.find('-'), text.size());
   for (const Chip& chip : chips) {
     if (bare(std::string(chip.name)) != text.substr(0, dash)) continue;
     if (dash == text.size()) return {chip, 1};
-    int64_t count = 0;
-    if (std::from_chars(&text[dash + 1], &text[text.size()], count).ptr != &text[text.size()] || count < 1 ||
-        count % chip.cores != 0)
-      break;
-    if (count / chip.cores > most_devices)
-      fail("the target '{}' spans several hosts, and Fulltilt runs on one, of up to {} devices", name, most_devices);
-    return {chip, count / chip.cores};
+    const std::string_view size = std::string_view(text).substr(dash + 1);
+    const size_t cross = chip.gpu ? size.find('x') : std::string_view::npos;
+    const bool has_hosts = cross != std::string_view::npos;
+    const int64_t hosts = has_hosts ? count_in(size.substr(0, cross)) : 1;
+    const int64_t count = count_in(has_hosts ? size.substr(cross + 1) : size);
+    if (hosts == 0 || count == 0 || count % chip.cores != 0) break;
+    const int64_t devices = hosts * count / chip.cores;
+    if (devices > most_devices) fail("the target '{}' has over {} devices", name, most_devices);
+    return {chip, devices, has_hosts || devices % usual_host != 0 ? hosts : devices / usual_host};
   }
   fail("there is no target '{}'; choose {}, or a board of them such as tpu-v5e-8", name,
        fmt::join(chips | std::views::transform(&Chip::name), ", "));

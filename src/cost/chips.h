@@ -44,9 +44,12 @@ const Chip* chip_of_kind(std::string_view kind);
 
 struct Board {
   const Chip& chip;
+  /// On all the hosts together.
   int64_t devices;
+  int64_t hosts = 1;
 };
-/// Parses a name such as "tpu-v5e-8", "tpu-v2" or "h100". For an unknown name, throws a message that lists the choices.
+/// Parses a name such as "tpu-v5e-8", "tpu-v2", "h100", or "h100-2x4" for two hosts of four. For an unknown name,
+/// throws a message that lists the choices.
 Board board_named(const std::string& name);
 
 }  // namespace fulltilt

@@ -17,6 +17,8 @@ struct Remedies {
   bool shards_optimizer = false;
   /// The number of microbatches over which a batch's gradients are accumulated.
   int64_t microbatches = 1;
+  /// Whether the weights and their gradients are sharded too. It costs the most time, so it comes last.
+  bool shards_weights = false;
 
   friend auto operator<=>(const Remedies&, const Remedies&) = default;
 };

@@ -11,9 +11,9 @@
 namespace fulltilt {
 namespace {
 
-class ArraySource final : public RowSource {
+class ArrayRows final : public RowSource {
  public:
-  explicit ArraySource(Array array)
+  explicit ArrayRows(Array array)
       : RowSource({array.dtype(), example_shape(array)}, array.shape()[0]), array_(std::move(array)) {}
 
   void read(Rows rows, std::span<std::byte> into) const override {
@@ -152,7 +152,7 @@ void for_each_block(const RowSource& source, Rows rows, const std::function<void
     visit(first, source.gather(rows.subspan(first, std::min(at_once, std::ssize(rows) - first))));
 }
 
-RowSourcePtr array_source(const Array& array) { return std::make_shared<ArraySource>(array); }
+RowSourcePtr array_source(const Array& array) { return std::make_shared<ArrayRows>(array); }
 
 RowSourcePtr spooled_source(const TensorType& example, int64_t count, Spool spool) {
   return std::make_shared<SpooledSource>(example, count, std::move(spool));

@@ -102,8 +102,9 @@ class AbsentBackend final : public Backend {
 
   pjrt::CompilerStats ask(const pjrt::PluginOptions& plugin, const Program& program, const pjrt::Module& module) {
     const Chip& chip = board_.chip;
-    const pjrt::Topology topology = pjrt::gpu_topology(chip.kinds[1], chip.gpu.value(), chip.memory_bytes(),
-                                                       1e9 * chip.gigabytes_per_second, replicas_);
+    const pjrt::Topology topology =
+        pjrt::gpu_topology(chip.kinds[1], chip.gpu.value(), chip.memory_bytes(), 1e9 * chip.gigabytes_per_second,
+                           replicas_, replicas_ == board_.devices ? board_.hosts : 1);
     try {
       return pjrt::compile_ahead_of_time(plugin, topology, module, replicas_);
     } catch (const Error&) {

@@ -4,6 +4,7 @@
 #include <cctype>
 
 #include "backend/launch_queue.h"
+#include "backend/pjrt/borrowed_backend.h"
 #include "core/check.h"
 #include "core/names.h"
 #include "device/accelerators.h"
@@ -66,14 +67,28 @@ Attempt attempt(const Accelerator& accelerator, const HardwareOptions& options) 
   }
   if (result.is_held) {
     result.obstacle +=
-        "Another process holds the device, or another framework in this one does. End that process or "
-        "restart the notebook; to keep JAX off the device, set JAX_PLATFORMS=cpu before importing it";
+        "Another process holds the device, such as the notebook that started this command. End that process, or call "
+        "Fulltilt from its Python; to keep JAX off the device, set JAX_PLATFORMS=cpu before importing it";
   } else if (accelerator.plugins.empty()) {
     result.obstacle = accelerator.obstacle;
   } else {
     result.obstacle += accelerator.install.empty() ? "Choose another plugin" : "Try: " + accelerator.install;
   }
   return result;
+}
+
+/// It is never destroyed, as the library that it calls may end first.
+RuntimeLender& runtime_lender() {
+  static auto& lender = *new RuntimeLender();
+  return lender;
+}
+
+std::optional<Attempt> attempt_borrowed(const HardwareOptions& options, const Host& host) {
+  std::shared_ptr<Runtime> runtime = runtime_lender() ? runtime_lender()(options) : nullptr;
+  if (!runtime) return std::nullopt;
+  const std::optional<int> driver = runtime->devices().platform == "cuda" ? cuda_driver_version(host) : std::nullopt;
+  return Attempt{"jax", std::make_unique<LaunchQueue>(
+                            pjrt::make_borrowed_backend(std::move(runtime), options.matmul_precision, driver))};
 }
 
 Attempt attempt_cpu(const HardwareOptions& options) {
@@ -87,11 +102,12 @@ Attempt attempt_named(const HardwareOptions& options, const Host& host) {
   if (name == "reference") return {name, open_reference(options)};
   if (name == "tpu") return attempt(find_tpu(host), options);
   if (name == "gpu") return attempt(find_gpu(host), options);
+  if (name == "jax") return {name, nullptr, "it needs the Python package, or its command: pip install fulltilt jax"};
   if (name == "pjrt") return attempt(find_plugin(host), options);
   if (name.starts_with(plugin_prefix) && name != plugin_prefix)
     return attempt(find_plugin(host, name.substr(plugin_prefix.size())), options);
   if (name.starts_with("grpc://")) return {name, nullptr, std::string(remote_tpu_advice)};
-  fail("there is no device '{}'; choose auto, tpu, gpu, cpu, reference, pjrt or pjrt:PATH", name);
+  fail("there is no device '{}'; choose auto, tpu, gpu, cpu, jax, reference, pjrt or pjrt:PATH", name);
 }
 
 Attempt attempt_best(const HardwareOptions& options, const Host& host) {
@@ -114,7 +130,7 @@ Attempt attempt_best(const HardwareOptions& options, const Host& host) {
 void warn_of_passed_over(const Backend& backend, const std::string& chosen, const Host& host) {
   // Another plugin may well be driving the accelerator, unless it is the one for CPUs.
   const DeviceInfo device = backend.device();
-  if (device.name == "pjrt" && !device.description.starts_with("cpu")) return;
+  if ((device.name == "pjrt" || device.name == "jax") && !device.description.starts_with("cpu")) return;
   for (const Accelerator& accelerator : {find_tpu(host), find_gpu(host)}) {
     if (!accelerator.is_present || accelerator.name == chosen) continue;
     warn("this machine's {} goes unused, because the device '{}' was asked for{}", accelerator.name, chosen,
@@ -131,12 +147,16 @@ std::unique_ptr<Backend> open_backend(const HardwareOptions& options, Host host)
   if (options.replicas < 0 || options.replicas > max_replicas)
     fail("the number of replicas must be from 1 to {}, not {}", max_replicas, options.replicas);
   host.add_package_folders(options.package_folders);
-  Attempt result = options.device == "auto" ? attempt_best(options, host) : attempt_named(options, host);
+  std::optional<Attempt> borrowed = attempt_borrowed(options, host);
+  Attempt result = borrowed                   ? std::move(*borrowed)
+                   : options.device == "auto" ? attempt_best(options, host)
+                                              : attempt_named(options, host);
   if (!result.backend) fail("the device '{}' cannot be used: {}", result.name, result.obstacle);
   if (result.name != "cpu" && options.threads > (result.name == "reference" ? 1 : 0)) {
     fail("only the cpu device takes a number of threads, and this is '{}'", result.name);
   }
-  if (options.warn_of_unused && options.device != "auto") warn_of_passed_over(*result.backend, options.device, host);
+  if (options.warn_of_unused && (options.device != "auto" || borrowed))
+    warn_of_passed_over(*result.backend, options.device, host);
   return std::move(result.backend);
 }
 
@@ -149,9 +169,13 @@ std::optional<std::string> unused_accelerator(const Backend& backend, const Host
 }
 
 DeviceInfo find_device(const std::string& name) {
-  const Attempt result = attempt_named({.device = name}, Host::current());
+  const Host host = Host::current();
+  std::optional<Attempt> borrowed = attempt_borrowed({.device = name}, host);
+  const Attempt result = borrowed ? std::move(*borrowed) : attempt_named({.device = name}, host);
   return result.backend ? result.backend->device() : DeviceInfo{result.name, false, result.obstacle, result.is_present};
 }
+
+void set_runtime_lender(RuntimeLender lender) { runtime_lender() = std::move(lender); }
 
 std::string to_string(Precision precision) { return std::string(name_in(precisions, precision)); }
 

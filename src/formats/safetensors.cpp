@@ -71,34 +71,81 @@ std::vector<std::string_view> parts_of(const std::string& header, const Safetens
   return parts;
 }
 
-}  // namespace
+struct Index {
+  std::map<std::string, std::string> metadata;
+  /// In the order of the file.
+  std::vector<Entry> entries;
+  /// Where in the file the entries' offsets count from.
+  uint64_t start = 0;
+};
 
-Safetensors read_safetensors(ByteSource& source) {
+Index read_index(ByteSource& source) {
   uint64_t length = 0;
   source.read(std::as_writable_bytes(std::span(&length, 1)), "the header");
   if (length > longest_index) fail("it does not start as a safetensors file does");
-  const Json index = parse_json(source.read_text(length, "the index"));
-  Safetensors contents;
-  std::vector<Entry> entries;
+  const Json json = parse_json(source.read_text(length, "the index"));
+  Index index{.start = sizeof length + length};
   reading_json([&] {
-    for (const auto& [name, value] : index.get_ref<const Json::object_t&>()) {
+    for (const auto& [name, value] : json.get_ref<const Json::object_t&>()) {
       if (name == metadata_key) {
-        value.get_to(contents.metadata);
+        value.get_to(index.metadata);
         continue;
       }
-      entries.push_back({name, value.at("dtype"), value.at("shape"), value.at("data_offsets")});
+      index.entries.push_back({name, value.at("dtype"), value.at("shape"), value.at("data_offsets")});
     }
   });
-  std::ranges::sort(entries, {}, &Entry::offsets);
+  std::ranges::sort(index.entries, {}, &Entry::offsets);
   uint64_t position = 0;
-  for (const auto& [name, dtype, shape, offsets] : entries) {
-    const uint64_t bytes = element_bytes(dtype) * element_count(shape);
-    if (offsets != std::array{position, position + bytes}) fail("the index gives '{}' the wrong place", name);
+  for (const auto& [name, dtype, shape, offsets] : index.entries) {
+    if (offsets != std::array{position, position + (element_bytes(dtype) * element_count(shape))})
+      fail("the index gives '{}' the wrong place", name);
     position = offsets[1];
-    source.require_room(bytes, name);
+  }
+  return index;
+}
+
+class StoredArray final : public ArraySource {
+ public:
+  StoredArray(std::filesystem::path path, uint64_t position, TensorType type)
+      : path_(std::move(path)), position_(position), type_(std::move(type)) {}
+
+  Array fetch() const override {
+    Array array(type_);
+    const std::span<std::byte> bytes = array.mutable_bytes();
+    read_file_part(path_, position_, {reinterpret_cast<char*>(bytes.data()), bytes.size()});
+    return array;
+  }
+
+ private:
+  std::filesystem::path path_;
+  uint64_t position_;
+  TensorType type_;
+};
+
+}  // namespace
+
+Safetensors read_safetensors(ByteSource& source) {
+  Index index = read_index(source);
+  Safetensors contents{{}, std::move(index.metadata)};
+  for (const auto& [name, dtype, shape, offsets] : index.entries) {
+    source.require_room(offsets[1] - offsets[0], name);
     contents.arrays.emplace(name, read_values(source, dtype, shape, name));
   }
   source.require_end();
+  return contents;
+}
+
+Safetensors defer_safetensors(const std::filesystem::path& path) {
+  Index index = read_index(*open_bytes(path));
+  const uint64_t size = index.start + (index.entries.empty() ? 0 : index.entries.back().offsets[1]);
+  if (std::error_code ignored; std::filesystem::file_size(path, ignored) != size)
+    fail("its index needs {} bytes, so it is cut short or damaged", size);
+  Safetensors contents{{}, std::move(index.metadata)};
+  for (const auto& [name, dtype, shape, offsets] : index.entries) {
+    const TensorType type{named(dtype_names, dtype, "element type"), shape};
+    contents.arrays.emplace(name,
+                            Array::deferred(type, std::make_shared<StoredArray>(path, index.start + offsets[0], type)));
+  }
   return contents;
 }
 

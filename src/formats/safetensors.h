@@ -15,6 +15,8 @@ struct Safetensors {
 
 /// Floats of other widths become float32, and 64-bit integers become int32.
 Safetensors read_safetensors(ByteSource& source);
+/// For a file of our own. Its arrays are deferred, so that they can be read one at a time.
+Safetensors defer_safetensors(const std::filesystem::path& path);
 std::string safetensors_bytes(const Safetensors& contents);
 /// Writes the file atomically, without copying the arrays.
 void write_safetensors(const std::filesystem::path& path, const Safetensors& contents);

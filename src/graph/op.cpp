@@ -81,6 +81,7 @@ std::string_view name(Op op) {
     case Op::AttentionGrad: return "attention_grad";
     case Op::AllReduce: return "all_reduce";
     case Op::AllGather: return "all_gather";
+    case Op::ReduceScatter: return "reduce_scatter";
     case Op::Barrier: return "barrier";
     case Op::Case: return "case";
     case Op::Scan: return "scan";

@@ -88,6 +88,7 @@ enum class Op : uint8_t {
   // Collectives, which every replica must reach in the same order.
   AllReduce,
   AllGather,
+  ReduceScatter,
   // Control.
   Barrier,
   Case,
@@ -104,7 +105,7 @@ constexpr bool is_reduction(Op op) { return op >= Op::ReduceSum && op <= Op::Red
 constexpr bool is_convolution(Op op) { return op >= Op::Conv && op <= Op::ConvKernelGrad; }
 constexpr bool is_product(Op op) { return op == Op::Dot || is_convolution(op); }
 constexpr bool is_attention(Op op) { return op == Op::Attention || op == Op::AttentionGrad; }
-constexpr bool is_collective(Op op) { return op == Op::AllReduce || op == Op::AllGather; }
+constexpr bool is_collective(Op op) { return op >= Op::AllReduce && op <= Op::ReduceScatter; }
 
 }  // namespace fulltilt
 

@@ -63,6 +63,8 @@ Tensor all_reduce(const Tensor& x, int64_t replicas, Op reduction) {
   return apply(Op::AllReduce, {x}, CollectiveSpec{replicas, reduction});
 }
 
+Tensor reduce_scatter(const Tensor& x) { return apply(Op::ReduceScatter, {x}, CollectiveSpec{x.extent(0)}); }
+
 Tensor all_gather(const Tensor& x, int64_t replicas) { return apply(Op::AllGather, {x}, CollectiveSpec{replicas}); }
 
 Normalized normalize(const Tensor& x, const Axes& axes, double epsilon) {

@@ -50,6 +50,8 @@ Tensor as_half(const Tensor& x, DType half);
 Tensor all_reduce(const Tensor& x, int64_t replicas, Op reduction = Op::ReduceSum);
 /// Stacks the replicas' values along a new first axis.
 Tensor all_gather(const Tensor& x, int64_t replicas);
+/// Sums the replicas' values, which have a row for each replica, and gives each replica its row.
+Tensor reduce_scatter(const Tensor& x);
 
 struct Normalized {
   Tensor value;

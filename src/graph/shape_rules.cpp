@@ -33,7 +33,8 @@ class ShapeRule {
 
  private:
   std::vector<TensorType> results() const {
-    const bool moves = (op_ >= Op::Broadcast && op_ <= Op::Gather) || op_ == Op::Barrier || op_ == Op::Loop;
+    const bool moves =
+        (op_ >= Op::Broadcast && op_ <= Op::Gather) || op_ == Op::Barrier || op_ == Op::Loop || op_ == Op::AllGather;
     for (const Tensor& operand : operands_) {
       require(!is_half(operand.dtype()) || moves || op_ == Op::Convert || is_product(op_) || is_attention(op_),
               "bfloat16 and float16 can only be converted, moved or multiplied");
@@ -102,6 +103,7 @@ class ShapeRule {
       case Op::AttentionGrad: return attention();
       case Op::AllReduce: return all_reduce();
       case Op::AllGather: return {{alike(1).dtype, join({get<CollectiveSpec>().replicas}, shape(0))}};
+      case Op::ReduceScatter: return {reduce_scatter()};
       case Op::Barrier: require(!operands_.empty(), "needs an operand"); return operand_types();
       case Op::Case: return branching();
       case Op::Scan: return scan();
@@ -319,6 +321,13 @@ class ShapeRule {
     require(is_reduction(get<CollectiveSpec>().reduction), "needs a reduction");
     for (const Tensor& operand : operands_) require(is(operand.dtype()), "the element types must be equal");
     return operand_types();
+  }
+
+  TensorType reduce_scatter() const {
+    floats();
+    arity(1);
+    require(rank(0) > 0 && shape(0)[0] == get<CollectiveSpec>().replicas, "needs a row for each replica");
+    return {DType::float32, {shape(0).begin() + 1, shape(0).end()}};
   }
 
   TensorType scatter_add() const {

@@ -3,6 +3,7 @@
 #include "core/check.h"
 #include "models/model_contents.h"
 #include "nn/initializers.h"
+#include "nn/traced_state.h"
 
 namespace fulltilt {
 namespace {
@@ -93,6 +94,13 @@ const TensorType& ModelContents::exported_type(const std::string& name) const {
   if (found == exported_variables_.end())
     fail("an exported step uses the variable '{}', but has not given its value", name);
   return found->second.type();
+}
+
+uint64_t ModelContents::exported_weight_bytes() const {
+  uint64_t bytes = 0;
+  for (const auto& [name, value] : exported_variables_)
+    bytes += name.starts_with(optimizer_prefix) ? 0 : byte_size(value.type());
+  return bytes;
 }
 
 void ModelContents::reclaim() {

@@ -81,6 +81,8 @@ class ModelContents {
   void set_exported_variables(const std::map<std::string, Array>& values);
   /// Reclaims nothing, as no step changes a type.
   const TensorType& exported_type(const std::string& name) const;
+  /// The size of the exported variables that are known so far, but for the optimizers'.
+  uint64_t exported_weight_bytes() const;
   /// Rises whenever a weight or an exported variable changes, or the optimizer's state is set.
   uint64_t version() const { return version_; }
 

@@ -53,7 +53,8 @@ Lines smaller_state(const Usage& usage, uint64_t limit) {
     const uint64_t saving = usage.optimizer + (usage.checkpoint - std::min(usage.checkpoint, usage.parameters));
     ways.push_back(fmt::format("--optimizer sgd has no state, which saves about {} and is {}", size_text(saving),
                                usage.peak() - saving <= limit ? "enough" : "not enough alone"));
-    if (!usage.is_host) ways.emplace_back("more devices, over which the optimizer's state is then sharded");
+    if (!usage.is_host)
+      ways.emplace_back("more devices, over which the weights and the optimizer's state are then sharded");
   }
   ways.emplace_back("freezing the largest layers, which then need no gradients or slots, or making them smaller");
   return ways;

@@ -27,11 +27,13 @@ int64_t choose_batch_size(MemoryPlanner& planner, const MemoryPlanOptions& plan_
   }
   std::optional<int64_t> size = planner.largest_fitting(plan_options.config, sizes);
   if (!size) {
-    // What does not fit may be the data or the optimizer, whose remedies cost no arithmetic.
+    // What does not fit may be the data, the optimizer or the weights, whose remedies cost no arithmetic.
     ExecutionConfig with_remedies = plan_options.config;
     with_remedies.remedies.staging_limit = 0;
     with_remedies.remedies.shards_optimizer = planner.constraints().may_shard;
     size = planner.largest_fitting(with_remedies, sizes);
+    with_remedies.remedies.shards_weights = planner.constraints().may_shard;
+    if (!size && planner.constraints().may_shard) size = planner.largest_fitting(with_remedies, sizes);
   }
   if (!size) {
     reason = fmt::format("not even 8{} fit without remedies", each);
@@ -65,6 +67,8 @@ std::vector<std::string> describe_remedies(MemoryPlanner& planner, const Executi
       fmt::format("rematerialisation: the backward pass computes {} activations again",
                   all.rematerialization_fraction < 0.75 ? "the early layers'" : "most"));
   add(&Remedies::shards_optimizer, fmt::format("sharded optimizer: each replica keeps 1/{} of its state", replicas));
+  add(&Remedies::shards_weights,
+      fmt::format("sharded weights: each replica keeps 1/{} of them, and gathers a layer at a time", replicas));
   const int64_t share = share_size(config.batch_size, replicas);
   const int64_t part = microbatch_size(config, replicas);
   add(&Remedies::microbatches,

@@ -79,11 +79,17 @@ ExecutionConfig MemoryPlanner::with_enough_remedies(ExecutionConfig config) {
       return config;
   }
   if (constraints_.may_shard && tries(&Remedies::shards_optimizer, true)) return config;
-  if (estimated(config).has_batch_statistics) return config;
+  const ExecutionConfig unaccumulated = config;
   for (const int64_t microbatches : more_microbatches(config)) {
-    if (tries(&Remedies::microbatches, microbatches)) break;
+    if (estimated(config).has_batch_statistics) break;
+    if (tries(&Remedies::microbatches, microbatches)) return config;
   }
-  return config;
+  if (!constraints_.may_shard || config.remedies.shards_weights) return config;
+  // Accumulation needs every weight and gradient whole, so the two are alternatives.
+  ExecutionConfig sharded = unaccumulated;
+  sharded.remedies.shards_weights = true;
+  if (!is_likely_to_fit(sharded)) sharded.remedies.rematerialization_fraction = 1;
+  return estimated(sharded).peak() < estimated(config).peak() ? sharded : config;
 }
 
 ExecutionConfig MemoryPlanner::accumulated(const ExecutionConfig& config) {

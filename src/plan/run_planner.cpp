@@ -32,6 +32,11 @@ HostCopies host_copies(const TrainerConfig& trainer, const FitOptions& options) 
           std::ranges::count(options.callbacks, true, &Callback::keeps_weights)};
 }
 
+/// Between processes, only a back end that shares its buffers can put the shards together again.
+bool may_shard(const TrainerConfig& trainer) {
+  return trainer.device().replicas > 1 && (!trainer.replicas().spans_processes() || trainer.traits().shares_buffers);
+}
+
 /// The search for one plan.
 class PlanSearch {
  public:
@@ -55,7 +60,6 @@ class PlanSearch {
                     .precision = trainer_.device().precision},
                    {},
                    {}};
-    if (has_ranks_) limit = min_over_ranks("memory", static_cast<int64_t>(limit.value()));
     MemoryPlanOptions plan_options = initial_plan_options(run.plan);
     const auto decide = [&](MemoryPlanner own) {
       run.config = make_plan(own, plan_options, run.plan);
@@ -118,8 +122,6 @@ class PlanSearch {
     return all;
   }
 
-  bool may_shard() const { return trainer_.device().replicas > 1 && !has_ranks_; }
-
   MemoryPlanOptions initial_plan_options(Plan& plan) const {
     MemoryPlanOptions plan_options{{asked_size_.value_or(automatic), {}, trainer_.device().precision},
                                    examples_,
@@ -127,7 +129,8 @@ class PlanSearch {
     Remedies& remedies = plan_options.config.remedies;
     if (const std::optional<ExecutionConfig>& earlier = request_.earlier) {
       remedies = earlier->remedies;
-      remedies.shards_optimizer &= may_shard();
+      remedies.shards_optimizer &= may_shard(trainer_);
+      remedies.shards_weights &= may_shard(trainer_);
       if (!asked_size_) plan.batch_reason = "as when the run began";
       plan_options.config.batch_size = asked_size_.value_or(earlier->batch_size);
     }
@@ -140,7 +143,7 @@ class PlanSearch {
     const MemoryPlanner::UsageFunction ask = [this](const ExecutionConfig& config) {
       return estimator_.ask_compiler(config);
     };
-    return {{limit, trainer_.device().replicas, may_shard(), request_.stream == nullptr,
+    return {{limit, trainer_.device().replicas, may_shard(trainer_), request_.stream == nullptr,
              half_precision_for(trainer_.device())},
             [this](const ExecutionConfig& config) { return estimator_.measure(config); },
             may_ask ? ask : nullptr};
@@ -228,7 +231,19 @@ std::optional<uint64_t> RunPlanner::memory_limit() const {
     limit = free - std::min(free / 8, program_bytes) + std::min(held_bytes_, resident);
   }
   const std::optional<uint64_t> given = trainer_.options().hardware.memory_limit;
-  return given ? std::min(*given, limit.value_or(UINT64_MAX)) : limit;
+  if (given) limit = std::min(*given, limit.value_or(UINT64_MAX));
+  if (!trainer_.replicas().spans_processes()) return limit;
+  const int64_t least = min_over_ranks("memory", static_cast<int64_t>(limit.value_or(INT64_MAX)));
+  return least < INT64_MAX ? std::optional<uint64_t>(least) : std::nullopt;
+}
+
+void RunPlanner::plan_pass() {
+  if (has_planned_ || !may_shard(trainer_) || trainer_.traits().is_host) return;
+  uint64_t bytes = trainer_.model().contents().exported_weight_bytes();
+  for (const WeightInfo& weight : trainer_.model().weights()) bytes += byte_size({weight.dtype, weight.shape});
+  adopted_.remedies.shards_weights = bytes > memory_limit().value_or(UINT64_MAX) / 4 * 3;
+  // An exported step takes the optimizer's variables even if it does not use them.
+  adopted_.remedies.shards_optimizer = adopted_.remedies.shards_weights;
 }
 
 PlannedRun RunPlanner::plan(const FitOptions& options, const PlanRequest& request) try {
@@ -236,6 +251,7 @@ PlannedRun RunPlanner::plan(const FitOptions& options, const PlanRequest& reques
   PlannedRun run = search.plan(memory_limit());
   if (request.use == PlanUse::training) {
     adopt(run.config);
+    backend_.set_spare_bytes(minus(run.plan.limit_bytes.value_or(UINT64_MAX), run.plan.peak_bytes));
     if (request.stream != nullptr) request.stream->limit_staging(run.config.remedies.staging_limit);
     search.compile(run.config);
     held_bytes_ = std::max(held_bytes_, run.plan.peak_bytes);

@@ -43,18 +43,25 @@ class RunPlanner {
       : trainer_(trainer), backend_(backend), programs_(programs), adopted_{.precision = trainer.device().precision} {}
 
   PlannedRun plan(const FitOptions& options, const PlanRequest& request);
+  /// For evaluation or prediction before any training: shards the weights if they would take most of a device.
+  void plan_pass();
 
   /// Evaluation and prediction keep to the remedies of the latest training plan too.
   const ExecutionConfig& adopted() const { return adopted_; }
-  void adopt(const ExecutionConfig& config) { adopted_ = config; }
+  void adopt(const ExecutionConfig& config) {
+    adopted_ = config;
+    has_planned_ = true;
+  }
 
  private:
+  /// The least over the ranks.
   std::optional<uint64_t> memory_limit() const;
 
   const TrainerConfig& trainer_;
   Backend& backend_;
   ProgramCache& programs_;
   ExecutionConfig adopted_;
+  bool has_planned_ = false;
   /// The host's memory that earlier runs have left allocated, and that a later run uses again.
   uint64_t held_bytes_ = 0;
 };

@@ -13,6 +13,8 @@ class RankGroup {
   explicit RankGroup(bool has_others) : has_others_(has_others) {}
 
   bool has_others() const { return has_others_; }
+  /// Whether the ranks are the hosts of a distributed runtime, and not mpirun's processes.
+  bool are_hosts() const { return has_others_ && has_joined_hosts(); }
   bool any(std::string_view topic, bool own) const { return has_others_ ? on_any_rank(topic, own) : own; }
   int64_t min(std::string_view topic, int64_t own) const { return has_others_ ? min_over_ranks(topic, own) : own; }
   void barrier(std::string_view topic) const { any(topic, true); }

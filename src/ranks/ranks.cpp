@@ -5,11 +5,12 @@
 #include <atomic>
 #include <cmath>
 #include <cstdlib>
+#include <cstring>
 
 #include "core/check.h"
 #include "core/parallel.h"
 #include "core/random.h"
-#include "fulltilt/device.h"
+#include "fulltilt/runtime.h"
 #include "ranks/affinity.h"
 #include "ranks/mpi.h"
 
@@ -22,6 +23,24 @@ constexpr double grace_seconds = 5;
 /// Set once MPI has started. It is never freed, because the exit handler needs it.
 std::atomic<Mpi*> joined = nullptr;
 
+/// Never freed either, as the library that serves it may end first.
+std::shared_ptr<Hosts>& joined_hosts() {
+  static auto& hosts = *new std::shared_ptr<Hosts>();
+  return hosts;
+}
+
+std::vector<Mpi::Message> exchange_messages(const Mpi::Message& own) {
+  if (!joined_hosts()) return joined.load()->exchange_messages(own);
+  std::vector<Mpi::Message> messages;
+  for (const std::string& bytes : joined_hosts()->all_gather({reinterpret_cast<const char*>(&own), sizeof own}))
+    std::memcpy(&messages.emplace_back(), bytes.data(), std::min(bytes.size(), sizeof own));
+  return messages;
+}
+
+void broadcast(std::span<std::byte> bytes) {
+  joined_hosts() ? joined_hosts()->broadcast(bytes) : joined.load()->broadcast(bytes);
+}
+
 int64_t number_in(const char* variable) {
   const char* text = std::getenv(variable);
   return text == nullptr ? 0 : std::strtoll(text, nullptr, 10);
@@ -29,9 +48,9 @@ int64_t number_in(const char* variable) {
 
 constexpr std::string_view ending = "ending";
 
-std::vector<int64_t> from_each_rank(Mpi& mpi, std::string_view topic, int64_t own) {
+std::vector<int64_t> from_each_rank(std::string_view topic, int64_t own) {
   std::vector<int64_t> values;
-  for (const Mpi::Message& message : mpi.exchange_messages({stable_hash(topic), own})) {
+  for (const Mpi::Message& message : exchange_messages({stable_hash(topic), own})) {
     if (message.topic == stable_hash(ending)) fail("rank {} has ended before the others", values.size());
     if (message.topic != stable_hash(topic))
       fail("rank {} is out of step; each must make the same calls", values.size());
@@ -100,11 +119,11 @@ Mpi& join() {
   return *mpi;
 }
 
-std::string from_first_rank(Mpi& mpi, std::string text) {
+std::string from_first_rank(std::string text) {
   uint64_t size = text.size();
-  mpi.broadcast(std::as_writable_bytes(std::span(&size, 1)));
+  broadcast(std::as_writable_bytes(std::span(&size, 1)));
   text.resize(size);
-  mpi.broadcast(std::as_writable_bytes(std::span(text)));
+  broadcast(std::as_writable_bytes(std::span(text)));
   return text;
 }
 
@@ -120,7 +139,13 @@ int64_t launched_ranks() {
   return 1;
 }
 
+void join_hosts(std::shared_ptr<Hosts> hosts) {
+  if (joined != nullptr) fail("this process is one of mpirun's ranks already, and cannot join other hosts");
+  joined_hosts() = std::move(hosts);
+}
+
 Rank join_ranks() {
+  if (joined_hosts()) return joined_hosts()->rank();
   if (launched_ranks() == 1) return {};
   const Replicas replicas = join().replicas();
   return {replicas.first, replicas.count};
@@ -136,16 +161,18 @@ void share_host_without_joining() {
   if (own.idle_cores > 0) warn_of_pinning(number_in("OMPI_COMM_WORLD_RANK"), affinity, own.idle_cores);
 }
 
-bool leave_ranks(bool has_failed) { return has_joined_ranks() && announce_exit(*joined, has_failed).value_or(false); }
+bool leave_ranks(bool has_failed) { return joined != nullptr && announce_exit(*joined, has_failed).value_or(false); }
 
 std::shared_ptr<Exchange> exchange_of_ranks() { return {std::shared_ptr<void>(), &join()}; }
 
-bool has_joined_ranks() { return joined != nullptr; }
+bool has_joined_ranks() { return joined != nullptr || has_joined_hosts(); }
 
-bool is_follower() { return has_joined_ranks() && joined.load()->replicas().first != 0; }
+bool has_joined_hosts() { return joined_hosts() != nullptr; }
+
+bool is_follower() { return has_joined_ranks() && join_ranks().number != 0; }
 
 int64_t min_over_ranks(std::string_view topic, int64_t own) {
-  return has_joined_ranks() ? std::ranges::min(from_each_rank(*joined, topic, own)) : own;
+  return has_joined_ranks() ? std::ranges::min(from_each_rank(topic, own)) : own;
 }
 
 bool on_any_rank(std::string_view topic, bool own) { return min_over_ranks(topic, own ? 0 : 1) == 0; }
@@ -159,16 +186,22 @@ std::string on_first_rank(const std::function<std::string()>& action) {
   } catch (const Error& thrown) {
     error = thrown.what();
   }
-  if (on_any_rank("failure", !error.empty())) throw Error(from_first_rank(*joined, error));
-  return from_first_rank(*joined, std::move(result));
+  if (on_any_rank("failure", !error.empty())) throw Error(from_first_rank(error));
+  return from_first_rank(std::move(result));
+}
+
+Array array_of_first_rank(const Array& array) {
+  if (!has_joined_ranks()) return array;
+  Array values = is_follower() ? Array(array.type()) : array;
+  broadcast(values.mutable_bytes());
+  return values;
 }
 
 void require_ranks_agree(const std::map<std::string, std::string>& facts) {
   if (!has_joined_ranks()) return;
   std::vector<std::string> different;
   for (const auto& [name, text] : facts) {
-    const auto [least, most] =
-        std::ranges::minmax(from_each_rank(*joined, name, static_cast<int64_t>(stable_hash(text))));
+    const auto [least, most] = std::ranges::minmax(from_each_rank(name, static_cast<int64_t>(stable_hash(text))));
     if (least != most) different.push_back(name);
   }
   if (different.empty()) return;

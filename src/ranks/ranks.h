@@ -1,10 +1,13 @@
-// The processes that mpirun started, and keeping them in step. Every rank must make the same calls in the same order.
+// The processes that mpirun started, or the hosts of a distributed runtime, and keeping them in step. Every rank must
+// make the same calls in the same order.
 #pragma once
 
 #include <functional>
 #include <map>
 #include <memory>
 #include <string>
+
+#include "fulltilt/array.h"
 
 namespace fulltilt {
 
@@ -16,8 +19,9 @@ int64_t launched_ranks();
 std::shared_ptr<Exchange> exchange_of_ranks();
 /// Limits a process that mpirun started, but that works alone, to its share of the host's cores and memory.
 void share_host_without_joining();
-/// Whether this process has started MPI.
+/// Whether this process has started MPI, or has joined hosts.
 bool has_joined_ranks();
+bool has_joined_hosts();
 /// Whether this process has joined ranks and is not rank 0, and so leaves the writing of files to rank 0.
 bool is_follower();
 
@@ -28,6 +32,8 @@ int64_t min_over_ranks(std::string_view topic, int64_t own);
 bool on_any_rank(std::string_view topic, bool own);
 /// Calls `action` on rank 0 alone. Every rank gets the action's result, or throws its Error.
 std::string on_first_rank(const std::function<std::string()>& action);
+/// Rank 0's `array`, which has the same type on every rank. The others' values are not read.
+Array array_of_first_rank(const Array& array);
 /// Throws if any of the named facts differs between ranks, and lists their names.
 void require_ranks_agree(const std::map<std::string, std::string>& facts);
 

@@ -1,5 +1,7 @@
 #include "state/device_variables.h"
 
+#include "data/values.h"
+
 namespace fulltilt {
 
 BufferPtr& DeviceVariables::buffer(const StateArgument& argument) {
@@ -9,27 +11,43 @@ BufferPtr& DeviceVariables::buffer(const StateArgument& argument) {
   if (held != current_.on_device.end() && held->second.whole.has_value() == is_sharded) return held->second.buffer;
   const Array value = held != current_.on_device.end() || current_.on_host.contains(name) ? get(name) : Array(type);
   current_.on_device.erase(name);
-  const DeviceValue fresh =
-      is_sharded ? DeviceValue{upload_shards(value), type} : DeviceValue{backend_.upload(value), std::nullopt};
+  const DeviceValue fresh{upload(value, is_sharded), is_sharded ? std::optional(type) : std::nullopt};
   return current_.on_device.emplace(name, fresh).first->second.buffer;
 }
 
-BufferPtr DeviceVariables::upload_shards(const Array& whole) const {
+BufferPtr DeviceVariables::upload(const Array& value, bool is_sharded) const {
+  if (BufferPtr placed = value.source() ? backend_.place(value, is_sharded) : nullptr) return placed;
+  const Array whole = value.fetched();
+  if (!is_sharded) return backend_.upload(whole);
+  const Replicas replicas = backend_.replicas();
   std::vector<Array> shards;
-  std::span<const std::byte> left = whole.bytes();
-  for (int64_t replica = 0; replica < backend_.replicas().count; ++replica) {
-    const std::span<std::byte> shard =
-        shards.emplace_back(shard_type(whole.type(), backend_.replicas().count)).mutable_bytes();
-    const size_t size = std::min(shard.size(), left.size());
-    std::ranges::copy(left.first(size), shard.begin());
-    left = left.subspan(size);
+  for (const int64_t replica : axis_range(replicas.local, replicas.first)) {
+    const std::span<std::byte> shard = shards.emplace_back(shard_type(whole.type(), replicas.count)).mutable_bytes();
+    const std::span<const std::byte> rest =
+        whole.bytes().subspan(std::min(replica * shard.size(), whole.bytes().size()));
+    std::ranges::copy(rest.first(std::min(shard.size(), rest.size())), shard.begin());
   }
   return backend_.upload_each(shards);
+}
+
+Array DeviceVariables::held_for_device(const Array& value, bool is_sharded) const {
+  if (!shares_buffers_ || value.dtype() != DType::float32 || value.size() <= 1) return value;
+  const BufferPtr buffer = upload(value, is_sharded);
+  const Array shared = backend_.share(buffer, value.type(), is_sharded);
+  backend_.move_to_host(buffer);
+  return shared;
+}
+
+/// The host reads scalars, such as counters, anyway.
+bool DeviceVariables::stays_on_device(const DeviceValue& held) const {
+  return shares_buffers_ && !held.buffer->type().shape.empty();
 }
 
 Array DeviceVariables::get(const std::string& name) const {
   if (!current_.on_device.contains(name)) return current_.on_host.at(name);
   const DeviceValue& held = current_.on_device.at(name);
+  if (stays_on_device(held))
+    return backend_.share(held.buffer, held.whole.value_or(held.buffer->type()), held.whole.has_value());
   if (!held.whole) return backend_.download(*held.buffer);
   Array whole(*held.whole);
   std::span<std::byte> left = whole.mutable_bytes();
@@ -53,7 +71,7 @@ const VariableValues& DeviceVariables::get_all() {
   std::vector<std::string> names;
   std::vector<BufferPtr> buffers;
   for (const auto& [name, held] : current_.on_device) {
-    if (held.whole) {
+    if (held.whole || stays_on_device(held)) {
       all.emplace(name, get(name));
       continue;
     }
@@ -65,6 +83,29 @@ const VariableValues& DeviceVariables::get_all() {
   downloaded_ = std::move(all);
   downloaded_.insert(current_.on_host.begin(), current_.on_host.end());
   return downloaded_;
+}
+
+std::optional<std::string> DeviceVariables::non_finite_among(const VariableValues& values, int64_t threads) const {
+  VariableValues on_host;
+  std::vector<std::string> names;
+  std::vector<Array> deferred;
+  for (const auto& [name, value] : values) {
+    if (!value.source()) {
+      on_host.emplace(name, value);
+    } else if (value.dtype() == DType::float32) {
+      names.push_back(name);
+      deferred.push_back(value);
+    }
+  }
+  if (std::optional<std::string> name = fulltilt::non_finite_among(on_host, threads); name || deferred.empty())
+    return name;
+  const std::vector<std::optional<bool>> are_finite = backend_.are_finite(deferred);
+  for (size_t i = 0; i < names.size(); ++i) {
+    if (are_finite[i] == false ||
+        (!are_finite[i] && fulltilt::non_finite_among({{names[i], deferred[i].fetched()}}, 1)))
+      return names[i];
+  }
+  return std::nullopt;
 }
 
 void DeviceVariables::set_all(StateCopy copy) {

@@ -24,17 +24,23 @@ struct StateCopy {
 /// It knows nothing of models or optimizers: a variable's name is only its key.
 class DeviceVariables {
  public:
-  explicit DeviceVariables(Backend& backend) : backend_(backend) {}
+  explicit DeviceVariables(Backend& backend) : backend_(backend), shares_buffers_(backend.traits().shares_buffers) {}
 
   /// Uploads the variable if need be. One that was never set is zeros.
   BufferPtr& buffer(const StateArgument& argument);
   const DeviceValue& on_device(const std::string& name) const { return current_.on_device.at(name); }
 
+  /// If the back end shares its buffers, this and `get_all` give deferred arrays, and download only scalars.
   Array get(const std::string& name) const;
   /// Downloads every variable, unless none has changed since the last call.
   const VariableValues& get_all();
   void set(const std::string& name, const Array& value);
   void set_all(StateCopy copy);
+  /// The name of one that is NaN or infinite. Of a value that is spread over hosts, it sees only this host's part.
+  std::optional<std::string> non_finite_among(const VariableValues& values, int64_t threads) const;
+  /// If the back end shares its buffers, a deferred array that the model's owner and the device can both use with no
+  /// copy. Until then it takes none of the device's memory, and of a sharded value this host keeps only its shards.
+  Array held_for_device(const Array& value, bool is_sharded) const;
 
   /// Makes the current values those that `roll_back` returns to.
   const VariableValues& commit() { return current_.on_host = get_all(); }
@@ -42,9 +48,11 @@ class DeviceVariables {
   void roll_back();
 
  private:
-  BufferPtr upload_shards(const Array& whole) const;
+  BufferPtr upload(const Array& value, bool is_sharded) const;
+  bool stays_on_device(const DeviceValue& held) const;
 
   Backend& backend_;
+  bool shares_buffers_;
   /// Its arrays share their memory with the model's.
   StateCopy current_;
   /// The last result of `get_all`, until any variable may have changed.

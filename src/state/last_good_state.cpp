@@ -9,7 +9,7 @@ void LastGoodState::copy_to_host() {
   candidate_ = {state_.values()};
   constexpr uint64_t most_bytes_kept_twice = uint64_t{16} << 20;
   uint64_t bytes = 0;
-  for (const auto& entry : state_.values()) bytes += entry.second.bytes().size();
+  for (const auto& entry : state_.values()) bytes += byte_size(entry.second.type());
   if (bytes > most_bytes_kept_twice || !exists()) judge(true);
 }
 

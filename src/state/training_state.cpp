@@ -1,6 +1,5 @@
 #include "state/training_state.h"
 
-#include "data/values.h"
 #include "nn/loss_scaling.h"
 #include "nn/optimizer_slots.h"
 #include "step/draws.h"
@@ -48,6 +47,7 @@ void TrainingState::initialize_counters() {
 void TrainingState::load(StateCopy copy) {
   load_model_changes();
   variables_.set_all(std::move(copy));
+  has_news_ = true;
   take_ownership();
 }
 
@@ -62,6 +62,7 @@ void TrainingState::load_model_changes() {
   // Another trainer of the same model may be its owner.
   model_.reclaim();
   if (model_version_ == model_.version()) return;
+  has_news_ = true;
   for (const WeightInfo& weight : model_.weights)
     variables_.set(weights_prefix + weight.name, model_.value(weight.name));
   for (const auto& [name, value] : model_.exported_variables()) variables_.set(name, value);
@@ -71,6 +72,11 @@ void TrainingState::load_model_changes() {
   // A file has no count of steps. Starting it from the iterations keeps dropout from repeating its masks.
   if (!model_.optimizer_state().contains(step_count_name))
     variables_.set(step_count_name, Array::scalar(static_cast<uint32_t>(variables_.get(iterations_name).at(0))));
+}
+
+bool TrainingState::take_news() {
+  load_model_changes();
+  return std::exchange(has_news_, false);
 }
 
 void TrainingState::write_back() {
@@ -123,7 +129,7 @@ std::optional<std::string> TrainingState::non_finite_variable() {
   VariableValues checked = values();
   // A mask, or a metric's least value so far, may well be infinite.
   std::erase_if(checked, [](const auto& entry) { return entry.first.starts_with(other_state_prefix); });
-  return non_finite_among(checked, trainer_.options().hardware.threads);
+  return variables_.non_finite_among(checked, trainer_.options().hardware.threads);
 }
 
 BufferPtr TrainingState::buffer(const StateArgument& argument) {

@@ -36,6 +36,12 @@ class TrainingState final : private StateOwner {
   const VariableValues& values();
   /// The name of a weight or of an optimizer's variable that has become NaN or infinite, if any has.
   std::optional<std::string> non_finite_variable();
+  /// Whether any variable has got a value since the last call, other than from a step or one at a time.
+  bool take_news();
+  /// See `DeviceVariables::held_for_device`.
+  Array held_for_device(const Array& value, bool is_sharded) const {
+    return variables_.held_for_device(value, is_sharded);
+  }
 
   /// A program's argument. It is uploaded when it is first needed.
   BufferPtr buffer(const StateArgument& argument);
@@ -45,7 +51,10 @@ class TrainingState final : private StateOwner {
   void take_results(Task task, std::span<const StateArgument> donated, std::span<BufferPtr> results);
 
   /// Undoes every step since the last `load` or `write_back`.
-  void roll_back() { variables_.roll_back(); }
+  void roll_back() {
+    variables_.roll_back();
+    has_news_ = true;
+  }
   /// Forgets all but the weights, in the model too. The learning rate must then be initialized again.
   void reset();
 
@@ -61,6 +70,7 @@ class TrainingState final : private StateOwner {
   DeviceVariables variables_;
   /// The model's version when the two last had the same values.
   std::optional<uint64_t> model_version_;
+  bool has_news_ = false;
 };
 
 }  // namespace fulltilt

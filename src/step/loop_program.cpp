@@ -37,11 +37,6 @@ std::vector<Tensor> parameters_like(const std::vector<Tensor>& originals) {
   return copies;
 }
 
-/// Sharding a small optimizer slot would cost more time, in gathering its weight, than the memory is worth.
-bool is_worth_sharding(const StateArgument& piece) {
-  return piece.name.starts_with(optimizer_prefix) && element_count(piece.type.shape) >= 4096;
-}
-
 DType compute_type(Precision precision) {
   ensure(precision != Precision::mixed, "a step's precision has not been chosen");
   return precision == Precision::float32    ? DType::float32
@@ -57,7 +52,7 @@ int64_t exchanged_bytes(const Graph& graph) {
       bytes += trips * exchanged_bytes(*node->get<LoopSpec>().body);
     }
     for (size_t i = 0; is_collective(node->op) && i < node->types.size(); ++i)
-      bytes += static_cast<int64_t>(byte_size(node->types[i]));
+      bytes += static_cast<int64_t>(std::max(byte_size(node->types[i]), byte_size(node->operands[i].type())));
   }
   return bytes;
 }
@@ -119,16 +114,19 @@ Body make_body(const Chunk& chunk, std::optional<int64_t> length, const Capacity
                 compute_type(variant.precision),
                 variant.rematerialization_fraction};
   std::vector<Tensor> outer_carried = parameters_like(carried);
-  for (size_t i = 0; variant.shards_optimizer && replicas > 1 && i < carried.size(); ++i) {
+  std::vector<Tensor> outer_fixed = parameters_like(fixed);
+  for (size_t i = 0; replicas > 1 && i < loop.state.size(); ++i) {
     StateArgument& piece = loop.state[i];
-    piece.is_sharded = is_worth_sharding(piece);
+    piece.is_sharded = is_to_be_sharded(piece, variant);
     if (!piece.is_sharded) continue;
-    plan.shards.push_back({i, parameter(shard_type(piece.type, replicas), piece.name)});
-    outer_carried[i] = parameter(shard_type(piece.type, replicas), piece.name);
+    const TensorType type = shard_type(piece.type, replicas);
+    const bool is_carried = i < carried.size();
+    plan.shards.push_back({is_carried ? i : i + tables.size(), parameter(type, piece.name)});
+    (is_carried ? outer_carried[i] : outer_fixed[i - carried.size()]) = parameter(type, piece.name);
   }
   const Graph body = optimize({join(join(carried, tables), join(fixed, {first, iteration})), results}, plan);
   loop.exchanged_bytes_per_step = exchanged_bytes(body);
-  return {body, std::move(loop), outer_carried, empty_tables, parameters_like(fixed)};
+  return {body, std::move(loop), outer_carried, empty_tables, outer_fixed};
 }
 
 /// A body that runs whichever of `bodies` is for the step's text length. Its parameters are theirs, and before the last
@@ -145,8 +143,11 @@ Graph branch_by_length(const std::vector<Body>& bodies, const Chunk& chunk) {
 
 }  // namespace
 
-TensorType shard_type(const TensorType& whole, int64_t replicas) {
-  return {whole.dtype, {share_size(element_count(whole.shape), replicas)}};
+bool is_to_be_sharded(const StateArgument& piece, const StepVariant& variant) {
+  if (piece.type.dtype != DType::float32 || element_count(piece.type.shape) < 4096) return false;
+  if (piece.name.starts_with(optimizer_prefix)) return variant.shards_optimizer;
+  const bool is_weight = piece.name.starts_with(weights_prefix) || piece.name.starts_with(other_state_prefix);
+  return variant.shards_weights && is_weight && piece.type.shape.size() > 1;
 }
 
 LoopProgram make_loop_program(const Chunk& chunk, const CapacityBounds& bounds, int64_t replicas,

@@ -25,6 +25,7 @@ struct StepVariant {
   double rematerialization_fraction = 0;
   bool shards_optimizer = false;
   Precision precision = Precision::float32;
+  bool shards_weights = false;
 
   friend auto operator<=>(const StepVariant&, const StepVariant&) = default;
 };
@@ -37,7 +38,8 @@ struct StateArgument {
   /// Whether each replica is given only its part, of `shard_type`.
   bool is_sharded = false;
 };
-TensorType shard_type(const TensorType& whole, int64_t replicas);
+/// Gathering a small variable or a bias would cost more time than its memory is worth.
+bool is_to_be_sharded(const StateArgument& piece, const StepVariant& variant);
 
 /// Its arguments are `state`, of which the donated part comes first; then `chunk_arguments`; then `range_argument`.
 /// Its results are the donated state, and then each record with a row for each of `capacity` steps.

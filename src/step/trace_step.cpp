@@ -40,7 +40,8 @@ StepVariant step_variant(Task task, const ExecutionConfig& config, int64_t repli
   const Remedies& remedies = config.remedies;
   const bool trains = task == Task::train;
   return {remedies.microbatches > 1 ? microbatch_size(config, replicas) : INT64_MAX,
-          trains ? remedies.rematerialization_fraction : 0, trains && remedies.shards_optimizer, config.precision};
+          trains ? remedies.rematerialization_fraction : 0, remedies.shards_optimizer, config.precision,
+          remedies.shards_weights};
 }
 
 TracedStep trace_step(const TrainerConfig& trainer, const ProgramRequest& request, Batch batch,

@@ -114,8 +114,7 @@ std::string checksum_of(const Safetensors& file) {
   return checksum(arrays, text);
 }
 
-Checkpoint read_from(ByteSource& source) {
-  Safetensors file = read_safetensors(source);
+Checkpoint checkpoint_in(Safetensors file) {
   if (file.metadata["format_version"] != checkpoint_version && file.metadata["format_version"] != "1")
     fail("it is not a checkpoint that this version of Fulltilt can read");
   if (file.metadata["crc32"] != checksum_of(file)) fail("its checksum does not match, so it is damaged");
@@ -148,11 +147,16 @@ void write_checkpoint(const std::filesystem::path& path, const Checkpoint& check
 
 std::string checkpoint_bytes(const Checkpoint& checkpoint) { return safetensors_bytes(file_of(checkpoint)); }
 
-Checkpoint parse_checkpoint(std::string_view bytes) { return read_from(*bytes_in_memory(bytes)); }
+Checkpoint parse_checkpoint(std::string_view bytes) { return checkpoint_in(read_safetensors(*bytes_in_memory(bytes))); }
 
 Checkpoint read_checkpoint(const std::filesystem::path& path) {
   require_readable_file(path);
-  return in_context(path.string(), [&] { return read_from(*open_bytes(path)); });
+  return in_context(path.string(), [&] { return checkpoint_in(read_safetensors(*open_bytes(path))); });
+}
+
+Checkpoint defer_checkpoint(const std::filesystem::path& path) {
+  require_readable_file(path);
+  return in_context(path.string(), [&] { return checkpoint_in(defer_safetensors(path)); });
 }
 
 std::string checksum(const std::vector<Array>& arrays, const std::string& text) {
@@ -164,7 +168,7 @@ std::string checksum(const std::vector<Array>& arrays, const std::string& text) 
   for (const Array& array : arrays) {
     const std::string type = to_string(array.type());
     add(std::as_bytes(std::span(type)));
-    add(array.bytes());
+    add(array.fetched().bytes());
   }
   return fmt::format("{:08x}", crc);
 }

@@ -36,9 +36,11 @@ struct Checkpoint {
 /// A safetensors file, with the host's part as JSON in its metadata.
 void write_checkpoint(const std::filesystem::path& path, const Checkpoint& checkpoint);
 std::string checkpoint_bytes(const Checkpoint& checkpoint);
-// These two throw if the file is damaged in any way.
+// These three throw if the file is damaged in any way.
 Checkpoint parse_checkpoint(std::string_view bytes);
 Checkpoint read_checkpoint(const std::filesystem::path& path);
+/// Its arrays are deferred, and must be fetched before the file can be removed.
+Checkpoint defer_checkpoint(const std::filesystem::path& path);
 
 /// A CRC-32 of the arrays' types and contents, in hexadecimal.
 std::string checksum(const std::vector<Array>& arrays, const std::string& text = {});

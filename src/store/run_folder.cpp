@@ -76,7 +76,7 @@ std::optional<Checkpoint> RunFolder::newest_checkpoint() {
   const std::vector<fs::path> files = checkpoints();
   for (const fs::path& file : files | std::views::reverse) {
     try {
-      return to_present_(read_checkpoint(file));
+      return to_present_(defer_checkpoint(file));
     } catch (const Error& error) {
       if (file == files.front()) fail("{}. No checkpoint opens; pass --overwrite to start again.", error.what());
       warn("{}; trying the checkpoint before it", error.what());

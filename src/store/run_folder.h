@@ -29,7 +29,7 @@ class RunFolder {
   /// Waits for the previous checkpoint, and writes this one on another thread. Older checkpoints are then removed,
   /// except that of `best_step`. A failure to write is thrown by a later call.
   void save(Checkpoint checkpoint, std::optional<int64_t> best_step);
-  /// Skips damaged checkpoints with a warning, and throws if all are damaged.
+  /// Skips damaged checkpoints with a warning, and throws if all are damaged. See `defer_checkpoint`.
   std::optional<Checkpoint> newest_checkpoint();
   void finish(const Model& model, std::optional<int64_t> best_step, std::optional<int64_t> kept_epoch);
 

@@ -42,7 +42,7 @@ void DivergenceGuard::keep_epoch_state(bool is_speculating) {
   constexpr double negligible_seconds = 0.005;
   const bool is_too_soon = !parts_.config().traits().is_host && last_copy_seconds_ > negligible_seconds &&
                            since_last_copy_.seconds() < 100 * last_copy_seconds_;
-  if (is_speculating || has_blown_up(all.back()) || is_too_soon) return;
+  if (parts_.ranks().any("copying the state", is_too_soon) || is_speculating || has_blown_up(all.back())) return;
   const auto span = parts_.timeline().span(Activity::checkpoint);
   const Stopwatch stopwatch;
   last_good_.copy_to_host();
@@ -60,10 +60,13 @@ void DivergenceGuard::keep_state_behind_speculation(std::span<const StateArgumen
 }
 
 void DivergenceGuard::save_good_checkpoint() {
-  if (!recorder_.writes()) return;
+  // A host may have only its own shards, so all of them check and send theirs.
+  const bool takes_all = options_.run && parts_.ranks().are_hosts();
+  if (!recorder_.writes() && !takes_all) return;
   const auto span = parts_.timeline().span(Activity::checkpoint);
-  require_finite_state(Seen::by_this_rank);
-  recorder_.save_checkpoint();
+  require_finite_state(takes_all ? Seen::by_all_ranks : Seen::by_this_rank);
+  recorder_.gather_state();
+  if (recorder_.writes()) recorder_.save_checkpoint();
   run_.read_clock();
 }
 
@@ -123,8 +126,11 @@ bool DivergenceGuard::has_blown_up(float loss) const {
 void DivergenceGuard::require_finite_state(Seen seen) {
   const VariableValues& values = parts_.state().values();
   const int64_t step = run_.progress().steps;
-  if (const auto bad = parts_.state().non_finite_variable())
-    fail_and_go_back(fmt::format("'{}' became NaN or infinite by step {}", *bad, step), seen);
+  const std::optional<std::string> bad = parts_.state().non_finite_variable();
+  if (parts_.ranks().are_hosts() ? parts_.ranks().any("a bad variable", bad.has_value()) : bad.has_value()) {
+    const std::string name = bad ? fmt::format("'{}'", *bad) : "a shard on another host";
+    fail_and_go_back(fmt::format("{} became NaN or infinite by step {}", name, step), seen);
+  }
   if (is_float16_ && values.contains(loss_scale_name) && values.at(loss_scale_name).at(0) < least_loss_scale)
     fail_and_go_back(fmt::format("by step {}, gradients had overflowed at every loss scale", step), seen);
 }
@@ -141,15 +147,11 @@ std::string DivergenceGuard::likely_cause() const {
 void DivergenceGuard::fail_and_go_back(const std::string& symptom, Seen seen) {
   const std::string cause = likely_cause();
   last_good_.restore();
-  const auto go_back_to_checkpoint = [this]() -> std::string {
-    const std::optional<int64_t> step = recorder_.finish_at_last_checkpoint();
-    if (!step) return "";
-    return fmt::format(". {} holds the model of step {}, which a new run can start from.",
-                       options_.run.value().folder.string(), *step);
-  };
-  // A rank that failed at once would end the job while the first is still writing.
-  fail("{}: {}{}", symptom, cause,
-       seen == Seen::by_all_ranks ? parts_.ranks().on_first(go_back_to_checkpoint) : go_back_to_checkpoint());
+  const std::optional<int64_t> step =
+      recorder_.finish_at_last_checkpoint(seen == Seen::by_all_ranks ? parts_.ranks() : RankGroup(false));
+  if (!step) fail("{}: {}", symptom, cause);
+  fail("{}: {}. {} holds the model of step {}, which a new run can start from.", symptom, cause,
+       options_.run.value().folder.string(), *step);
 }
 
 }  // namespace fulltilt

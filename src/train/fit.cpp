@@ -11,8 +11,9 @@ namespace {
 /// What every rank must have alike in order to train together.
 std::map<std::string, std::string> shared_settings(TrainerParts& parts, const Dataset& data, const FitOptions& options,
                                                    std::optional<int64_t> batch_size) {
-  std::map<std::string, std::string> facts =
-      training_settings(parts.config(), data, options, batch_size, parts.learning_rate().get());
+  // An exported model's rates are variables like any other.
+  const double rate = parts.config().is_exported() ? 0 : parts.learning_rate().get();
+  std::map<std::string, std::string> facts = training_settings(parts.config(), data, options, batch_size, rate);
   facts["length"] = fmt::format("{} {}", options.epochs.value_or(0), options.steps.value_or(0));
   facts["run folder"] = options.run ? "some" : "none";
   // One rank may well be the only one to save the model or to stop the run.
@@ -52,6 +53,7 @@ Profile finish_run(const LoopCollaborators& loop) {
   loop.guard.check_end_of_run();
   Profile profile = loop.profiler.profile(loop.runners.planned().value_or(PlannedRun{}), start, end);
   loop.callbacks.notify(&Callback::on_train_end);
+  loop.recorder.gather_state();
   if (loop.recorder.writes()) loop.recorder.finish(end.steps > start.steps ? std::optional(profile) : std::nullopt);
   // mpirun ends the job as soon as an interrupted rank exits, so none may before the run is written.
   loop.ranks.barrier("end of training");

@@ -1,5 +1,7 @@
 #include "train/run_recorder.h"
 
+#include "train/host_state.h"
+
 namespace fulltilt {
 
 RunRecorder::RunRecorder(TrainerParts& parts, const FitOptions& options, RunProgress& run,
@@ -23,13 +25,23 @@ const RunOrigin& RunRecorder::origin() {
 
 std::optional<Checkpoint> RunRecorder::open(const Dataset& data) {
   if (!options_.run) return std::nullopt;
-  const auto open_folder = [&] {
-    RunSettings settings = settings_of_run(parts_.config(), data, options_, runners_.batch_size(), origin());
-    if (settings.names) listed_variables_ = {settings.names->variables.begin(), settings.names->variables.end()};
-    return folder_.emplace(options_.run.value(), std::move(settings)).resume_point();
+  std::optional<RunSettings> settings;
+  const auto describe = [&] {
+    settings = settings_of_run(parts_.config(), data, options_, runners_.batch_size(), origin());
+    if (const std::optional<ModelNames>& names = settings->names)
+      listed_variables_ = {names->variables.begin(), names->variables.end()};
   };
+  // Identifying a framework's model may trace steps, which bring variables that every rank must have.
+  if (options_.run->identify) describe();
   // The other ranks may be on hosts that cannot see the folder.
-  return parts_.ranks().on_first(open_folder, checkpoint_bytes, parse_checkpoint);
+  return checkpoint_of_first_rank(parts_, parts_.ranks(), runners_.execution_config(), [&] {
+    if (!settings) describe();
+    return folder_.emplace(options_.run.value(), std::move(settings.value())).resume_point();
+  });
+}
+
+void RunRecorder::gather_state() {
+  if (options_.run) gather_on_first_host(parts_, run_.current(), options_.run->folder);
 }
 
 void RunRecorder::load(const Checkpoint& checkpoint) {
@@ -106,6 +118,8 @@ void RunRecorder::save_checkpoint() {
   // The model lets go of its older copy, so the host never has more than one.
   parts_.state().write_back();
   Checkpoint checkpoint{run_.for_checkpoint(), variables_to_keep()};
+  // The next step may take the device's copies.
+  for (auto& [name, value] : checkpoint.variables) value = value.fetched();
   longest_fetch_seconds_ = std::max(longest_fetch_seconds_, stopwatch.seconds());
   begun_folder().save(std::move(checkpoint), best_step());
 }
@@ -144,11 +158,18 @@ void RunRecorder::finish(const std::optional<Profile>& profile) {
   reports_.value().finish(summary(run_.progress(), profile), parts_.timeline().timeline());
 }
 
-std::optional<int64_t> RunRecorder::finish_at_last_checkpoint() {
-  const std::optional<Checkpoint> checkpoint = folder_ ? begun_folder().newest_checkpoint() : std::nullopt;
+std::optional<int64_t> RunRecorder::finish_at_last_checkpoint(const RankGroup& ranks) {
+  const std::optional<Checkpoint> checkpoint =
+      checkpoint_of_first_rank(parts_, ranks, runners_.execution_config(),
+                               [&] { return folder_ ? begun_folder().newest_checkpoint() : std::nullopt; });
   if (!checkpoint) return std::nullopt;
   load(*checkpoint);
-  finish(std::nullopt);
+  gather_state();
+  // A rank that went on to fail at once would end the job while the first is still writing.
+  ranks.on_first([&] {
+    finish(std::nullopt);
+    return "";
+  });
   return checkpoint->run.progress.steps;
 }
 

@@ -28,6 +28,8 @@ class RunRecorder {
   void record_steps();
   /// Writes the epoch that has just ended, and notes whether it is the best.
   void record_epoch();
+  /// Every rank must call this before the first saves a checkpoint or the model.
+  void gather_state();
   void save_checkpoint();
   /// About how long one checkpoint takes to fetch and to write.
   double checkpoint_seconds() const;
@@ -36,8 +38,8 @@ class RunRecorder {
   /// Writes the model and the reports. Without a profile, that of an earlier call stays.
   void finish(const std::optional<Profile>& profile);
   /// Loads the newest checkpoint into the training state, and finishes the folder with that model. Returns the
-  /// checkpoint's step, or nothing if there is no checkpoint.
-  std::optional<int64_t> finish_at_last_checkpoint();
+  /// checkpoint's step, or nothing if there is no checkpoint. All of `ranks` must call it.
+  std::optional<int64_t> finish_at_last_checkpoint(const RankGroup& ranks);
 
  private:
   const RunOrigin& origin();

@@ -6,6 +6,7 @@
 #include "nn/schedules.h"
 #include "step/step_tracer.h"
 #include "store/run_settings.h"
+#include "train/host_state.h"
 
 namespace fulltilt {
 namespace {
@@ -25,8 +26,9 @@ void require_view(Task task, const Augmentation& augmentation, int64_t number) {
 std::map<std::string, std::string> pass_settings(const TrainerConfig& trainer, Task task, const Dataset& data,
                                                  const BatchOptions& options) {
   std::map<std::string, std::string> facts{
-      {"model or its layers' names", describe_model(trainer.model())},
-      {"weights", describe_weights(trainer.model())},
+      {"model or its layers' names", trainer.is_exported() ? "exported" : describe_model(trainer.model())},
+      // Hosts take the first one's weights instead.
+      {"weights", has_joined_hosts() ? "" : describe_weights(trainer.model())},
       {"data", describe_data(data)},
       {"batch size", std::to_string(feed_batch_size(trainer, task, data, options).value_or(0))},
       {"seed", std::to_string(trainer.options().seed)},
@@ -97,7 +99,8 @@ void Runner::start_ahead(const EpochStart& start) {
 }
 
 void Runner::launch_ahead(int64_t most_steps, uint64_t spare_bytes) {
-  if (!start_ahead_) return;
+  // Whether a speculation holds may differ between ranks, whose collectives must match.
+  if (!start_ahead_ || parts_.ranks().has_others()) return;
   try {
     speculate(most_steps, spare_bytes);
   } catch (const Error&) {
@@ -178,6 +181,7 @@ int64_t Runner::launch(int64_t most_steps) {
   if (next == nullptr) return 0;
   const CompiledLoop& loop = *next;
   Chunk& chunk = chunk_.value();
+  if (examples_launched_ == 0) take_first_hosts_variables(parts_);
   // Each rank paces itself by its own clock, but they must stop at the same steps.
   const int64_t own_steps = std::min({chunk.steps, loop.capacity, most_steps, pacer_.steps()});
   const int64_t agreed = parts_.ranks().min("steps", own_steps);

@@ -95,6 +95,7 @@ History Trainer::fit(const Dataset& data, const FitOptions& options) {
 
 Evaluation Trainer::evaluate(const Dataset& data, const PassOptions& options) {
   const CompileNotices notices(impl().parts.programs(), options.on_compile);
+  impl_->parts.planner().plan_pass();
   Runner runner(impl_->parts, Task::test, data, pass_batches(options));
   Evaluation evaluation = evaluate_pass(runner, options.callbacks);
   const std::string cause = has_finite_loss(evaluation) ? "" : describe_non_finite(data);
@@ -106,6 +107,7 @@ std::vector<Array> Trainer::predict(const Dataset& data, const PassOptions& opti
   // Callbacks see the outputs so far, which must then be in order.
   const auto sorted = options.callbacks.empty() && !options.steps ? sorted_by_length(data) : std::nullopt;
   const CompileNotices notices(impl().parts.programs(), options.on_compile);
+  impl_->parts.planner().plan_pass();
   Runner runner(impl_->parts, Task::predict, sorted ? sorted->data : data, pass_batches(options));
   std::vector<Array> outputs = predict_pass(runner, options.callbacks, data.is_stream() ? 0 : data.count());
   if (!sorted) return outputs;

@@ -129,6 +129,7 @@ std::optional<OperandAxes> axes_for_share(const Node& node, int64_t axis) {
     case Op::ConvKernelGrad:
     case Op::AllReduce:
     case Op::AllGather:
+    case Op::ReduceScatter:
     case Op::Barrier: return std::nullopt;
   }
   fault("unknown primitive");

@@ -231,6 +231,7 @@ Tensor operand_gradient(const Node& node, int result, const Tensor& gradient, si
     case Op::Attention: return attention_gradient(node, g, operand);
     case Op::AttentionGrad: return second_attention_gradient(node, result, g, operand);
     case Op::AllReduce:
+    case Op::ReduceScatter:
     case Op::AllGather: fault("a step is differentiated before it is split over replicas");
     case Op::Barrier: return std::cmp_equal(operand, result) ? g : Tensor{};
     case Op::Case:

@@ -42,14 +42,17 @@ Graph optimize(const Graph& graph, const StepPlan& plan) {
       [&](const Graph& step) { return split_over_replicas(step, partition); });
   add(partition.microbatches > 1, "microbatches",
       [&](const Graph& step) { return accumulate_microbatches(step, partition); });
-  add(!plan.shards.empty(), "shards", [&](const Graph& step) { return shard_state(step, plan.shards, partition); });
   add(has_scans, "loops", expand_scans);
   add(true, "simplify", simplify);
-  add(partition.replicas > 1, "buckets", in_loops_too(bucket_all_reduces));
+  const bool is_sharded = !plan.shards.empty();
+  add(partition.replicas > 1 && !is_sharded, "buckets", in_loops_too(bucket_all_reduces));
   add(is_half(plan.compute_type), "precision",
       in_loops_too([&](const Graph& step) { return lower_precision(step, plan.compute_type); }));
   add(plan.rematerialization_fraction > 0, "rematerialize",
       in_loops_too([&](const Graph& step) { return rematerialize(step, plan.rematerialization_fraction); }));
+  // Sharding comes late, so that weights are gathered in 16 bits, and gathered again for what is computed again.
+  add(is_sharded, "shards", [&](const Graph& step) { return shard_state(step, plan.shards, partition); });
+  add(is_sharded, "buckets", in_loops_too(bucket_all_reduces));
   return run_passes(graph, passes);
 }
 

@@ -42,13 +42,14 @@ Graph split_over_replicas(const Graph& graph, const BatchPartition& partition);
 /// gather. Where one total is needed to compute another, each gets a loop. Only batch statistics stay per microbatch.
 Graph accumulate_microbatches(const Graph& graph, const BatchPartition& partition);
 
-/// The position of a parameter that holds optimizer state, and its replacement: the replica's flattened shard of it.
+/// The position of a parameter that holds a variable, and its replacement, which has the `shard_type`.
 struct Shard {
   size_t position;
   Tensor parameter;
 };
-/// Makes each replica keep and update only its shard of the listed parameters, whose new values are the results at the
-/// same positions. The weights that are computed from the shards are all-gathered.
+/// Makes each replica keep and update only its shard of the listed parameters. Their new values are the results at the
+/// same positions, if there are any. Their gradients are reduce-scattered, and each layer gathers what it needs whole,
+/// once for the forward pass and again for the backward pass.
 Graph shard_state(const Graph& graph, const std::vector<Shard>& shards, const BatchPartition& partition);
 
 /// Drops activations after the forward pass, and recomputes them from a few that are kept. A `fraction` of 1 saves as

@@ -4,6 +4,7 @@ import re
 import subprocess
 from pathlib import Path
 
+import keras
 import numpy as np
 import pytest
 from command import BUILD, ROOT, pictures, result_of, run
@@ -82,6 +83,19 @@ def test_a_t4_multiplies_in_float16():
 def test_two_devices_exchange_their_gradients(arguments):
     compiled_step(arguments)
     assert "all-reduce" in dumped("optimized.hlo")
+
+
+def test_sharded_weights_compile_for_two_hosts_of_four_within_a_third_of_their_state():
+    layers = [keras.layers.Dense(1024, "relu", kernel_initializer="zeros") for _ in range(24)]
+    model = keras.Sequential([keras.Input((1024,)), *layers])
+    model.compile("adam", "mse")
+    model.save("wide.keras")
+    limit = 4 * model.count_params()
+    plan = result_of(f"plan wide.keras --batch-size 64 --target h100-2x4 --memory-limit {limit}")
+    assert (plan["fits"], plan["is_estimate"], plan["replicas"]) == (True, False, 8)
+    assert any(remedy.startswith("sharded weights") for remedy in plan["remedies"])
+    assert plan["peak_bytes"] <= limit
+    assert "reduce-scatter" in dumped("optimized.hlo")
 
 
 def test_the_compiler_decides_whether_a_run_needs_remedies():

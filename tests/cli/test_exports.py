@@ -5,7 +5,7 @@ import subprocess
 
 from command import BUILD, ROOT
 
-HEADERS = re.sub(r"//.*", "", "".join(path.read_text() for path in (ROOT / "include/fulltilt").glob("*.h")))
+HEADERS = re.sub(r"//.*", "", "".join(path.read_text() for path in (ROOT / "include/fulltilt").rglob("*.h")))
 # Not those that are only declared ahead, which are private to the library.
 DEFINED_TYPES = set(re.findall(r"\b(?:struct|class) (\w+)[^;{(]*\{", HEADERS))
 CONSTANTS = set(re.findall(r"inline constexpr \w+ (\w+)", HEADERS))

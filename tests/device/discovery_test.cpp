@@ -139,7 +139,7 @@ TEST_F(Discovery, APodSliceIsRefusedBeforeItsPluginIsLoaded) {
   add_tpu();
   host.environment["TPU_WORKER_HOSTNAMES"] = "first.invalid,second.invalid";
   for (const char* device : {"auto", "tpu"})
-    EXPECT_THAT(outcome(device), Opens("error", "pod slice, are not supported yet"));
+    EXPECT_THAT(outcome(device), Opens("error", "pod slice, need JAX's distributed runtime"));
 }
 
 TEST_F(Discovery, APodSliceIsKnownByItsBoundsAndNotByASentence) {

@@ -266,7 +266,8 @@ TEST(Target, TilesFollowTheRules) {
 
 TEST(Target, IsRefusedWithTheChoices) {
   EXPECT_THAT(error_of([] { plan_for(wide_model(4), 8, "tpu-v9"); }), AllOf(HasSubstr("tpu-v5e"), HasSubstr("h100")));
-  EXPECT_THAT(error_of([] { plan_for(wide_model(4), 8, "tpu-v5e-64"); }), HasSubstr("several hosts"));
+  EXPECT_THAT(error_of([] { plan_for(wide_model(4), 8, "h100-200x8"); }), HasSubstr("over 1024 devices"));
+  EXPECT_EQ(plan_for(wide_model(4), 64, "tpu-v5e-64").replicas, 64);
   EXPECT_EQ(plan_for(wide_model(4), 8, "tpu-v4-8").replicas, 4);
 }
 

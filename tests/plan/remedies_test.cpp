@@ -62,8 +62,11 @@ void expect_close(const Outcome& got, const Outcome& expected, double tolerance)
 
 TEST_P(Remedied, ARunIsTheSameToRounding) {
   const Outcome expected = train_with({}, false, {.device = "reference"});
-  for (const auto& [replicas, remedies] : std::vector<std::pair<int64_t, Remedies>>{
-           {1, {.staging_limit = 0, .rematerialization_fraction = 0.75}}, {3, {0, 1, true, 2}}}) {
+  for (const auto& [replicas, remedies] :
+       std::vector<std::pair<int64_t, Remedies>>{{1, {.staging_limit = 0, .rematerialization_fraction = 0.75}},
+                                                 {3, {0, 1, true, 2}},
+                                                 {3, {0, 1, true, 1, true}},
+                                                 {2, {0, 0, true, 2, true}}}) {
     SCOPED_TRACE(replicas + remedies.microbatches);
     expect_close(train_with(remedies, false, {.device = GetParam(), .replicas = replicas}), expected, 2e-5);
   }
@@ -90,14 +93,18 @@ TEST(Remedies, WorkOnARecurrenceWithOptimizersThatTakeNormsOrDoNotStartAtZero) {
     evaluate_pass(training, {});
     return weights_of(model);
   };
-  for (const char* optimizer : {"lamb,epsilon=1e-3", "adafactor,learning_rate=0.1", "adagrad,learning_rate=0.1"})
-    EXPECT_EQ(first_difference(trained(optimizer, {0, 1, true, 2}, 3), trained(optimizer, {}, 1), 2e-6, 1), "")
-        << optimizer;
+  for (const char* optimizer : {"lamb,epsilon=1e-3", "adafactor,learning_rate=0.1", "adagrad,learning_rate=0.1"}) {
+    const std::vector<Array> expected = trained(optimizer, {}, 1);
+    for (const Remedies& remedies : {Remedies{0, 1, true, 2}, Remedies{0, 0, true, 1, true}})
+      EXPECT_EQ(first_difference(trained(optimizer, remedies, 3), expected, 2e-6, 1), "") << optimizer;
+  }
 }
 
 TEST(Remedies, WorkInBfloat16) {
   const HardwareOptions hardware{.device = "cpu", .replicas = 2, .precision = Precision::bfloat16};
-  expect_close(train_with({0, 1, true, 2}, false, hardware), train_with({}, false, hardware), 1e-2);
+  const Outcome expected = train_with({}, false, hardware);
+  expect_close(train_with({0, 1, true, 2}, false, hardware), expected, 1e-2);
+  expect_close(train_with({0, 1, true, 1, true}, false, hardware), expected, 1e-2);
 }
 
 TEST(Remedies, AnyMixOfThemAgreesOnTheReference) {
@@ -106,7 +113,8 @@ TEST(Remedies, AnyMixOfThemAgreesOnTheReference) {
     Random random(seed, "remedies");
     const Remedies remedies{.rematerialization_fraction = 0.25 * static_cast<double>(random.below(5)),
                             .shards_optimizer = random.below(2) == 0,
-                            .microbatches = 1 + random.below(15)};
+                            .microbatches = 1 + random.below(15),
+                            .shards_weights = seed % 2 == 0};
     SCOPED_TRACE(seed);
     expect_close(train_with(remedies, false, {.device = "reference", .replicas = 1 + random.below(4)}), expected, 2e-6);
   }

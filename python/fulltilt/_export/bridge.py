@@ -45,9 +45,9 @@ class ExportedBridge(Bridge):
         layouts = {task: BatchAdapter(model, source).layout for task, source in sources.items()}
         if hardware.is_seed_given:
             reseed(model, hardware.seed)
-            self.variables.to_engine()
+        self._hand_over_weights(model, hardware, "train" in sources)
         with self._exporter.serving(layouts, hardware.seed if hardware.is_seed_given else None):
-            yield self._find_trainer(hardware, layouts) or self._open_trainer(hardware, layouts)
+            yield self._find_trainer(hardware, layouts) or self._open_trainer(model, hardware, layouts)
 
     def variables_read(self, model: Any, sources: Mapping[Task, Source]) -> dict[str, Any]:
         """Those of the current call's steps, by name. It traces a step that the engine has not asked for yet."""

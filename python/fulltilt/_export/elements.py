@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fulltilt._arrays import Array
+from fulltilt._frameworks import as_numpy, is_resident
 
 _AS_THEY_ARE = ("float32", "int32", "uint32", "uint8", "bool")
 
@@ -21,6 +22,8 @@ def to_halves(integers: Array) -> Array:
 
 
 def to_engine(value: Array) -> Array:
+    if is_resident(value):
+        return value
     if value.dtype.name in ("int64", "uint64"):
         return to_halves(value)
     kind = value.dtype.name if value.dtype.name in _AS_THEY_ARE else "int32" if value.dtype.kind in "iu" else "float32"
@@ -28,4 +31,7 @@ def to_engine(value: Array) -> Array:
 
 
 def from_engine(value: Array, dtype: str) -> Array:
+    if value.dtype.name == dtype:
+        return value
+    value = as_numpy(value)
     return value.view(dtype)[..., 0] if dtype in ("int64", "uint64") else value.astype(dtype, copy=False)

@@ -1,7 +1,7 @@
 """The variables that a model's exported steps use, and their crossing to the engine and back."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
@@ -19,6 +19,8 @@ class VariableNames:
     def __init__(self) -> None:
         self.variables: dict[str, Any] = {}
         self._names: dict[int, str] = {}
+        # Gives the value of a new variable.
+        self.read: Callable[[Any], Array] = lambda variable: np.asarray(variable.numpy())
 
     def __getitem__(self, variable: Any) -> str:
         return self._names[id(variable)]
@@ -37,7 +39,7 @@ class VariableNames:
                 names = itertools.chain([stem], (f"{stem}#{number}" for number in itertools.count(2)))
                 name = self._names[id(variable)] = next(name for name in names if name not in self.variables)
                 self.variables[name] = variable
-                values[name] = to_engine(np.asarray(variable.numpy()))
+                values[name] = to_engine(self.read(variable))
         return values
 
 
@@ -50,13 +52,19 @@ class ExportedVariables(Variables):
         self._native = native
         self._names = names
 
+    def keep_in_jax(self, stays: bool) -> None:
+        super().keep_in_jax(stays)
+        framework = self._framework
+        if self._keras.backend.backend() == "jax":
+            self._names.read = lambda variable: (framework.hand_over if stays else framework.read)([variable])[0]
+
     def to_engine(self) -> None:
         stale = {
             name: variable
             for name, variable in self._names.variables.items()
             if hasattr(variable, "assign") and not self._is_shared(variable)
         }
-        values = self._framework.read(list(stale.values()))
+        values = self._for_engine(list(stale.values()))
         _native.set_exported_variables(self._native, dict(zip(stale, map(to_engine, values), strict=True)))
         for variable in stale.values():
             self._mark_shared(variable)

@@ -151,7 +151,8 @@ class KeptRun:
         named = path.with_name(f"{path.name}.weights.h5")
         was_built, self._model.built = self._model.built, True
         try:
-            self._model.save_weights(named)
+            with self._bridge.variables.gathered():
+                self._model.save_weights(named)
         finally:
             self._model.built = was_built
         named.replace(path)

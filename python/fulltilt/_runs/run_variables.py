@@ -66,10 +66,11 @@ def fetch_restored(model: Any, bridge: Bridge, variables: RunVariables, training
     if isinstance(bridge, LayerBridge):
         for position, info in enumerate(bridge.native.weights()):
             if not info.trainable:
-                variables.in_engine[info.name].assign(bridge.native.get_weights([position])[0])
+                bridge.variables.assign([variables.in_engine[info.name]], bridge.native.get_weights([position]))
         if isinstance(rate := optimizer_of(model)._learning_rate, keras.Variable):
             rate.assign(training.learning_rate())
         bridge.variables.to_keras()
         return
     for name, variable in variables.in_engine.items():
-        variable.assign(from_engine(_native.exported_variable(bridge.native, name), dtype_name(variable.dtype)))
+        value = from_engine(_native.exported_variable(bridge.native, name), dtype_name(variable.dtype))
+        bridge.variables.assign([variable], [value])

@@ -58,7 +58,7 @@ CompiledStep step_in(const XlaDumpFolder& folder) {
 }  // namespace
 
 Topology gpu_topology(std::string_view kind, const GpuSpec& gpu, uint64_t memory_bytes, double bytes_per_second,
-                      int64_t devices) {
+                      int64_t devices, int64_t hosts) {
   constexpr int64_t hopper = 90;
   // The text form of XLA's GpuTargetConfigProto. The limits that are written out hold for every CUDA device.
   const std::string config = fmt::format(
@@ -76,7 +76,9 @@ platform_name: "CUDA" dnn_version_info {{ major: 9 minor: 10 }} device_descripti
       gpu.compute_capability >= hopper ? "feature_extension: ACCELERATED_FEATURES" : "", gpu.multiprocessors,
       gpu.cuda_cores, gpu.gigahertz, gpu.most_threads, memory_bytes, bytes_per_second, gpu.l2_mebibytes << 20,
       gpu.shared_kibibytes << 10, gpu.block_kibibytes << 10, kind);
-  return {std::string(kind), {{"target_config", config}, {"topology", fmt::format("1x1x{}", devices)}}, Platform::cuda};
+  return {std::string(kind),
+          {{"target_config", config}, {"topology", fmt::format("1x{}x{}", hosts, devices / hosts)}},
+          Platform::cuda};
 }
 
 CompilerStats compile_ahead_of_time(const PluginOptions& plugin, const Topology& topology, const Module& module,

@@ -16,7 +16,7 @@ struct Topology {
 };
 
 Topology gpu_topology(std::string_view kind, const GpuSpec& gpu, uint64_t memory_bytes, double bytes_per_second,
-                      int64_t devices);
+                      int64_t devices, int64_t hosts);
 
 struct CompilerStats {
   /// What a run would take of each device's memory, arguments included.

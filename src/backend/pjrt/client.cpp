@@ -32,9 +32,8 @@ std::shared_ptr<PJRT_Client> create(const Plugin& plugin, const Settings& settin
   std::promise<void> finished;
   watcher = std::jthread([end = finished.get_future()] {
     if (end.wait_for(std::chrono::seconds(30)) == std::future_status::ready) return;
-    warn(
-        "the device has not opened after 30 s. One host of a TPU pod slice waits for the others forever, and Fulltilt "
-        "runs on a single host; use a TPU VM of up to 8 chips");
+    warn("the device has not opened after 30 s. One host of a TPU pod slice waits for the others forever: {}",
+         several_hosts_advice);
   });
   PJRT_Client* client =
       FULLTILT_PJRT(plugin, Client_Create, .create_options = options.data(), .num_options = options.size()).client;
@@ -53,12 +52,6 @@ int64_t compute_capability_of(const Plugin& plugin, PJRT_DeviceDescription* abou
     return (10 * major) + (*point == '.' ? std::strtol(point + 1, nullptr, 10) : 0);
   }
   return 0;
-}
-
-Platform platform_named(std::string_view name) {
-  if (name == "cpu") return Platform::cpu;
-  if (name == "cuda") return Platform::cuda;
-  return name == "tpu" ? Platform::tpu : Platform::other;
 }
 
 }  // namespace

@@ -8,9 +8,6 @@ namespace {
 using Writer = protozero::pbf_writer;
 
 constexpr std::string_view format = "mlir";
-/// Beyond this many, arguments are passed as a tuple, as JAX does. A TPU keeps the addresses of separate arguments in a
-/// small memory.
-constexpr size_t most_tpu_arguments = 2000;
 
 // The field numbers are those of XLA's compile_options.proto and xla_data.proto.
 void write_build_options(Writer build, const std::vector<int64_t>& device_ids) {
@@ -42,8 +39,7 @@ CompileRequest::CompileRequest(const Module& module, Platform platform, const st
   xla_flags.insert(module.xla_flags.begin(), module.xla_flags.end());
   Writer options(options_);
   // The module and the calls stay as they are: the plugin makes the tuple.
-  if (platform == Platform::tpu && module.arguments > most_tpu_arguments)
-    options.add_bool(/*parameter_is_tupled_arguments*/ 2, true);
+  if (takes_tuple(module, platform)) options.add_bool(/*parameter_is_tupled_arguments*/ 2, true);
   write_build_options(Writer(options, /*executable_build_options*/ 3), device_ids);
   for (const auto& [name, value] : xla_flags) write_flag(Writer(options, /*env_option_overrides*/ 7), name, value);
 }

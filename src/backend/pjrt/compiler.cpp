@@ -1,15 +1,8 @@
 #include "backend/pjrt/compiler.h"
 
-#include <dlfcn.h>
-#include <link.h>
-
-#include <cstdlib>
-#include <fstream>
-
 #include "backend/pjrt/compile_request.h"
-#include "backend/pjrt/xla_flags.h"
+#include "backend/pjrt/program_cache.h"
 #include "core/check.h"
-#include "core/disk_cache.h"
 #include "core/integers.h"
 
 namespace fulltilt::pjrt {
@@ -17,37 +10,8 @@ namespace {
 
 using LoadedExecutable = std::shared_ptr<PJRT_LoadedExecutable>;
 
-constinit const DiskCache program_cache("programs", uint64_t{2} << 30);
 /// The fastest kernel that XLA found for each product and convolution, which other programs may have too.
 constinit const DiskCache autotuning_cache("autotuning", uint64_t{64} << 20);
-
-std::string flags_in_environment() {
-  std::string flags;
-  for (const char* name : {"XLA_FLAGS", "LIBTPU_INIT_ARGS", "NVIDIA_TF32_OVERRIDE"}) {
-    if (const char* value = std::getenv(name)) flags += fmt::format("{}={}\n", name, value);
-  }
-  return flags;
-}
-
-/// The first processor's model and features, on x86-64 and on Arm.
-std::string processor_features() {
-  std::string features;
-  std::ifstream about("/proc/cpuinfo");
-  for (std::string line; std::getline(about, line) && !line.empty();) {
-    for (const char* field : {"model", "flags", "CPU part", "Features"}) {
-      if (line.starts_with(field)) features += line + "\n";
-    }
-  }
-  return features;
-}
-
-/// The file stamp of the library that the dynamic loader gives the plugin for this name.
-std::string library_stamp(const char* name) {
-  void* library = dlopen(name, RTLD_LAZY | RTLD_LOCAL);
-  const link_map* loaded = nullptr;
-  if (library == nullptr || dlinfo(library, RTLD_DI_LINKMAP, static_cast<void*>(&loaded)) != 0) return {};
-  return file_stamp(loaded->l_name);
-}
 
 LoadedExecutable compile_uncached(const Client& client, const CompileRequest& request) {
   const auto compiled =
@@ -110,13 +74,10 @@ void cache_executable(const Plugin& plugin, const std::string& key, PJRT_LoadedE
 
 std::string device_key(const Client& client) {
   const auto version = FULLTILT_PJRT(client.plugin(), Client_PlatformVersion, .client = client.handle());
-  std::string key =
-      fmt::format("{}{}\n{} {}\n{}", client.plugin().stamp(),
-                  std::string_view(version.platform_version, version.platform_version_size),
-                  client.description(client.device_ids().size()), client.compute_capability(), flags_in_environment());
-  if (client.platform() == Platform::cpu) key += processor_features();
-  if (client.platform() == Platform::cuda) key += library_stamp("libcuda.so.1") + library_stamp("libcudnn.so.9");
-  return key;
+  return fmt::format("{}{}\n{} {}\n{}", client.plugin().stamp(),
+                     std::string_view(version.platform_version, version.platform_version_size),
+                     client.description(client.device_ids().size()), client.compute_capability(),
+                     machine_key(client.platform()));
 }
 
 LoadedExecutable compile_and_load(const Client& client, const Module& module, int64_t replicas,
@@ -124,11 +85,7 @@ LoadedExecutable compile_and_load(const Client& client, const Module& module, in
   const std::vector<int64_t> devices = pick(client.device_ids(), axis_range(replicas));
   const std::string options = CompileRequest(module, client.platform(), devices, xla_flags).options();
   const std::string key = fmt::format("{}{} {}{}", device_key(client), options.size(), options, module.text);
-  // A user who asks XLA for dumps needs it to compile, so the cache is bypassed.
-  const bool is_dumping_hlo = flags_in_environment().find("--xla_dump_") != std::string::npos;
-  // XLA rebuilds a deserialised program's CUDA graphs without our flags, so the host would wait at every step.
-  if (is_dumping_hlo || asks_for_graph_loops(module.xla_flags))
-    return compile_autotuned(client, module, devices, xla_flags);
+  if (!may_be_cached(module)) return compile_autotuned(client, module, devices, xla_flags);
   if (LoadedExecutable cached = cached_executable(client, key)) return cached;
   LoadedExecutable executable = compile_autotuned(client, module, devices, xla_flags);
   cache_executable(client.plugin(), key, executable.get());

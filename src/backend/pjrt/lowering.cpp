@@ -1,6 +1,7 @@
 #include "backend/pjrt/lowering.h"
 
 #include "backend/pjrt/attention_ops.h"
+#include "backend/pjrt/cpu_rewrites.h"
 #include "backend/pjrt/gathers.h"
 #include "backend/pjrt/gpu_rewrites.h"
 #include "transforms/transforms.h"
@@ -23,6 +24,7 @@ std::vector<TransformPass> first_passes(const Target& target) {
 Graph lower(const Graph& graph, const Target& target) {
   std::vector<TransformPass> passes = first_passes(target);
   if (target.platform == Platform::cuda) passes.push_back({"small-gradients", fuse_small_gradients});
+  if (target.platform == Platform::cpu) passes.push_back({"tied-gathers", tie_gathers_to_barriers});
   if (target.has_triton_products()) passes.push_back({"long-products", split_k});
   if (target.is_accelerator()) passes.push_back({"statistics", fuse_statistics});
   passes.push_back({"expand-composites", expand_composites});

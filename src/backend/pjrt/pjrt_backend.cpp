@@ -5,9 +5,7 @@
 
 #include "backend/pjrt/client.h"
 #include "backend/pjrt/compiler.h"
-#include "backend/pjrt/lowering.h"
-#include "backend/pjrt/segmented_loop.h"
-#include "backend/pjrt/trials.h"
+#include "backend/pjrt/xla_backend.h"
 #include "core/check.h"
 #include "core/integers.h"
 #include "graph/primitives.h"
@@ -59,12 +57,12 @@ class Completion {
 
 class PjrtExecutable final : public Executable {
  public:
-  PjrtExecutable(const Program& program, const Target& target, std::shared_ptr<Client> client, int64_t replicas,
+  PjrtExecutable(const Program& program, const Module& module, std::shared_ptr<Client> client, int64_t replicas,
                  const Settings& xla_flags)
       : Executable(program),
         client_(std::move(client)),
         replicas_(replicas),
-        handle_(compile_and_load(*client_, to_stablehlo(program, target), replicas, xla_flags)) {
+        handle_(compile_and_load(*client_, module, replicas, xla_flags)) {
     for (const Tensor& result : program.graph.results) result_types_.push_back(result.type());
   }
   PjrtExecutable(const PjrtExecutable&) = delete;
@@ -128,40 +126,27 @@ Target target_of(const Client& client, const PluginOptions& options) {
   // The API version of JAX 0.10.2's plugin. Some earlier plugins end the process when they run a CUDA graph with a loop
   // a second time.
   constexpr int first_api_with_graph_loops = 112;
-  // With an older driver, XLA leaves the loop out of the graph, and does not say so.
-  constexpr int first_cuda_with_graph_loops = 12'030;
   Target target = Target::of(client.platform(), client.compute_capability(), options.matmul_precision);
   const std::optional<int> driver = options.cuda_driver_version ? options.cuda_driver_version() : std::nullopt;
-  if (client.plugin().minor_version() < first_api_with_graph_loops || (driver && *driver < first_cuda_with_graph_loops))
+  if (client.plugin().minor_version() < first_api_with_graph_loops || !has_graph_loops(driver))
     target.fast_paths.graph_loops = false;
   return target;
 }
 
-class PjrtBackend final : public Backend {
+class PjrtBackend final : public XlaBackend {
  public:
-  explicit PjrtBackend(PluginOptions options)
-      : options_(std::move(options)),
-        client_(Client::of(options_)),
-        target_(target_of(*client_, options_)),
-        trials_(target_, device_key(*client_), std::bind_front(&PjrtBackend::run_on_one_device, this)) {
+  PjrtBackend(PluginOptions options, std::shared_ptr<Client> client)
+      : XlaBackend(target_of(*client, options), device_key(*client)),
+        options_(std::move(options)),
+        client_(std::move(client)) {
     const int64_t devices = std::ssize(client_->device_ids());
     if (options_.replicas > devices)
       fail("{} replicas were asked for, and it has {} device(s)", options_.replicas, devices);
     if (options_.replicas == automatic) options_.replicas = devices;
   }
 
-  DeviceInfo device() const override {
-    return {.name = options_.name,
-            .description = client_->description(options_.replicas),
-            .replicas = options_.replicas,
-            .has_bfloat16 = target_.has_bfloat16(),
-            .has_float16 = target_.has_float16(),
-            .matmul_precision = target_.effective_matmul_precision()};
-  }
+  DeviceInfo device() const override { return device_named(options_.name, client_->description(options_.replicas)); }
   Replicas replicas() const override { return {options_.replicas, 0, options_.replicas}; }
-  Program lowered(const Program& program) override {
-    return {lower_for_estimate(program.graph, trials_.target_for(program)), program.donated};
-  }
   BufferPtr upload(const Array& array) override { return upload_each(std::vector(options_.replicas, array)); }
   BufferPtr upload_each(std::span<const Array> arrays) override {
     Handles handles;
@@ -184,47 +169,18 @@ class PjrtBackend final : public Backend {
     return arrays;
   }
   DeviceTraits traits() const override {
-    const int64_t spare = target_.platform == Platform::cpu ? 0 : std::ssize(client_->device_ids()) - options_.replicas;
+    const int64_t spare =
+        target().platform == Platform::cpu ? 0 : std::ssize(client_->device_ids()) - options_.replicas;
     return {false, client_->kind(), client_->memory_bytes(), spare};
   }
-  std::unique_ptr<Executable> compile(const Program& program) override {
-    Target target = trials_.target_for(program);
-    try {
-      return compile_for(program, target, options_.replicas);
-    } catch (const OutOfDeviceMemory&) {
-      throw;
-    } catch (const Error& error) {
-      // The trial of fused attention cannot cover every shape, so a failed compilation is tried again without it.
-      if (!std::exchange(target.fast_paths.fused_attention, false)) throw;
-      std::unique_ptr<Executable> plain = compile_for(program, target, options_.replicas);
-      const std::string_view reason = error.what();
-      warn("cuDNN's fused attention does not take this model, so plain attention is used: {}",
-           reason.substr(0, reason.find('\n')));
-      return plain;
-    }
-  }
-  bool is_asynchronous() const override { return true; }
   std::optional<Clock::time_point> wait_for(const Buffer& result) override {
     return as_pjrt(result).execution_end.get();
   }
 
  private:
-  std::unique_ptr<Executable> compile_for(const Program& program, const Target& target, int64_t replicas) const {
-    const auto whole = [&](const Program& own) -> std::unique_ptr<Executable> {
-      return std::make_unique<PjrtExecutable>(own, target, client_, replicas, options_.xla_flags);
-    };
-    const std::optional<SegmentedLoop> loop = in_segments(program, target);
-    return loop ? compile_segments(program, *loop, whole) : whole(program);
-  }
-
-  std::vector<Array> run_on_one_device(const Program& program, const Target& target,
-                                       const std::optional<Trips>& trips) {
-    const std::unique_ptr<Executable> executable = compile_for(program, target, 1);
-    // A CUDA graph is recorded in the first run and updated in later runs. Holding the earlier results changes the
-    // addresses, which tests the update.
-    std::array<std::vector<BufferPtr>, 3> results;
-    for (std::vector<BufferPtr>& own : results) own = executable->run({}, trips);
-    return download_all(results.back());
+  std::unique_ptr<Executable> load(const Program& program, const Module& module, bool is_on_one_device) override {
+    return std::make_unique<PjrtExecutable>(program, module, client_, is_on_one_device ? 1 : options_.replicas,
+                                            options_.xla_flags);
   }
 
   std::function<Array()> start_download(const Buffer& buffer) const {
@@ -233,14 +189,12 @@ class PjrtBackend final : public Backend {
 
   PluginOptions options_;
   std::shared_ptr<Client> client_;
-  Target target_;
-  Trials trials_;
 };
 
 }  // namespace
 
 std::unique_ptr<Backend> make_backend(const PluginOptions& options) {
-  auto backend = std::make_unique<PjrtBackend>(options);
+  auto backend = std::make_unique<PjrtBackend>(options, Client::of(options));
   if (options.needs_trial) {
     const Tensor x = parameter({DType::float32, {8, 8}});
     const BufferPtr zeros = backend->upload(Array(x.type()));

@@ -10,7 +10,8 @@
 namespace fulltilt::pjrt {
 
 inline constexpr std::string_view several_hosts_advice =
-    "accelerators across several hosts, such as a TPU pod slice, are not supported yet. Use one host of up to 8 chips";
+    "accelerators across several hosts, such as a TPU pod slice, need JAX's distributed runtime. On every host, pass "
+    "--hosts auto to the Python package's command, or in Python call jax.distributed.initialize() first";
 
 struct PluginOptions {
   /// The device's name in messages and reports.

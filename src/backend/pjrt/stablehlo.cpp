@@ -101,6 +101,7 @@ class NodeEmitter {
       case Op::AttentionGrad: return emit_attention(hlo_, node_, x_);
       case Op::AllReduce: return all_reduce(node_.get<CollectiveSpec>().reduction);
       case Op::AllGather: return {all_gather()};
+      case Op::ReduceScatter: return {reduce_scatter()};
       case Op::Barrier: return hlo_.emit_all("optimization_barrier", x_, node_.types);
       case Op::Case: return branching();
       case Op::Loop: return loop(node_.get<LoopSpec>());
@@ -177,6 +178,12 @@ class NodeEmitter {
   Value all_gather() const {
     return hlo_.emit("all_gather", {hlo_.reshape(x_[0], join({1}, x_[0].type.shape))}, type_,
                      "all_gather_dim = 0 : i64, " + all_replicas());
+  }
+
+  Value reduce_scatter() const {
+    const Value row = hlo_.emit("reduce_scatter", x_, {type_.dtype, join({1}, type_.shape)},
+                                "scatter_dimension = 0 : i64, " + all_replicas(), {folding(Op::ReduceSum)});
+    return hlo_.reshape(row, type_.shape);
   }
 
   Values branching() const {

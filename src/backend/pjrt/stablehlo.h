@@ -13,6 +13,12 @@ struct Module {
   size_t arguments = 0;
 };
 
+/// Whether the arguments are to be passed as a tuple, as JAX does with so many. A TPU keeps the addresses of separate
+/// arguments in a small memory.
+inline bool takes_tuple(const Module& module, Platform platform) {
+  return platform == Platform::tpu && module.arguments > 2000;
+}
+
 /// For a program that is a loop, this is the module that runs most of its trips.
 Module to_stablehlo(const Program& program, const Target& target);
 

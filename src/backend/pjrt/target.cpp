@@ -13,6 +13,12 @@ constexpr int64_t ampere = 80;
 
 }  // namespace
 
+Platform platform_named(std::string_view name) {
+  if (name == "cpu") return Platform::cpu;
+  if (name == "cuda") return Platform::cuda;
+  return name == "tpu" ? Platform::tpu : Platform::other;
+}
+
 Target Target::of(Platform platform, int64_t compute_capability, MatmulPrecision matmul_precision) {
   const bool is_cuda = platform == Platform::cuda;
   return {platform,

@@ -17,6 +17,8 @@ using Settings = std::map<std::string, Setting>;
 /// `other` is any plugin that is not XLA's for CPUs, for CUDA or for TPUs. It gets the forms that any compiler takes.
 enum class Platform : uint8_t { cpu, cuda, tpu, other };
 
+Platform platform_named(std::string_view name);
+
 /// Each fast path is tried on the device before a program relies on it; see `Trials`.
 struct FastPaths {
   /// A loop, and any case in it, as nodes of one CUDA graph.

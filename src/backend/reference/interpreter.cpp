@@ -191,9 +191,19 @@ Values all_reduce(const Node& node, const Values& operands, Exchange& exchange) 
 }
 
 Value all_gather(const Node& node, const Value& x, Exchange& exchange) {
-  Array all(node.types[0]);
-  exchange.gather(x.array().bytes(), all.mutable_bytes());
-  return Value(all);
+  const auto retyped = [](const Value& value, DType dtype) {
+    return generate({dtype, value.shape()}, [&](const Shape& index) { return value.at(index); });
+  };
+  // No array holds 16 bits.
+  const DType carrier = is_half(x.type().dtype) ? DType::float32 : x.type().dtype;
+  Array all(TensorType{carrier, node.types[0].shape});
+  exchange.gather(retyped(x, carrier).array().bytes(), all.mutable_bytes());
+  return retyped(Value(all), x.type().dtype);
+}
+
+Value reduce_scatter(const Node& node, const Values& x, Exchange& exchange) {
+  const Array sums = all_reduce(node, x, exchange)[0].array();
+  return Value(sums.row_range(exchange.replicas().first, 1).reshaped(node.types[0].shape));
 }
 
 Values loop(const LoopSpec& spec, Values operands, Exchange& exchange) {
@@ -279,6 +289,7 @@ Values evaluate(const Node& node, const Values& x, Exchange& exchange) {
     case Op::AttentionGrad: return attend(node, x, exchange);
     case Op::AllReduce: return all_reduce(node, x, exchange);
     case Op::AllGather: return {all_gather(node, x[0], exchange)};
+    case Op::ReduceScatter: return {reduce_scatter(node, x, exchange)};
     case Op::Barrier: return x;
     case Op::Case: return branch(node.get<CaseSpec>(), x, exchange);
     case Op::Scan: return scan_rows(node, x, exchange);

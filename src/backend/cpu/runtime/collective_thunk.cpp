@@ -17,12 +17,12 @@ class CollectiveThunk final : public Thunk {
   }
 
   size_t scratch_bytes() const override {
-    return bytes_.size() == 1 ? 0 : std::accumulate(bytes_.begin(), bytes_.end(), size_t{0});
+    return is_in_place() ? 0 : std::accumulate(bytes_.begin(), bytes_.end(), size_t{0});
   }
 
   void bind(std::vector<std::byte*> buffers, std::byte* scratch) override {
     buffers_ = std::move(buffers);
-    packed_ = bytes_.size() == 1 ? std::span(buffers_[1], bytes_[0]) : std::span(scratch, scratch_bytes());
+    packed_ = is_in_place() ? std::span(buffers_[1], bytes_[0]) : std::span(scratch, scratch_bytes());
   }
 
   void run() override {
@@ -32,10 +32,17 @@ class CollectiveThunk final : public Thunk {
     }
     for_each_part([&](size_t i, std::byte* part) { copy(buffers_[i], part, bytes_[i]); });
     exchange_.reduce(packed_, dtype_, spec_.reduction);
+    if (op_ == Op::ReduceScatter) {
+      const size_t row = bytes_[0] / spec_.replicas;
+      copy(&packed_[row * exchange_.replicas().first], buffers_[1], row);
+      return;
+    }
     for_each_part([&](size_t i, std::byte* part) { copy(part, buffers_[bytes_.size() + i], bytes_[i]); });
   }
 
  private:
+  bool is_in_place() const { return bytes_.size() == 1 && op_ != Op::ReduceScatter; }
+
   static void copy(const std::byte* from, std::byte* to, size_t bytes) {
     if (from != to) std::memcpy(to, from, bytes);
   }

@@ -9,7 +9,7 @@
 
 namespace fulltilt::cpu {
 
-/// `node` is an AllReduce or an AllGather.
+/// `node` is a collective.
 std::unique_ptr<Thunk> make_collective_thunk(const Node& node, Exchange& exchange);
 
 }  // namespace fulltilt::cpu
