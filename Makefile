@@ -8,8 +8,8 @@ CMAKE_FLAGS ?=
 BENCH_FLAGS ?=
 FUZZ_TARGETS ?= csv idx image npy tfrecord model_config
 FUZZ_SECONDS ?= 60
-# The Python that the wheel is for.
-WHEEL_PYTHON ?= $(PYTHON)
+# The Python that the wheel is for. One for 3.12 serves every later version too.
+WHEEL_PYTHON ?= .venv/python3.12/bin/python
 # It is hexadecimal, and chooses the tests wherever a sample is run, so each commit gets others.
 SAMPLE_SEED ?= $(shell git rev-parse --short HEAD)
 # test-sanitized runs one in so many of the tests.
@@ -30,9 +30,9 @@ define build
 endef
 
 .PHONY: build build-accelerator build-tests wheel device-bundle demo test test-all test-slow test-sample test-cuda test-peers \
-	test-sanitized test-wheel test-pip-install test-applications test-corpus test-pretrained test-threads fuzz bench \
+	test-sanitized test-wheel test-pip-install test-applications test-corpus test-jax test-pretrained test-threads fuzz bench \
 	bench-steps bench-python bench-input bench-scale bench-memory bench-advice bench-fine-tuning bench-compiled \
-	bench-overlap bench-growth bench-own-code bench-tuner lint format clean
+	bench-overlap bench-jax-client bench-growth bench-own-code bench-tuner lint format clean
 .NOTPARALLEL:
 
 build:
@@ -50,14 +50,12 @@ build-tests:
 
 wheel:
 	tools/setup wheel
+	test -x "$$(command -v $(WHEEL_PYTHON))" || tools/setup python3.12
 	$(PIP_BUILD) $(PYTHON) tools/make_wheel.py --python $(WHEEL_PYTHON)
 
 # For a machine that has a GPU or a TPU, and nothing else of ours.
-device-bundle: WHEEL_PYTHON = .venv/python3.12/bin/python
-device-bundle:
+device-bundle: wheel
 	tools/setup demo
-	test -x "$$(command -v $(WHEEL_PYTHON))" || tools/setup python3.12
-	$(MAKE) wheel WHEEL_PYTHON=$(WHEEL_PYTHON)
 	$(PYTHON) tools/make_bundle.py --python $(WHEEL_PYTHON)
 
 demo: build
@@ -69,8 +67,8 @@ test: build-tests build-accelerator
 	$(QUICK_PLUGIN) ctest --preset release
 	$(QUICK_PLUGIN) $(PYTHON) -m pytest
 
-test-all: test test-slow test-cuda test-sanitized test-threads test-peers test-applications test-corpus test-pretrained \
-	test-wheel test-pip-install
+test-all: test test-slow test-cuda test-sanitized test-threads test-peers test-applications test-corpus test-jax \
+	test-pretrained test-wheel test-pip-install
 
 test-slow: build-tests
 	$(QUICK_PLUGIN) $(PYTHON) -m pytest -m slow
@@ -112,6 +110,12 @@ test-corpus: build-tests
 	    tests/python/test_enable_libraries.py || exit; \
 	done
 
+# The comparisons with Keras, the corpus and the tests of resuming, on JAX's client in place of the plugin.
+test-jax: build-tests
+	for devices in 1 8; do \
+	  FULLTILT_TEST_JAX_DEVICES=$$devices $(QUICK_PLUGIN) $(PYTHON) -m pytest -m on_jax || exit; \
+	done
+
 # Against transformers and timm. It downloads models from Hugging Face.
 test-pretrained: build-tests
 	tools/setup peers
@@ -140,9 +144,10 @@ fuzz:
 	    -artifact_prefix=$$name- -verbosity=0 -print_final_stats=1 || exit; \
 	done
 
-# The wheel in a new environment, alone and in one process with each of JAX, TensorFlow and PyTorch.
+# The wheel in environments like Kaggle's and Colab's and in the newest, and in one process with each framework.
 test-wheel: wheel
-	tools/setup peers
+	tools/setup test
+	tools/setup hosted
 	$(PYTHON) -m pytest -m wheel tests/packaging
 
 # pip's own build of the last commit.
@@ -197,6 +202,9 @@ bench-compiled: build-tests
 
 bench-overlap: build-tests
 	$(PYTHON) bench/overlap.py $(BENCH_FLAGS)
+
+bench-jax-client: build-tests
+	$(PYTHON) bench/jax_client.py $(BENCH_FLAGS)
 
 bench-growth: build-tests
 	$(PYTHON) bench/growth.py $(BENCH_FLAGS)

@@ -1,5 +1,6 @@
 import os
 import random
+import re
 import signal
 
 os.environ.setdefault("KERAS_BACKEND", "jax")
@@ -7,12 +8,24 @@ os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["TF_CPP_MIN_LOG_LEVEL"] = "2"
 
 import pytest
-from command import DEVICES
+from command import DEVICES, JAX_DEVICES
+
+ON_JAX = {"test_fit", "test_compile_settings", "test_callbacks", "test_corpus", "test_run_folder"}
+# These go through all of `DEVICES` by themselves.
+ALSO_ON_JAX = {"test_every_option", "test_a_run_resumes_on_another_device"}
 
 
 def pytest_addoption(parser):
     parser.addoption("--sample", type=int, help="run only so many of the selected tests, drawn at random")
     parser.addoption("--sample-seed", default="0")
+
+
+def pytest_itemcollected(item):
+    """Marks the tests that make test-jax runs: those that take the second of `DEVICES`, which is then "jax"."""
+    is_ordinary = not any(map(item.get_closest_marker, ("applications", "cuda", "keras_hub", "libtpu", "peers")))
+    names_jax = "jax" in re.findall(r"[a-z]+", item.name.partition("[")[2])
+    if JAX_DEVICES and is_ordinary and ((names_jax and item.path.stem in ON_JAX) or item.originalname in ALSO_ON_JAX):
+        item.add_marker("on_jax")
 
 
 @pytest.hookimpl(trylast=True)

@@ -5,6 +5,7 @@ import json
 import os
 import shlex
 import subprocess
+import sys
 import sysconfig
 from pathlib import Path
 
@@ -18,6 +19,12 @@ FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
 # OpenXLA's PJRT plugin for CPUs.
 PLUGIN = Path(sysconfig.get_path("purelib"), "xla_plugins/xla_cpu_pjrt/xla_cpu_pjrt.so")
 DEVICES = ["cpu", f"pjrt:{PLUGIN}"]
+# make test-jax runs the same tests on JAX's client, with this many devices, in place of the plugin.
+JAX_DEVICES = int(os.environ.get("FULLTILT_TEST_JAX_DEVICES", "0"))
+if JAX_DEVICES:
+    DEVICES[1] = "jax"
+    FULLTILT = ROOT / "tests/cli/package_command"
+    os.environ |= {"JAX_NUM_CPU_DEVICES": str(JAX_DEVICES), "PYTHON": sys.executable, "FULLTILT_BUILD": str(BUILD)}
 
 
 def run(arguments, status=0):

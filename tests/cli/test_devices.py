@@ -122,7 +122,7 @@ def test_convnet_takes_the_same_20_steps_on_every_device():
         assert_allclose(second[name], value, rtol=0, atol=1e-5, err_msg=name)
 
 
-@pytest.mark.parametrize("order", [DEVICES, DEVICES[::-1]], ids=["to-pjrt", "to-cpu"])
+@pytest.mark.parametrize("order", [DEVICES, DEVICES[::-1]], ids=["from-cpu", "to-cpu"])
 def test_a_run_resumes_on_another_device(order):
     np.savez("data.npz", x=blobs()[0], y=blobs()[1])
     command = "train mlp --data data.npz --schedule constant --resume"

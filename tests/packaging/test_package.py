@@ -5,7 +5,6 @@ import os
 import re
 import subprocess
 import sys
-import sysconfig
 import zipfile
 from pathlib import Path
 
@@ -13,6 +12,8 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 BESIDE = Path(__file__).with_name("beside.py")
+HOSTED = ROOT / ".venv/hosted"
+HOSTED_TESTS = ["fit", "corpus", "run_folder", "enable", "jax_client", "notebooks"]
 VERSION = re.search(r"project\(fulltilt VERSION (\S+)", (ROOT / "CMakeLists.txt").read_text())[1]
 PROJECT = f"""
 cmake_minimum_required(VERSION 3.22)
@@ -26,7 +27,7 @@ target_link_libraries(user fulltilt::fulltilt)
 def run(*command, **variables):
     """With nothing in the environment that could lead to another fulltilt, or to a plugin."""
     environment = {"PATH": os.defpath, "FULLTILT_CACHE": "", "JAX_PLATFORMS": "cpu"} | variables
-    process = subprocess.run(command, env=environment, capture_output=True, text=True, check=False, timeout=300)
+    process = subprocess.run(command, env=environment, capture_output=True, text=True, check=False, timeout=1800)
     assert process.returncode == 0, process.stdout + process.stderr
     return process.stdout
 
@@ -60,20 +61,24 @@ def wheel():
     return path
 
 
+def install(wheel, hosted, folder):
+    """A new environment with the wheel. The frameworks are gigabytes, so they are borrowed from `hosted`."""
+    run(hosted / "bin/python", "-m", "venv", "--without-pip", folder)
+    run(ROOT / ".venv/bin/uv", "pip", "install", "--python", folder, "--offline", "--no-cache", "--no-deps", wheel)
+    (site_packages(folder) / "borrowed.pth").write_text(str(site_packages(hosted)))
+    return folder
+
+
 @pytest.fixture(scope="module")
 def environment(wheel, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("environment")
-    run(sys.executable, "-m", "venv", "--without-pip", folder)
-    run(sys.executable, "-m", "pip", "--python", folder / "bin/python", "install", "--no-index", "--no-deps", wheel)
-    # The frameworks are gigabytes, so they are borrowed.
-    (site_packages(folder) / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
-    return folder
+    return install(wheel, HOSTED / "kaggle", tmp_path_factory.mktemp("environment"))
 
 
 @pytest.mark.wheel
 def test_the_wheel_suits_ubuntu_22_04(wheel):
     report = run(sys.executable, "-m", "auditwheel", "show", wheel)
     verified = re.search(r'platform\s+tag:\s+"(manylinux_2_(\d+)_\w+)"', report)
+    assert "-cp312-abi3-" in wheel.name
     assert verified[1] in wheel.name
     assert int(verified[2]) <= 35
 
@@ -136,7 +141,7 @@ def test_it_trains_in_one_process_with(framework, is_first, environment):
     )
 
     # A clash need not crash, so the loader's record of who got which symbol from where is checked too.
-    ours, theirs = str(site_packages(environment)), sysconfig.get_path("purelib")
+    ours, theirs = str(site_packages(environment)), str(site_packages(HOSTED / "kaggle"))
     crossings, openmp_runtimes = set(), set()
     for user, provider, symbol in take_bindings():
         # PyTorch's OpenMP is global, and stands in for ours if it came first. That is sound if all our calls go to it.
@@ -149,6 +154,23 @@ def test_it_trains_in_one_process_with(framework, is_first, environment):
             crossings.add(symbol)
     assert len(openmp_runtimes) == 1
     assert crossings == set()
+
+
+@pytest.mark.wheel
+@pytest.mark.parametrize(
+    ("name", "backend"), [("kaggle", "jax"), ("colab", "tensorflow"), ("newest", "jax"), ("newest", "tensorflow")]
+)
+def test_the_packages_tests_pass_in_a_hosted_environment(name, backend, wheel, tmp_path):
+    python = install(wheel, HOSTED / name, tmp_path / "environment") / "bin/python"
+    folders = " ".join(str(ROOT / "tests" / folder) for folder in ("cli", "python"))
+    files = [ROOT / f"tests/python/test_{file}.py" for file in HOSTED_TESTS]
+    options = ["-o", f"pythonpath={folders}", "-p", "no:cacheprovider", "-k", "not pjrt"]
+    variables = {"KERAS_BACKEND": backend, "PYTHONPYCACHEPREFIX": str(tmp_path / "bytecode"), "HOME": str(tmp_path)}
+    assert "site-packages" in run(python, "-c", "import fulltilt; print(fulltilt.__file__)")
+    run(python, "-m", "pytest", *options, *files, **variables)
+    if backend == "jax":
+        hosts = ["-m", "slow", "-k", "first_ones and wide", ROOT / "tests/python/test_jax_hosts.py"]
+        run(python, "-m", "pytest", *options[:4], *hosts, **variables)
 
 
 @pytest.mark.pip_install

@@ -10,7 +10,7 @@ from functools import cache, partial
 import keras
 import numpy as np
 import pytest
-from command import DEVICES
+from command import DEVICES, JAX_DEVICES
 from corpus import PROGRAMS, parts
 from corpus.parts import BATCH
 from corpus.registry import BACKEND
@@ -82,7 +82,7 @@ def variations():
         if BACKEND not in program.backends:
             continue
         for device in DEVICES:
-            for replicas in (1, 2):
+            for replicas in (JAX_DEVICES,) if device == "jax" else (1, 2):
                 is_quick = program.is_quick and (device, replicas) == ("cpu", 1)
                 marks = [pytest.mark.keras_hub if program.needs_hub else pytest.mark.corpus] * (not is_quick)
                 yield pytest.param(name, device, replicas, marks=marks, id=f"{name}-{device.split(':')[0]}-x{replicas}")
