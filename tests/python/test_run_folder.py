@@ -18,7 +18,7 @@ from corpus.registry import BACKEND
 from keras import callbacks, layers
 from numpy.testing import assert_equal
 from resuming import CrashError, Stopper, crash, expect_exact_resume, expect_same_run, press_ctrl_c, seeded, values_of
-from twins import classifier, labelled
+from twins import classifier, expect_same_variables, labelled, twins
 
 import fulltilt
 
@@ -469,3 +469,13 @@ def test_a_drawn_seed_is_kept_by_the_run(monkeypatch):
     random.seed(1)
     history = fulltilt.fit(model, epochs=2, out="run", resume=True, **arrays(), **QUIET)
     expect_same_run(model, history, unbroken, expected)
+
+
+def test_keras_goes_on_training_the_saved_model_of_a_sequential_run():
+    ours, theirs = twins(classifier)
+    x, y = labelled()
+    fulltilt.fit(ours, x, y, out="run", shuffle=False, verbose=0)
+    loaded = keras.saving.load_model("run/model.keras")
+    loaded.fit(x, y, shuffle=False, verbose=0)
+    theirs.fit(x, y, epochs=2, shuffle=False, verbose=0)
+    expect_same_variables(loaded, theirs)
