@@ -44,9 +44,11 @@ def pytest_configure():
         return
     # JAX reads the flags once. The plugin under test must not get them from here.
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("XLA_FLAGS", "--xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false")
         import jax
 
+        # A later JAX aborts at the second flag.
+        old_emitters = " --xla_cpu_use_fusion_emitters=false" if jax.__version_info__ < (0, 11) else ""
+        patch.setenv("XLA_FLAGS", "--xla_backend_optimization_level=0" + old_emitters)
         jax.jit(jax.numpy.sin)(1.0)
 
 

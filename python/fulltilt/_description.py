@@ -152,6 +152,9 @@ class Description:
         entry = remembered(score, describe) if isinstance(score, self._keras.losses.Loss) else describe()
         if entry["class_name"] == "MeanMetricWrapper":
             entry["config"]["fn"] = self._stock(score._fn)
+        # Earlier versions also leave options out, such as Huber's delta.
+        if isinstance(score, self._keras.losses.Loss) and "fn" not in entry["config"]:
+            entry = entry | {"config": entry["config"] | getattr(score, "_fn_kwargs", {})}
         return entry | {"module": score.__module__}
 
     def _traced(

@@ -7,6 +7,7 @@ import json
 import os
 import signal
 import sys
+import warnings
 
 import jax
 import numpy as np
@@ -52,6 +53,7 @@ def whole(variable):
     return np.asarray(value if is_here else multihost_utils.process_allgather(value, tiled=True))
 
 
+warnings.filterwarnings("error", "a Python value")
 kind = SETTINGS.pop("model")
 # Only the first host has the seed that a single process would.
 model = MODELS[kind](seed=HOST)

@@ -218,3 +218,9 @@ def test_weights_that_are_excluded_from_decay():
         return adamw
 
     expect_same_fit(lambda: classifier(optimizer), *labelled(), epochs=3)
+
+
+def test_a_loss_keeps_an_option_that_its_configuration_leaves_out(monkeypatch):
+    """As Huber's does up to Keras 3.13."""
+    monkeypatch.setattr(keras.losses.Huber, "get_config", keras.losses.Loss.get_config)
+    expect_same_fit(lambda: classifier(loss=keras.losses.Huber(0.1), metrics=None), normal(40, 6), normal(40, 3))

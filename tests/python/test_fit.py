@@ -161,15 +161,18 @@ def test_several_inputs_and_outputs(keyed, named):
     if not named:
         x, y = list(x.values()), list(y.values())
     weights = weights if keyed else None if named else list(weights.values())
-    ours, theirs = expect_same_fit(lambda: forked(keyed), x, y, sample_weight=weights, epochs=2, validation_split=0.2)
+    # On TensorFlow, Keras counts a short batch as a whole one in each output's loss.
+    size = 14 if keras.backend.backend() == "tensorflow" else 32
+    options = {"sample_weight": weights, "batch_size": size, "epochs": 2, "validation_split": 0.2}
+    ours, theirs = expect_same_fit(lambda: forked(keyed), x, y, **options)
     expect_same_results(
         *(
-            way(x, y, verbose=0, return_dict=True)
+            way(x, y, size, verbose=0, return_dict=True)
             for way in (lambda *a, **k: fulltilt.evaluate(ours, *a, **k), theirs.evaluate)
         )
     )
     if not keyed:
-        expect_close(fulltilt.evaluate(ours, x, y, verbose=0), theirs.evaluate(x, y, verbose=0))
+        expect_close(fulltilt.evaluate(ours, x, y, size, verbose=0), theirs.evaluate(x, y, size, verbose=0))
     keras.tree.map_structure(expect_close, fulltilt.predict(ours, x, verbose=0), theirs.predict(x, verbose=0))
 
 

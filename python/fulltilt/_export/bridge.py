@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import keras
@@ -45,7 +45,8 @@ class ExportedBridge(Bridge):
         layouts = {task: BatchAdapter(model, source).layout for task, source in sources.items()}
         if hardware.is_seed_given:
             reseed(model, hardware.seed)
-        self._hand_over_weights(model, hardware, "train" in sources)
+        with self._exporter.building_optimizer() if "train" in sources else nullcontext():
+            self._hand_over_weights(model, hardware, "train" in sources)
         with self._exporter.serving(layouts, hardware.seed if hardware.is_seed_given else None):
             yield self._find_trainer(hardware, layouts) or self._open_trainer(model, hardware, layouts)
 

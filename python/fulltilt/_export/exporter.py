@@ -82,6 +82,15 @@ class Exporter:
         return self._fingerprint is not None and self._fingerprint.is_of(self._model())
 
     @contextmanager
+    def building_optimizer(self) -> Iterator[None]:
+        """If the optimizer is built within this block, that makes no step stale."""
+        is_built = getattr(getattr(self._model(), "optimizer", None), "built", True)
+        was_current = not is_built and self.is_current()
+        yield
+        if was_current:
+            self._fingerprint = Fingerprint(self._model())
+
+    @contextmanager
     def serving(self, layouts: Mapping[Task, Layout], seed: int | None) -> Iterator[None]:
         """For one call of `fit`, `evaluate` or `predict`, which a callback of another may make."""
         outer = self._layouts, self._seed

@@ -126,7 +126,7 @@ class Fingerprint:
             if isinstance(thing, _PLAIN):
                 self._values.append(thing if isinstance(thing, str) else repr(thing))
             elif isinstance(thing, np.ndarray):
-                self._values.append((thing.shape, thing.dtype, zlib.crc32(thing.tobytes())))
+                self._values.append((thing.shape, thing.dtype, zlib.crc32(np.ndarray.tobytes(thing))))
             elif id(thing) in visited:
                 self._values.append(visited[id(thing)][0])
             else:

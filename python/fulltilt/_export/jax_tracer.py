@@ -1,13 +1,13 @@
 """Exporting a step of Keras on JAX."""
 
+import inspect
 import json
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import jax
-import jax.extend
 import keras
 from jax.experimental.xla_metadata import set_xla_metadata
 
@@ -73,7 +73,8 @@ class JaxTracer:
         groups += [model.optimizer.variables] if task == "train" else []
         groups += [model.metrics_variables] if task != "predict" else []
         before = tuple([variable.value for variable in group] for group in groups)
-        result, after = getattr(model, f"{task}_step")(before, data)
+        with _without_shardings(model):
+            result, after = getattr(model, f"{task}_step")(before, data)
         for group, values in zip(groups, (before[0], after) if task == "predict" else after, strict=True):
             for variable, value in zip(group, values, strict=True):
                 self._assign(variable, value)
@@ -140,6 +141,18 @@ class JaxTracer:
             yield
 
 
+def _without_shardings(model: Any) -> AbstractContextManager[None]:
+    """Up to Keras 3.11, a step ends by laying its state out as Keras's own loop has recorded."""
+
+    def as_it_is(original: Callable[..., Any], *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+        given = inspect.signature(original).bind(*args, **kwargs)
+        given.apply_defaults()
+        return given.args[1:]
+
+    name = "_enforce_jax_state_sharding"
+    return patched(keras.Model, name, as_it_is) if hasattr(model, name) else nullcontext()
+
+
 def _require_no_callback(jaxpr: Any) -> None:
     """For a TPU, JAX would lower a call into Python to operations that no longer say what it was."""
     for equation in jaxpr.eqns:
@@ -148,5 +161,6 @@ def _require_no_callback(jaxpr: Any) -> None:
             line = users_line((frame.file_name, frame.line_num) for frame in frames)
             reason = f"{equation.primitive.name} calls back into Python, which a compiled step cannot do"
             raise CompileError(str(equation.source_info.name_stack), line, reason)
-        for inner in jax.extend.core.jaxprs_in_params(equation.params):
-            _require_no_callback(inner)
+        for inner in jax.tree.leaves(equation.params):
+            if hasattr(inner, "eqns"):
+                _require_no_callback(inner)

@@ -3,7 +3,6 @@
 import functools
 import linecache
 import re
-import site
 import sys
 import sysconfig
 import traceback
@@ -18,9 +17,11 @@ CallStack = Iterable[tuple[str, int | None]]
 
 @functools.cache
 def is_library_file(file: str) -> bool:
-    folders = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
+    folders = [sysconfig.get_path("stdlib")]
     folders += [str(Path(__file__).parents[1]), *sys.modules["keras"].__path__]
-    return file.startswith("<frozen") or any(map(Path(file).is_relative_to, folders))
+    # Another environment's packages may be on the path too.
+    is_installed = not {"site-packages", "dist-packages"}.isdisjoint(Path(file).parts)
+    return file.startswith("<frozen") or is_installed or any(map(Path(file).is_relative_to, folders))
 
 
 def users_line(stack: CallStack) -> str:

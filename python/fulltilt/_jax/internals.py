@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import jax.extend.backend
 import numpy as np
-from jax._src import array, compiler, distributed, xla_bridge
+from jax._src import compiler, distributed, xla_bridge
 from jax._src.interpreters import pxla
 from jax._src.lib import xla_client
 
@@ -24,7 +24,10 @@ def key_value_store() -> Any:
 
 def _options(devices: Sequence[Any], flags: Mapping[str, Any], takes_tuple: bool) -> Any:
     assignment = np.array([[device.id] for device in devices])
-    options = compiler.get_compile_options(len(devices), 1, assignment, dict(flags), backend=devices[0].client)
+    options = compiler.get_compile_options(
+        len(devices), 1, device_assignment=assignment, env_options_overrides=dict(flags), backend=devices[0].client
+    )
+    options.executable_build_options.use_spmd_partitioning = False
     options.parameter_is_tupled_arguments = takes_tuple
     return options
 
@@ -43,12 +46,14 @@ def serialize(executable: Any) -> bytes:
     return bytes(executable.client.serialize_executable(executable))
 
 
+def _assembler(shape: Sequence[int], dtype: Any, sharding: Any, is_committed: bool) -> Any:
+    aval = jax.core.ShapedArray(tuple(shape), np.dtype(dtype))
+    return xla_client.array_result_handler(aval, sharding, committed=is_committed)
+
+
 def launcher(executable: Any, results: Sequence[tuple[str, Sequence[int]]], sharding: Any) -> Callable[[Any], Any]:
     """A function from a list of arrays to another. No Python runs for each array."""
-    handlers = [
-        xla_client.array_result_handler(jax.core.ShapedArray(tuple(shape), np.dtype(dtype)), sharding, True, True)
-        for dtype, shape in results
-    ]
+    handlers = [_assembler(shape, dtype, sharding, is_committed=True) for dtype, shape in results]
     return lambda arguments: executable.execute_sharded(arguments).consume_with_handlers(handlers)
 
 
@@ -60,5 +65,4 @@ def replicate(value: Array, sharding: Any, devices: Sequence[Any]) -> Any:
 
 def assemble(shape: Sequence[int], sharding: Any, shards: Sequence[Any], is_committed: bool = True) -> Any:
     """An array in the memory of these single-device arrays."""
-    aval = jax.core.ShapedArray(tuple(shape), shards[0].dtype)
-    return array.ArrayImpl(aval, sharding, list(shards), committed=is_committed, _skip_checks=True)
+    return _assembler(shape, shards[0].dtype, sharding, is_committed)(list(shards))
