@@ -30,8 +30,8 @@ with
 
     strategy = tf.distribute.get_strategy()
 
-To keep the size of your batch, write {replicas} in place of strategy.num_replicas_in_sync, which will be 1. To train on all the hosts, also call \
-jax.distributed.initialize() first on each."""
+To keep the size of your batch, write {replicas} in place of strategy.num_replicas_in_sync, which will be 1.
+To train on all the hosts, also call jax.distributed.initialize() first on each."""
 
 
 def strategy_of(model: Any) -> Any:

@@ -39,7 +39,7 @@ void take_first_hosts_variables(TrainerParts& parts) {
   std::erase_if(values, [](const auto& entry) { return is_spread(entry.second); });
   std::vector<Array> arrays;
   for (const auto& entry : values) arrays.push_back(entry.second);
-  const std::string own = checksum(arrays);
+  std::string own = checksum(arrays);
   if (!parts.ranks().any("other variables", own != parts.ranks().on_first([&] { return own; }))) return;
   for (const auto& [name, value] : values) state.initialize(name, array_of_first_rank(value));
 }

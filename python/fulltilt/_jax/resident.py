@@ -43,6 +43,8 @@ class Resident:
 
     def __init__(self, array: Any, shape: Sequence[int]) -> None:
         self.shape, self.dtype = tuple(shape), array.dtype
+        # None while it is parked.
+        self._array: Any
         self._hold(array)
         self._parked: dict[_Place, Array] = {}
         self._gathered: Callable[[], Array] | None = None
@@ -171,7 +173,7 @@ class Resident:
             if self._parked:
                 return self._parked
             # On a CPU, anything but a copy would keep the buffer from being donated.
-            read = np.array if next(iter(self._array.devices())).platform == "cpu" else np.asarray
+            read = np.array if next(iter(self._sharding.device_set)).platform == "cpu" else np.asarray
             return {place: read(shard) for place, shard in _distinct_shards(self._array).items()}
 
     def _on_device(self) -> Any:
