@@ -12,6 +12,9 @@ from jax._src.lib import xla_client
 
 from fulltilt._arrays import Array
 
+# The versions of JAX that have this argument refuse a replica's results without it.
+_UNCHECKED = {"_skip_checks": True} if "_skip_checks" in xla_client.array_result_handler.__doc__ else {}
+
 
 def has_opened_devices() -> bool:
     return bool(xla_bridge.backends_are_initialized())
@@ -48,7 +51,7 @@ def serialize(executable: Any) -> bytes:
 
 def _assembler(shape: Sequence[int], dtype: Any, sharding: Any, is_committed: bool) -> Any:
     aval = jax.core.ShapedArray(tuple(shape), np.dtype(dtype))
-    return xla_client.array_result_handler(aval, sharding, committed=is_committed)
+    return xla_client.array_result_handler(aval, sharding, committed=is_committed, **_UNCHECKED)
 
 
 def launcher(executable: Any, results: Sequence[tuple[str, Sequence[int]]], sharding: Any) -> Callable[[Any], Any]:
