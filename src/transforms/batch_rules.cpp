@@ -17,23 +17,23 @@ std::optional<int64_t> position_in(const Axes& axes, int64_t axis) {
 }
 
 /// The split of the shape `to` that gives each replica the same elements as `split` of `from`.
-std::optional<Split> after_reshape(const Shape& from, Split split, const Shape& to, int64_t batch_size) {
+std::optional<BatchSplit> after_reshape(const Shape& from, BatchSplit split, const Shape& to, int64_t batch_size) {
   const int64_t outer = element_count({from.begin(), from.begin() + split.axis}) * split.runs;
   for (int64_t axis = 0, before = 1; axis < std::ssize(to); before *= to[axis++]) {
-    if (outer % before == 0 && to[axis] % (outer / before * batch_size) == 0) return Split{axis, outer / before};
+    if (outer % before == 0 && to[axis] % (outer / before * batch_size) == 0) return BatchSplit{axis, outer / before};
   }
   return std::nullopt;
 }
 
 /// A Slice, Pad or Concatenate can be computed on shares if it moves only whole runs along the split axis.
-std::optional<OperandSplits> in_whole_runs(const Node& node, Split result) {
+std::optional<OperandSplits> in_whole_runs(const Node& node, BatchSplit result) {
   const int64_t run = node.types[0].shape[result.axis] / result.runs;
   if (node.op == Op::Slice && node.get<SliceSpec>().start[result.axis] % run != 0) return std::nullopt;
   if (node.op == Op::Pad && node.get<PadSpec>().before[result.axis] % run != 0) return std::nullopt;
   OperandSplits splits;
   for (const Tensor& x : node.operands) {
     if (x.extent(result.axis) % run != 0) return std::nullopt;
-    splits.emplace_back(Split{result.axis, x.extent(result.axis) / run});
+    splits.emplace_back(BatchSplit{result.axis, x.extent(result.axis) / run});
   }
   return splits;
 }
@@ -43,7 +43,8 @@ bool moves_runs(const Node& node) { return node.op == Op::Slice || node.op == Op
 std::optional<OperandSplits> with_runs(const std::optional<OperandAxes>& axes, int64_t runs) {
   if (!axes) return std::nullopt;
   OperandSplits splits;
-  for (const std::optional<int64_t>& axis : *axes) splits.push_back(axis ? std::optional(Split{*axis, runs}) : whole);
+  for (const std::optional<int64_t>& axis : *axes)
+    splits.push_back(axis ? std::optional(BatchSplit{*axis, runs}) : whole);
   return splits;
 }
 
@@ -162,19 +163,20 @@ bool gathers_in_place(const Node& node) {
          node.operands[1].size() == node.operands[0].extent(node.get<int64_t>());
 }
 
-std::optional<OperandSplits> splits_for_share(const Node& node, Split result, int64_t batch_size) {
+std::optional<OperandSplits> splits_for_share(const Node& node, BatchSplit result, int64_t batch_size) {
   if (moves_runs(node)) return in_whole_runs(node, result);
   if (node.op != Op::Reshape) return with_runs(axes_for_share(node, result.axis), result.runs);
-  const std::optional<Split> own = after_reshape(node.types[0].shape, result, node.operands[0].shape(), batch_size);
+  const std::optional<BatchSplit> own =
+      after_reshape(node.types[0].shape, result, node.operands[0].shape(), batch_size);
   return own ? std::optional(OperandSplits{own}) : std::nullopt;
 }
 
-std::optional<Split> split_of_result(const Node& node, size_t operand, Split own, int64_t batch_size) {
+std::optional<BatchSplit> split_of_result(const Node& node, size_t operand, BatchSplit own, int64_t batch_size) {
   const Shape& from = node.operands[operand].shape();
   const Shape& shape = node.types[0].shape;
   if (node.op == Op::Reshape) return after_reshape(from, own, shape, batch_size);
   for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
-    const Split result{axis, moves_runs(node) ? shape[axis] * own.runs / from[own.axis] : own.runs};
+    const BatchSplit result{axis, moves_runs(node) ? shape[axis] * own.runs / from[own.axis] : own.runs};
     if (result.runs == 0 || shape[axis] % (result.runs * batch_size) != 0) continue;
     const std::optional<OperandSplits> splits = splits_for_share(node, result, batch_size);
     if (splits && (*splits)[operand] == own) return result;
@@ -182,7 +184,7 @@ std::optional<Split> split_of_result(const Node& node, size_t operand, Split own
   return std::nullopt;
 }
 
-std::optional<OperandSplits> splits_for_partial(const Node& node, size_t operand, Split own) {
+std::optional<OperandSplits> splits_for_partial(const Node& node, size_t operand, BatchSplit own) {
   return with_runs(axes_for_partial(node, operand, own.axis), own.runs);
 }
 

@@ -27,11 +27,11 @@ Tensor BatchShares::own_positions(int64_t extent, int64_t runs) const {
   return runs == 1 ? inside : reshape(expand_dims(arange(runs) * run, 1) + inside, {-1});
 }
 
-Tensor BatchShares::share_of(const Tensor& whole, Split split) const {
+Tensor BatchShares::share_of(const Tensor& whole, BatchSplit split) const {
   return take(whole, own_positions(whole.extent(split.axis), split.runs), split.axis);
 }
 
-Tensor BatchShares::whole_of(const Tensor& share, Split split, const Shape& shape) const {
+Tensor BatchShares::whole_of(const Tensor& share, BatchSplit split, const Shape& shape) const {
   const int64_t run = shape[split.axis] / split.runs;
   const bool has_runs = split.runs > 1;
   const Tensor by_runs = has_runs ? reshape(share, spliced(share.shape(), split.axis, {split.runs, -1})) : share;
@@ -41,7 +41,7 @@ Tensor BatchShares::whole_of(const Tensor& share, Split split, const Shape& shap
   return reshape(all_gathered_along(of_replica, axis, {partition_.replicas}, run), shape);
 }
 
-Tensor BatchShares::without_padding(const Tensor& share, Split split, Op reduction) const {
+Tensor BatchShares::without_padding(const Tensor& share, BatchSplit split, Op reduction) const {
   if (!is_padded()) return share;
   const int64_t count = share.extent(split.axis) / split.runs;
   const int64_t each = count / partition_.microbatch_size();

@@ -15,12 +15,12 @@ class BatchShares {
   int64_t own_extent(int64_t extent) const { return extent / partition_.batch_size() * partition_.microbatch_size(); }
   /// Where the share's positions lie along a split axis of this extent.
   Tensor own_positions(int64_t extent, int64_t runs) const;
-  Tensor share_of(const Tensor& whole, Split split) const;
+  Tensor share_of(const Tensor& whole, BatchSplit split) const;
   /// All-gathers the shares of a value of the shape `shape`.
-  Tensor whole_of(const Tensor& share, Split split, const Shape& shape) const;
+  Tensor whole_of(const Tensor& share, BatchSplit split, const Shape& shape) const;
 
   /// Replaces padding with the reduction's identity. It selects instead of multiplying, as padding may hold NaN.
-  Tensor without_padding(const Tensor& share, Split split, Op reduction) const;
+  Tensor without_padding(const Tensor& share, BatchSplit split, Op reduction) const;
   /// Reduces a partial result over the microbatches and then over the replicas, so that the replicas exchange it once.
   Tensor combined(Tensor part, Op reduction) const;
 

@@ -11,8 +11,9 @@ namespace {
 /// Moves the splits at the positions [from, to) by `axes`, as when a sequence's axis of time is added or taken away.
 OperandSplits moved_splits(OperandSplits splits, int64_t from, int64_t to, int64_t axes) {
   for (int64_t i = from; i < to; ++i) {
-    std::optional<Split>& split = splits[i];
-    if (split) split = split->axis + axes < 0 ? std::nullopt : std::optional(Split{split->axis + axes, split->runs});
+    std::optional<BatchSplit>& split = splits[i];
+    if (split)
+      split = split->axis + axes < 0 ? std::nullopt : std::optional(BatchSplit{split->axis + axes, split->runs});
   }
   return splits;
 }
@@ -22,7 +23,7 @@ Tensors trial_arguments(const Graph& graph, const OperandSplits& splits, const B
   Tensors arguments;
   for (size_t i = 0; i < graph.parameters.size(); ++i) {
     TensorType type = graph.parameters[i].type();
-    if (const std::optional<Split>& split = splits[i])
+    if (const std::optional<BatchSplit>& split = splits[i])
       type.shape[split->axis] = shares.own_extent(type.shape[split->axis]);
     arguments.push_back(parameter(type));
   }

@@ -33,7 +33,7 @@ void Splitter::visit(const Node& node) {
     compute_whole(node);
   }
   if (const Tensor& rows = partition_.rows; same(node.result(), rows)) {
-    define({rows}, {value(rows, Split{0})}, {Split{0}});
+    define({rows}, {value(rows, BatchSplit{0})}, {BatchSplit{0}});
   } else if (batch_size_ == 1 && splits_.contains(node.result())) {
     // An axis of one example cannot be told from others of extent 1, and there is no work to share.
     whole(node.result());
@@ -44,9 +44,9 @@ void Splitter::visit(const Node& node) {
 bool Splitter::follow_an_operand(const Node& node) {
   if (!node.subgraphs().empty()) return follow_control_flow(node);
   for (size_t i = 0; i < node.operands.size(); ++i) {
-    const std::optional<Split> own = split_of(node.operands[i]);
+    const std::optional<BatchSplit> own = split_of(node.operands[i]);
     if (!own) continue;
-    if (const std::optional<Split> split = split_of_result(node, i, *own, batch_size_)) {
+    if (const std::optional<BatchSplit> split = split_of_result(node, i, *own, batch_size_)) {
       compute_share(node, *split);
       return true;
     }
@@ -72,18 +72,18 @@ bool Splitter::follow_random_numbers(const Node& node) {
   return true;
 }
 
-void Splitter::compute_share(const Node& node, Split split) {
+void Splitter::compute_share(const Node& node, BatchSplit split) {
   const Tensor result = on_shares(node, split, splits_for_share(node, split, batch_size_).value(), 0);
   define({node.result()}, {result}, {split});
   for (int i = 1; i < std::ssize(node.types); ++i) {
     // A normalisation's other results are its statistics.
     const Axes kept = other_axes(result.rank(), node.op == Op::Normalize ? node.get<NormalizeSpec>().axes : Axes{});
     define({node.result(i)}, {result.node().result(i)},
-           {Split{std::ranges::find(kept, split.axis) - kept.begin(), split.runs}});
+           {BatchSplit{std::ranges::find(kept, split.axis) - kept.begin(), split.runs}});
   }
 }
 
-bool Splitter::compute_total(const Node& node, size_t operand, Split split) {
+bool Splitter::compute_total(const Node& node, size_t operand, BatchSplit split) {
   if (node.op == Op::Normalize) {
     normalize_across_replicas(node, split);
     return true;
@@ -94,7 +94,7 @@ bool Splitter::compute_total(const Node& node, size_t operand, Split split) {
   Tensors operands;
   for (size_t i = 0; i < splits->size(); ++i) {
     const Tensor& x = node.operands[i];
-    const std::optional<Split> own = (*splits)[i];
+    const std::optional<BatchSplit> own = (*splits)[i];
     // The only operand that is not split is a scatter's destination. It must count once, so it is added afterwards.
     operands.push_back(own ? shares_.without_padding(value(x, own), *own, reduction) : zeros_like(x));
   }
@@ -106,7 +106,7 @@ bool Splitter::compute_total(const Node& node, size_t operand, Split split) {
   return true;
 }
 
-void Splitter::normalize_across_replicas(const Node& node, Split split) {
+void Splitter::normalize_across_replicas(const Node& node, BatchSplit split) {
   const auto& [axes, epsilon] = node.get<NormalizeSpec>();
   const Tensor x = value(node.operands[0], split);
   const int64_t count = node.result().size() / node.result(1).size();
@@ -135,7 +135,7 @@ void Splitter::compute_whole(const Node& node) {
 
 void Splitter::define(const Tensors& originals, const Tensors& values, const OperandSplits& splits) {
   for (size_t i = 0; i < originals.size(); ++i) {
-    if (const std::optional<Split>& split = splits[i]) {
+    if (const std::optional<BatchSplit>& split = splits[i]) {
       splits_.emplace(originals[i], *split);
       own_[originals[i]].emplace(*split, values[i]);
     } else {
@@ -144,7 +144,7 @@ void Splitter::define(const Tensors& originals, const Tensors& values, const Ope
   }
 }
 
-std::optional<Split> Splitter::split_of(const Tensor& x) const {
+std::optional<BatchSplit> Splitter::split_of(const Tensor& x) const {
   return splits_.contains(x) ? std::optional(splits_.at(x)) : std::nullopt;
 }
 
@@ -154,7 +154,7 @@ OperandSplits Splitter::splits_of(const Tensors& originals) const {
   return splits;
 }
 
-std::optional<Split> Splitter::share_taken_of(const Tensor& parameter) const {
+std::optional<BatchSplit> Splitter::share_taken_of(const Tensor& parameter) const {
   const auto taken = own_.find(parameter);
   return taken == own_.end() || taken->second.size() != 1 ? std::nullopt : std::optional(taken->second.begin()->first);
 }
@@ -164,7 +164,7 @@ Tensor Splitter::whole(const Tensor& x) {
   return wholes_[x] = shares_.whole_of(value(x, splits_.at(x)), splits_.at(x), x.shape());
 }
 
-Tensor Splitter::value(const Tensor& x, std::optional<Split> split, int depth) {
+Tensor Splitter::value(const Tensor& x, std::optional<BatchSplit> split, int depth) {
   if (!split) return whole(x);
   if (const auto known = own_[x].find(*split); known != own_[x].end()) return known->second;
   const Node& node = x.node();
@@ -187,7 +187,7 @@ bool Splitter::is_paired_draw(const Tensor& x) const {
          x.size() <= INT32_MAX / 2;
 }
 
-Tensor Splitter::share_by_elements(const Tensor& x, Split split) {
+Tensor Splitter::share_by_elements(const Tensor& x, BatchSplit split) {
   const Tensor own = shares_.own_positions(x.extent(split.axis), split.runs);
   const Shape shape = spliced(x.shape(), split.axis, own.shape());
   Tensor flat = full(shape, 0, DType::int32);
@@ -206,7 +206,7 @@ Tensors Splitter::values(const Tensors& originals, const OperandSplits& splits) 
   return all;
 }
 
-Tensor Splitter::on_shares(const Node& node, Split split, const OperandSplits& splits, int depth) {
+Tensor Splitter::on_shares(const Node& node, BatchSplit split, const OperandSplits& splits, int depth) {
   Shape shape = node.types[0].shape;
   if (node.op == Op::Iota) return shares_.own_positions(shape[0], split.runs);
   const auto shrink = [&](Shape& extents) { extents[split.axis] = shares_.own_extent(extents[split.axis]); };

@@ -13,13 +13,13 @@ class Splitter {
   /// Follows the whole graph. Each of its parameters has the value of an argument, which is a share if it has a split.
   Splitter(const BatchPartition& partition, const Graph& graph, const Tensors& arguments, const OperandSplits& splits);
 
-  std::optional<Split> split_of(const Tensor& x) const;
+  std::optional<BatchSplit> split_of(const Tensor& x) const;
   /// This replica's share of `x`, or without a split all of `x`. If `x` is whole, as dropout's mask is, only the share
   /// is computed where that is possible.
-  Tensor value(const Tensor& x, std::optional<Split> split, int depth = 0);
+  Tensor value(const Tensor& x, std::optional<BatchSplit> split, int depth = 0);
   Tensors values(const Tensors& originals, const OperandSplits& splits);
   /// The split of a whole parameter of which the graph has taken a share, if it has.
-  std::optional<Split> share_taken_of(const Tensor& parameter) const;
+  std::optional<BatchSplit> share_taken_of(const Tensor& parameter) const;
 
   /// Names the first product with weights that runs on all-gathered examples, and the layer that gathered them. That is
   /// correct, but gains nothing from replicas.
@@ -29,14 +29,14 @@ class Splitter {
   void visit(const Node& node);
   bool follow_an_operand(const Node& node);
   bool follow_random_numbers(const Node& node);
-  void compute_share(const Node& node, Split split);
-  bool compute_total(const Node& node, size_t operand, Split split);
-  void normalize_across_replicas(const Node& node, Split split);
+  void compute_share(const Node& node, BatchSplit split);
+  bool compute_total(const Node& node, size_t operand, BatchSplit split);
+  void normalize_across_replicas(const Node& node, BatchSplit split);
   void compute_whole(const Node& node);
-  Tensor on_shares(const Node& node, Split split, const OperandSplits& splits, int depth);
+  Tensor on_shares(const Node& node, BatchSplit split, const OperandSplits& splits, int depth);
   bool may_recompute(const Tensor& x) const;
   bool is_paired_draw(const Tensor& x) const;
-  Tensor share_by_elements(const Tensor& x, Split split);
+  Tensor share_by_elements(const Tensor& x, BatchSplit split);
   Tensor whole(const Tensor& x);
   OperandSplits splits_of(const Tensors& originals) const;
   void define(const Tensors& originals, const Tensors& values, const OperandSplits& splits);
@@ -52,9 +52,9 @@ class Splitter {
   BatchShares shares_;
   int64_t batch_size_;
   /// How each value that is split was computed. Every other value is in `wholes_` from the start.
-  TensorMap<Split> splits_;
+  TensorMap<BatchSplit> splits_;
   TensorMap<Tensor> wholes_;
-  TensorMap<std::map<Split, Tensor>> own_;
+  TensorMap<std::map<BatchSplit, Tensor>> own_;
   TensorSet totals_;
   /// The whole values that are computed from random bits.
   TensorSet drawn_;
