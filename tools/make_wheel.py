@@ -78,6 +78,17 @@ def add_licences(contents: Path) -> None:
         (folder / name).write_text(text)
 
 
+def hide_libcrypto(contents: Path, renames: Path) -> None:
+    """TensorFlow exports BoringSSL under OpenSSL's names, and libzip and libcrypto would call into that."""
+    libraries = contents / "fulltilt.libs"
+    crypto = only_entry(libraries, "libcrypto-*")
+    symbols = subprocess.check_output(["nm", "--dynamic", "--defined-only", "--format=posix", crypto], text=True)
+    # Type A is the name of a version, and no symbol.
+    names = {line.split()[0].partition("@")[0] for line in symbols.splitlines() if line.split()[1] != "A"}
+    renames.write_text("".join(f"{name} fulltilt_{name}\n" for name in sorted(names)))
+    run("patchelf", "--rename-dynamic-symbols", renames, crypto, only_entry(libraries, "libzip-*"))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--python", default=sys.executable, help="the Python that the wheel is for; it must have pip")
@@ -92,6 +103,7 @@ def main() -> None:
         run(python, "-m", "pip", "wheel", "--no-deps", *isolation, *SETTINGS, "--wheel-dir", built, ROOT)
         run(sys.executable, "-m", "auditwheel", "repair", "--plat", PLATFORM, "-w", repaired, only_entry(built))
         run(sys.executable, "-m", "wheel", "unpack", "--dest", unpacked, only_entry(repaired))
+        hide_libcrypto(only_entry(unpacked), Path(scratch, "renames.txt"))
         add_licences(only_entry(unpacked))
         run(sys.executable, "-m", "wheel", "pack", "--dest-dir", dist, only_entry(unpacked))
 
