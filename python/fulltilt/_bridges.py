@@ -155,7 +155,7 @@ def bridge_to(model: Any, task: Task, steps: Steps, softens_targets: bool = Fals
             yield bridge
         except Error as error:
             if bridge is known.exported and re.search(r"\bloss\b.*\bNaN\b", str(error)):
-                raise Error(f"{error}\n{known.exported.explain_nan()}".rstrip()) from None
+                raise Error(known.exported.explain_nan(str(error))) from None
             is_memory = any(
                 sign in str(error).lower() for sign in ("out of memory", "out_of_memory", "resource_exhausted")
             )

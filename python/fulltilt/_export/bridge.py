@@ -32,8 +32,8 @@ class ExportedBridge(Bridge):
         """Whether the model's code and attributes are still those that its steps were traced with."""
         return self._exporter.is_current()
 
-    def explain_nan(self) -> str:
-        return self._exporter.limits.explanation()
+    def explain_nan(self, message: str) -> str:
+        return self._exporter.limits.explained(message)
 
     def dataset(self, model: Any, source: Source) -> _native.Dataset:
         return source.dataset(BatchAdapter(model, source).roles)

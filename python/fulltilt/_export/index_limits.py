@@ -15,11 +15,14 @@ class IndexLimits:
         self._classes: set[int] = set()
         self._ids: dict[str, int] = {}
 
-    def explanation(self) -> str:
-        """For the error that a NaN loss causes. Empty if the steps so far take no class numbers or ids."""
+    def explained(self, message: str) -> str:
+        """Adds the limits to the error that a NaN loss causes, ahead of its advice."""
         limits = [f"the loss takes class numbers from 0 to {count - 1}" for count in sorted(self._classes)]
         limits += [f"'{layer}' takes ids from 0 to {count - 1}" for layer, count in self._ids.items()]
-        return f"The data may hold a number that is out of range: {'; '.join(limits)}" if limits else ""
+        symptom, _, advice = message.partition(": ")
+        if not limits or not advice:
+            return message
+        return f"{symptom}: the data may hold a number that is out of range ({'; '.join(limits)}). If not: {advice}"
 
     @contextmanager
     def enforced(self) -> Iterator[None]:
