@@ -70,9 +70,13 @@ void add_data_options(CLI::App& app, DataOptions& data) {
   app.option_defaults()->group("Data");
   add_names(app, "--label", data.labels, "What to predict; repeat it for several (default: by its name)");
   app.add_option("--text", data.text, "What a model of text reads (default: by its name)")->type_name("COLUMN");
+  app.add_option("--text-pair", data.text_pair, "The second text of a pair (default: by its name)")
+      ->type_name("COLUMN");
   add_count(app, "--max-length", data.max_length, "Cut each text to so many tokens (default: the model's most)", 3);
   app.add_option("--id", data.id, "What names each example (default: by its name)")->type_name("COLUMN");
   app.add_option("--group", data.group, "Examples that share it stay on one side of a split")->type_name("COLUMN");
+  app.add_option("--time", data.time, "Hold out the latest examples by it, and make folds in its order")
+      ->type_name("COLUMN");
   add_names(app, "--ignore", data.ignore, "Leave out");
   add_names(app, "--categorical", data.categorical, "Take as categories, whatever it looks like");
   add_names(app, "--numeric", data.numeric, "Take as a quantity, though it looks like a code");
@@ -88,6 +92,8 @@ void add_data_options(CLI::App& app, DataOptions& data) {
       [&data](const std::string& text) { data.task = task_named(text); });
   add(app, "--image-size", "N|HxW", "Resize images to this",
       [&data](const std::string& text) { data.image_size = image_size_in(text); });
+  add(app, "--resize", "crop|pad|stretch", "How images get that shape (default: the model's own way, else stretch)",
+      [&data](const std::string& text) { data.resize = resize_mode_named(text); });
   add(app, "--pixel-range", "LOW,HIGH", "What a Keras model takes pixels as: 0,255 or 0,1 or -1,1; or caffe or torch",
       [&data](const std::string& text) { data.pixel_range = text; });
   add(app, "--images", "DIR", "The folder of the images that a CSV file names",
@@ -223,7 +229,8 @@ void add_training_options(CLI::App& train, TrainOptions& options) {
       ->excludes(validation);
   add_count(train, "--fold", options.fold, "Train only this one, from 0", 0)->excludes(validation);
   add_preview(train, options, train.get_option("--augment"));
-  add_count(train, "--epochs", options.epochs, "Passes over the data (default 1)");
+  add_count(train, "--epochs", options.epochs,
+            "Passes over the data (default: until it stops improving; 1 for a Keras model)");
   add_count(train, "--steps", options.steps, "Stop after so many steps");
   add(train, "--time-limit", "TIME", "Save and stop within so long, as in 8h30m; --resume goes on",
       [&options](const std::string& text) { options.time_limit = TimeLimit{parse_duration(text)}; });
@@ -282,6 +289,7 @@ void add_prediction_options(CLI::App& predict, Arguments& arguments) {
       .add_flag("--allow-formulas", arguments.prediction_file.allow_formulas,
                 "Submit ids and labels that a spreadsheet would run")
       ->needs(like);
+  predict.add_flag("--features", arguments.features, "Write each example's embedding: what the last layer sees");
   CLI::Option* views =
       add_count(predict, "--tta", arguments.views, "Average N views: the original, and geometric augmentations");
   add_augment(predict, options, "For those views (default: the run's own)")->needs(views);
@@ -301,7 +309,8 @@ void add_preparation_options(CLI::App& prepare, Arguments& arguments) {
 
 void check_together(const Arguments& arguments) {
   const TrainOptions& options = arguments.options;
-  if (!options.monitor.empty() && !options.early_stop && !options.reduce_lr && options.out.empty())
+  const bool has_length = options.epochs || options.steps;
+  if (!options.monitor.empty() && has_length && !options.early_stop && !options.reduce_lr && options.out.empty())
     throw CLI::RequiresError("--monitor", "--early-stop, --reduce-lr or --out");
   if (!arguments.prediction_file.like.empty() && !options.out.string().ends_with(".csv"))
     throw CLI::RequiresError("--like", "--out FILE.csv");
@@ -385,7 +394,8 @@ PredictOptions predict_options(const Arguments& arguments) {
           .file = arguments.prediction_file,
           .views = arguments.views,
           .augmentation = shared.augmentation,
-          .output = shared.output};
+          .output = shared.output,
+          .features = arguments.features};
 }
 
 FlagKind kind_of_flag(const std::string& command, const std::string& flag) {

@@ -26,6 +26,7 @@ struct Arguments {
   /// The flags of `predict` alone.
   PredictionFileOptions prediction_file;
   int64_t views = 1;
+  bool features = false;
   /// The flag of `prepare` alone.
   int64_t copies = 0;
   /// The flag of `devices` alone.

@@ -162,6 +162,19 @@ struct PlateauOptions {
 };
 Callback reduce_lr_on_plateau(const PlateauOptions& options = {});
 
+struct ConvergenceOptions {
+  Monitor monitor{};
+  /// A plateau is so many epochs that together improve the metric by less than `tolerance` of its value.
+  int64_t patience = 5;
+  double tolerance = 1e-3;
+  /// At each of the first `rate_drops` plateaus, the learning rate is divided by 4. The next one ends the run.
+  int64_t rate_drops = 0;
+  /// Reports on standard error why the run ends, and which epoch's weights it keeps.
+  bool verbose = false;
+};
+/// Ends a run when it has stopped improving, and gives the model the weights of its best epoch.
+Callback stop_at_convergence(const ConvergenceOptions& options = {});
+
 struct ModelCheckpointOptions {
   /// A `.keras` file. "{epoch}" and "{step}" in the path are replaced by the epochs and steps done so far.
   std::filesystem::path path;

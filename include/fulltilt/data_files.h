@@ -40,6 +40,8 @@ struct ModelNeeds {
   std::shared_ptr<const PreprocessorSpec> preprocessor{};
   /// Whether the model came from a file and has no layer that scales pixels, so image files need a `pixel_range`.
   bool needs_pixel_range = false;
+  /// Whether the model embeds a table's columns, and so takes each category as its number, and not one-hot.
+  bool embeds_columns = false;
 };
 
 /// How records become a model's inputs and targets: the size of images, the tokenizer, each column's statistics or
@@ -68,6 +70,12 @@ enum class DateOrder : uint8_t { day_first, month_first, year_first };
 
 /// Parses "dmy", "mdy" or "ymd".
 DateOrder date_order_named(std::string_view name);
+
+/// How an image gets a shape other than its own: by taking its middle, by filling in around it, or by distorting it.
+enum class ResizeMode : uint8_t { crop, pad, stretch };
+
+/// Parses "crop", "pad" or "stretch".
+ResizeMode resize_mode_named(std::string_view name);
 
 /// How a run in run-folder format 1 read its data. To resume such a run, the data is read and split in the same way.
 struct Format1Run {
@@ -121,6 +129,13 @@ struct DataOptions {
   std::string pixel_range{};
   /// See `format_1_run`.
   std::optional<Format1Run> resumed{};
+
+  /// For a model of text: the column of the second text of each pair.
+  std::string text_pair{};
+  /// The column that puts the examples in time order. What is held out is then later than what is trained on.
+  std::string time{};
+  /// By default, a model that comes with its own preprocessing follows that, and any other stretches.
+  std::optional<ResizeMode> resize{};
 };
 
 /// Only training gets augmented copies, and only prediction gets rows that have no label.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -147,6 +148,15 @@ struct Optimizer {
   /// Only float16 training scales the loss, by default as `LossScaling{}` says. If this is set, a saved model's
   /// optimizer is a LossScaleOptimizer.
   std::optional<LossScaling> loss_scaling{};
+
+  // Keras's optimizers lack the settings below, so a saved model's optimizer does too.
+
+  /// Factors on the learning rate, by the name of a weight. Any other weight has 1.
+  std::map<std::string, double> rate_factors{};
+  /// Above 0, the model's weights are a running mean of the optimizer's iterates, over about this share of the updates
+  /// so far. Training steps compute with the iterates, and all else sees the mean. It smooths the noise of a steady
+  /// learning rate, as a decay would, for the memory of one more copy of the weights.
+  double averaging = 0;
 };
 
 inline Optimizer sgd(double learning_rate = 0.01, Sgd rule = {}) { return {rule, learning_rate}; }

@@ -58,7 +58,8 @@ struct TrainOptions {
   /// Replaces the optimizer's schedule, and starts the optimizer afresh.
   std::optional<Schedule> schedule{};
 
-  /// See the fields of `FitOptions` that have these names.
+  /// See the fields of `FitOptions` that have these names. With neither `epochs` nor `steps`, a built-in or pretrained
+  /// model trains until it stops improving, and keeps its best weights.
   std::optional<int64_t> epochs{};
   std::optional<int64_t> steps{};
   std::optional<int64_t> batch_size{};
@@ -167,6 +168,8 @@ struct PredictOptions {
   int64_t views = 1;
   std::optional<Augmentation> augmentation{};
   ProgressOutput output{};
+  /// Gives each example's embedding, which is what the model's last layer sees, in place of its outputs.
+  bool features = false;
 };
 
 struct PredictResult {

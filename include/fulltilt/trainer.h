@@ -139,6 +139,8 @@ struct FitOptions {
   std::function<void(const std::string&)> on_compile{};
   /// When the time is nearly up, the run ends as if it had been `interrupted`. The limit is no setting of the run.
   std::optional<TimeLimit> time_limit{};
+  /// With neither `epochs` nor `steps`, goes on until a callback stops the run.
+  bool until_stopped = false;
 };
 
 struct Evaluation {
@@ -162,7 +164,7 @@ struct History {
   int64_t exchanged_bytes_per_step = 0;
   Plan plan{};
   Profile profile{};
-  /// If `early_stopping` restored the weights of an epoch: its place in `epochs`, from 1.
+  /// If a callback restored the weights of an epoch: its place in `epochs`, from 1.
   std::optional<int64_t> kept_epoch{};
   /// Whether it was the time limit that interrupted the run.
   bool ran_out_of_time = false;

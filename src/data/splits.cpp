@@ -208,9 +208,14 @@ void warn_of_untrained_classes(const Array& targets, int64_t trained) {
       named.size() > 1 ? "es" : "", fmt::join(named, ", "), untrained.size() > most_named ? " and others" : "");
 }
 
-}  // namespace
+struct HoldOut {
+  Positions kept;
+  Positions held;
+  int64_t originals = 0;
+  bool has_groups = false;
+};
 
-Splits hold_out(const Dataset& data, double fraction, uint64_t seed) {
+HoldOut deal_hold_out(const Dataset& data, double fraction, uint64_t seed) {
   require_fraction(fraction);
   Random random(seed, "hold out");
   const OriginalIndex index(data);
@@ -219,12 +224,23 @@ Splits hold_out(const Dataset& data, double fraction, uint64_t seed) {
   const std::vector<int32_t> parts =
       index.with_copies(groups ? deal_groups(index.strata(), *groups, {1 - fraction, fraction}, random)
                                : deal_examples(index.strata(), fraction, random));
-  const Positions kept = positions_where(parts.size(), [&](int32_t i) { return parts[i] == 0; });
-  const Positions held =
-      positions_where(parts.size(), [&](int32_t i) { return parts[i] == 1 && !split_keys.is_copy[i]; });
+  return {positions_where(parts.size(), [&](int32_t i) { return parts[i] == 0; }),
+          positions_where(parts.size(), [&](int32_t i) { return parts[i] == 1 && !split_keys.is_copy[i]; }),
+          std::ssize(index.originals()), groups.has_value()};
+}
+
+}  // namespace
+
+bool can_hold_out(const Dataset& data, double fraction, uint64_t seed) {
+  const HoldOut parts = deal_hold_out(data, fraction, seed);
+  return !parts.held.empty() && !parts.kept.empty();
+}
+
+Splits hold_out(const Dataset& data, double fraction, uint64_t seed) {
+  const auto [kept, held, originals, has_groups] = deal_hold_out(data, fraction, seed);
   if (held.empty() || kept.empty()) {
-    fail("holding out {} of the {} examples of {}{} leaves none for {}", fraction, index.originals().size(),
-         data.name(), groups ? ", in whole groups and with identical ones together," : "",
+    fail("holding out {} of the {} examples of {}{} leaves none for {}", fraction, originals, data.name(),
+         has_groups ? ", in whole groups and with identical ones together," : "",
          held.empty() ? "validation" : "training");
   }
   return divide(data, kept, held, {"the training part of " + data.name(), "the validation part of " + data.name()},

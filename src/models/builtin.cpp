@@ -96,6 +96,7 @@ Model builtin_model(std::string_view name, const Dataset& data, const BuiltinOpt
     const auto has_one_input = [](const Architecture::Call& call) { return call.inputs.size() == 1; };
     model.contents().is_sequential = std::ranges::all_of(model.contents().architecture.calls, has_one_input);
     model.contents().settings = {Optimizer{.schedule = Schedule{Decay::cosine}}, head.loss, metrics_for(head.loss)};
+    model.contents().recipe = {.rate_drops = 1, .tolerance = 5e-3};
     return model;
   });
 }

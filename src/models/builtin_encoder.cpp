@@ -51,6 +51,7 @@ Model builtin_encoder(const Selection& data, const Head& head, uint64_t seed) {
   Model model = hub::make_model(config, tokenizer, logits.layer.units, {std::string(builtin_encoder_name), seed});
   model.contents().settings = {Optimizer{.schedule = Schedule{.decay = Decay::cosine, .warmup_share = 0.1}},
                                logits.loss, metrics_for(logits.loss)};
+  model.contents().recipe = {.warmup_steps = 100, .averaging = 0.1, .patience_steps = 500, .tolerance = 5e-3};
   return model;
 }
 

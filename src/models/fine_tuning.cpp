@@ -111,6 +111,12 @@ FineTuning fine_tuning(const Model& backbone, const Dataset& data, const FineTun
                         : origin                            ? origin->layout.learning_rate
                                                             : keras_backbone_rate;
     tuning.model.contents().settings.optimizer = hub::fine_tuning_optimizer(tuning.model, rate);
+    tuning.model.contents().recipe = {.usual_epochs = 3,
+                                      .warmup_steps = 20,
+                                      .averaging = 0.1,
+                                      .patience_steps = 100,
+                                      .most_patience = 4,
+                                      .tolerance = 1e-2};
   }
   return tuning;
 }

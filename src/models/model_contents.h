@@ -6,6 +6,7 @@
 
 #include "fulltilt/exported.h"
 #include "fulltilt/model.h"
+#include "models/run_recipe.h"
 #include "nn/model_trace.h"
 
 namespace fulltilt {
@@ -66,6 +67,8 @@ class ModelContents {
 
   CompileSettings settings;
   UnsupportedSettings unsupported;
+  /// For a built-in model, or one that is being fine-tuned. It is not saved.
+  RunRecipe recipe;
 
   /// A weight is given its initial value only when that is asked for.
   const Array& value(std::string_view name);

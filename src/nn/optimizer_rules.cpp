@@ -173,7 +173,25 @@ void clip_gradients(const Optimizer& optimizer, std::vector<Tensor>& gradients) 
   }
 }
 
+/// With averaging, this slot has the iterate less the mean. So it starts at 0, and the mean is the weight itself.
+std::string lead_name(const std::string& weight) { return slot_name("lead", weight); }
+
+/// Returns the new mean. Iterates are weighted by a power of their number, as in Shamir and Zhang (2013), which needs
+/// no horizon.
+Tensor averaged_with(const Tensor& iterate, const std::string& weight, double share, const UpdateContext& context) {
+  const Tensor before = context.state.read(weights_prefix + weight, iterate.type());
+  const Tensor pull = 1 / (1 + (share * (context.number - 1)));
+  const Tensor gap = iterate - before;
+  write_if(context.condition, context.state, lead_name(weight), gap * (1 - pull));
+  return before + (gap * pull);
+}
+
 }  // namespace
+
+Tensor iterate_of(const Optimizer& optimizer, const std::string& weight, const TensorType& type, TracedState& state) {
+  const Tensor value = state.read(weights_prefix + weight, type);
+  return optimizer.averaging > 0 ? value + state.read(lead_name(weight), type) : value;
+}
 
 void apply_gradients(const Optimizer& optimizer, const std::vector<WeightInfo>& weights, std::vector<Tensor> gradients,
                      TracedState& state, double rate_factor, const Tensor& condition) {
@@ -192,11 +210,14 @@ void apply_gradients(const Optimizer& optimizer, const std::vector<WeightInfo>& 
   for (size_t i = 0; i < weights.size(); ++i) {
     const std::string& name = weights[i].name;
     const OriginScope of_layer({name.substr(0, name.rfind('/')), Phase::update, true});
-    Tensor value = state.read(weights_prefix + name, gradients[i].type());
+    const auto factor = optimizer.rate_factors.find(name);
+    context.rate = factor == optimizer.rate_factors.end() ? rate : rate * factor->second;
+    Tensor value = iterate_of(optimizer, name, gradients[i].type(), state);
     if (optimizer.weight_decay != 0 && !contains(optimizer.exclude_from_weight_decay, name))
-      value = value - (value * optimizer.weight_decay * rate);
+      value = value - (value * optimizer.weight_decay * context.rate);
     value = std::visit(Descent(name, value, gradients[i], context), optimizer.rule);
     if (const std::optional<Constraint>& constraint = weights[i].constraint) value = constrained(value, *constraint);
+    if (optimizer.averaging > 0) value = averaged_with(value, name, optimizer.averaging, context);
     write_if(condition, state, weights_prefix + name, value);
   }
   write_if(condition, state, iterations_name, iterations + 1);

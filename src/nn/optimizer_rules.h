@@ -10,6 +10,9 @@ namespace fulltilt {
 void validate(const Optimizer& optimizer);
 void validate_learning_rate(double rate);
 
+/// The value of a trainable weight that training computes with. With `Optimizer::averaging`, it is ahead of the weight.
+Tensor iterate_of(const Optimizer& optimizer, const std::string& weight, const TensorType& type, TracedState& state);
+
 /// Adds the optimizer's update to `state`. If `condition`, an optional boolean scalar, is false, the weights, the slots
 /// and the iterations all stay as they were.
 void apply_gradients(const Optimizer& optimizer, const std::vector<WeightInfo>& weights, std::vector<Tensor> gradients,

@@ -81,6 +81,8 @@ void validate(const Optimizer& optimizer) {
   std::visit([](const auto& rule) { validate(rule); }, optimizer.rule);
   validate_learning_rate(optimizer.learning_rate);
   require_size("weight_decay", optimizer.weight_decay);
+  require_within("averaging", optimizer.averaging, 0, 1);
+  for (const auto& [weight, factor] : optimizer.rate_factors) require_size("the rate factor of " + weight, factor);
   if (optimizer.schedule) validate(*optimizer.schedule);
   if (optimizer.loss_scaling) validate(*optimizer.loss_scaling);
   int bounds = 0;

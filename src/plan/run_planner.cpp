@@ -26,7 +26,7 @@ HostCopies host_copies(const TrainerConfig& trainer, const FitOptions& options) 
   // A callback that changes the run may look at the model, which then takes the whole state.
   const auto is_described = [](const Callback& callback) { return !callback.description.empty(); };
   // The whole state is also copied after each epoch but the last, in case the next diverges.
-  return {options.run || options.epochs.value_or(1) > options.initial_epoch + 1 ||
+  return {options.run || options.until_stopped || options.epochs.value_or(1) > options.initial_epoch + 1 ||
               trainer.model().contents().has_optimizer_state() || trainer.model().contents().exported ||
               std::ranges::any_of(options.callbacks, is_described),
           std::ranges::count(options.callbacks, true, &Callback::keeps_weights)};

@@ -49,6 +49,7 @@ PlanResult plan_run(const TrainOptions& options, const std::string& target) {
                            : is_keras ? Dataset(Array({1}, std::vector{0}))
                                       : usual_data(options, stored);
   const Model model = model_to_train(options, stored, examples).model;
+  suit_optimizer(model, data ? data->length : run_length(options, stored));
   const TrainerOptions trainer = options_for_training(options, model);
   FitOptions fit = data ? fit_options(options, *data, model, trainer)
                         : FitOptions{.batch_size = options.batch_size,

@@ -81,10 +81,10 @@ CrossValidation train_once(const TrainOptions& options, Trainer& trainer, const 
 }
 
 CrossValidation train_folds(const TrainOptions& options, Trainer& trainer, const TrainerOptions& settings,
-                            const Folds& folds, bool resumes_format_1) {
+                            const Folds& folds, const TrainingData& whole) {
   bool is_announced = false;
   const auto fit = [&](int64_t fold, const Splits& split) {
-    const TrainingData data{split.train.value(), split.validation, false, resumes_format_1};
+    const TrainingData data{split.train.value(), split.validation, false, whole.resumes_format_1, whole.length};
     if (Model model = trainer.model(); is_builtin(options.model)) adapt_builtin_model(model, data.train);
     FitOptions own = fit_options(options, data, trainer.model(), settings);
     own.on_plan = [&, fold, data](const Plan& plan) {
@@ -99,10 +99,10 @@ CrossValidation train_folds(const TrainOptions& options, Trainer& trainer, const
   return cross_validate(trainer, folds, {options.fold, run_options(options), fit});
 }
 
-int64_t global_batch_size(const TrainOptions& options, const DeviceInfo& device, const Plan& plan) {
+int64_t global_batch_size(const TrainOptions& options, const Model& model, const DeviceInfo& device, const Plan& plan) {
   if (options.batch_size == automatic) return plan.batch_size;
   const std::optional<int64_t> per_replica = options.trainer.hardware.batch_size_per_replica;
-  return per_replica ? *per_replica * device.replicas : options.batch_size.value_or(default_batch_size);
+  return per_replica ? *per_replica * device.replicas : batch_size_for(options, model).value_or(default_batch_size);
 }
 
 TrainResult set_up_and_train(const TrainOptions& options, bool is_leader) {
@@ -122,16 +122,18 @@ TrainResult set_up_and_train(const TrainOptions& options, bool is_leader) {
   const auto [model, head, frozen] = model_to_train(options, std::exchange(stored, std::nullopt), data.train);
   if (!head.empty()) announce("head", head);
   if (!frozen.empty()) announce("frozen", frozen);
+  if (const std::string length = describe(data.length, model); !length.empty()) announce("length", length);
+  suit_optimizer(model, data.length);
   const TrainerOptions settings = options_for_training(options, model);
   Trainer trainer(model, settings);
   if (options.learning_rate) trainer.set_learning_rate(*options.learning_rate);
   announce("device", to_string(trainer.device()));
 
   if (options.on_ready) options.on_ready();
-  CrossValidation runs = folds ? train_folds(options, trainer, settings, *folds, data.resumes_format_1)
-                               : train_once(options, trainer, settings, data);
+  CrossValidation runs =
+      folds ? train_folds(options, trainer, settings, *folds, data) : train_once(options, trainer, settings, data);
   const DeviceInfo device = trainer.device();
-  const int64_t batch_size = global_batch_size(options, device, runs.histories.back().plan);
+  const int64_t batch_size = global_batch_size(options, model, device, runs.histories.back().plan);
   TrainResult result{model, device, batch_size, folds.has_value(), std::move(runs)};
   announce_outcome(options, result);
   return result;

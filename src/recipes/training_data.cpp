@@ -18,9 +18,15 @@ Preprocessing earlier_preprocessing(const TrainOptions& options, const std::opti
 }
 
 /// Whether a validation metric will choose an epoch or a learning rate.
-bool needs_hold_out(const TrainOptions& options, bool has_test) {
+bool needs_hold_out(const TrainOptions& options, RunLength length, bool has_test) {
   if (!options.monitor.empty()) return options.monitor.starts_with("val_");
-  return options.early_stop || (options.reduce_lr && has_test);
+  return length == RunLength::until_converged || options.early_stop || (options.reduce_lr && has_test);
+}
+
+/// Whether a hold-out of these examples could tell when training stops improving.
+bool can_spare_hold_out(const Dataset& train, uint64_t seed) {
+  constexpr int64_t fewest_examples = 30;
+  return train.count() >= fewest_examples && can_hold_out(train, usual_hold_out(train), seed);
 }
 
 TrainingData holding_out(const Dataset& data, double fraction, const TrainOptions& options) {
@@ -41,7 +47,8 @@ TrainingData with_other_validation(const TrainOptions& options, const Dataset& t
   fail("{} has no targets to validate against", source_name(options.validation));
 }
 
-TrainingData with_own_validation(const TrainOptions& options, const DataFiles& files, const Dataset& train) {
+TrainingData with_own_validation(const TrainOptions& options, const DataFiles& files, const Dataset& train,
+                                 RunLength& length) {
   if (files.has_targets(Split::validation, preprocessing_of(train)))
     return validating_on(files, Split::validation, train);
   if (files.has(Split::validation))
@@ -51,18 +58,24 @@ TrainingData with_own_validation(const TrainOptions& options, const DataFiles& f
   // A run of format 1 chose its best epoch by the test split, and must go on as it began.
   if (options.data_options.resumed) return data;
   data.validates_on_test = has_test;
-  if (!needs_hold_out(options, has_test)) return data;
+  if (length == RunLength::until_converged && !can_spare_hold_out(data.train, options.trainer.seed))
+    length = RunLength::usual;
+  if (!needs_hold_out(options, length, has_test)) return data;
   const double fraction = usual_hold_out(train);
   announce("hold out", fmt::format("{:.0f}% of the training data, to choose by{}; see --validation", 100 * fraction,
                                    has_test ? ", as the test split must decide nothing" : ""));
   return holding_out(data.train, fraction, options);
 }
 
+/// It changes `length` if that depends on a hold-out which the data is too small for.
 TrainingData with_validation(const TrainOptions& options, const DataFiles& files, const Dataset& train,
-                             const ModelNeeds& needs) {
-  if (options.folds || options.fold || options.no_validation) return {train, std::nullopt};
+                             const ModelNeeds& needs, RunLength& length) {
+  const bool has_folds = options.folds || options.fold;
+  if (has_folds && length == RunLength::until_converged && !can_spare_hold_out(train, options.trainer.seed))
+    length = RunLength::usual;
+  if (has_folds || options.no_validation) return {train, std::nullopt};
   if (options.validation_fraction) return holding_out(train, *options.validation_fraction, options);
-  return options.validation.empty() ? with_own_validation(options, files, train)
+  return options.validation.empty() ? with_own_validation(options, files, train, length)
                                     : with_other_validation(options, train, needs);
 }
 
@@ -77,11 +90,13 @@ TrainingData open_training_data(const TrainOptions& options, const std::optional
   if (resumed) announce("format", "the data is read and split as when the run began, in format 1");
   const Preprocessing earlier = earlier_preprocessing(options, stored);
   const DataFiles files = find_data(options.data, reading.data_options, needs);
+  RunLength length = run_length(reading, stored);
   for (const char* name : {"history.csv", "steps.csv", "folds.csv", "oof.csv", "oof.npy"}) {
     if (!options.out.empty()) require_apart(files, options.out / name);
   }
   TrainingData data =
-      with_validation(reading, files, training_split(files, options.data, options.preview, earlier), needs);
+      with_validation(reading, files, training_split(files, options.data, options.preview, earlier), needs, length);
+  data.length = length;
   data.resumes_format_1 = resumed.has_value();
   return data;
 }

@@ -1,7 +1,7 @@
 // Choosing which examples a run trains on, and which validate it.
 #pragma once
 
-#include "fulltilt/recipes.h"
+#include "recipes/run_length.h"
 
 namespace fulltilt::recipes {
 
@@ -11,6 +11,7 @@ struct TrainingData {
   /// Whether `validation` is the data's test split, which is reported on and decides nothing.
   bool validates_on_test = false;
   bool resumes_format_1 = false;
+  RunLength length = RunLength::as_asked;
 };
 
 /// `stored` is the model that training starts from, or nothing for a built-in model. With folds, the result has no

@@ -21,6 +21,8 @@ Optimizer within_recipe(const std::string& text, const Optimizer& recipe) {
   Optimizer optimizer = parse_optimizer(text);
   optimizer.schedule = recipe.schedule;
   optimizer.exclude_from_weight_decay = recipe.exclude_from_weight_decay;
+  optimizer.rate_factors = recipe.rate_factors;
+  optimizer.averaging = recipe.averaging;
   if (text.find("learning_rate") == std::string::npos && !std::holds_alternative<Sgd>(optimizer.rule))
     optimizer.learning_rate = recipe.learning_rate;
   if (text.find("weight_decay") == std::string::npos && optimizer.weight_decay != 0 && recipe.weight_decay != 0)
@@ -82,8 +84,8 @@ TrainerOptions options_for_training(const TrainOptions& options, const Model& mo
   TrainerOptions trainer = suited_to_outputs(options.trainer, model);
   const std::optional<Optimizer>& own = model.settings().optimizer;
   if (!options.optimizer.empty()) {
-    const bool has_recipe = is_builtin(options.model) || is_hugging_face(model) || options.new_head;
-    trainer.optimizer = has_recipe ? within_recipe(options.optimizer, own.value()) : parse_optimizer(options.optimizer);
+    const bool is_ours = is_builtin(options.model) || has_recipe(options, model);
+    trainer.optimizer = is_ours ? within_recipe(options.optimizer, own.value()) : parse_optimizer(options.optimizer);
   }
   if (options.schedule && !trainer.optimizer) trainer.optimizer = own;
   if (trainer.optimizer && options.schedule) trainer.optimizer->schedule = options.schedule;
@@ -102,14 +104,15 @@ FitOptions fit_options(const TrainOptions& options, const TrainingData& data, co
                        const TrainerOptions& trainer) {
   const ModelNeeds needs = needs_of(model, trainer.loss);
   const std::vector<Metric> metrics = trainer.metrics.value_or(model.settings().metrics);
+  const Monitor monitor = checked_monitor(options, data, metrics);
   FitOptions fit{.epochs = options.epochs,
                  .steps = options.steps,
-                 .batch_size = options.batch_size,
+                 .batch_size = batch_size_for(options, model),
                  .shuffle = options.shuffle,
                  .validation = data.validation,
                  .class_weight = options.balance_classes ? balanced_class_weights(data.train)
                                                          : by_class_number(options.class_weight, data.train, needs),
-                 .callbacks = callbacks_for(options, checked_monitor(options, data, metrics)),
+                 .callbacks = callbacks_for(options, monitor),
                  .run = run_options(options),
                  .interrupted = options.interrupted,
                  .augmentation = options.augmentation.value_or(Augmentation{}),
@@ -117,6 +120,7 @@ FitOptions fit_options(const TrainOptions& options, const TrainingData& data, co
                  .profile = options.profile,
                  .on_compile = announce_compiling,
                  .time_limit = options.time_limit};
+  set_length(fit, data.length, options, model, data.train.count(), monitor);
   if (data.validates_on_test && fit.run && !fit.run->best) fit.run->best = Monitor{"loss"};
   // A run of format 1 moved images without asking whether their numeric targets were coordinates.
   if (data.resumes_format_1 && needs.task.value_or(TargetKind::numeric) == TargetKind::numeric &&

@@ -89,7 +89,7 @@ Tensor StepTracer::loss(const Batch& batch, const std::vector<Tensor>& outputs) 
   std::ranges::for_each(activity_penalties_, add);
   for (const WeightRequest& weight : model_.outline.weights) {
     if (weight.trainable && weight.regularizer)
-      add(penalty(*weight.regularizer, state_.read(weights_prefix + weight.name, {weight.dtype, weight.shape})));
+      add(penalty(*weight.regularizer, value_of(weight.name, {weight.dtype, weight.shape})));
   }
   return total;
 }
@@ -97,8 +97,7 @@ Tensor StepTracer::loss(const Batch& batch, const std::vector<Tensor>& outputs) 
 std::vector<Tensor> StepTracer::parameters() const {
   std::vector<Tensor> values;
   values.reserve(trainable_.size());
-  for (const WeightInfo& weight : trainable_)
-    values.push_back(state_.read(weights_prefix + weight.name, {weight.dtype, weight.shape}));
+  for (const WeightInfo& weight : trainable_) values.push_back(value_of(weight.name, {weight.dtype, weight.shape}));
   parameters_.insert(values.begin(), values.end());
   return values;
 }
@@ -205,7 +204,20 @@ Tensor StepTracer::weight(const WeightRequest& request) {
     fail("this input needs a weight of {}, but it has {}", to_string(request.shape), to_string(known->shape));
   }
   if (!OriginScope::current().keep_float32 && is_autocast(request.name)) autocast_.insert(request.name);
-  return state_.read(weights_prefix + request.name, {request.dtype, request.shape});
+  return value_of(request.name, {request.dtype, request.shape});
+}
+
+Tensor StepTracer::value_of(const std::string& weight, const TensorType& type) const {
+  Tensor stored = state_.read(weights_prefix + weight, type);
+  if (mode_ != Mode::training || !settings_.optimizer || settings_.optimizer->averaging == 0 ||
+      std::ranges::count(trainable_, weight, &WeightInfo::name) == 0)
+    return stored;
+  // Gradients are taken for the very tensor that the model used.
+  if (!iterates_.contains(stored)) {
+    const OriginScope scope({.layer = weight.substr(0, weight.rfind('/')), .keep_float32 = true});
+    iterates_[stored] = iterate_of(*settings_.optimizer, weight, type, state_);
+  }
+  return iterates_.at(stored);
 }
 
 void StepTracer::update(const std::string& weight, const Tensor& value) {

@@ -61,6 +61,8 @@ class StepTracer final : public Step, private Environment {
   void update(const std::string& weight, const Tensor& value) override;
   WordPair random_key(const std::string& caller, const std::string& path) override;
   void penalize(const Tensor& penalty) override { activity_penalties_.push_back(penalty); }
+  /// What the step computes with for a weight. See `Optimizer::averaging`.
+  Tensor value_of(const std::string& weight, const TensorType& type) const;
   void require_training(std::string_view action) const;
   /// The name of the count of steps that random numbers are keyed by.
   const std::string& counter() const;
@@ -92,6 +94,8 @@ class StepTracer final : public Step, private Environment {
   std::set<std::string> autocast_;
   /// Every value that a step has been given for a trainable weight.
   mutable TensorSet parameters_;
+  /// With averaging, the iterate that goes with each value of a weight.
+  mutable TensorMap<Tensor> iterates_;
 };
 
 void default_train_step(Step& step, const Batch& batch);

@@ -36,6 +36,7 @@ TrainerConfig::TrainerConfig(Model model, TrainerOptions options, const Backend&
   validate(optimizer);
   // This throws for a name that is no weight's.
   for (const std::string& name : optimizer.exclude_from_weight_decay) model_.weight(name);
+  for (const auto& entry : optimizer.rate_factors) model_.weight(entry.first);
   requested_optimizer_ = optimizer;
 }
 
@@ -111,7 +112,7 @@ void TrainerConfig::set_schedule_end(std::optional<int64_t> last_iteration) {
   const std::optional<Schedule>& asked = requested_optimizer_.value().schedule;
   if (!asked || !has_length(*asked) || asked->decay_steps != automatic) return;
   if (!last_iteration)
-    fail("the schedule should last as long as the run, but a stream's length is unknown; set steps, or decay_steps");
+    fail("the schedule should last as long as the run, whose length is unknown; set steps, or decay_steps");
   settings_.optimizer.value().schedule = sized_for_run(*asked, *last_iteration);
 }
 

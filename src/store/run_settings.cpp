@@ -110,6 +110,11 @@ std::map<std::string, std::string> training_settings(const TrainerConfig& traine
       {"seed", std::to_string(trainer.options().seed)},
       {"augment", to_string(options.augmentation)},
   };
+  if (optimizer.averaging > 0) texts["averaging"] = fmt::format("{}", optimizer.averaging);
+  if (!optimizer.rate_factors.empty()) {
+    const auto describe_factor = [](const auto& entry) { return fmt::format("{}={:g}", entry.first, entry.second); };
+    texts["rate_factors"] = "checksum " + checksum({}, list(optimizer.rate_factors, describe_factor));
+  }
   // Where the default keeps every digit, it is no setting of the run.
   if (const MatmulPrecision asked = trainer.options().hardware.matmul_precision;
       asked == trainer.device().matmul_precision)

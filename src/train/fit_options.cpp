@@ -43,7 +43,9 @@ void require_valid(const FitOptions& options, const TrainerConfig& trainer, cons
   warn_of_weights_for_no_class(options, trainer);
 }
 
-int64_t epoch_limit(const FitOptions& options) { return options.epochs.value_or(options.steps ? INT64_MAX : 1); }
+int64_t epoch_limit(const FitOptions& options) {
+  return options.epochs.value_or(options.steps || options.until_stopped ? INT64_MAX : 1);
+}
 
 void require_end_ahead(const FitOptions& options, const Progress& reached) {
   const int64_t epoch = reached.epoch + (reached.steps_in_epoch > 0 ? 1 : 0);
@@ -56,8 +58,8 @@ void require_end_ahead(const FitOptions& options, const Progress& reached) {
 void count_steps(const FitOptions& options, std::optional<int64_t> steps_per_epoch, Progress& progress) {
   progress.steps_per_epoch = steps_per_epoch;
   progress.total_steps = options.steps;
-  progress.epochs = options.steps ? options.epochs : epoch_limit(options);
-  if (!steps_per_epoch) return;
+  progress.epochs = options.steps || options.until_stopped ? options.epochs : epoch_limit(options);
+  if (!steps_per_epoch || !(progress.epochs || options.steps)) return;
   const int64_t first = options.initial_epoch;
   progress.epochs =
       std::min(epoch_limit(options), options.steps ? first + ceil_div(*options.steps, *steps_per_epoch) : INT64_MAX);

@@ -3,6 +3,7 @@
 
 #include <map>
 
+#include "data/records/features.h"
 #include "data/records/texts.h"
 
 namespace fulltilt {
@@ -21,12 +22,7 @@ std::string describe_input(const Selection& selection) {
                        input.framing ? ", cropped to their middles" : "");
   if (input.features.empty())
     return fmt::format("{} as {}", column_names(*records.table, columns), to_string(input.example));
-  std::array<std::vector<size_t>, 2> by_kind;
-  for (size_t i = 0; i < columns.size(); ++i) by_kind.at(input.features[i].is_category ? 1 : 0).push_back(columns[i]);
-  std::vector<std::string> parts;
-  if (!by_kind[0].empty()) parts.push_back("numbers " + column_names(*records.table, by_kind[0]));
-  if (!by_kind[1].empty()) parts.push_back("categories " + column_names(*records.table, by_kind[1]));
-  return fmt::format("{}; {} values in all", fmt::join(parts, "; "), element_count(shape));
+  return describe_features(records, input);
 }
 
 std::string describe_task(const TargetEncoding& target) {

@@ -2,7 +2,7 @@
 
 #include "core/names.h"
 #include "data/pixel_range.h"
-#include "formats/json.h"
+#include "data/records/feature_json.h"
 
 namespace fulltilt {
 namespace {
@@ -13,39 +13,17 @@ const NameTable<TargetKind> task_names{{"classes", TargetKind::classes},
                                        {"numeric", TargetKind::numeric}};
 const NameTable<DType> type_names{{"uint8", DType::uint8}, {"int32", DType::int32}, {"float32", DType::float32}};
 
-const NameTable<Matching> matching_names{
-    {"exact", Matching::exact}, {"cased", Matching::cased}, {"caseless", Matching::caseless}};
+const NameTable<ResizeMode> resize_mode_names{
+    {"crop", ResizeMode::crop}, {"pad", ResizeMode::pad}, {"stretch", ResizeMode::stretch}};
 const NameTable<DateOrder> date_order_names{
     {"dmy", DateOrder::day_first}, {"mdy", DateOrder::month_first}, {"ymd", DateOrder::year_first}};
-
-Json json_of(const Vocabulary& vocabulary, const char* key) {
-  Json json{{key, vocabulary.names()}};
-  if (vocabulary.matching() != Matching::exact) json["matching"] = name_in(matching_names, vocabulary.matching());
-  return json;
-}
-
-Vocabulary vocabulary_in(const Json& json, const char* key) {
-  return Vocabulary(json.at(key), named(matching_names, json.value("matching", "exact"), "matching"));
-}
-
-Json json_of(const Scaling& scaling) { return {{"mean", scaling.mean}, {"deviation", scaling.deviation}}; }
-
-Scaling scaling_in(const Json& json) {
-  const Scaling scaling{json.at("mean"), json.at("deviation")};
-  if (scaling.deviation <= 0) fail("a deviation is not above 0");
-  return scaling;
-}
 
 InputEncoding input_in(const Json& json) {
   InputEncoding input{{named(type_names, json.at("dtype").get<std::string>(), "type"), json.at("shape")},
                       json.at("is_image")};
   int64_t width = 0;
   for (const Json& feature : json.at("features")) {
-    const bool is_category = feature.contains("categories");
-    input.features.push_back({feature.at("column"), is_category, is_category ? Scaling{} : scaling_in(feature),
-                              is_category ? vocabulary_in(feature, "categories") : Vocabulary(),
-                              feature.at("flags_missing")});
-    if (feature.contains("unit")) input.features.back().unit = feature["unit"].get<std::string>();
+    input.features.push_back(feature_in(feature));
     width += input.features.back().width();
   }
   const auto& [dtype, shape] = input.example;
@@ -69,11 +47,7 @@ InputEncoding input_in(const Json& json) {
 
 Json json_of(const InputEncoding& input) {
   Json features = Json::array();
-  for (const FeatureEncoding& feature : input.features) {
-    features.push_back(feature.is_category ? json_of(feature.categories, "categories") : json_of(feature.scaling));
-    features.back().update({{"column", feature.column}, {"flags_missing", feature.flags_missing}});
-    if (feature.unit) features.back()["unit"] = *feature.unit;
-  }
+  for (const FeatureEncoding& feature : input.features) features.push_back(json_of(feature));
   Json json{{"dtype", name_in(type_names, input.example.dtype)},
             {"shape", input.example.shape},
             {"is_image", input.is_image},
@@ -115,6 +89,8 @@ TargetKind task_named(std::string_view name) { return named(task_names, name, "t
 std::string to_string(DateOrder order) { return std::string(name_in(date_order_names, order)); }
 
 DateOrder date_order_named(std::string_view name) { return named(date_order_names, name, "order of dates"); }
+
+ResizeMode resize_mode_named(std::string_view name) { return named(resize_mode_names, name, "way to resize"); }
 
 std::string encoding_text(const Encoding& encoding) {
   const TargetEncoding& target = encoding.target;

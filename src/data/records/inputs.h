@@ -6,8 +6,6 @@
 namespace fulltilt {
 
 InputEncoding fit_input(const Records& records, Rows rows);
-/// Refits the statistics and the categories to `rows`. Whether a column is numeric or categorical stays as it was.
-InputEncoding refit_features(const Records& records, Rows rows, InputEncoding encoding);
 
 /// A source of the encoded inputs of all the table's rows.
 RowSourcePtr input_source(const RecordsPtr& records, const InputEncoding& encoding);

@@ -5,6 +5,7 @@
 
 #include "core/check.h"
 #include "data/array_names.h"
+#include "data/records/features.h"
 #include "data/records/inputs.h"
 #include "data/records/table_files.h"
 #include "data/records/targets.h"
