@@ -14,8 +14,6 @@ namespace {
 /// Only this many of a column's most frequent categories are encoded.
 constexpr size_t most_categories = 256;
 
-bool is_fixed(const Shape& shape) { return !shape.empty() && !contains(shape, any_extent); }
-
 Vocabulary most_frequent(const NameCounts& counts, Matching matching) {
   std::vector<NameCounts::Name> ranked = counts.merged(matching);
   std::ranges::stable_sort(ranked, std::greater(), &NameCounts::Name::count);
@@ -72,11 +70,12 @@ InputEncoding fit_features(const Records& records, Rows rows) {
   }
   const int64_t width = fit_statistics(records, rows, features, false);
   const Shape& wanted = records.options.model.input;
-  if (is_fixed(wanted) && element_count(wanted) != width) {
+  const bool is_fixed = !wanted.empty() && !contains(wanted, any_extent);
+  if (is_fixed && element_count(wanted) != width) {
     fail("the model takes examples of {}, but these columns of {} encode to {} values: {}", to_string(wanted),
          records.table->name(), width, column_names(*records.table, columns));
   }
-  return {{DType::float32, is_fixed(wanted) ? wanted : Shape{width}}, false, features};
+  return {{DType::float32, is_fixed ? wanted : Shape{width}}, false, features};
 }
 
 InputEncoding refit_features(const Records& records, Rows rows, InputEncoding encoding) {
