@@ -67,7 +67,7 @@ fulltilt_module(store USES core formats data nn models cost profile step plan
                 LINKS ZLIB::ZLIB nlohmann_json::nlohmann_json)
 fulltilt_module(train USES core backend ranks device data nn models profile step state plan store
                 LINKS nlohmann_json::nlohmann_json)
-fulltilt_module(recipes USES core ranks formats data models step store LINKS nlohmann_json::nlohmann_json)
+fulltilt_module(recipes USES core ranks formats data models profile step store LINKS nlohmann_json::nlohmann_json)
 fulltilt_module(check USES core graph transforms backend backend/reference device)
 
 # The fuzzers link the modules above instead of the library.

@@ -143,7 +143,9 @@ bool wants_probabilities(const std::vector<std::vector<std::string>>& placeholde
   if (predictions.preprocessing && predictions.preprocessing.encoding()->target.task == TargetKind::soft && width == 1)
     return true;
   if (predictions.scoring == Predictions::Scoring::both && !has_points)
-    fail("the run was scored by AUC and by its labels, so either may be wanted; pass --probabilities or --classes");
+    fail(
+        "the run was scored by its probabilities and by its labels, so either may be wanted; pass --probabilities or "
+        "--classes");
   if (predictions.scoring != Predictions::Scoring::by_labels) return true;
   if (predictions.meaning == Meaning::one_class && classes.size() == 2 && parse_number(placeholders[0][0], '.') &&
       !parse_number(classes.names()[0], '.') && !parse_number(classes.names()[1], '.'))

@@ -64,6 +64,13 @@ const NameTable<Statistic>& statistic_names() {
       {"roc_auc", roc_auc()},
       {"macro_f1", macro_f1()},
       {"f1", macro_f1()},
+      {"average_precision", average_precision()},
+      {"log_loss", log_loss()},
+      {"mcc", mcc()},
+      {"quadratic_weighted_kappa", quadratic_weighted_kappa()},
+      {"qwk", quadratic_weighted_kappa()},
+      {"rmse", rmse()},
+      {"rmsle", rmsle()},
       {"root_mean_squared_error", root_mean_squared_error()},
       {"r2_score", r2_score()},
   };

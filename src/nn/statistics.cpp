@@ -70,6 +70,22 @@ double harmonic_mean(double hits, double predicted, double wanted) {
   return 2 * precision * recall / (precision + recall + score_epsilon);
 }
 
+/// The mean over the outputs of each one's root mean squared difference, after `transform`.
+Statistic mean_of_roots(Tensor (*transform)(const Tensor&)) {
+  const auto count = [transform](const Tensor& targets, const Tensor& outputs, const Tensor& weights) {
+    const Tensor counted = each(weights, outputs);
+    const Tensor errors = transform(as_number(outputs)) - transform(like_outputs(targets, outputs));
+    return stack({by_column(counted * square(errors)), by_column(counted)}, 0);
+  };
+  const auto result = [](Sums sums) {
+    const Sums squares = row_of(sums, 0, 2);
+    double roots = 0;
+    for (size_t i = 0; i < squares.size(); ++i) roots += std::sqrt(ratio(squares[i], row_of(sums, 1, 2)[i]));
+    return roots / static_cast<double>(squares.size());
+  };
+  return {count, result};
+}
+
 }  // namespace
 
 Statistic auc(const AucOptions& options) {
@@ -165,12 +181,25 @@ Statistic mean_iou(const IouOptions& options) {
 }
 
 Statistic root_mean_squared_error() {
-  return {[](const Tensor& targets, const Tensor& outputs, const Tensor& weights) {
-            const Tensor counted = each(weights, outputs);
-            return stack({mean(counted * square(outputs - like_outputs(targets, outputs))), mean(counted)}, 0) *
-                   outputs.extent(0);
-          },
-          [](Sums sums) { return std::sqrt(ratio(sums[0], sums[1])); }, "RootMeanSquaredError"};
+  return {.count =
+              [](const Tensor& targets, const Tensor& outputs, const Tensor& weights) {
+                const Tensor counted = each(weights, outputs);
+                return stack({mean(counted * square(outputs - like_outputs(targets, outputs))), mean(counted)}, 0) *
+                       outputs.extent(0);
+              },
+          .result = [](Sums sums) { return std::sqrt(ratio(sums[0], sums[1])); },
+          .keras_class = "RootMeanSquaredError",
+          .is_of_differences = true};
+}
+
+Statistic rmse() {
+  Statistic statistic = mean_of_roots([](const Tensor& x) { return x; });
+  statistic.is_of_differences = true;
+  return statistic;
+}
+
+Statistic rmsle() {
+  return mean_of_roots([](const Tensor& x) { return log1p(relu(x)); });
 }
 
 Statistic r2_score() {

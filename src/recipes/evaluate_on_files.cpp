@@ -11,14 +11,16 @@ namespace {
 EvaluateResult evaluate_model(const EvaluateOptions& options, const std::string& name, bool is_first) {
   const Model model = open_model(name);
   require_head(model, name);
-  Trainer trainer(model, suited_to_outputs(options.trainer, model));
+  const TrainerOptions settings = suited_to_outputs(options.trainer, model);
   const Preprocessing saved = load_preprocessing(name);
   const Dataset data =
       held_out_split(find_held_out_data(options.data, options.data_options, model, options.trainer.loss), options.data,
                      saved, Purpose::evaluation);
+  Trainer trainer(model, suited_to_targets(settings, model, data));
   if (is_first) {
     announce("device", to_string(trainer.device()));
     announce("data", describe_examples(data));
+    announce_units(settings, model, data);
   }
   Evaluation evaluation = trainer.evaluate(data, {.batch_size = options.batch_size, .on_compile = announce_compiling});
   return {trainer.device(), std::move(evaluation)};

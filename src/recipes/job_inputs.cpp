@@ -42,39 +42,6 @@ void require_head(const Model& model, const std::string& name) {
       name, name);
 }
 
-TrainerOptions suited_to_outputs(TrainerOptions options, const Model& model) {
-  const Activation last = model.output_activation();
-  const bool from_logits = last == Activation::linear || last == Activation::log_softmax;
-  const auto fit_to_model = [&](Score& score) {
-    if (auto* loss = score.target<SparseCategoricalCrossentropy>()) loss->from_logits = from_logits;
-    if (auto* loss = score.target<CategoricalCrossentropy>()) loss->from_logits = from_logits;
-    if (auto* loss = score.target<BinaryCrossentropy>()) loss->from_logits = from_logits;
-    if (auto* loss = score.target<CategoricalFocalCrossentropy>()) loss->from_logits = from_logits;
-    if (auto* loss = score.target<BinaryFocalCrossentropy>()) loss->from_logits = from_logits;
-  };
-  fit_to_model(options.loss);
-  // Under a binary loss each logit stands alone, even if no example has more than one label.
-  const Score& loss = options.loss ? options.loss : model.settings().loss;
-  const bool is_binary = from_logits && loss && name_of(loss).starts_with("binary_");
-  const auto of_outputs = [&](Statistic statistic) {
-    if (!is_binary) return statistic;
-    statistic.count = [count = statistic.count](const Tensor& targets, const Tensor& logits, const Tensor& weights) {
-      return count(targets, sigmoid(logits), weights);
-    };
-    return statistic;
-  };
-  if (options.metrics) {
-    for (Metric& metric : *options.metrics) {
-      fit_to_model(metric.score);
-      // Keras's metrics mistake logits for probabilities. Only a Keras model has to reproduce that.
-      if (is_binary && is_hugging_face(model)) metric = of_binary_logits(metric);
-      if (metric.name == "auc" || metric.name == "roc_auc") metric.statistic = of_outputs(roc_auc(from_logits));
-      if (metric.name == "f1" || metric.name == "macro_f1") metric.statistic = of_outputs(macro_f1(from_logits));
-    }
-  }
-  return options;
-}
-
 std::string source_name(const DataSource& source) {
   return source.csv ? source.csv->name : source.paths.at(0).string();
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fulltilt/recipes.h"
+#include "recipes/scoring_setup.h"
 
 namespace fulltilt::recipes {
 
@@ -11,9 +12,6 @@ void require_stored_model(const std::string& name);
 Model open_model(const std::string& name);
 /// Throws if the model has no trained head, and so must be fine-tuned before it can predict.
 void require_head(const Model& model, const std::string& name);
-
-/// Makes the loss and the metrics in `options` take logits if the model gives logits.
-TrainerOptions suited_to_outputs(TrainerOptions options, const Model& model);
 
 /// What messages call the data: its first path, or the name of its table.
 std::string source_name(const DataSource& source);

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "data/records/encoding.h"
 #include "profile/trace_file.h"
 
 namespace fulltilt {
@@ -13,6 +14,11 @@ constexpr const char* event_folder = report_names[3];
 
 }  // namespace
 
+bool is_loss_standardised(const Preprocessing& preprocessing, std::string_view loss) {
+  return preprocessing && !preprocessing.encoding()->target.scalings.empty() &&
+         !loss.starts_with("mean_absolute_percentage_error") && !loss.starts_with("mean_squared_logarithmic_error");
+}
+
 void remove_reports(const std::filesystem::path& run) {
   remove_event_files(run / event_folder);
   std::error_code ignored;
@@ -21,6 +27,8 @@ void remove_reports(const std::filesystem::path& run) {
 
 RunReports::RunReports(std::filesystem::path run, const RunSummary& summary)
     : run_(std::move(run)), last_step_(summary.progress.steps) {
+  std::error_code ignored;
+  std::filesystem::remove(run_ / assessment_file, ignored);
   if (last_step_ > 0) return;
   remove_reports(run_);
   write_file(run_ / summary_file, summary_json(summary), Durability::cached);

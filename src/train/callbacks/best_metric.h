@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "core/check.h"
-#include "fulltilt/callbacks.h"
+#include "profile/metric_goal.h"
 
 namespace fulltilt {
 
@@ -12,17 +12,9 @@ namespace fulltilt {
 class BestMetric {
  public:
   BestMetric(const Monitor& monitor, double min_delta) : name_(monitor.name), min_delta_(std::abs(min_delta)) {
-    const auto ends_with_any = [&](std::initializer_list<const char*> endings) {
-      return std::ranges::any_of(endings, [&](const char* ending) { return name_.ends_with(ending); });
-    };
-    const bool rises = ends_with_any({"accuracy", "acc", "auc", "AUC", "precision", "recall", "_score", "f1", "io_u",
-                                      "similarity", "true_positives", "true_negatives"});
-    if (monitor.goal == Goal::by_name && !rises &&
-        !ends_with_any({"loss", "error", "crossentropy", "mse", "mae", "bce", "mape", "msle", "hinge", "huber",
-                        "log_cosh", "divergence", "kld", "poisson", "dice", "false_positives", "false_negatives"})) {
-      fail("the name '{}' does not say whether that metric should rise or fall", name_);
-    }
-    sign_ = monitor.goal == Goal::maximize || (monitor.goal == Goal::by_name && rises) ? -1 : 1;
+    const Goal goal = monitor.goal == Goal::by_name ? goal_of(name_) : monitor.goal;
+    if (goal == Goal::by_name) fail("the name '{}' does not say whether that metric should rise or fall", name_);
+    sign_ = goal == Goal::maximize ? -1 : 1;
   }
 
   /// Whether the metric is now the best so far. If so, the value is remembered.
