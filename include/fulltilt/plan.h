@@ -29,7 +29,8 @@ struct LayerMemory {
 
 struct Advice {
   /// "idle-accelerator", "input-bound", "dispatch-bound", "callback-bound", "small-batch", "padding", "max-pool",
-  /// "precision" or "already-busy".
+  /// "precision" or "already-busy". About the model, with a gain of 1: "still-improving", "overfitting" or
+  /// "no-better-than-constant".
   std::string code;
   /// The evidence, the change to make, and the likely gain.
   std::string message;

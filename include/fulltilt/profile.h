@@ -39,7 +39,7 @@ struct Profile {
   std::vector<LayerTime> layers{};
   /// An accelerator's program cannot be timed from inside, so there a step's time is shared out by the roofline.
   bool layers_are_estimated = false;
-  /// The advice, with the largest gain first.
+  /// The advice, with the largest gain first. `train_on_files` adds its advice about the model at the end.
   std::vector<Advice> advice{};
 };
 

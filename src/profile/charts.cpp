@@ -121,6 +121,17 @@ struct Plot {
     return svg;
   }
 
+  /// The axes around `svg`.
+  std::string frame(std::string_view classes, std::string_view title, std::string_view x_html,
+                    std::string_view svg) const {
+    size_t label_width = 0;
+    for (const Tick& tick : y.ticks) label_width = std::max(label_width, tick.label.size());
+    return fmt::format(R"(<div class="{}" style="padding-left:calc({}ch + 8px);"><svg role="img" aria-label="{}">{}{})"
+                       "</svg><p>{}{}</p></div>\n",
+                       classes, label_width, escaped_name(title), grid(), svg, x_html,
+                       y.is_logarithmic ? " · values on a log scale" : "");
+  }
+
   /// Appends one unbroken run of points to `path`. All the points must be finite.
   void add_stretch(std::string& path, std::span<const CurvePoint> points, bool is_band) const {
     for (const CurvePoint& point : points)
@@ -199,13 +210,29 @@ std::string line_chart(std::string_view title, std::string_view x_name, std::spa
     paths += plot.path(line, false);
     dots += plot.dots(line, x_html);
   }
-  size_t label_width = 0;
-  for (const Tick& tick : plot.y.ticks) label_width = std::max(label_width, tick.label.size());
-  return fmt::format(R"(<div class="plot" style="padding-left:calc({}ch + 8px);"><svg role="img" aria-label="{}">{})"
-                     R"(<svg viewBox="0 0 2000 1000" preserveAspectRatio="none">{}{}</svg>{}</svg><p>{}{}</p></div>)"
-                     "\n",
-                     label_width, escaped_name(title), plot.grid(), bands, paths, dots, x_html,
-                     is_logarithmic ? " · values on a log scale" : "");
+  return plot.frame(
+      "plot", title, x_html,
+      fmt::format(R"(<svg viewBox="0 0 2000 1000" preserveAspectRatio="none">{}{}</svg>{})", bands, paths, dots));
+}
+
+std::string scatter_chart(std::string_view title, std::string_view x_name, std::span<const double> xs,
+                          std::span<const double> ys) {
+  const auto is_drawn = [&](size_t i) { return std::abs(xs[i]) < 1e100 && std::abs(ys[i]) < 1e100; };
+  Range range;
+  for (size_t i = 0; i < xs.size(); ++i) {
+    if (!is_drawn(i)) continue;
+    range.include(xs[i]);
+    range.include(ys[i]);
+  }
+  if (range.low > range.high) return "<p class=\"remark\">There is no finite value to draw.</p>\n";
+  const Axis axis = range.low > 1e-100 && range.high > 100 * range.low ? logarithmic_axis(range) : linear_axis(range);
+  std::string svg = R"(<line class="exact" y1="100%" x2="100%"/>)";
+  for (size_t i = 0; i < xs.size(); ++i) {
+    if (is_drawn(i))
+      svg +=
+          fmt::format(R"(<circle cx="{:.1f}%" cy="{:.1f}%" r="2.5"/>)", axis.percent(xs[i]), 100 - axis.percent(ys[i]));
+  }
+  return Plot{axis, axis}.frame("plot scatter", title, escaped_name(x_name), svg);
 }
 
 std::string bar_chart(std::span<const Bar> bars) {

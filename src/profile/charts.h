@@ -1,4 +1,4 @@
-// Line and bar charts as HTML and SVG that stretch to any width while their text keeps its size.
+// Line, scatter and bar charts as HTML and SVG that stretch to any width while their text keeps its size.
 #pragma once
 
 #include <span>
@@ -38,6 +38,9 @@ struct Bar {
 std::string legend(std::span<const LegendEntry> entries);
 /// `x_name` labels the x axis, such as "epoch". A loss that spans a wide range gets a logarithmic y axis.
 std::string line_chart(std::string_view title, std::string_view x_name, std::span<const ChartLine> lines, bool is_loss);
+/// Both axes are the same, and a line shows where x equals y. Positive values that span a wide range get log axes.
+std::string scatter_chart(std::string_view title, std::string_view x_name, std::span<const double> xs,
+                          std::span<const double> ys);
 /// The bars are scaled so that the longest has the whole width.
 std::string bar_chart(std::span<const Bar> bars);
 

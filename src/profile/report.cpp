@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "profile/length_advice.h"
 #include "profile/report_parts.h"
 #include "profile/text.h"
 
@@ -49,7 +50,9 @@ std::string scores_card(const Report& report) {
     for (const double score : row.scores) html += fmt::format("<td>{}</td>", metric_text(score));
   }
   html += "</tr>\n</table></div>\n";
-  html += remark("Each fold is scored on the examples that it held out. The spread is the standard deviation.");
+  html += remark(
+      fmt::format("Each fold is scored on the examples that it held out. The spread is the standard deviation.{}",
+                  report.is_loss_standardised ? " The loss is in standardised units." : ""));
   return card("", html, true);
 }
 
@@ -68,7 +71,60 @@ std::string settings_card(const Report& report) {
   return html.empty() ? "" : card("", fmt::format("<dl>\n{}</dl>\n", html), true);
 }
 
+std::string tile_row(const std::string& tiles) {
+  return tiles.empty() ? "" : fmt::format("<ul class=\"tiles\">\n{}</ul>\n", tiles);
+}
+
+/// A run with no assessment, such as one of Python's `fit`, gets the advice that its curves allow.
+std::vector<Advice> model_advice(const Report& report) {
+  if (report.assessment) return report.assessment->advice;
+  if (!report.has_ended) return {};
+  const auto callbacks = report.settings.find("callbacks");
+  const bool stops_by_itself =
+      callbacks != report.settings.end() && callbacks->second.find("stop_at_convergence") != std::string::npos;
+  std::vector<LearningHistory> runs;
+  for (const RunCurves& curves : report.curves) {
+    LearningHistory& run = runs.emplace_back(LearningHistory{.stops_by_itself = stops_by_itself});
+    if (curves.kept_epoch != 0) run.kept_epoch = curves.kept_epoch;
+    for (const MetricCurve& metric : curves.metrics) {
+      for (const CurvePoint& point : metric.epochs.points()) run.metrics[metric.name][std::llround(point.x)] = point.y;
+    }
+  }
+  const std::optional<Advice> advice = advise_on_length(runs, false);
+  return advice ? std::vector{*advice} : std::vector<Advice>();
+}
+
+/// The model comes before its speed.
+std::string sections_of(const Report& report) {
+  const std::optional<RunSummary>& summary = report.summary;
+  std::string html = section("Advice", advice_card(model_advice(report)));
+  if (report.assessment) {
+    html += section("Predictions", mistake_cards(*report.assessment));
+    html += section("Worst examples", worst_examples_card(*report.assessment));
+  }
+  html += section("Fold scores", scores_card(report));
+  html += section("Learning curves", (report.assessment ? tile_row(score_tiles(report)) : "") + curve_cards(report));
+  if (summary) {
+    html += section("Time",
+                    (report.assessment ? tile_row(machine_tiles(*summary)) : "") +
+                        advice_card(summary->profile ? summary->profile->advice : summary->plan.advice) +
+                        time_cards(*summary),
+                    report.described_fold);
+    html += section("Memory", memory_cards(summary->plan), report.described_fold);
+  }
+  return html + section("Settings", settings_card(report), report.described_fold);
+}
+
+std::string headline(const Report& report) {
+  if (report.assessment) return baseline_card(*report.assessment);
+  return tile_row(score_tiles(report) + (report.summary ? machine_tiles(*report.summary) : ""));
+}
+
 }  // namespace
+
+std::string_view units_of(const Report& report, std::string_view metric) {
+  return report.is_loss_standardised && (metric == "loss" || metric == "val_loss") ? "standardised units" : "";
+}
 
 std::string card(std::string_view title, std::string_view body, bool is_wide) {
   return fmt::format("<div class=\"card{}\">\n{}{}</div>\n", is_wide ? " wide" : "",
@@ -90,23 +146,12 @@ std::string advice_card(const std::vector<Advice>& advice) {
 }
 
 std::string report_html(const Report& report) {
-  const std::optional<RunSummary>& summary = report.summary;
-  std::string sections;
-  if (summary) {
-    sections += section("Advice", advice_card(summary->profile ? summary->profile->advice : summary->plan.advice),
-                        report.described_fold);
-  }
-  sections += section("Fold scores", scores_card(report));
-  sections += section("Learning curves", curve_cards(report));
-  if (summary) sections += section("Time", time_cards(*summary), report.described_fold);
-  if (summary) sections += section("Memory", memory_cards(summary->plan), report.described_fold);
-  sections += section("Settings", settings_card(report), report.described_fold);
   return fmt::format(R"(<!DOCTYPE html>
 <html lang="en">
 <head>
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">
 <title>{0} · Fulltilt</title>
 <style>{1}</style>
 </head>
@@ -121,8 +166,8 @@ std::string report_html(const Report& report) {
 </body>
 </html>
 )",
-                     escaped_name(report.name), report_style(), subtitle(report), notices(report),
-                     headline_tiles(report), sections);
+                     escaped_name(report.name), report_style(), subtitle(report), notices(report), headline(report),
+                     sections_of(report));
 }
 
 }  // namespace fulltilt

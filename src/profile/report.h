@@ -3,6 +3,7 @@
 
 #include <map>
 
+#include "profile/assessment.h"
 #include "profile/curve.h"
 #include "profile/summary_file.h"
 
@@ -21,6 +22,8 @@ struct RunCurves {
   Curve step_losses{};
   /// The per-epoch metrics, in the order of the columns of history.csv.
   std::vector<MetricCurve> metrics{};
+  /// See `Report::kept_epoch`.
+  int64_t kept_epoch = 0;
 };
 
 /// A row of folds.csv.
@@ -47,6 +50,9 @@ struct Report {
   std::vector<RunCurves> curves{};
   std::vector<std::string> score_names{};
   std::vector<FoldScores> fold_scores{};
+  /// Only `train_on_files` makes one, and only if it has validation data.
+  std::optional<Assessment> assessment{};
+  bool is_loss_standardised = false;
   /// Notices that say what was left out of the report, and why.
   std::vector<std::string> omissions{};
 };

@@ -40,7 +40,8 @@ std::string step_card(const Report& report) {
     chart.has_gaps = chart.has_gaps || losses.has_gaps();
   }
   if (chart.lines.empty()) return "";
-  return card(fmt::format("loss per step <small>smoothed{}</small>",
+  const std::string_view units = units_of(report, "loss");
+  return card(fmt::format("loss per step <small>{}{}smoothed{}</small>", units, units.empty() ? "" : ", ",
                           chart.lines[0].has_band ? ", over the range of single steps" : ""),
               chart.html("loss per step", "step", true), true);
 }
@@ -71,7 +72,9 @@ std::string metric_card(const Report& report, const std::string& name) {
     chart.entries.push_back({"training", neutral_colour, true});
     chart.entries.push_back({"validation", neutral_colour});
   }
-  return card(escaped_name(name), chart.html(name, "epoch", name.ends_with("loss")));
+  const std::string_view units = units_of(report, name);
+  return card(escaped_name(name) + (units.empty() ? "" : fmt::format(" <small>{}</small>", units)),
+              chart.html(name, "epoch", name.ends_with("loss")));
 }
 
 }  // namespace

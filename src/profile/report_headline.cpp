@@ -1,8 +1,10 @@
-// The tiles at the top of a report, with its main metrics.
+// A report's main figures: its scores beside a constant's, and its tiles.
 #include <fmt/core.h>
 
 #include <algorithm>
 
+#include "profile/charts.h"
+#include "profile/metric_goal.h"
 #include "profile/report_parts.h"
 #include "profile/text.h"
 
@@ -21,6 +23,11 @@ std::string tile(std::string_view label, std::string_view value, std::string_vie
                      value.substr(0, space), value.substr(space), detail, meter);
 }
 
+std::string metric_tile(const Report& report, const std::string& name, double value, const std::string& detail) {
+  const std::string_view units = units_of(report, name);
+  return tile(name, metric_text(value), units.empty() ? detail : fmt::format("{}; {}", detail, units));
+}
+
 std::string fold_tiles(const Report& report) {
   const auto end = report.fold_scores.end();
   const auto mean = std::ranges::find(report.fold_scores, "mean", &FoldScores::fold);
@@ -29,13 +36,14 @@ std::string fold_tiles(const Report& report) {
   const size_t folds = report.fold_scores.size() - 2;
   std::string html;
   for (size_t i = 0; i < std::min(report.score_names.size(), most_score_tiles); ++i) {
-    html += tile(report.score_names[i], metric_text(mean->scores[i]),
-                 folds == 1 ? "of one fold" : fmt::format("± {}, {} folds", metric_text(spread->scores[i]), folds));
+    html +=
+        metric_tile(report, report.score_names[i], mean->scores[i],
+                    folds == 1 ? "of one fold" : fmt::format("± {}, {} folds", metric_text(spread->scores[i]), folds));
   }
   return html;
 }
 
-std::string score_tiles(const Report& report) {
+std::string run_tiles(const Report& report) {
   if (report.curves.empty()) return "";
   const RunCurves& curves = report.curves[0];
   std::string html;
@@ -47,19 +55,36 @@ std::string score_tiles(const Report& report) {
     const Curve& shown = validation != nullptr ? *validation : *training;
     const std::string label = validation != nullptr ? "val_" + name : name;
     if (report.kept_epoch != 0) {
-      html += tile(label, metric_text(std::ranges::find(curves.metrics, label, &MetricCurve::name)->kept),
-                   fmt::format("in epoch {}, which was kept", count_text(static_cast<double>(report.kept_epoch))));
+      html +=
+          metric_tile(report, label, std::ranges::find(curves.metrics, label, &MetricCurve::name)->kept,
+                      fmt::format("in epoch {}, which was kept", count_text(static_cast<double>(report.kept_epoch))));
       continue;
     }
-    html += tile(label, metric_text(shown.last_y()),
-                 validation != nullptr && training != nullptr
-                     ? fmt::format("{} in training", metric_text(training->last_y()))
-                     : fmt::format("in epoch {}", count_text(shown.last_x())));
+    html += metric_tile(report, label, shown.last_y(),
+                        validation != nullptr && training != nullptr
+                            ? fmt::format("{} in training", metric_text(training->last_y()))
+                            : fmt::format("in epoch {}", count_text(shown.last_x())));
   }
   if (const Curve& steps = curves.step_losses; html.empty() && !steps.empty())
-    return tile("loss", metric_text(steps.last_y()), fmt::format("at step {}", count_text(steps.last_x())));
+    return metric_tile(report, "loss", steps.last_y(), fmt::format("at step {}", count_text(steps.last_x())));
   return html;
 }
+
+std::string_view direction_of(const ComparedScore& score) {
+  return goal_of(score.name) == Goal::maximize ? "higher is better" : "lower is better";
+}
+
+std::string comparison_table(const std::vector<ComparedScore>& scores) {
+  std::string html = R"(<div class="table"><table><tr><th>score</th><th>model</th><th>constant</th>)"
+                     R"(<th class="words">which is</th></tr>)";
+  for (const auto& [name, model, constant, rule] : scores) {
+    html += fmt::format("\n<tr><th>{}</th><td><b>{}</b></td><td>{}</td><td class=\"words soft\">{}</td></tr>",
+                        escaped_name(name), metric_text(model), metric_text(constant), escaped_name(rule));
+  }
+  return html + "</table></div>\n";
+}
+
+}  // namespace
 
 std::string machine_tiles(const RunSummary& summary) {
   std::string html;
@@ -86,12 +111,21 @@ std::string machine_tiles(const RunSummary& summary) {
   return html;
 }
 
-}  // namespace
+std::string score_tiles(const Report& report) { return report.folds != 0 ? fold_tiles(report) : run_tiles(report); }
 
-std::string headline_tiles(const Report& report) {
-  std::string html = report.folds != 0 ? fold_tiles(report) : score_tiles(report);
-  if (report.summary) html += machine_tiles(*report.summary);
-  return html.empty() ? "" : fmt::format("<ul class=\"tiles\">\n{}</ul>\n", html);
+std::string baseline_card(const Assessment& assessment) {
+  if (assessment.scores.empty()) return "";
+  const ComparedScore& score = assessment.scores[0];
+  std::vector<double> in_grey(chart_colours);
+  in_grey.back() = score.constant;
+  const std::vector<Bar> bars{{"this model", {score.model}, metric_text(score.model)},
+                              {"a constant", in_grey, metric_text(score.constant)}};
+  return fmt::format(
+      "<div class=\"card verdict\">\n<div><h3>{} <small>{}</small></h3><p><b>{}</b> on {}</p>\n{}</div>\n"
+      "<div>{}{}</div>\n</div>\n",
+      escaped_name(score.name), direction_of(score), metric_text(score.model), escaped(describe_assessed(assessment)),
+      bar_chart(bars), comparison_table(assessment.scores),
+      remark("A constant ignores the inputs. It is fitted to the training labels, and scored on the same examples."));
 }
 
 }  // namespace fulltilt

@@ -38,12 +38,12 @@ mark { padding: 1px 8px; border-radius: 9px; font-size: 12px; font-weight: 400; 
 .card { flex: 1 1 420px; padding: 16px 18px }
 .card.wide { flex-basis: 100% }
 .card > p + p { margin-top: 8px }
-.tiles { display: flex; flex-wrap: wrap; gap: 12px }
+.tiles { display: flex; flex-wrap: wrap; flex-basis: 100%; gap: 12px }
 .tiles li { flex: 1 1 150px; display: flex; flex-direction: column; padding: 12px 14px }
 .tiles b { font-size: 23px; line-height: 1.4 }
 .tiles small { flex: 1 }
 .tiles div { margin-top: 8px }
-.tiles div, .bars div { display: flex; height: 4px; border-radius: 3px; overflow: hidden; background: var(--track) }
+.tiles div, .bars div, .meter div { display: flex; height: 4px; border-radius: 3px; overflow: hidden; background: var(--track) }
 i { background: currentColor }
 .advice li { display: flex; flex-wrap: wrap; gap: 4px 12px; align-items: baseline }
 .advice li + li { margin-top: 12px; padding-top: 12px; border-top: 1px solid var(--rule) }
@@ -81,6 +81,37 @@ th, td { padding: 6px 0 6px 12px; text-align: right; border-bottom: 1px solid va
 th { font-weight: 400; color: var(--soft) }
 th:first-child { padding-left: 0; text-align: left }
 .all > * { font-weight: 600; color: inherit }
+.words { text-align: left; overflow-wrap: anywhere }
+td:first-child { padding-left: 0 }
+.soft { color: var(--soft) }
+.meter { width: 72px }
+summary { margin-top: 10px; font-size: 13px; color: var(--c0); cursor: pointer }
+.verdict { display: flex; flex-wrap: wrap; gap: 16px 48px; padding: 20px 22px }
+.verdict > div { flex: 3 1 380px }
+.verdict > div:first-child { flex: 2 1 280px }
+.verdict h3 { margin: 0 }
+.verdict h3 + p { color: var(--soft); font-size: 14px }
+.verdict h3 + p b { margin-right: 6px; font-size: 42px; line-height: 1.3; color: var(--text) }
+.matrix { width: auto; margin: auto; border-collapse: separate; border-spacing: 2px; font-size: 13px }
+.matrix th, .matrix td { padding: 0 4px; border: 0; text-align: center; white-space: nowrap }
+.matrix th:first-child { padding-right: 8px; text-align: right }
+.matrix th ~ td { width: 72px; min-width: 24px; height: 30px; border-radius: 4px; background: var(--track) }
+.matrix th ~ .right { background: rgb(42 130 235 / var(--depth)) }
+.matrix th ~ .wrong { background: rgb(235 110 30 / var(--depth)) }
+.matrix tr:first-child th { padding-bottom: 4px; vertical-align: bottom }
+.long span { display: inline-block; writing-mode: vertical-rl; transform: rotate(180deg) }
+.scatter { max-width: 640px; margin: auto; padding-right: 24px }
+.scatter > svg { height: 380px }
+.scatter circle { color: var(--c0); opacity: .4 }
+.scatter .exact { stroke: var(--c1); stroke-width: 1.5 }
+.examples th, .examples td { padding-left: 16px; text-align: left; vertical-align: top; white-space: nowrap }
+.examples small { display: block }
+.texts td:nth-child(n + 4) { min-width: 240px; white-space: pre-line; overflow-wrap: anywhere }
+.gallery { display: grid; grid-template-columns: repeat(auto-fill, minmax(150px, 1fr)); gap: 20px 16px; font-size: 13px }
+.gallery div { height: 160px; margin-bottom: 6px; border-radius: 6px; overflow: hidden; background: var(--track) }
+.gallery img { width: 100%; height: 100%; object-fit: contain }
+.gallery span { color: var(--soft) }
+.gallery small { display: block; font-size: 12px }
 dl { columns: 420px; column-gap: 40px; font-size: 14px }
 dl div { display: grid; grid-template-columns: 10.5em 1fr; gap: 8px; padding: 4px 0; break-inside: avoid }
 dt { color: var(--soft) }

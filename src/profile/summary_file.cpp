@@ -1,15 +1,11 @@
 #include "profile/summary_file.h"
 
-#include <cmath>
-
-#include "formats/json.h"
+#include "profile/json_fields.h"
 
 namespace fulltilt {
-namespace {
+namespace json_fields {
 
-constexpr int format_version = 1;
-
-// Each `fields` lists a struct's keys once, for both writing and reading.
+constexpr int summary_version = 1;
 
 void fields(auto& field, DeviceInfo& device) {
   field("name", device.name);
@@ -30,12 +26,6 @@ void fields(auto& field, LayerMemory& layer) {
   field("layer", layer.layer);
   field("bytes", layer.bytes);
   field("padding_bytes", layer.padding_bytes);
-}
-
-void fields(auto& field, Advice& advice) {
-  field("code", advice.code);
-  field("message", advice.message);
-  field("gain", advice.gain);
 }
 
 void fields(auto& field, Plan& plan) {
@@ -101,92 +91,14 @@ void fields(auto& field, RunSummary& summary) {
   field("steps_per_execution", summary.steps_per_execution);
 }
 
-template <class Value>
-concept Plain = std::is_arithmetic_v<Value> || std::is_same_v<Value, std::string>;
-
-/// A number that is not finite is written as null, as is an absent value.
-struct Writer {
-  Json& object;
-
-  void operator()(const char* key, auto& value) { write(object[key], value); }
-
-  template <class Value>
-  static void write(Json& json, Value& value) {
-    if constexpr (Plain<Value>) {
-      json = value;
-    } else {
-      Writer writer{json};
-      fields(writer, value);
-    }
-  }
-
-  static void write(Json& json, Precision& precision) { json = to_string(precision); }
-
-  template <class Value>
-  static void write(Json& json, std::optional<Value>& value) {
-    if (value) write(json, *value);
-  }
-
-  template <class Value>
-  static void write(Json& json, std::vector<Value>& values) {
-    json = Json::array();
-    for (Value& value : values) write(json.emplace_back(), value);
-  }
-};
-
-struct Reader {
-  const Json& object;
-
-  void operator()(const char* key, auto& value) { read(object.at(key), value); }
-
-  template <class Value>
-  void operator()(const char* key, std::optional<Value>& value) {
-    if (object.contains(key) && !object.at(key).is_null()) read(object.at(key), value.emplace());
-  }
-
-  template <class Value>
-  static void read(const Json& json, Value& value) {
-    if constexpr (Plain<Value>) {
-      json.get_to(value);
-    } else {
-      Reader reader{json};
-      fields(reader, value);
-    }
-  }
-
-  static void read(const Json& json, double& value) { value = json.is_null() ? NAN : json.get<double>(); }
-  static void read(const Json& json, Precision& precision) { precision = precision_named(json.get<std::string>()); }
-
-  static void read(const Json& json, uint64_t& bytes) {
-    if (json.get<double>() < 0) fail("its JSON has {} where a number of bytes belongs", json.get<double>());
-    json.get_to(bytes);
-  }
-
-  template <class Value>
-  static void read(const Json& json, std::vector<Value>& values) {
-    for (const Json& item : json.get_ref<const Json::array_t&>()) read(item, values.emplace_back());
-  }
-};
-
-}  // namespace
+}  // namespace json_fields
 
 std::string summary_json(const RunSummary& summary) {
-  Json json;
-  json["format_version"] = format_version;
-  RunSummary copy = summary;
-  Writer::write(json, copy);
-  return json_text(json, 2) + "\n";
+  return json_fields::file_text(summary, json_fields::summary_version, 2);
 }
 
 RunSummary parse_summary(std::string_view text) {
-  const Json json = parse_json(text);
-  return reading_json([&] {
-    if (json.at("format_version").get<int64_t>() != format_version)
-      fail("it was written by a newer Fulltilt; upgrade to open it");
-    RunSummary summary;
-    Reader::read(json, summary);
-    return summary;
-  });
+  return json_fields::parse_file<RunSummary>(text, json_fields::summary_version);
 }
 
 }  // namespace fulltilt

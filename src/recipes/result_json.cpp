@@ -63,20 +63,6 @@ Json json_of(const Plan& plan) {
   return json;
 }
 
-/// The logs of the epoch whose weights the model ended with.
-Logs kept_metrics(const History& history) {
-  return history.epochs.empty() ? Logs{}
-                                : history.epochs.at(history.kept_epoch.value_or(std::ssize(history.epochs)) - 1);
-}
-
-Evaluation kept_validation(const History& history) {
-  Evaluation validation = history.validation.value();
-  for (const auto& [name, value] : kept_metrics(history)) {
-    if (name.starts_with("val_")) validation.logs[name.substr(4)] = value;
-  }
-  return validation;
-}
-
 /// The mean over the folds of each one's kept logs.
 Logs mean_metrics(const std::vector<History>& histories) {
   const auto count = std::ranges::count_if(histories, [](const History& history) { return !history.epochs.empty(); });

@@ -6,12 +6,24 @@
 #include <array>
 #include <ranges>
 
+#include "profile/text.h"
+#include "recipes/assessment/assess.h"
 #include "recipes/run_log.h"
+#include "recipes/scoring_setup.h"
+#include "store/run_reports.h"
 
 namespace fulltilt::recipes {
 namespace {
 
 bool has_stepped(const History& history) { return !history.step_losses.empty(); }
+
+size_t latest_run(const TrainResult& result) {
+  const std::vector<History>& histories = result.runs.histories;
+  for (size_t i = histories.size(); i-- > 0;) {
+    if (has_stepped(histories[i])) return i;
+  }
+  return histories.size() - 1;
+}
 
 std::string flops_text(double rate) {
   constexpr std::array units{"MFLOP/s", "GFLOP/s", "TFLOP/s", "PFLOP/s"};
@@ -52,12 +64,19 @@ void announce_profile(const Profile& profile) {
   for (const Advice& item : profile.advice) announce("advice", fmt::format("{}: {}", item.code, item.message));
 }
 
-void announce_scores(const CrossValidation& result) {
+void announce_baseline(const Assessment& assessment) {
+  const ComparedScore& score = assessment.scores.at(0);
+  announce("score", fmt::format("{} {} on {}, against {} for {}", score.name, metric_text(score.model),
+                                describe_assessed(assessment), metric_text(score.constant), score.rule));
+}
+
+void announce_scores(const CrossValidation& result, bool is_standardised) {
   if (result.folds.empty()) return;
   std::string text;
   for (const auto& [name, mean] : result.mean) {
     const std::string spread = result.folds.size() > 1 ? fmt::format(" ± {:#.2g}", result.spread.at(name)) : "";
-    text += fmt::format("{} {:#.4g}{}  ", name, mean, spread);
+    text +=
+        fmt::format("{} {:#.4g}{}{}  ", name, mean, spread, is_standardised && name == "loss" ? " (standardised)" : "");
   }
   announce("scores", fmt::format("{}over {}", text, counted(std::ssize(result.folds), "fold")));
 }
@@ -78,6 +97,19 @@ void announce_interruption(const TrainOptions& options, const TrainResult& resul
 
 }  // namespace
 
+Logs kept_metrics(const History& history) {
+  return history.epochs.empty() ? Logs{}
+                                : history.epochs.at(history.kept_epoch.value_or(std::ssize(history.epochs)) - 1);
+}
+
+Evaluation kept_validation(const History& history) {
+  Evaluation validation = history.validation.value();
+  for (const auto& [name, value] : kept_metrics(history)) {
+    if (name.starts_with("val_")) validation.logs[name.substr(4)] = value;
+  }
+  return validation;
+}
+
 Progress total_progress(const TrainResult& result) {
   Progress total;
   for (const History& history : result.runs.histories) {
@@ -90,14 +122,19 @@ Progress total_progress(const TrainResult& result) {
   return total;
 }
 
-const Profile& latest_profile(const TrainResult& result) {
-  const auto histories = result.runs.histories | std::views::reverse;
-  const auto found = std::ranges::find_if(histories, has_stepped);
-  return (found == histories.end() ? result.runs.histories.back() : *found).profile;
+const Profile& latest_profile(const TrainResult& result) { return result.runs.histories[latest_run(result)].profile; }
+
+Profile& latest_profile(TrainResult& result) { return result.runs.histories[latest_run(result)].profile; }
+
+void conclude_training(const TrainOptions& options, Trainer& trainer, const TrainingData& data,
+                       const std::optional<Folds>& folds, TrainResult& result) {
+  announce_scores(result.runs, is_loss_standardised(preprocessing_of(data.train), name_of(loss_in({}, result.model))));
+  if (const std::optional<Assessment> assessment = assess(options, trainer, data, folds, result))
+    announce_baseline(*assessment);
+  announce_outcome(options, result);
 }
 
 void announce_outcome(const TrainOptions& options, const TrainResult& result) {
-  announce_scores(result.runs);
   if (result.interrupted()) {
     announce_interruption(options, result);
     return;

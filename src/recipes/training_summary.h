@@ -1,16 +1,26 @@
 // Summing up a training run over its folds, and the lines that end it.
 #pragma once
 
-#include "fulltilt/recipes.h"
+#include "recipes/training_data.h"
 
 namespace fulltilt::recipes {
+
+/// The logs of the epoch whose weights the model ended with, and its validation, which the history must have.
+Logs kept_metrics(const History& history);
+Evaluation kept_validation(const History& history);
 
 /// The steps, executions, examples and seconds of all the folds together.
 Progress total_progress(const TrainResult& result);
 /// The profile of the last fold that took any steps.
 const Profile& latest_profile(const TrainResult& result);
+Profile& latest_profile(TrainResult& result);
 
-/// Announces the folds' scores, and then either how to resume or the speed, the advice and where the model is.
+/// Announces the scores, assesses the model, and then announces the outcome. Without folds, the assessment takes up to
+/// one pass over the validation data.
+void conclude_training(const TrainOptions& options, Trainer& trainer, const TrainingData& data,
+                       const std::optional<Folds>& folds, TrainResult& result);
+
+/// Announces either how to resume or the speed, the advice and where the model is.
 void announce_outcome(const TrainOptions& options, const TrainResult& result);
 
 }  // namespace fulltilt::recipes

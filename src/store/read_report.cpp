@@ -7,6 +7,7 @@
 #include "formats/csv_reader.h"
 #include "profile/report.h"
 #include "store/run_folder.h"
+#include "store/run_reports.h"
 
 namespace fulltilt {
 namespace {
@@ -87,11 +88,12 @@ class FolderReader {
     if (description.folds == 0) {
       report_.has_ended = description.has_model;
       report_.summary = read_summary(run_);
-      read_curves(run_, description.has_model, std::nullopt);
+      read_curves(run_, description, std::nullopt);
     } else {
       read_if_there(run_ / fold_scores_file, [&](const fs::path& path) { read_scores(path); });
       read_folds();
     }
+    if (description.has_model || !report_.fold_scores.empty()) read_assessment();
     return std::move(report_);
   }
 
@@ -118,6 +120,13 @@ class FolderReader {
       summary = in_context(path.string(), [&] { return parse_summary(text); });
     });
     return summary;
+  }
+
+  void read_assessment() {
+    read_if_there(run_ / assessment_file, [&](const fs::path& path) {
+      const std::string text = read_file(path);
+      report_.assessment = in_context(path.string(), [&] { return parse_assessment(text); });
+    });
   }
 
   /// The named columns, except the two keys that identify a row.
@@ -153,10 +162,13 @@ class FolderReader {
     });
   }
 
-  void read_curves(const fs::path& folder, bool has_ended, std::optional<int64_t> fold) {
-    RunCurves& curves = report_.curves.emplace_back();
-    curves.fold = fold;
-    read_if_there(folder / "steps.csv", [&](const fs::path& path) { read_steps(path, has_ended, curves.step_losses); });
+  void read_curves(const fs::path& folder, const RunDescription& description, std::optional<int64_t> fold) {
+    RunCurves& curves = report_.curves.emplace_back(RunCurves{.fold = fold, .kept_epoch = description.kept_epoch});
+    const RunSettings& settings = description.settings;
+    if (settings.texts.contains("loss"))
+      report_.is_loss_standardised = is_loss_standardised(settings.preprocessing, settings.texts.at("loss"));
+    read_if_there(folder / "steps.csv",
+                  [&](const fs::path& path) { read_steps(path, description.has_model, curves.step_losses); });
     read_if_there(folder / "history.csv", [&](const fs::path& path) { read_history(path, curves.metrics); });
   }
 
@@ -196,7 +208,7 @@ class FolderReader {
     const fs::path folder = folder_of_fold(run_, fold);
     RunDescription description;
     read_if_there(folder / "run.json", [&](const fs::path& /*path*/) { description = read_run_description(folder); });
-    read_curves(folder, description.has_model, fold);
+    read_curves(folder, description, fold);
     if (report_.summary && report_.summary->profile) return;
     std::optional<RunSummary> summary = read_summary(folder);
     const bool shows_more = summary && (summary->profile || !report_.summary);
