@@ -39,7 +39,8 @@ PredictResult predict_and_save(const PredictOptions& options) {
   if (!file.like.empty() && !is_regular_file(file.like)) fail("there is no sample submission {}", file.like.string());
   Predictions predictions =
       predictor.predict(data, {options.batch_size, options.views, options.augmentation, announce_compiling});
-  if (writes && scope.is_leader()) save_predictions(predictions, options.out, file);
+  if (writes && scope.is_leader())
+    save_predictions(file.like.empty() ? predictions : as_scored(predictions, options.model), options.out, file);
   warn_if_over_limit(options.data_options);
   if (writes) announce("done", "the predictions are in " + options.out.string());
   return {predictor.device(), std::move(predictions), data.count(), predictor.model_count(), options.views};

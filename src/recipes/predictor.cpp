@@ -44,8 +44,9 @@ Predictions::Scoring scoring_of(const fs::path& path, const Model& model) {
   }
   for (const std::string& text : {lower_case(setting_of(path, "monitor")), lower_case(metrics)}) {
     const auto has = [&](const char* part) { return text.find(part) != std::string::npos; };
-    const bool has_labels = has("acc") || has("f1");
-    if (has("auc")) return has_labels ? Predictions::Scoring::both : Predictions::Scoring::by_probabilities;
+    const bool has_labels = has("acc") || has("f1") || has("mcc") || has("qwk") || has("kappa");
+    if (has("auc") || has("log_loss") || has("average_precision"))
+      return has_labels ? Predictions::Scoring::both : Predictions::Scoring::by_probabilities;
     if (has_labels) break;
   }
   return Predictions::Scoring::by_labels;

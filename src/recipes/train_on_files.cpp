@@ -77,6 +77,8 @@ CrossValidation train_once(const TrainOptions& options, Trainer& trainer, const 
                            const TrainingData& data) {
   FitOptions fit = fit_options(options, data, trainer.model(), settings);
   fit.on_plan = [&](const Plan& plan) { announce_run(options, trainer, settings, plan, describe_sizes(data, plan)); };
+  // The trained model is then assessed.
+  if (fit.time_limit) ++fit.time_limit->later_passes;
   return {{trainer.fit(data.train, fit)}, {}, {}, {}};
 }
 
@@ -124,7 +126,9 @@ TrainResult set_up_and_train(const TrainOptions& options, bool is_leader) {
   if (!frozen.empty()) announce("frozen", frozen);
   if (const std::string length = describe(data.length, model); !length.empty()) announce("length", length);
   suit_optimizer(model, data.length);
-  const TrainerOptions settings = options_for_training(options, model);
+  const TrainerOptions settings =
+      suited_to_targets(options_for_training(options, model), model, data.train, data.validation);
+  announce_units(settings, model, data.train);
   Trainer trainer(model, settings);
   if (options.learning_rate) trainer.set_learning_rate(*options.learning_rate);
   announce("device", to_string(trainer.device()));
@@ -135,7 +139,7 @@ TrainResult set_up_and_train(const TrainOptions& options, bool is_leader) {
   const DeviceInfo device = trainer.device();
   const int64_t batch_size = global_batch_size(options, model, device, runs.histories.back().plan);
   TrainResult result{model, device, batch_size, folds.has_value(), std::move(runs)};
-  announce_outcome(options, result);
+  conclude_training(options, trainer, data, folds, result);
   return result;
 }
 
