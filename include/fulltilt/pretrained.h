@@ -52,7 +52,14 @@ struct FineTuning {
 
 /// Makes a new model with the backbone's weights. A head that is made for the data comes with a loss and metrics. The
 /// optimizer is AdamW at a small rate that warms up and then decays, unless a Keras model keeps its head.
+///
+/// A new head is still random. `Trainer::fit` fits it to the frozen features of its own training data before the first
+/// step, so each fold of `cross_validate` gets its own. A head whose kernel you have set is left as it is.
 FineTuning fine_tuning(const Model& backbone, const Dataset& data, const FineTuningOptions& options = {});
+
+/// A model, with a copy of the weights, whose output is a vector for each example: what the last layer sees. A backbone
+/// without a head gives its pooled output, which for a text encoder is the embedding of sentence-transformers.
+Model feature_model(const Model& model);
 
 /// Writes a folder that transformers or timm loads, with the labels and in the units that `preprocessing` has.
 void save_pretrained(const Model& model, const std::filesystem::path& folder, const Preprocessing& preprocessing = {});

@@ -7,15 +7,12 @@
 #include "models/hub/hub_model.h"
 #include "models/keras/model_changes.h"
 #include "models/model_contents.h"
+#include "models/tuning_recipe.h"
 
 namespace fulltilt {
 namespace {
 
-constexpr double keras_backbone_rate = 1e-4;
-/// Training only the head can use a higher rate, as there are no pretrained weights to spoil.
-constexpr double head_rate = 3e-3;
-
-bool fits_a_head(const Model& backbone, const FineTuningOptions& options) {
+bool makes_a_head(const Model& backbone, const FineTuningOptions& options) {
   return options.new_head || (is_hugging_face(backbone) && !backbone.contents().hub->is_of_run);
 }
 
@@ -49,38 +46,100 @@ void reorder_outputs(Model& model, const Axes& outputs) {
   }
 }
 
-Model with_hub_head(const Model& backbone, int64_t outputs, bool keeps_head, uint64_t seed) {
+/// The loss by which a head can be fitted ahead of training: its own, or one that wants much the same outputs.
+std::optional<LinearLoss> linear_loss_for(const Score& loss) {
+  const std::string name = name_of(loss);
+  if (name.starts_with("binary_") && name.ends_with("crossentropy")) return LinearLoss::sigmoid;
+  if (name.ends_with("crossentropy") || name == "kl_divergence") return LinearLoss::softmax;
+  if (contains(std::array{"mean_squared_error", "mean_absolute_error", "huber", "log_cosh"}, name))
+    return LinearLoss::squared;
+  return std::nullopt;
+}
+
+enum class HeadStart : uint8_t { kept, random, fitted };
+
+Model with_hub_head(const Model& backbone, int64_t outputs, HeadStart start, uint64_t seed) {
   const HubOrigin& origin = *backbone.contents().hub;
+  const bool has_pooler = start == HeadStart::fitted && takes_text(backbone);
   Json config = origin.config;
   // The data names the labels from now on.
   for (const char* key : {"id2label", "label_names"}) config.erase(key);
+  // A fitted head has its penalty in place of dropout, which would only blur the features that it was fitted to.
+  if (has_pooler) config[config.at("model_type") == "distilbert" ? "seq_classif_dropout" : "classifier_dropout"] = 0.0;
   Model model = hub::make_model(config, origin.layout.preprocessor.tokenizer, outputs, {backbone.name(), seed});
   for (const hub::Link& link : origin.layout.links) {
-    if ((keeps_head || link.part != hub::Link::Part::head) && backbone.contents().has_value(link.ours))
+    if ((start == HeadStart::kept || link.part != hub::Link::Part::head) && backbone.contents().has_value(link.ours))
       model.set_weight(link.ours, backbone.weight(link.ours));
+  }
+  if (!has_pooler) return model;
+  // Of the layers between the encoder and the last one, only a classifier's pooler has learnt anything of use.
+  const hub::Layout& layout = model.contents().hub->layout;
+  for (const hub::Link& link : layout.links) {
+    const std::string layer = link.ours.substr(0, link.ours.rfind('/'));
+    if (link.part != hub::Link::Part::backbone && layer != layout.last_layer &&
+        !(has_head(backbone) && model.contents().has_value(link.ours)))
+      hub::make_transparent(model, layer);
   }
   return model;
 }
 
-FineTuning with_head(const Model& backbone, const Selection& data, const FineTuningOptions& options) {
+/// A model with a head for the data, before anything is frozen.
+struct Headed {
+  Model model;
+  std::string description{};
+  /// Set if the head is to be fitted.
+  std::optional<LinearLoss> linear_loss{};
+  /// Set if a block was added to take the mean over the tokens; see `hub::last_block_prefix`.
+  std::string mean_block{};
+};
+
+/// Makes the added block part of the head, so that it counts neither for freezing nor for the depth.
+void hide_mean_block(Headed& headed) {
+  headed.mean_block = hub::last_block_prefix(headed.model);
+  HubOrigin origin = *headed.model.contents().hub;
+  origin.layout.blocks.erase(origin.layout.blocks.end() - 2);
+  headed.model.contents().hub = std::make_shared<HubOrigin>(std::move(origin));
+  headed.description += ", on the mean over the tokens";
+}
+
+Headed with_head(const Model& backbone, const Selection& data, const FineTuningOptions& options) {
   const std::shared_ptr<const HubOrigin>& origin = backbone.contents().hub;
   Head head = head_for(data, options.loss);
   if (origin) head = of_logits(head);
   const std::optional<Axes> kept = options.new_head ? std::nullopt : outputs_for(*origin, data, head);
-  const bool keeps_head = kept.has_value();
+  const std::optional<LinearLoss> linear = kept || data.is_of_format_1 ? std::nullopt : linear_loss_for(head.loss);
+  const HeadStart start = kept ? HeadStart::kept : linear ? HeadStart::fitted : HeadStart::random;
+  const bool takes_mean = linear && takes_text(backbone) && !has_head(backbone) && !origin->pooling.takes_first_token;
   const int64_t outputs = head.layer.units;
-  Model model = origin ? with_hub_head(backbone, outputs, keeps_head, options.seed)
-                       : keras::with_new_head(backbone, head.layer, options.seed);
-  if (kept) reorder_outputs(model, *kept);
-  model.contents().settings = {{}, head.loss, metrics_for(head.loss)};
-  return {model, fmt::format("{}, with {} output{}", keeps_head ? "the model's own" : "new", outputs,
-                             outputs == 1 ? "" : "s")};
+  Headed headed{
+      origin ? with_hub_head(takes_mean ? hub::with_mean_block(backbone) : backbone, outputs, start, options.seed)
+             : keras::with_new_head(backbone, head.layer, options.seed),
+      fmt::format("{}, with {} output{}", kept ? "the model's own" : "new", outputs, outputs == 1 ? "" : "s"), linear};
+  if (kept) reorder_outputs(headed.model, *kept);
+  if (takes_mean) hide_mean_block(headed);
+  if (start == HeadStart::random && !data.is_of_format_1)
+    headed.description += fmt::format("; it starts at random, as it cannot be fitted first for {}", name_of(head.loss));
+  headed.model.contents().settings = {{}, head.loss, metrics_for(head.loss)};
+  return headed;
+}
+
+/// The Dense layer that a model with a new head ends in, but for any layers that do nothing.
+const Architecture::Call& head_call(const Architecture& architecture) {
+  const Architecture::Call* call = &architecture.calls[architecture.outputs[0] - architecture.inputs.size()];
+  while (!std::holds_alternative<Dense>(architecture.layers[call->layer].layer.config()))
+    call = &architecture.calls[call->inputs[0] - architecture.inputs.size()];
+  return *call;
+}
+
+/// A Keras model's head may give several rows for each example, which no one vector of features explains.
+bool takes_one_vector(const ModelContents& model) {
+  return model.outline.shapes[head_call(model.architecture).inputs[0]].size() == 2;
 }
 
 }  // namespace
 
 ModelNeeds needs_of_backbone(const Model& backbone, const FineTuningOptions& options) {
-  if (!fits_a_head(backbone, options)) return needs_of(backbone, options.loss);
+  if (!makes_a_head(backbone, options)) return needs_of(backbone, options.loss);
   ModelNeeds needs = needs_of(backbone);
   const ModelNeeds of_loss = needs_of(options.loss);
   needs.outputs = 0;
@@ -96,28 +155,30 @@ ModelNeeds needs_of_backbone(const Model& backbone, const FineTuningOptions& opt
 FineTuning fine_tuning(const Model& backbone, const Dataset& data, const FineTuningOptions& options) {
   const std::shared_ptr<const HubOrigin>& origin = backbone.contents().hub;
   backbone.contents().reclaim();
-  FineTuning tuning{backbone};
-  if (fits_a_head(backbone, options)) {
+  Headed headed{backbone};
+  if (makes_a_head(backbone, options)) {
     const SelectionPtr examples = selection_of(data);
-    tuning = in_context(data.name(), [&] { return with_head(backbone, *examples, options); });
+    headed = in_context(data.name(), [&] { return with_head(backbone, *examples, options); });
   }
+  FineTuning tuning{headed.model, headed.description};
   if (options.frozen_blocks) {
     Frozen frozen = freeze(tuning.model, *options.frozen_blocks);
     tuning.model = frozen.model;
     tuning.frozen = std::move(frozen.description);
   }
-  if (origin || options.new_head) {
-    const double rate = options.frozen_blocks == all_blocks ? head_rate
-                        : origin                            ? origin->layout.learning_rate
-                                                            : keras_backbone_rate;
-    tuning.model.contents().settings.optimizer = hub::fine_tuning_optimizer(tuning.model, rate);
-    tuning.model.contents().recipe = {.usual_epochs = 3,
-                                      .warmup_steps = 20,
-                                      .averaging = 0.1,
-                                      .patience_steps = 100,
-                                      .most_patience = 4,
-                                      .tolerance = 1e-2};
+  if (const std::string& prefix = headed.mean_block; !prefix.empty()) {
+    tuning.model =
+        with_inference_mode(with_prefix_frozen(tuning.model, prefix),
+                            [&](const std::string& name, const Layer& /*layer*/) { return name.starts_with(prefix); });
   }
+  if (!origin && !options.new_head) return tuning;
+  const bool fits_head = headed.linear_loss && takes_one_vector(tuning.model.contents());
+  tuning.model =
+      with_tuning_recipe(tuning.model, {fits_head, options.frozen_blocks == all_blocks, fits_head ? data.count() : 0});
+  if (!fits_head) return tuning;
+  const Architecture& architecture = tuning.model.contents().architecture;
+  const std::string& layer = architecture.layers[head_call(architecture).layer].name;
+  tuning.model.contents().new_head = {layer, headed.linear_loss.value(), tuning.model.weight(layer + "/kernel")};
   return tuning;
 }
 

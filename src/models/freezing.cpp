@@ -46,17 +46,12 @@ Blocks blocks_by_wiring(const ModelContents& model) {
   return blocks;
 }
 
-Model with_frozen(const Model& model, const std::set<std::string>& layers) {
+/// A model with the same weights and settings, whose layers differ only in how they are trained.
+Model rewired(const Model& model, Architecture architecture) {
   ModelContents& old = model.contents();
-  Architecture architecture = old.architecture;
-  for (auto& [name, layer] : architecture.layers) {
-    LayerOptions options = layer.options();
-    options.trainable = !layers.contains(name);
-    layer = Layer(layer.config(), options);
-  }
   const auto contents = std::make_shared<ModelContents>(std::move(architecture), old.options);
   contents->is_sequential = old.is_sequential;
-  if (!old.keras_config.empty()) contents->keras_config = keras::with_layers_frozen(old.keras_config, layers);
+  contents->keras_config = old.keras_config;
   contents->keras_version = old.keras_version;
   contents->hub = old.hub;
   contents->settings = model.settings();
@@ -67,11 +62,46 @@ Model with_frozen(const Model& model, const std::set<std::string>& layers) {
   return Model(contents);
 }
 
+Model with_frozen(const Model& model, const std::set<std::string>& layers) {
+  Architecture architecture = model.contents().architecture;
+  for (auto& [name, layer] : architecture.layers) {
+    LayerOptions options = layer.options();
+    options.trainable = !layers.contains(name);
+    layer = Layer(layer.config(), options);
+  }
+  const Model frozen = rewired(model, std::move(architecture));
+  if (std::string& config = frozen.contents().keras_config; !config.empty())
+    config = keras::with_layers_frozen(config, layers);
+  return frozen;
+}
+
 }  // namespace
+
+Blocks blocks_of(const Model& model) {
+  const ModelContents& contents = model.contents();
+  return contents.hub ? contents.hub->layout.blocks : blocks_by_wiring(contents);
+}
+
+Model with_inference_mode(const Model& model, const std::function<bool(const std::string&, const Layer&)>& is_chosen) {
+  Architecture architecture = model.contents().architecture;
+  for (Architecture::Call& call : architecture.calls) {
+    const auto& [name, layer] = architecture.layers[call.layer];
+    if (is_chosen(name, layer)) call.options.training = false;
+  }
+  return rewired(model, std::move(architecture));
+}
+
+Model with_prefix_frozen(const Model& model, const std::string& prefix) {
+  std::set<std::string> layers;
+  for (const auto& [name, layer] : model.contents().architecture.layers) {
+    if (name.starts_with(prefix) || !layer.options().trainable) layers.insert(name);
+  }
+  return with_frozen(model, layers);
+}
 
 Frozen freeze(const Model& model, int64_t blocks) {
   const ModelContents& contents = model.contents();
-  const Blocks all = contents.hub ? contents.hub->layout.blocks : blocks_by_wiring(contents);
+  const Blocks all = blocks_of(model);
   const int64_t stem = contents.hub ? 1 : 0;
   const int64_t count = std::ssize(all) - stem - 1;
   if (count == 0) fail("the model is one block, so there is nothing to freeze before its head");

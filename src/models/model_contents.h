@@ -6,6 +6,7 @@
 
 #include "fulltilt/exported.h"
 #include "fulltilt/model.h"
+#include "models/new_head.h"
 #include "models/run_recipe.h"
 #include "nn/model_trace.h"
 
@@ -69,6 +70,8 @@ class ModelContents {
   UnsupportedSettings unsupported;
   /// For a built-in model, or one that is being fine-tuned. It is not saved.
   RunRecipe recipe;
+  /// Set by `fine_tuning`. It is not saved.
+  std::optional<NewHead> new_head;
 
   /// A weight is given its initial value only when that is asked for.
   const Array& value(std::string_view name);

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "models/model_contents.h"
 #include "recipes/job_inputs.h"
 #include "recipes/run_log.h"
 #include "recipes/training_setup.h"
@@ -123,6 +124,8 @@ TrainResult set_up_and_train(const TrainOptions& options, bool is_leader) {
   // The backbone is released, or its weights would stay in memory beside those that are trained.
   const auto [model, head, frozen] = model_to_train(options, std::exchange(stored, std::nullopt), data.train);
   if (!head.empty()) announce("head", head);
+  if (std::optional<NewHead>& fitted = model.contents().new_head)
+    fitted->on_fitted = [](const std::string& sentence) { announce("head", sentence); };
   if (!frozen.empty()) announce("frozen", frozen);
   if (const std::string length = describe(data.length, model); !length.empty()) announce("length", length);
   suit_optimizer(model, data.length);

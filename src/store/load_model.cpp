@@ -4,6 +4,7 @@
 #include "core/files.h"
 #include "data/records/encoding.h"
 #include "models/hub/hub_folder.h"
+#include "models/hub/hub_model.h"
 #include "models/keras/keras_file.h"
 #include "models/model_contents.h"
 #include "nn/traced_state.h"
@@ -38,9 +39,18 @@ std::optional<Preprocessing> saved_preprocessing(const fs::path& model) {
   return holds_run(folder) ? std::optional(read_run_description(folder).settings.preprocessing) : std::nullopt;
 }
 
+Model with_pooling(Model model, const fs::path& folder) {
+  if (has_head(model) || !takes_text(model)) return model;
+  HubOrigin origin = *model.contents().hub;
+  origin.pooling = hub::read_pooling(folder);
+  model.contents().hub = std::make_shared<HubOrigin>(std::move(origin));
+  return model;
+}
+
 Model read_model(const fs::path& path, bool with_weights) {
   const fs::path stored = stored_model(path);
-  if (hub::holds_model(stored)) return hub::read_folder(stored, path.string(), with_weights, saved_preprocessing(path));
+  if (hub::holds_model(stored))
+    return with_pooling(hub::read_folder(stored, path.string(), with_weights, saved_preprocessing(path)), stored);
   Model model = is_checkpoint(path) && stored.extension() == ".json" ? keras::read_without_weights(stored)
                                                                      : keras::read_keras_file(stored, with_weights);
   model.contents().is_from_file = true;

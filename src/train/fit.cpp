@@ -4,9 +4,13 @@
 #include "fulltilt/pretrained.h"
 #include "train/fit_loop.h"
 #include "train/fit_options.h"
+#include "train/head_fit.h"
+#include "train/pass.h"
 
 namespace fulltilt {
 namespace {
+
+constexpr const char* head_score_key = "fitted head";
 
 /// What every rank must have alike in order to train together.
 std::map<std::string, std::string> shared_settings(TrainerParts& parts, const Dataset& data, const FitOptions& options,
@@ -32,8 +36,33 @@ void begin_or_resume(TrainerParts& parts, const Dataset& data, const LoopCollabo
   }
 }
 
-LoopEnd train_and_record(const LoopCollaborators& loop, const FitOptions& options) {
+/// This comes after the run's settings have been taken, so that they hold the checksum of the random head, which is the
+/// same on every device. A run that resumes has its head from the checkpoint. Returns false if it was interrupted.
+bool prepare_head(TrainerParts& parts, const Dataset& data, const LoopCollaborators& loop, const FitOptions& options) {
+  if (loop.run.progress().steps > 0 || !has_random_head(loop.run.model())) return true;
+  if (!fit_head(parts, data, options, loop.runners.batch_size())) return false;
+  if (!options.until_stopped || loop.runners.validation() == nullptr) return true;
+  // The callback that keeps the best weights finds this score in the logs as training begins, for the epochs to beat.
+  const Evaluation score = evaluate_pass(*loop.runners.validation(), {});
+  loop.run.add_validation(score);
+  loop.run.state(head_score_key).numbers = score.logs;
+  return true;
+}
+
+/// The result after the last epoch, or that of the fitted head if its weights were kept.
+std::optional<Evaluation> last_validation(RunProgress& run) {
+  std::optional<Evaluation> validation = run.current().validation;
+  if (validation && run.kept_epoch() == 0 && run.current().callbacks.contains(head_score_key))
+    validation->logs = run.state(head_score_key).numbers;
+  return validation;
+}
+
+LoopEnd train_and_record(const LoopCollaborators& loop, const FitOptions& options, bool is_interrupted) {
   loop.callbacks.notify_untimed(&Callback::on_train_begin);
+  if (is_interrupted) {
+    loop.recorder.note_interruption();
+    return LoopEnd::interrupted;
+  }
   loop.guard.keep_initial_state();
   loop.runners.training().observe_speculations(
       [&guard = loop.guard](std::span<const StateArgument> intact) { guard.keep_state_behind_speculation(intact); });
@@ -73,11 +102,11 @@ History plan_and_train(TrainerParts& parts, const Dataset& data, const FitOption
 
   loop.ranks.require_agreement([&] { return shared_settings(parts, data, options, runners.batch_size()); });
   begin_or_resume(parts, data, loop);
-  const LoopEnd end = train_and_record(loop, options);
+  const LoopEnd end = train_and_record(loop, options, !prepare_head(parts, data, loop, options));
   const Profile profile = finish_run(loop);
   return {.epochs = run.current().epochs,
           .step_losses = run.take_step_losses(),
-          .validation = run.current().validation,
+          .validation = last_validation(run),
           .progress = run.progress(),
           .steps_per_execution = runners.training().steps_per_execution(),
           .compile_seconds = parts.programs().compile_seconds() - earlier_compile_seconds,

@@ -20,8 +20,11 @@ struct EarlierRuns {
 /// It only builds the parts and wires them together. Each part is given just the earlier parts that it uses.
 class TrainerParts {
  public:
-  TrainerParts(Model model, TrainerOptions options, std::unique_ptr<Backend> backend)
+  TrainerParts(Model model, TrainerOptions options, std::shared_ptr<Backend> backend)
       : backend_(std::move(backend)), config_(std::move(model), std::move(options), *backend_) {}
+  /// Parts for another model on the same back end, since a device may not be opened twice.
+  TrainerParts(Model model, TrainerOptions options, TrainerParts& other)
+      : TrainerParts(std::move(model), std::move(options), other.backend_) {}
 
   Backend& backend() { return *backend_; }
   TrainerConfig& config() { return config_; }
@@ -35,7 +38,7 @@ class TrainerParts {
   EarlierRuns& earlier_runs() { return earlier_runs_; }
 
  private:
-  std::unique_ptr<Backend> backend_;
+  std::shared_ptr<Backend> backend_;
   TrainerConfig config_;
   TimelineRecorder timeline_;
   TrainingState state_{config_, *backend_};

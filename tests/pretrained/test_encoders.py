@@ -57,7 +57,9 @@ def test_a_frozen_backbone_comes_back_as_it_was_published(real_run):
     original, folder, _ = real_run
     ours = classifier_in(folder / "run/model")
     theirs = AutoModelForSequenceClassification.from_pretrained(original).base_model.state_dict()
-    assert all(torch.equal(value, theirs[name]) for name, value in ours.base_model.state_dict().items())
+    kept = ours.base_model.state_dict()
+    # A new head has its own pooler.
+    assert all(torch.equal(value, kept[name]) for name, value in theirs.items() if not name.startswith("pooler"))
     assert ours.config.id2label == {0: "a", 1: "b", 2: "c"}
 
 

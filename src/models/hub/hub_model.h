@@ -3,6 +3,7 @@
 
 #include "fulltilt/model.h"
 #include "models/hub/network.h"
+#include "models/hub/pooling.h"
 
 namespace fulltilt {
 
@@ -13,6 +14,8 @@ struct HubOrigin {
   int64_t outputs = 0;
   /// Whether the model was opened through its run folder, and so keeps its head and its settings.
   bool is_of_run = false;
+  /// For a text encoder without a head.
+  hub::Pooling pooling{};
 };
 
 namespace hub {

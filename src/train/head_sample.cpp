@@ -1,0 +1,89 @@
+#include "train/head_sample.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "core/integers.h"
+#include "core/random.h"
+#include "data/values.h"
+#include "step/class_weights.h"
+
+namespace fulltilt {
+namespace {
+
+/// The class weight times the sample weight, for each example.
+std::vector<double> weights_of(const Selection& data, const std::map<int64_t, double>& class_weight) {
+  Examples weighted{{}, data.targets, data.sample_weights};
+  if (!class_weight.empty()) apply_class_weights(class_weight, weighted);
+  std::vector<double> weights(data.rows.size(), weighted.sample_weights.empty() ? 1 : 0);
+  if (weighted.sample_weights.empty()) return weights;
+  const int64_t width = example_size(weighted.sample_weights[0]);
+  for_each_value(weighted.sample_weights[0],
+                 [&](int64_t position, double value) { weights[position / width] += value; });
+  return weights;
+}
+
+/// The positions of the examples that have any weight, by class and in a random order. Without classes, there is one
+/// list.
+std::vector<std::vector<int32_t>> shuffled_classes(const Array& targets, const std::vector<double>& weights,
+                                                   LinearLoss loss, uint64_t seed) {
+  const std::optional<std::vector<int32_t>> classes = loss == LinearLoss::squared ? std::nullopt : classes_of(targets);
+  std::map<int32_t, std::vector<int32_t>> members;
+  for (int32_t i = 0; i < std::ssize(weights); ++i) {
+    if (weights[i] > 0) members[classes ? (*classes)[i] : 0].push_back(i);
+  }
+  Random random(seed, "head");
+  std::vector<std::vector<int32_t>> lists;
+  for (auto& entry : members) random.shuffle(lists.emplace_back(std::move(entry.second)));
+  random.shuffle(lists);
+  return lists;
+}
+
+/// A float32 row of `outputs` values for each example. Nothing, if the targets are no such rows and no class numbers.
+std::optional<Array> as_rows(const Array& targets, LinearLoss loss, int64_t outputs) {
+  const bool are_numbers = example_size(targets) != outputs;
+  if (are_numbers && (loss != LinearLoss::softmax || example_size(targets) != 1)) return std::nullopt;
+  Array rows(TensorType{DType::float32, {targets.shape()[0], outputs}});
+  const std::span<float> values = rows.mutable_values<float>();
+  for_each_value(targets, [&](int64_t position, double value) {
+    if (!are_numbers) {
+      values[position] = static_cast<float>(value);
+    } else if (value >= 0 && value < static_cast<double>(outputs)) {
+      values[(position * outputs) + static_cast<int64_t>(value)] = 1;
+    }
+  });
+  return rows;
+}
+
+}  // namespace
+
+std::optional<HeadSample> sample_for_head(const Selection& data, const std::map<int64_t, double>& class_weight,
+                                          LinearLoss loss, int64_t outputs, int64_t most, uint64_t seed) {
+  if (data.targets.size() != 1) return std::nullopt;
+  std::vector<double> weights = weights_of(data, class_weight);
+  std::vector<std::vector<int32_t>> classes = shuffled_classes(data.targets[0], weights, loss, seed);
+  // The small classes go first, and leave the room that they do not need to the others.
+  std::ranges::stable_sort(classes, {}, &std::vector<int32_t>::size);
+  std::vector<int32_t> positions;
+  std::vector<int32_t> folds(weights.size());
+  int64_t classes_left = std::ssize(classes);
+  for (const std::vector<int32_t>& members : classes) {
+    const int64_t taken = std::min(std::ssize(members), (most - std::ssize(positions)) / classes_left--);
+    for (const int32_t position : std::span(members).first(taken)) {
+      weights[position] *= static_cast<double>(members.size()) / static_cast<double>(taken);
+      folds[position] = taken == 1 ? -1 : static_cast<int32_t>(positions.size() % linear_folds);
+      positions.push_back(position);
+    }
+  }
+  if (positions.empty()) return std::nullopt;
+  // Files are read fastest in their order, and texts need the least padding in that of their lengths.
+  std::ranges::sort(positions);
+  if (const std::vector<int32_t> lengths = data.lengths(); !lengths.empty())
+    std::ranges::stable_sort(positions, std::greater(), [&](int32_t position) { return lengths[position]; });
+  Selection examples = data.subset(positions);
+  const std::optional<Array> targets = as_rows(examples.targets[0], loss, outputs);
+  if (!targets) return std::nullopt;
+  return HeadSample{std::move(examples), {loss, {}, *targets, pick(weights, positions), pick(folds, positions)}};
+}
+
+}  // namespace fulltilt
