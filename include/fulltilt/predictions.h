@@ -31,6 +31,8 @@ struct Predictions {
   std::vector<double> quantities{};
   /// How the model was scored, which says what a submission wants.
   Scoring scoring = Scoring::by_labels;
+  /// Whether the values are embeddings, and not the model's outputs.
+  bool are_features = false;
 };
 
 /// Says what `outputs` mean. They are what `model` gave for data that was read with `preprocessing`.

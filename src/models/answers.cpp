@@ -65,6 +65,7 @@ void save_values(const Array& values, const std::vector<double>& quantities, con
 }
 
 std::vector<AnswerColumn> answer_columns(const Predictions& predictions, bool probabilities) {
+  if (predictions.are_features) return value_columns(predictions.values, {}, "embedding", false);
   const Array values = without_logits(predictions).values;
   const std::vector<std::string> names = predictions.preprocessing.output_names();
   if (predictions.meaning == Meaning::values) return quantity_columns(predictions, names);

@@ -71,7 +71,10 @@ bool has_only_answers(const fs::path& path, const Preprocessing& preprocessing, 
            names.contains(lower_case(heading)) ||
            contains(std::array{"label", "prediction", "probability"}, heading.substr(0, heading.find('_')));
   };
-  return std::ranges::all_of(*headings, is_answer) ||
+  const auto is_embedding = [](const std::string& heading) {
+    return heading == "id" || heading.starts_with("embedding");
+  };
+  return std::ranges::all_of(*headings, is_answer) || std::ranges::all_of(*headings, is_embedding) ||
          (headings->size() == 2 && has_word_starting(path, {"sub", "pred"}));
 }
 

@@ -2,6 +2,7 @@
 #include "data/input_files.h"
 #include "models/replaceable.h"
 #include "recipes/job_inputs.h"
+#include "recipes/predict_features.h"
 #include "recipes/run_log.h"
 
 namespace fulltilt {
@@ -49,6 +50,8 @@ PredictResult predict_and_save(const PredictOptions& options) {
 }  // namespace
 }  // namespace recipes
 
-PredictResult predict_on_files(const PredictOptions& options) { return recipes::predict_and_save(options); }
+PredictResult predict_on_files(const PredictOptions& options) {
+  return options.features ? recipes::predict_features(options) : recipes::predict_and_save(options);
+}
 
 }  // namespace fulltilt
