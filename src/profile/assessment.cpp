@@ -7,6 +7,7 @@
 
 namespace fulltilt {
 namespace json_fields {
+inline namespace {
 
 constexpr int assessment_version = 1;
 
@@ -61,11 +62,12 @@ void fields(auto& field, Assessment& assessment) {
   field("worst", assessment.worst);
 }
 
+}  // namespace
 }  // namespace json_fields
 
 std::string describe_assessed(const Assessment& assessment) {
-  const std::string all = fmt::format("{} {} example{}", count_text(static_cast<double>(assessment.held_out)),
-                                      assessment.source, assessment.held_out == 1 ? "" : "s");
+  std::string all = fmt::format("{} {} example{}", count_text(static_cast<double>(assessment.held_out)),
+                                assessment.source, assessment.held_out == 1 ? "" : "s");
   if (assessment.examples >= assessment.held_out) return all;
   return fmt::format("a sample of {} of the {}", count_text(static_cast<double>(assessment.examples)), all);
 }

@@ -235,8 +235,8 @@ std::string scatter_chart(std::string_view title, std::string_view x_name, std::
   return Plot{axis, axis}.frame("plot scatter", title, escaped_name(x_name), svg);
 }
 
-std::string bar_chart(std::span<const Bar> bars) {
-  double longest = 0;
+std::string bar_chart(std::span<const Bar> bars, double whole) {
+  double longest = whole;
   for (const Bar& bar : bars) {
     double length = 0;
     for (const double part : bar.parts) length += length_of(part);

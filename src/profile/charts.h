@@ -41,7 +41,7 @@ std::string line_chart(std::string_view title, std::string_view x_name, std::spa
 /// Both axes are the same, and a line shows where x equals y. Positive values that span a wide range get log axes.
 std::string scatter_chart(std::string_view title, std::string_view x_name, std::span<const double> xs,
                           std::span<const double> ys);
-/// The bars are scaled so that the longest has the whole width.
-std::string bar_chart(std::span<const Bar> bars);
+/// The bars are scaled so that the whole width stands for `whole`, or for the longest bar if that is longer.
+std::string bar_chart(std::span<const Bar> bars, double whole = 0);
 
 }  // namespace fulltilt

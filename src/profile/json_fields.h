@@ -1,4 +1,5 @@
 // Writing a struct as JSON and reading it back, given a `fields` in this namespace that lists its keys once for both.
+// It is found by argument-dependent lookup, which sees into an unnamed namespace only if that is inline.
 #pragma once
 
 #include <cmath>

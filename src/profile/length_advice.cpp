@@ -15,7 +15,9 @@ namespace {
 using Series = std::map<int64_t, double>;
 
 // Changes of the validation loss, as shares of it. They are given as shares too, which hold in any units.
-constexpr double notable_fall = 0.02;
+/// Over the last half of a run, and its last quarter. A rate that decays to 0 flattens the end of any curve.
+constexpr double notable_fall = 0.03;
+constexpr double notable_late_fall = 0.003;
 constexpr double notable_rise = 0.1;
 /// A rise that is worth saying even if a metric still improves.
 constexpr double steep_rise = 0.5;
@@ -51,11 +53,13 @@ bool has_metric_at_its_best(const LearningHistory& run) {
 
 std::optional<Advice> still_improving(const LearningHistory& run, const Series& loss, bool names_flags) {
   const auto [epochs, last] = *loss.rbegin();
-  if (run.kept_epoch.value_or(epochs) != epochs || last > lowest_before(loss, epochs).second || has_no_mistakes(run))
+  if (run.kept_epoch.value_or(epochs) != epochs || has_no_mistakes(run)) return std::nullopt;
+  const auto before_last = [&](int64_t count) { return lowest_before(loss, std::prev(loss.end(), count)->first); };
+  const auto [before, earlier] = before_last((std::ssize(loss) + 1) / 2);
+  const double late = before_last(std::max<int64_t>(std::ssize(loss) / 4, 1)).second;
+  if (!is_notable(loss, earlier - last, earlier, notable_fall) || late - last <= notable_late_fall * std::abs(late) ||
+      last - before_last(1).second > notable_late_fall * std::abs(last))
     return std::nullopt;
-  const int64_t quarter = std::max<int64_t>(std::ssize(loss) / 4, 1);
-  const auto [before, earlier] = lowest_before(loss, std::prev(loss.end(), quarter)->first);
-  if (!is_notable(loss, earlier - last, earlier, notable_fall)) return std::nullopt;
   return Advice{"still-improving",
                 fmt::format("The validation loss fell by {} from epoch {} to epoch {}, the last. Train for longer{}.",
                             share_text((earlier - last) / std::abs(earlier)), before, epochs,

@@ -122,6 +122,12 @@ std::string headline(const Report& report) {
 
 }  // namespace
 
+std::string class_html(std::string_view name) {
+  std::string html;
+  for (const char c : escaped_name(name)) html += c == '_' ? "_<wbr>" : std::string_view(&c, 1);
+  return html;
+}
+
 std::string_view units_of(const Report& report, std::string_view metric) {
   return report.is_loss_standardised && (metric == "loss" || metric == "val_loss") ? "standardised units" : "";
 }

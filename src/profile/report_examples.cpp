@@ -16,7 +16,7 @@ std::string gallery(const std::vector<WorstExample>& examples) {
     html += fmt::format(
         "<li><div>{}</div><p><span>label</span> <b>{}</b></p><p><span>predicted</span> <b>{}</b></p>"
         "<small>{}</small><small title=\"{}\">{}</small></li>\n",
-        picture, escaped_name(example.label), escaped_name(example.prediction), escaped_name(example.error),
+        picture, class_html(example.label), class_html(example.prediction), escaped_name(example.error),
         escaped(example.id), escaped(example.id, 22));
   }
   return fmt::format("<ul class=\"gallery\">\n{}</ul>\n", html);
@@ -29,7 +29,7 @@ std::string example_table(const Assessment& assessment) {
   for (const std::string& column : assessment.columns) html += fmt::format("<th>{}</th>", escaped(column, 40));
   for (const WorstExample& example : assessment.worst) {
     html += fmt::format("</tr>\n<tr><th>{}</th><td><b>{}</b></td><td><b>{}</b><small>{}</small></td>",
-                        escaped(example.id, 40), escaped_name(example.label), escaped_name(example.prediction),
+                        escaped(example.id, 40), class_html(example.label), class_html(example.prediction),
                         escaped_name(example.error));
     for (const std::string& cell : example.cells) html += fmt::format("<td>{}</td>", escaped(cell));
   }

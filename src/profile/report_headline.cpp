@@ -70,16 +70,20 @@ std::string run_tiles(const Report& report) {
   return html;
 }
 
-std::string_view direction_of(const ComparedScore& score) {
-  return goal_of(score.name) == Goal::maximize ? "higher is better" : "lower is better";
+/// The scores that should rise all have 1 as their best.
+bool rises_to_one(const ComparedScore& score) { return goal_of(score.name) == Goal::maximize; }
+
+std::string score_text(const ComparedScore& score, double value) {
+  return rises_to_one(score) && std::abs(value) < 10 ? fmt::format("{:.4f}", value) : metric_text(value);
 }
 
 std::string comparison_table(const std::vector<ComparedScore>& scores) {
   std::string html = R"(<div class="table"><table><tr><th>score</th><th>model</th><th>constant</th>)"
                      R"(<th class="words">which is</th></tr>)";
-  for (const auto& [name, model, constant, rule] : scores) {
+  for (const ComparedScore& score : scores) {
     html += fmt::format("\n<tr><th>{}</th><td><b>{}</b></td><td>{}</td><td class=\"words soft\">{}</td></tr>",
-                        escaped_name(name), metric_text(model), metric_text(constant), escaped_name(rule));
+                        escaped_name(score.name), score_text(score, score.model), score_text(score, score.constant),
+                        escaped_name(score.rule));
   }
   return html + "</table></div>\n";
 }
@@ -118,13 +122,14 @@ std::string baseline_card(const Assessment& assessment) {
   const ComparedScore& score = assessment.scores[0];
   std::vector<double> in_grey(chart_colours);
   in_grey.back() = score.constant;
-  const std::vector<Bar> bars{{"this model", {score.model}, metric_text(score.model)},
-                              {"a constant", in_grey, metric_text(score.constant)}};
+  const std::vector<Bar> bars{{"this model", {score.model}, score_text(score, score.model)},
+                              {"a constant", in_grey, score_text(score, score.constant)}};
   return fmt::format(
       "<div class=\"card verdict\">\n<div><h3>{} <small>{}</small></h3><p><b>{}</b> on {}</p>\n{}</div>\n"
       "<div>{}{}</div>\n</div>\n",
-      escaped_name(score.name), direction_of(score), metric_text(score.model), escaped(describe_assessed(assessment)),
-      bar_chart(bars), comparison_table(assessment.scores),
+      escaped_name(score.name), rises_to_one(score) ? "higher is better" : "lower is better",
+      score_text(score, score.model), escaped(describe_assessed(assessment)),
+      bar_chart(bars, rises_to_one(score) ? 1 : 0), comparison_table(assessment.scores),
       remark("A constant ignores the inputs. It is fitted to the training labels, and scored on the same examples."));
 }
 

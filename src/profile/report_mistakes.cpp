@@ -57,7 +57,7 @@ std::string pairs_card(const Assessment& assessment) {
   for (const auto& [truth, prediction, count] : assessment.confusion) {
     const ClassTally& tally = assessment.classes[truth];
     html += fmt::format("\n<tr><td class=\"words\">{}</td><td class=\"words\">{}</td><td>{}</td><td>{}</td></tr>",
-                        escaped_name(tally.name), escaped_name(assessment.classes[prediction].name), whole_text(count),
+                        class_html(tally.name), class_html(assessment.classes[prediction].name), whole_text(count),
                         share_text(share_of(count, tally.examples)));
   }
   if (html.empty()) return "";
@@ -76,7 +76,7 @@ std::string class_table(std::span<const ClassTally> classes, std::string_view no
     html += fmt::format(
         "\n<tr><td class=\"words\">{}</td><td>{}</td><td>{}</td><td>{}</td><td>{}</td>"
         R"(<td class="meter"><div><i class="c0" style="width:{:.0f}%"></i></div></td></tr>)",
-        escaped_name(tally.name), whole_text(tally.examples), figure(share_of(tally.right, tally.predicted)),
+        class_html(tally.name), whole_text(tally.examples), figure(share_of(tally.right, tally.predicted)),
         figure(share_of(tally.right, tally.examples)), figure(f1_of(tally)),
         100 * std::fmin(std::fmax(f1_of(tally), 0), 1));
   }
@@ -100,11 +100,12 @@ std::string classes_card(const Assessment& assessment) {
 
 std::string quantity_card(const QuantitySample& sample, int64_t examples) {
   const int64_t drawn = std::ssize(sample.truths);
-  return card(fmt::format("Predicted against true <small>{}</small>", escaped_name(sample.name)),
-              scatter_chart("predicted against true", "true value", sample.truths, sample.predictions) +
-                  remark(fmt::format(
-                      "A point on the line is exact, and one above it is predicted too high.{}",
-                      drawn < examples ? fmt::format(" {} examples are drawn, at random.", whole_text(drawn)) : "")));
+  return card(
+      fmt::format("Predicted against true <small>{}</small>", escaped_name(sample.name)),
+      scatter_chart("predicted against true", "true value across, prediction up", sample.truths, sample.predictions) +
+          remark(fmt::format(
+              "A point on the line is exact, and one above it is predicted too high.{}",
+              drawn < examples ? fmt::format(" {} examples are drawn, at random.", whole_text(drawn)) : "")));
 }
 
 }  // namespace

@@ -22,6 +22,9 @@ std::string memory_cards(const Plan& plan);
 std::string card(std::string_view title, std::string_view body, bool is_wide = false);
 std::string remark(std::string_view html);
 
+/// Escapes the name of a class, and lets a line break after any underscore in it.
+std::string class_html(std::string_view name);
+
 /// "standardised units" for a loss that is in them, and otherwise nothing.
 std::string_view units_of(const Report& report, std::string_view metric);
 

@@ -81,7 +81,8 @@ th, td { padding: 6px 0 6px 12px; text-align: right; border-bottom: 1px solid va
 th { font-weight: 400; color: var(--soft) }
 th:first-child { padding-left: 0; text-align: left }
 .all > * { font-weight: 600; color: inherit }
-.words { text-align: left; overflow-wrap: anywhere }
+.words { text-align: left }
+.verdict .words { padding-left: 24px }
 td:first-child { padding-left: 0 }
 .soft { color: var(--soft) }
 .meter { width: 72px }
@@ -105,7 +106,9 @@ summary { margin-top: 10px; font-size: 13px; color: var(--c0); cursor: pointer }
 .scatter circle { color: var(--c0); opacity: .4 }
 .scatter .exact { stroke: var(--c1); stroke-width: 1.5 }
 .examples th, .examples td { padding-left: 16px; text-align: left; vertical-align: top; white-space: nowrap }
+.examples th:first-child { padding-left: 0 }
 .examples small { display: block }
+.texts td { white-space: normal }
 .texts td:nth-child(n + 4) { min-width: 240px; white-space: pre-line; overflow-wrap: anywhere }
 .gallery { display: grid; grid-template-columns: repeat(auto-fill, minmax(150px, 1fr)); gap: 20px 16px; font-size: 13px }
 .gallery div { height: 160px; margin-bottom: 6px; border-radius: 6px; overflow: hidden; background: var(--track) }

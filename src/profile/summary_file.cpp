@@ -4,6 +4,7 @@
 
 namespace fulltilt {
 namespace json_fields {
+inline namespace {
 
 constexpr int summary_version = 1;
 
@@ -91,6 +92,7 @@ void fields(auto& field, RunSummary& summary) {
   field("steps_per_execution", summary.steps_per_execution);
 }
 
+}  // namespace
 }  // namespace json_fields
 
 std::string summary_json(const RunSummary& summary) {

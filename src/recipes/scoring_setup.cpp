@@ -33,6 +33,26 @@ void visit_from_logits(Score& score, const std::function<void(bool&)>& visit) {
   if (auto* loss = score.target<BinaryFocalCrossentropy>()) visit(loss->from_logits);
 }
 
+/// The metric of this name that follows scikit-learn, if there is one.
+std::optional<Statistic> exact_statistic(std::string_view name, bool from_logits) {
+  if (name == "auc" || name == "roc_auc") return roc_auc(from_logits);
+  if (name == "f1" || name == "macro_f1") return macro_f1(from_logits);
+  if (name == "average_precision") return average_precision(from_logits);
+  if (name == "log_loss") return log_loss(from_logits);
+  if (name == "mcc") return mcc(from_logits);
+  if (is_kappa(name)) return quadratic_weighted_kappa({from_logits});
+  if (name == "rmse") return rmse();
+  if (name == "rmsle") return rmsle();
+  return std::nullopt;
+}
+
+Statistic after_sigmoid(Statistic statistic) {
+  statistic.count = [count = statistic.count](const Tensor& targets, const Tensor& logits, const Tensor& weights) {
+    return count(targets, sigmoid(logits), weights);
+  };
+  return statistic;
+}
+
 bool predicts_quantities(const Model& model, const Score& loss) {
   return needs_of(loss).task == TargetKind::numeric &&
          !contains(std::array{Activation::sigmoid, Activation::softmax}, model.output_activation());
@@ -82,9 +102,7 @@ std::vector<int64_t> places_of_classes(const std::vector<std::string>& names, co
 void require_grades(const std::vector<double>& values, const Dataset& data, const std::string& metric) {
   if (std::ssize(values) != data.count())
     fail("{} is for one grade, and {} has {} targets", metric, data.name(), std::ssize(values) / data.count());
-  // Targets that were standardised in float32 may be a little off.
-  const auto odd =
-      std::ranges::find_if(values, [](double value) { return std::abs(value - std::round(value)) > 1e-3; });
+  const auto odd = std::ranges::find_if(values, [](double value) { return value != std::round(value); });
   if (odd != values.end()) {
     fail(
         "{} is for grades that are whole numbers, and {} has the target {:g}; choose rmse, or train with --task "
@@ -147,35 +165,25 @@ Score loss_in(const TrainerOptions& options, const Model& model) {
 TrainerOptions suited_to_outputs(TrainerOptions options, const Model& model) {
   const Activation last = model.output_activation();
   const bool from_logits = last == Activation::linear || last == Activation::log_softmax;
-  const auto fit_to_model = [&](bool& takes_logits) { takes_logits = from_logits; };
+  const auto fit_to_model = [&](bool& own) { own = from_logits; };
   visit_from_logits(options.loss, fit_to_model);
   if (!options.metrics) return options;
   // Under a binary loss each logit stands alone, even if no example has more than one label.
   Score loss = loss_in(options, model);
   const bool is_binary = from_logits && loss && name_of(loss).starts_with("binary_");
-  const auto of_outputs = [&](Statistic statistic, bool are_logits) {
-    if (!is_binary || !are_logits) return statistic;
-    statistic.count = [count = statistic.count](const Tensor& targets, const Tensor& logits, const Tensor& weights) {
-      return count(targets, sigmoid(logits), weights);
-    };
-    return statistic;
-  };
   // A model that averages probabilities also ends without an activation, but then its loss does not take logits.
   bool are_logits = from_logits && !predicts_quantities(model, loss);
-  if (last == Activation::linear) visit_from_logits(loss, [&](bool& takes_logits) { are_logits = takes_logits; });
+  if (last == Activation::linear) visit_from_logits(loss, [&](bool& own) { are_logits = own; });
   for (Metric& metric : *options.metrics) {
-    const std::string& name = metric.name;
     require_task_of(metric, model, loss);
     visit_from_logits(metric.score, fit_to_model);
     // Keras's metrics mistake logits for probabilities. Only a Keras model has to reproduce that.
     if (is_binary && is_hugging_face(model)) metric = of_binary_logits(metric);
-    if (name == "auc" || name == "roc_auc") metric.statistic = of_outputs(roc_auc(from_logits), from_logits);
-    if (name == "f1" || name == "macro_f1") metric.statistic = of_outputs(macro_f1(from_logits), from_logits);
-    if (name == "average_precision") metric.statistic = of_outputs(average_precision(are_logits), are_logits);
-    if (name == "log_loss") metric.statistic = of_outputs(log_loss(are_logits), are_logits);
-    if (name == "mcc") metric.statistic = of_outputs(mcc(are_logits), are_logits);
-    if (is_kappa(name)) metric.statistic = of_outputs(quadratic_weighted_kappa({are_logits}), are_logits);
-    if (name == "rmse" || name == "rmsle") metric.statistic = of_outputs(name == "rmse" ? rmse() : rmsle(), are_logits);
+    // Stored runs compare the options of these two, which have always gone by the activation alone.
+    const bool is_by_activation = contains(std::array{"auc", "roc_auc", "f1", "macro_f1"}, metric.name);
+    const bool takes_logits = is_by_activation ? from_logits : are_logits;
+    if (const std::optional<Statistic> exact = exact_statistic(metric.name, takes_logits))
+      metric.statistic = is_binary && takes_logits ? after_sigmoid(*exact) : *exact;
   }
   return options;
 }
@@ -225,7 +233,7 @@ Predictions as_scored(Predictions predictions, const std::filesystem::path& mode
 std::vector<double> quantities_of(const Dataset& data) {
   const SelectionPtr selection = selection_of(data);
   std::vector<double> values;
-  if (!selection->target_scaling) {
+  if (!selection->records || selection->encoding->target.task != TargetKind::numeric) {
     for_each_value(selection->targets.at(0), [&](int64_t /*position*/, double value) { values.push_back(value); });
     return values;
   }

@@ -21,7 +21,7 @@ void announce_units(const TrainerOptions& options, const Model& model, const Dat
 /// for RMSLE. Announces any change.
 Predictions as_scored(Predictions predictions, const std::filesystem::path& model);
 
-/// The targets in their original units, example after example. The data must have one target, of quantities.
+/// The targets in their original units, example after example. Classes and labels are as the model gets them.
 std::vector<double> quantities_of(const Dataset& data);
 
 /// The loss of the model's first output, or the one that `options` replace it with. Empty if there is none.

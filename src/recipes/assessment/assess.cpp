@@ -72,12 +72,13 @@ bool add_validation(Outcomes& outcomes, Trainer& trainer, const History& history
   return true;
 }
 
-/// Returns false if it was interrupted, or ran out of time.
+/// Adds the folds that there is time for. Returns false if it was interrupted.
 bool add_folds(Outcomes& outcomes, const Folds& folds, const std::vector<FoldResult>& results,
                const Deadline& deadline) {
   double expected_seconds = 0;
   for (const FoldResult& result : results) {
-    if (deadline.is_interrupted() || !deadline.leaves(expected_seconds)) return false;
+    if (deadline.is_interrupted()) return false;
+    if (!deadline.leaves(expected_seconds)) break;
     const Stopwatch stopwatch;
     const std::vector<int32_t> held = folds.held_out(result.fold);
     const std::vector<int32_t> rows =
@@ -118,6 +119,7 @@ std::optional<Assessment> assess_predictions(const TrainOptions& options, Traine
     if (!add_validation(*outcomes, trainer, result.runs.histories.back(), deadline)) return std::nullopt;
     assessment.held_out = outcomes->data().count();
   }
+  if (outcomes->offered() == 0) announce("score", "not assessed, as the time limit leaves no room");
   if (outcomes->count() == 0) return std::nullopt;
   assessment.examples = outcomes->count();
   assessment.held_out -= outcomes->offered() - outcomes->count();
@@ -130,7 +132,7 @@ std::optional<Assessment> assess_predictions(const TrainOptions& options, Traine
 }
 
 /// A run that was cut short has been told how to go on, and gets none.
-std::optional<Advice> length_advice(const TrainingData& data, const TrainResult& result) {
+std::optional<Advice> length_advice(const TrainOptions& options, const TrainingData& data, const TrainResult& result) {
   if (result.interrupted()) return std::nullopt;
   std::vector<LearningHistory> runs;
   for (const History& history : result.runs.histories) {
@@ -140,7 +142,8 @@ std::optional<Advice> length_advice(const TrainingData& data, const TrainResult&
       for (const auto& [name, value] : history.epochs[epoch]) run.metrics[name][epoch + 1] = value;
     }
   }
-  return advise_on_length(runs, true);
+  // More --epochs would not lengthen a run that --steps ends.
+  return advise_on_length(runs, !options.steps);
 }
 
 /// Without an assessment, that of other folds than those which have now ended must not stay.
@@ -173,7 +176,7 @@ std::optional<Assessment> assess(const TrainOptions& options, Trainer& trainer, 
       assessment = assess_predictions(options, trainer, data, folds, result, Deadline(options, ranks));
   });
   std::vector<Advice> advice = assessment ? assessment->advice : std::vector<Advice>();
-  if (const std::optional<Advice> length = length_advice(data, result)) advice.push_back(*length);
+  if (const std::optional<Advice> length = length_advice(options, data, result)) advice.push_back(*length);
   if (assessment) assessment->advice = advice;
   Profile& profile = latest_profile(result);
   profile.advice = join(profile.advice, advice);

@@ -72,7 +72,7 @@ std::optional<ImageShape> as_picture(const TensorType& example) {
 }
 
 /// Bytes are shown as they are, and other numbers over the range that the picture has.
-std::string picture_of_array(const Array& image, const ImageShape& shape) {
+std::string picture_of_array(const Array& image, const ImageShape& from_shape) {
   double low = image.dtype() == DType::uint8 ? 0 : INFINITY;
   double high = image.dtype() == DType::uint8 ? 255 : -INFINITY;
   for_each_value(image, [&](int64_t /*position*/, double value) {
@@ -84,11 +84,11 @@ std::string picture_of_array(const Array& image, const ImageShape& shape) {
     pixels[position] =
         static_cast<uint8_t>(std::lround(255 * std::fmin(std::fmax((value - low) / (high - low), 0), 1)));
   });
-  const ImageShape small = within_thumbnail(shape);
-  if (small == shape) return thumbnail(pixels, shape);
-  std::vector<uint8_t> shrunk(small.height * small.width * small.channels);
-  resize_image(pixels, shape, shrunk, small);
-  return thumbnail(shrunk, small);
+  const ImageShape to_shape = within_thumbnail(from_shape);
+  if (to_shape == from_shape) return thumbnail(pixels, from_shape);
+  std::vector<uint8_t> shrunk(to_shape.height * to_shape.width * to_shape.channels);
+  resize_image(pixels, from_shape, shrunk, to_shape);
+  return thumbnail(shrunk, to_shape);
 }
 
 void add_arrays(const Selection& selection, Assessment& assessment) {

@@ -105,7 +105,7 @@ WorstExample describe_mistake(const Outcomes& outcomes, const Mistake& mistake) 
   if (outcomes.answer() == Answer::one_class) {
     const int64_t chosen = likeliest(prediction);
     return {"", outcomes.name(k), outcomes.name(chosen),
-            fmt::format("{}, against {}", share_text(prediction[chosen]), share_text(prediction[k]))};
+            fmt::format("{} sure; label {}", share_text(prediction[chosen]), share_text(prediction[k]))};
   }
   if (outcomes.answer() == Answer::labels) {
     return {"", labels_in(outcomes, truth), labels_in(outcomes, prediction),

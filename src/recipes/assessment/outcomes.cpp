@@ -78,7 +78,7 @@ bool Outcomes::add_truth(Row targets, std::span<double> row) const {
     return true;
   }
   const double target = targets[0];
-  if (!(target >= 0 && target <= static_cast<double>(width() - 1))) return false;
+  if (std::isnan(target) || target < 0 || target > static_cast<double>(width() - 1)) return false;
   if (width() == 2) {
     row[0] += 1 - target;
     row[1] += target;
