@@ -13,6 +13,7 @@
 #include "models/builtin_encoder.h"
 #include "models/heads.h"
 #include "models/model_contents.h"
+#include "models/table_model.h"
 
 namespace fulltilt {
 namespace {
@@ -67,6 +68,7 @@ std::vector<std::string> builtin_model_names() {
 ModelNeeds needs_of_builtin(std::string_view name, const Score& loss) {
   ModelNeeds needs = needs_of(loss);
   if (name == builtin_encoder_name) needs.preprocessor = builtin_encoder_preprocessor();
+  needs.embeds_columns = name == "mlp";
   // Models other than the ResNets flatten an image into a dense layer, which grows with its area.
   if (!name.starts_with("resnet")) needs.usual_image_size = 64;
   return needs;
@@ -79,6 +81,8 @@ Model builtin_model(std::string_view name, const Dataset& data, const BuiltinOpt
   return in_context(data.name(), [&] {
     const Head head = head_for(examples, options.loss);
     if (name == builtin_encoder_name) return builtin_encoder(examples, head, options.seed);
+    if (name == "mlp" && has_embedded_columns(examples))
+      return table_model(examples, head, {std::string(name), options.seed});
     const Body& body = named(builtin_bodies(), name, "built-in model");
     Shape example = examples.inputs[0]->example().shape;
     if (body.takes_images && ((example.size() != 2 && example.size() != 3) || example[0] < 4 || example[1] < 4)) {

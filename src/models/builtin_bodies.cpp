@@ -3,11 +3,6 @@
 namespace fulltilt {
 namespace {
 
-Symbol through(Symbol x, const std::vector<Layer>& layers) {
-  for (const Layer& layer : layers) x = layer(x);
-  return x;
-}
-
 Symbol mlp(const Symbol& x) {
   return through(x, {Flatten{}, Dense{256, Activation::relu}, Dense{128, Activation::relu}});
 }
@@ -67,6 +62,11 @@ Symbol resnet(const Symbol& images, decltype(basic_block) block, int64_t first_w
 }
 
 }  // namespace
+
+Symbol through(Symbol x, const std::vector<Layer>& layers) {
+  for (const Layer& layer : layers) x = layer(x);
+  return x;
+}
 
 const NameTable<Body>& builtin_bodies() {
   static const NameTable<Body> bodies{

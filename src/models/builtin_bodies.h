@@ -13,4 +13,7 @@ struct Body {
 
 const NameTable<Body>& builtin_bodies();
 
+/// Applies the layers one after another.
+Symbol through(Symbol x, const std::vector<Layer>& layers);
+
 }  // namespace fulltilt

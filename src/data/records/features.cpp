@@ -6,18 +6,28 @@
 
 #include "core/check.h"
 #include "core/integers.h"
+#include "data/records/embedded_features.h"
+#include "formats/fingerprint.h"
+#include "formats/quantities.h"
 #include "fulltilt/layers.h"
 
 namespace fulltilt {
 namespace {
 
-/// Only this many of a column's most frequent categories are encoded.
-constexpr size_t most_categories = 256;
+/// Only this many of a column's most frequent categories are one-hot.
+constexpr size_t most_one_hot = 256;
+/// With more numeric columns, such as pixels, curves would cost more than the rest of the model.
+constexpr int64_t most_curves = 256;
 
-Vocabulary most_frequent(const NameCounts& counts, Matching matching) {
+Vocabulary most_frequent(const NameCounts& counts, Matching matching, bool is_embedded) {
   std::vector<NameCounts::Name> ranked = counts.merged(matching);
   std::ranges::stable_sort(ranked, std::greater(), &NameCounts::Name::count);
-  std::vector<std::string> names(std::min(ranked.size(), most_categories));
+  if (is_embedded) {
+    std::erase_if(ranked, [](const NameCounts::Name& name) { return name.count < fewest_category_examples; });
+  } else {
+    ranked.resize(std::min(ranked.size(), most_one_hot));
+  }
+  std::vector<std::string> names(ranked.size());
   for (size_t i = 0; i < names.size(); ++i) names[i] = Vocabulary::key_of(ranked[i].spelling);
   std::ranges::sort(names);
   return Vocabulary(names, matching);
@@ -27,35 +37,74 @@ bool lacks_value(const FeatureEncoding& feature, const Cell& cell) {
   return feature.is_category ? cell.is_missing() : cell.has_no_number();
 }
 
-/// Fits the features' scalings and categories, and returns their total width. Unless `keeps_matching` is set, it also
-/// decides which spellings count as one category.
-int64_t fit_statistics(const Records& records, Rows rows, std::vector<FeatureEncoding>& features, bool keeps_matching) {
+/// What one pass over the rows finds in a column.
+struct ColumnStatistics {
+  NumberSample sample;
+  Moments moments{};
+  NameCounts counts{};
+  bool has_missing = false;
+};
+
+std::vector<ColumnStatistics> statistics_of(const Records& records, Rows rows,
+                                            const std::vector<FeatureEncoding>& features) {
   const std::vector<size_t>& columns = records.roles.inputs;
-  std::vector<Moments> moments(columns.size());
-  std::vector<NameCounts> counts(columns.size());
-  for (FeatureEncoding& feature : features) feature.flags_missing = false;
+  constexpr int64_t all_samples = 1 << 22;
+  const int64_t capacity = std::clamp<int64_t>(all_samples / std::ssize(columns), 64, 1 << 16);
+  std::vector statistics(columns.size(), ColumnStatistics{NumberSample(capacity)});
+  Random random(0, "quantiles");
   for_each_row(records, rows, [&](size_t /*position*/, const std::vector<Cell>& cells) {
     for (size_t i = 0; i < columns.size(); ++i) {
       const Cell& cell = cells[columns[i]];
       if (lacks_value(features[i], cell)) {
-        features[i].flags_missing = true;
+        statistics[i].has_missing = true;
       } else if (features[i].is_category) {
-        counts[i].add(cell.bytes);
+        statistics[i].counts.add(cell.bytes);
       } else {
-        moments[i].add(require_number(cell, records.column(columns[i]), features[i].unit));
+        const double number = require_number(cell, records.column(columns[i]), features[i].unit);
+        features[i].embedded ? statistics[i].sample.add(number, random) : statistics[i].moments.add(number);
       }
     }
   });
+  return statistics;
+}
+
+/// Fits the features' scalings and categories, and returns their total width. Unless `is_refit` is set, it also decides
+/// which spellings count as one category, and which parts an embedded number has.
+int64_t fit_statistics(const Records& records, Rows rows, std::vector<FeatureEncoding>& features, bool is_refit) {
+  const std::vector<ColumnStatistics> statistics = statistics_of(records, rows, features);
+  const bool may_have_curves = std::ranges::count(features, false, &FeatureEncoding::is_category) <= most_curves;
   int64_t width = 0;
-  for (size_t i = 0; i < columns.size(); ++i) {
+  for (size_t i = 0; i < features.size(); ++i) {
     FeatureEncoding& feature = features[i];
-    feature.scaling = moments[i].scaling();
-    feature.categories = most_frequent(
-        counts[i], keeps_matching ? feature.categories.matching()
-                                  : counts[i].matching(feature.column, records.options.is_case_sensitive));
+    const auto& [sample, moments, counts, has_missing] = statistics[i];
+    const bool is_embedded_number = feature.embedded && !feature.is_category;
+    // The folds of a run share one model, which finds each block of an embedded row at a fixed place.
+    if (!is_refit || !is_embedded_number) feature.flags_missing = has_missing;
+    if (!is_refit && is_embedded_number) feature.embedded = sample.parts(feature, may_have_curves);
+    feature.scaling = moments.scaling();
+    if (is_embedded_number) sample.fit(feature);
+    const Matching matching =
+        is_refit ? feature.categories.matching() : counts.matching(feature.column, records.options.is_case_sensitive);
+    feature.categories = most_frequent(counts, matching, feature.embedded.has_value());
     width += feature.width();
   }
   return width;
+}
+
+void encode_embedded(const Records& records, const InputEncoding& encoding, const std::vector<Cell>& cells,
+                     std::span<float> values) {
+  EmbeddedRow row(encoding.features, values);
+  for (size_t i = 0; i < encoding.features.size(); ++i) {
+    const FeatureEncoding& feature = encoding.features[i];
+    const Column& column = records.column(records.roles.inputs[i]);
+    const Cell& cell = cells[records.roles.inputs[i]];
+    const bool is_missing = lacks_value(feature, cell);
+    if (feature.is_category) {
+      row.add_category(feature, is_missing ? std::nullopt : feature.categories.find(cell.bytes), is_missing);
+    } else {
+      row.add_number(feature, is_missing ? std::nullopt : std::optional(require_number(cell, column, feature.unit)));
+    }
+  }
 }
 
 }  // namespace
@@ -67,8 +116,13 @@ InputEncoding fit_features(const Records& records, Rows rows) {
     const Column& column = records.column(columns[i]);
     features.push_back({column.name, records.roles.are_categories[i]});
     if (!features.back().is_category) features.back().unit = column.unit;
+    if (records.options.model.embeds_columns) features.back().embedded.emplace();
   }
   const int64_t width = fit_statistics(records, rows, features, false);
+  // An id is a float32, like the rest of its row.
+  constexpr int64_t most_entries = 1 << 24;
+  if (features[0].embedded && layout_of(features).entries > most_entries)
+    fail("{} has over {} categories in all; leave a column out with --ignore", records.table->name(), most_entries);
   const Shape& wanted = records.options.model.input;
   const bool is_fixed = !wanted.empty() && !contains(wanted, any_extent);
   if (is_fixed && element_count(wanted) != width) {
@@ -90,6 +144,10 @@ InputEncoding refit_features(const Records& records, Rows rows, InputEncoding en
 void encode_features(const Records& records, const InputEncoding& encoding, const std::vector<Cell>& cells,
                      std::span<float> values) {
   std::ranges::fill(values, 0.0F);
+  if (encoding.features[0].embedded) {
+    encode_embedded(records, encoding, cells, values);
+    return;
+  }
   for (size_t i = 0; i < encoding.features.size(); ++i) {
     const FeatureEncoding& feature = encoding.features[i];
     const Cell& cell = cells[records.roles.inputs[i]];
@@ -131,19 +189,40 @@ void check_features(const Records& records, Rows rows, const InputEncoding& enco
   for (const auto& [i, found] : unseen)
     counts.push_back(fmt::format("{} in '{}' (such as '{}')", found.first, encoding.features[i].column, found.second));
   if (!counts.empty())
-    warn("{} has categories that were unseen or rare in training, which count as none: {}", name,
-         fmt::join(counts, ", "));
+    warn("{} has categories that were unseen or rare in training, which {}: {}", name,
+         encoding.features[0].embedded ? "the model does not tell apart" : "count as none", fmt::join(counts, ", "));
+}
+
+std::vector<uint64_t> column_fingerprints(std::span<const FeatureEncoding> features, std::span<const double> row) {
+  const auto take = [](std::span<const double>& rest, int64_t count) {
+    return fingerprint(std::as_bytes(std::exchange(rest, rest.subspan(count)).first(count)));
+  };
+  const EmbeddedLayout all = features[0].embedded ? layout_of(features) : EmbeddedLayout{};
+  // A number's places follow from its values.
+  std::span<const double> values = row.subspan(all.places);
+  std::span<const double> ids = values.subspan(all.values);
+  std::vector<uint64_t> prints;
+  for (const FeatureEncoding& feature : features) {
+    const EmbeddedLayout own = feature.embedded ? layout_of({&feature, 1}) : EmbeddedLayout{.values = feature.width()};
+    prints.push_back(take(ids, own.ids) ^ take(values, own.values));
+  }
+  return prints;
 }
 
 std::string describe_features(const Records& records, const InputEncoding& input) {
-  const std::vector<size_t>& columns = records.roles.inputs;
-  const Shape& shape = input.example.shape;
-  std::array<std::vector<size_t>, 2> by_kind;
-  for (size_t i = 0; i < columns.size(); ++i) by_kind.at(input.features[i].is_category ? 1 : 0).push_back(columns[i]);
+  std::array<std::pair<const char*, std::vector<size_t>>, 3> kinds{
+      {{"numbers", {}}, {"dates", {}}, {"categories", {}}}};
+  for (size_t i = 0; i < input.features.size(); ++i) {
+    const FeatureEncoding& feature = input.features[i];
+    const bool has_parts = feature.embedded && feature.unit == date_unit;
+    kinds.at(feature.is_category ? 2 : has_parts ? 1 : 0).second.push_back(records.roles.inputs[i]);
+  }
   std::vector<std::string> parts;
-  if (!by_kind[0].empty()) parts.push_back("numbers " + column_names(*records.table, by_kind[0]));
-  if (!by_kind[1].empty()) parts.push_back("categories " + column_names(*records.table, by_kind[1]));
-  return fmt::format("{}; {} values in all", fmt::join(parts, "; "), element_count(shape));
+  for (const auto& [kind, columns] : kinds) {
+    if (!columns.empty()) parts.push_back(fmt::format("{} {}", kind, column_names(*records.table, columns)));
+  }
+  if (!input.features[0].embedded) parts.push_back(fmt::format("{} values in all", element_count(input.example.shape)));
+  return fmt::format("{}", fmt::join(parts, "; "));
 }
 
 }  // namespace fulltilt

@@ -15,6 +15,9 @@ void encode_features(const Records& records, const InputEncoding& encoding, cons
 /// Throws for the first of `rows` that cannot be encoded, and warns of categories that the encoding does not know.
 void check_features(const Records& records, Rows rows, const InputEncoding& encoding, const std::string& name);
 
+/// A hash of the values that each column has in an encoded row.
+std::vector<uint64_t> column_fingerprints(std::span<const FeatureEncoding> features, std::span<const double> row);
+
 /// The columns' names, by how they are encoded.
 std::string describe_features(const Records& records, const InputEncoding& input);
 

@@ -192,6 +192,15 @@ std::optional<TargetKind> requested_task(const DataOptions& options, const Colum
   return task == TargetKind::multi_label && is_one_value ? TargetKind::classes : task;
 }
 
+/// Whether targets that are never negative are scaled and not centred. That suits amounts and counts, which come near
+/// 0: a table's model then ends in a softplus. The folds of a run share that model, so a refit does as `before` did.
+bool keeps_zero(const Records& records, const std::vector<Scaling>& scalings, const std::vector<Scaling>& before) {
+  if (!records.options.model.embeds_columns || records.roles.are_categories.empty() || records.options.resumed)
+    return false;
+  if (!before.empty()) return std::ranges::all_of(before, [](const Scaling& scaling) { return scaling.mean == 0; });
+  return std::ranges::all_of(scalings, [](const Scaling& scaling) { return scaling.mean < 3 * scaling.deviation; });
+}
+
 }  // namespace
 
 bool lacks_label(const Records& records, const std::vector<Cell>& cells, const TargetEncoding* known) {
@@ -261,12 +270,17 @@ std::vector<Scaling> fit_target_scalings(const Records& records, Rows rows, cons
   unscaled.scalings.clear();
   std::vector<Moments> moments(encoding.names.size());
   std::vector<double> values;
+  bool has_negative = false;
   for_each_row(records, rows, [&](size_t /*position*/, const std::vector<Cell>& cells) {
     encode_values(records, cells, unscaled, values);
+    has_negative = has_negative || std::ranges::min(values) < 0;
     for (size_t i = 0; i < values.size(); ++i) moments[i].add(values[i]);
   });
   std::vector<Scaling> scalings(moments.size());
   std::ranges::transform(moments, scalings.begin(), &Moments::scaling);
+  if (!has_negative && keeps_zero(records, scalings, encoding.scalings)) {
+    for (Scaling& scaling : scalings) scaling.mean = 0;
+  }
   return scalings;
 }
 
