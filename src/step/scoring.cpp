@@ -39,7 +39,7 @@ Tensor ratio(const Tensor& a, const Tensor& b) { return where(equal(b, 0), 0, a 
 
 /// Whether the metric depends only on how far the outputs are from the targets.
 bool is_of_differences(const Metric& metric) {
-  if (metric.statistic) return metric.statistic->keras_class == root_mean_squared_error().keras_class;
+  if (metric.statistic) return metric.statistic->is_of_differences;
   return contains(std::array{"mean_absolute_error", "mean_squared_error", "huber", "log_cosh"}, name_of(metric.score));
 }
 
