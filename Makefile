@@ -32,7 +32,7 @@ endef
 .PHONY: build build-accelerator build-tests wheel device-bundle demo test test-all test-slow test-sample test-cuda test-peers \
 	test-sanitized test-wheel test-pip-install test-applications test-corpus test-jax test-pretrained test-threads fuzz bench \
 	bench-steps bench-python bench-input bench-scale bench-memory bench-advice bench-fine-tuning bench-compiled \
-	bench-overlap bench-jax-client bench-growth bench-own-code bench-tuner lint format clean
+	bench-overlap bench-jax-client bench-growth bench-own-code bench-tuner bench-tables lint format clean
 .NOTPARALLEL:
 
 build:
@@ -176,6 +176,10 @@ bench-python: build-tests
 bench-tuner: build-tests
 	tools/setup peers
 	$(PYTHON) bench/tuner.py $(BENCH_FLAGS)
+
+# TABLES is a folder of public tables; see docs/performance.md.
+bench-tables: build-tests
+	$(PYTHON) bench/tables.py "$(TABLES)" $(BENCH_FLAGS)
 
 bench-input: build-tests
 	tools/setup peers

@@ -63,6 +63,12 @@ TUNING = [
     Table("modeldata/Sacramento", "price", "R2"),
     Table("modeldata/deliveries", "time_to_delivery", "R2"),
     Table("nycflights13/weather", "pressure", "R2", ["time_hour"], ["year", "month", "day", "hour"]),
+    Table("mosaicData/SaratogaHouses", "price", "R2"),
+    Table("ISLR/College", "Apps", "R2"),
+    Table("Ecdat/Fishing", "mode", "accuracy", leaks=["price", "catch"]),
+    Table("Ecdat/Yogurt", "choice", "accuracy", leaks=["id"]),
+    Table("Stat2Data/Kershaw", "Outcome", "accuracy", leaks=["Class", "Result", "Time", "BatterNumber"]),
+    Table("tsibbledata/nyc_bikes", "gender", "accuracy", ["start_time"], ["stop_time", "bike_id"]),
     Table("modeldata/attrition", "Attrition", "AUC"),
     Table("openintro/email", "spam", "AUC", ["time"]),
     Table("DAAG/spam7", "yesno", "AUC"),
@@ -86,7 +92,7 @@ def with_parts_and_categories(table: Table, frame: pd.DataFrame) -> pd.DataFrame
     for name in table.dates:
         dates = pd.to_datetime(inputs[name])
         inputs[name] = (dates - dates.min()) / pd.Timedelta(days=1)
-        for part in ("year", "month", "day", "dayofweek", "dayofyear", "hour"):
+        for part in ("year", "month", "day", "day_of_week", "day_of_year", "hour"):
             inputs[f"{name}_{part}"] = getattr(dates.dt, part)
     for name in inputs.select_dtypes(exclude=["number", "bool"]):
         common = inputs[name].value_counts().index[: MOST_CATEGORIES - 1]

@@ -23,11 +23,13 @@ constexpr int64_t many_rows = 20'000;
 /// that matter come to the fore before the others can be memorised.
 struct ColumnLayer {
   const char* name;
-  float initial_value;
+  /// Without one, it starts as in Keras.
+  std::optional<float> initial_value;
   double rate_factor;
 };
 constexpr ColumnLayer curve_layer{"curve", 0, 10};
-constexpr ColumnLayer category_layer{"categories", 0, 10};
+// Were a table all categories and these 0, no unit would be active and nothing would be learnt.
+constexpr ColumnLayer category_layer{"categories", std::nullopt, 10};
 constexpr ColumnLayer scale_layer{"column_scales", 0.1, 50};
 
 /// Each place becomes a row of ramps, one for each interval. A curve is a weighted sum of its own column's ramps, which
@@ -48,7 +50,7 @@ std::vector<Symbol> curves_of(const Symbol& places) {
   return curves;
 }
 
-/// Dropping whole embeddings trains the model on zeros, which the entry for unseen categories starts as. So that entry
+/// Dropping whole embeddings trains the model on zeros, which the entry for unseen categories starts near. So that entry
 /// has a meaning even if no category is rare.
 Symbol embeddings_of(const Symbol& ids, const EmbeddedLayout& layout) {
   return through(ids, {Layer(Embedding{layout.entries, embedding_width}, {category_layer.name}),
@@ -88,10 +90,11 @@ Optimizer optimizer_for(Model& model, int64_t steps_per_epoch) {
     if (weight.name.ends_with("/bias")) optimizer.exclude_from_weight_decay.push_back(weight.name);
     for (const ColumnLayer& layer : {curve_layer, category_layer, scale_layer}) {
       if (!weight.name.starts_with(layer.name)) continue;
-      Array values(TensorType{DType::float32, weight.shape});
-      std::ranges::fill(values.mutable_values<float>(), layer.initial_value);
-      model.set_weight(weight.name, values);
       optimizer.rate_factors[weight.name] = layer.rate_factor;
+      if (!layer.initial_value) continue;
+      Array values(TensorType{DType::float32, weight.shape});
+      std::ranges::fill(values.mutable_values<float>(), *layer.initial_value);
+      model.set_weight(weight.name, values);
     }
   }
   return optimizer;

@@ -41,13 +41,22 @@ def encoded(table, fitted_to):
 PRICE = "--label price --ignore kind"
 
 
+def save_regressor(width):
+    """A Keras model gets the one-hot encoding. The built-in mlp has its own; see test_table_model.py."""
+    keras.utils.set_random_seed(0)
+    model = keras.Sequential([keras.Input((width,)), keras.layers.Dense(32, "relu"), keras.layers.Dense(1)])
+    model.compile(keras.optimizers.Adam(0.01), "mse", metrics=["mae"])
+    model.save("model.keras")
+
+
 def test_a_new_table_is_matched_by_name_and_answered_in_the_original_units(device):
     old, new = houses(), houses(40, 1)
     new.loc[[3, 5], "town"] = "Basel"
     new.loc[2, "rooms"] = None
     old.to_csv("old.csv", index=False)
     new[["rooms", "town", "price", "HouseId", "area"]].assign(extra="x").to_csv("new.csv", index=False)
-    started = run(f"train mlp --data old.csv {PRICE} --epochs 30 --out run --device {device}").stderr
+    save_regressor(7)
+    started = run(f"train model.keras --data old.csv {PRICE} --epochs 30 --out run --device {device}").stderr
     assert "numbers 'area', 'rooms'; categories 'town'" in started
     assert "id       'HouseId'" in started
 
@@ -70,7 +79,8 @@ def test_each_fold_is_fitted_to_its_training_rows_alone():
     table = houses()
     table.loc[1, "town"] = "Only once"
     table.to_csv("houses.csv", index=False)
-    run(f"train mlp --data houses.csv {PRICE} --folds 3 --out run")
+    save_regressor(8)
+    run(f"train model.keras --data houses.csv {PRICE} --folds 3 --out run")
     run("predict run --data houses.csv --out mean.npy")
     out_of_fold = pd.read_csv("run/oof.csv")
     assert list(out_of_fold.target) == list(table.price)
@@ -88,11 +98,10 @@ def test_each_fold_is_fitted_to_its_training_rows_alone():
 
 def test_held_out_rows_leave_no_trace_in_the_preprocessing():
     pd.DataFrame({"x": 2.0 ** np.arange(20), "label": [0, 1] * 10}).to_csv("t.csv", index=False)
-    run("train mlp --data t.csv --validation 0.3 --out run")
-    mean = json.loads(Path("run/run.json").read_text())["preprocessing"]["input"]["features"][0]["mean"]
-    # Each row has a bit of its own in the sum.
-    assert mean * 14 == pytest.approx(round(mean * 14), abs=1e-6)
-    assert round(mean * 14).bit_count() == 14
+    run("train mlp --data t.csv --validation 0.3 --epochs 1 --out run")
+    feature = json.loads(Path("run/run.json").read_text())["preprocessing"]["input"]["features"][0]
+    assert len(feature["embedded"]["knots"]) == 14
+    assert feature["mean"] == feature["embedded"]["knots"][7]
 
 
 def test_files_as_people_save_them_give_the_clean_files_result():
@@ -117,7 +126,7 @@ def test_files_as_people_save_them_give_the_clean_files_result():
     for name, contents in variants.items():
         Path(f"{name}.csv").write_bytes(contents)
         encoding = "--encoding cp1252" * (name == "cp1252")
-        run(f"train mlp --data {name}.csv --label kind {encoding} --out {name}")
+        run(f"train mlp --data {name}.csv --label kind {encoding} --epochs 1 --out {name}")
         assert steps_of(name) == steps_of("clean"), name
         assert "Zürich" in Path(name, "run.json").read_text(), name
 
@@ -242,7 +251,7 @@ def test_a_folders_tables_are_never_swapped_or_joined_unasked():
     Path("data").mkdir()
     houses(40).to_csv("data/houses.csv", index=False)
     houses(10).to_csv("data/test.csv", index=False)
-    result = result_of("train mlp --data data --label kind")
+    result = result_of("train mlp --data data --label kind --epochs 1")
     assert (result["examples"], result["validation"]["examples"]) == (40, 10)
     houses(40).to_csv("data/more.csv", index=False)
     assert "could each be the table to read" in error_of("train mlp --data data --label kind")

@@ -46,6 +46,17 @@ TEST_P(Callbacks, RunInOrderAndOnTime) {
                                   "end of epoch10", "end10"));
 }
 
+TEST_P(Callbacks, ConvergenceDropsTheRateThenStopsAndKeepsTheBestEpoch) {
+  // The fourth and the sixth epoch are the best so far, but by less than the tolerance.
+  const History history = fit({10, 8, 9, 7.95, 8, 7.9, 1, 1},
+                              {stop_at_convergence({{"loss"}, /*patience=*/2, /*tolerance=*/0.05, /*rate_drops=*/1})});
+  EXPECT_EQ(history.epochs.size(), 6);
+  EXPECT_EQ(history.kept_epoch, 6);
+  EXPECT_EQ(weight(), -4.5);
+  EXPECT_EQ(fit({3, 2, 4, 5, 1}, {stop_at_convergence({{"accuracy"}, /*patience=*/2})}).kept_epoch, 2);
+  EXPECT_EQ(weight(), -6.5);
+}
+
 TEST_P(Callbacks, SeeAndChangeTheWeightsAndTheLearningRate) {
   std::vector<double> seen;
   const auto meddle = [&](Training& training) {

@@ -1,0 +1,86 @@
+"""Runs that are given neither --epochs nor --steps."""
+
+from pathlib import Path
+
+import keras
+import numpy as np
+import pandas as pd
+import pytest
+from command import blobs, error_of, result_of, run, steps_of
+
+
+@pytest.fixture(autouse=True)
+def noisy_table(in_scratch_folder):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(300, 3)).round(3)
+    pd.DataFrame(x, columns=list("abc")).assign(label=x[:, 0] + rng.normal(size=300) > 0).to_csv("t.csv", index=False)
+
+
+def test_a_built_in_model_stops_by_a_hold_out_and_keeps_its_best_weights(device):
+    table = pd.read_csv("t.csv")
+    table[:200].to_csv("first.csv", index=False)
+    table[200:].to_csv("rest.csv", index=False)
+    result = result_of(f"train mlp --data first.csv --validation rest.csv --out run --device {device}")
+    losses = pd.read_csv("run/history.csv").val_loss
+    assert 1 < result["kept_epoch"] == losses.argmin() + 1 < len(losses)
+    assert result_of("evaluate run --data rest.csv")["loss"] == pytest.approx(losses.min(), rel=1e-5)
+    assert result["validation"]["loss"] == pytest.approx(losses.min(), rel=1e-5)
+
+
+def test_the_hold_out_comes_from_the_training_data_and_never_from_the_test_split():
+    Path("data").mkdir()
+    table = pd.read_csv("t.csv")
+    table[:200].to_csv("data/train.csv", index=False)
+    for name, labels in {"same": table.label, "flipped": ~table.label}.items():
+        table.assign(label=labels)[200:].to_csv("data/test.csv", index=False)
+        assert result_of(f"train mlp --data data --out {name}")["validation"]["examples"] == 40
+    assert steps_of("same") == steps_of("flipped")
+
+
+def test_it_resumes_exactly_and_epochs_then_only_bound_it():
+    run("train mlp --data t.csv --out whole")
+    assert result_of("train mlp --data t.csv --out parts --time-limit 0.001s")["ran_out_of_time"]
+    assert result_of("train mlp --data t.csv --out parts --resume --epochs 3")["steps"] == 3 * 8
+    run("train mlp --data t.csv --out parts --resume")
+    assert steps_of("parts") == steps_of("whole")
+    for name in ("whole", "parts"):
+        run(f"predict {name} --data t.csv --out {name}.npy")
+    np.testing.assert_array_equal(np.load("parts.npy"), np.load("whole.npy"))
+
+
+def test_a_fold_stops_by_a_hold_out_of_its_own_training_rows():
+    result = result_of("train mlp --data t.csv --folds 2")
+    assert [(fold["examples_per_epoch"], fold["validation"]["examples"]) for fold in result["folds"]] == [(120, 150)] * 2
+
+
+@pytest.mark.parametrize("flags", ["--validation none", "--schedule cosine", "--data few.csv"])
+def test_with_nothing_to_stop_by_it_trains_for_the_usual_time_on_all_rows(flags):
+    pd.read_csv("t.csv")[:20].to_csv("few.csv", index=False)
+    process = run(f"train mlp {flags} {'--data t.csv' * ('--data' not in flags)} --out run")
+    assert "length   30 epochs" in process.stderr
+    assert "no validation examples" in process.stderr
+    assert len(pd.read_csv("run/history.csv")) == 30
+
+
+def test_early_stopping_and_a_monitor_take_the_place_of_the_defaults():
+    result = result_of("train mlp --data t.csv --early-stop 2 --monitor val_accuracy --out run")
+    accuracies = pd.read_csv("run/history.csv").val_accuracy
+    assert result["kept_epoch"] == accuracies.argmax() + 1 == len(accuracies) - 2
+
+
+def test_the_rate_of_a_model_with_no_averaging_drops_at_a_plateau():
+    x, y = blobs(100)
+    np.savez("data.npz", x=x + np.random.default_rng(0).normal(size=x.shape).astype("float32"), y=y)
+    run("train mlp --data data.npz --out run")
+    np.testing.assert_allclose(pd.read_csv("run/history.csv").learning_rate.unique(), [1e-3, 2.5e-4], rtol=1e-5)
+
+
+def test_a_keras_model_keeps_its_one_epoch():
+    x, y = blobs(64)
+    np.savez("data.npz", x=x, y=y)
+    model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(3, "softmax")])
+    model.compile("adam", "sparse_categorical_crossentropy")
+    model.save("model.keras")
+    result = result_of("train model.keras --data data.npz")
+    assert (result["steps"], result["validation"]) == (2, None)
+    assert "nothing would watch --monitor" in error_of("train model.keras --data data.npz --monitor loss")
