@@ -13,13 +13,13 @@
 namespace fulltilt {
 namespace {
 
-constexpr int curves_per_place = 4;
+constexpr int curves_per_place = 8;
 constexpr int64_t embedding_width = 8;
 constexpr int64_t hidden_width = 256;
 /// From so many rows on, a third hidden layer pays.
 constexpr int64_t many_rows = 20'000;
 
-/// A layer that belongs to single columns. It starts near 0 and learns faster than the dense layers, so the columns
+/// A layer that belongs to single columns. It starts small and learns faster than the dense layers, so the columns
 /// that matter come to the fore before the others can be memorised.
 struct ColumnLayer {
   const char* name;
@@ -27,10 +27,10 @@ struct ColumnLayer {
   std::optional<float> initial_value;
   double rate_factor;
 };
-constexpr ColumnLayer curve_layer{"curve", 0, 10};
+constexpr ColumnLayer curve_layer{"curve", 0, 5};
 // Were a table all categories and these 0, no unit would be active and nothing would be learnt.
 constexpr ColumnLayer category_layer{"categories", std::nullopt, 10};
-constexpr ColumnLayer scale_layer{"column_scales", 0.1, 50};
+constexpr ColumnLayer scale_layer{"column_scales", 0.5, 20};
 
 /// Each place becomes a row of ramps, one for each interval. A curve is a weighted sum of its own column's ramps, which
 /// is what a depthwise convolution over all of them computes.
@@ -50,8 +50,8 @@ std::vector<Symbol> curves_of(const Symbol& places) {
   return curves;
 }
 
-/// Dropping whole embeddings trains the model on zeros, which the entry for unseen categories starts near. So that entry
-/// has a meaning even if no category is rare.
+/// Dropping whole embeddings trains the model on zeros, which the entry for unseen categories starts near. So that
+/// entry has a meaning even if no category is rare.
 Symbol embeddings_of(const Symbol& ids, const EmbeddedLayout& layout) {
   return through(ids, {Layer(Embedding{layout.entries, embedding_width}, {category_layer.name}),
                        Dropout{0.01, Shape{any_extent, layout.ids, 1}}, Flatten{}});
@@ -83,7 +83,7 @@ bool are_amounts(const Selection& data) {
 Optimizer optimizer_for(Model& model, int64_t steps_per_epoch) {
   // Decay makes a weight forget. With more steps in an epoch, it must still remember as many epochs.
   const double weight_decay =
-      32.0 / static_cast<double>(std::max<uint64_t>(std::bit_floor<uint64_t>(steps_per_epoch), 64));
+      0.3 * 64 / static_cast<double>(std::max<uint64_t>(std::bit_floor<uint64_t>(steps_per_epoch), 64));
   Optimizer optimizer = adamw(1e-3, weight_decay, {.beta_2 = 0.98});
   optimizer.schedule = Schedule{Decay::cosine};
   for (const WeightInfo& weight : model.weights()) {
@@ -121,10 +121,10 @@ Model table_model(const Selection& data, Head head, const ModelOptions& options)
   model.contents().settings = {optimizer_for(model, rows / batch_size), head.loss, metrics_for(head.loss)};
   model.contents().recipe = {.batch_size = batch_size,
                              .usual_epochs = 30,
-                             .averaging = 0.2,
-                             .patience_steps = 600,
+                             .averaging = 0.6,
+                             .patience_steps = 1000,
                              .least_patience = 3,
-                             .most_patience = 30,
+                             .most_patience = 50,
                              .tolerance = 3e-3};
   return model;
 }

@@ -50,7 +50,9 @@ def test_it_resumes_exactly_and_epochs_then_only_bound_it():
 
 def test_a_fold_stops_by_a_hold_out_of_its_own_training_rows():
     result = result_of("train mlp --data t.csv --folds 2")
-    assert [(fold["examples_per_epoch"], fold["validation"]["examples"]) for fold in result["folds"]] == [(120, 150)] * 2
+    assert [(fold["examples_per_epoch"], fold["validation"]["examples"]) for fold in result["folds"]] == [
+        (120, 150)
+    ] * 2
 
 
 @pytest.mark.parametrize("flags", ["--validation none", "--schedule cosine", "--data few.csv"])

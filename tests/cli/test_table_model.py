@@ -46,7 +46,12 @@ def encoded(table, trained):
         return (rows.when - pd.Timestamp("1970-01-01")) / pd.Timedelta(days=1)
 
     when = table.when.dt
-    phases = [when.hour / 24, when.day_of_week / 7, (when.day - 1) / 31, (when.day_of_year - 1) / (365 + when.is_leap_year)]
+    phases = [
+        when.hour / 24,
+        when.day_of_week / 7,
+        (when.day - 1) / 31,
+        (when.day_of_year - 1) / (365 + when.is_leap_year),
+    ]
     waves = [wave(2 * np.pi * phase) for phase in phases for wave in (np.sin, np.cos)]
     date, income = encoded_number(days(table), days(trained)), encoded_number(table.income, trained.income)
     shop = table.shop.map({"north": 2, "south": 3, "west": 4}).fillna(table.shop.isna().astype(int))
