@@ -198,6 +198,7 @@ bench-advice: build-tests
 bench-fine-tuning: build-tests
 	tools/setup peers
 	$(PYTHON) bench/fine_tune.py "$(FULLTILT_TEST_DATA)" $(BENCH_FLAGS)
+	$(PYTHON) bench/fine_tune_few.py "$(FULLTILT_TEST_DATA)" $(FEW_FLAGS)
 
 bench-compiled: build-tests
 	tools/setup peers

@@ -23,10 +23,12 @@ bool needs_hold_out(const TrainOptions& options, RunLength length, bool has_test
   return length == RunLength::until_converged || options.early_stop || (options.reduce_lr && has_test);
 }
 
-/// Whether a hold-out of these examples could tell when training stops improving.
-bool can_spare_hold_out(const Dataset& train, uint64_t seed) {
-  constexpr int64_t fewest_examples = 30;
-  return train.count() >= fewest_examples && can_hold_out(train, usual_hold_out(train), seed);
+/// Whether a hold-out of these examples could tell when training stops improving, and is worth the examples. A
+/// pretrained model gains more from the last fifth of a few hundred than from stopping at its best epoch.
+bool can_spare_hold_out(const Dataset& train, const TrainOptions& options) {
+  const bool is_watched = options.early_stop || options.reduce_lr || !options.monitor.empty();
+  const int64_t fewest_examples = is_builtin(options.model) || is_watched ? 30 : 2000;
+  return train.count() >= fewest_examples && can_hold_out(train, usual_hold_out(train), options.trainer.seed);
 }
 
 TrainingData holding_out(const Dataset& data, double fraction, const TrainOptions& options) {
@@ -58,8 +60,7 @@ TrainingData with_own_validation(const TrainOptions& options, const DataFiles& f
   // A run of format 1 chose its best epoch by the test split, and must go on as it began.
   if (options.data_options.resumed) return data;
   data.validates_on_test = has_test;
-  if (length == RunLength::until_converged && !can_spare_hold_out(data.train, options.trainer.seed))
-    length = RunLength::usual;
+  if (length == RunLength::until_converged && !can_spare_hold_out(data.train, options)) length = RunLength::usual;
   if (!needs_hold_out(options, length, has_test)) return data;
   const double fraction = usual_hold_out(train);
   announce("hold out", fmt::format("{:.0f}% of the training data, to choose by{}; see --validation", 100 * fraction,
@@ -71,7 +72,7 @@ TrainingData with_own_validation(const TrainOptions& options, const DataFiles& f
 TrainingData with_validation(const TrainOptions& options, const DataFiles& files, const Dataset& train,
                              const ModelNeeds& needs, RunLength& length) {
   const bool has_folds = options.folds || options.fold;
-  if (has_folds && length == RunLength::until_converged && !can_spare_hold_out(train, options.trainer.seed))
+  if (has_folds && length == RunLength::until_converged && !can_spare_hold_out(train, options))
     length = RunLength::usual;
   if (has_folds || options.no_validation) return {train, std::nullopt};
   if (options.validation_fraction) return holding_out(train, *options.validation_fraction, options);

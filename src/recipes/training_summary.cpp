@@ -98,8 +98,13 @@ void announce_interruption(const TrainOptions& options, const TrainResult& resul
 }  // namespace
 
 Logs kept_metrics(const History& history) {
-  return history.epochs.empty() ? Logs{}
-                                : history.epochs.at(history.kept_epoch.value_or(std::ssize(history.epochs)) - 1);
+  if (history.epochs.empty()) return {};
+  const int64_t kept = history.kept_epoch.value_or(std::ssize(history.epochs));
+  if (kept > 0) return history.epochs.at(kept - 1);
+  // The fitted head was never scored on the training data, so the epoch that began with it stands in.
+  Logs logs = history.epochs[0];
+  for (const auto& [name, value] : history.validation.value_or(Evaluation{}).logs) logs["val_" + name] = value;
+  return logs;
 }
 
 Evaluation kept_validation(const History& history) {

@@ -9,7 +9,7 @@ from pathlib import Path
 import keras
 import numpy as np
 import pytest
-from command import DEVICES, FULLTILT, ROOT, mpirun, rows_of, run
+from command import DEVICES, FULLTILT, ROOT, mpirun, result_of, rows_of, run
 from keras import layers
 from sklearn.linear_model import LogisticRegression, Ridge
 
@@ -181,3 +181,23 @@ def test_an_encoder_gains_a_block_unless_it_pools_by_its_first_token():
     Path("encoder/pool/config.json").write_text('{"pooling_mode_cls_token": true}')
     Path("encoder/modules.json").write_text('[{"type": "sentence_transformers.models.Pooling", "path": "pool"}]')
     assert added_blocks() == 0
+
+
+def test_little_data_is_not_held_out_and_gets_three_epochs():
+    x, scores = examples()
+    np.savez("a.npz", x=x, y=scores.argmax(1))
+    assert result_of("train body.keras --data a.npz --new-head --out usual")["validation"] is None
+    run("train body.keras --data a.npz --new-head --epochs 3 --out three")
+    np.testing.assert_array_equal(outputs_of("usual/model.keras", x), outputs_of("three/model.keras", x))
+
+
+def test_the_fitted_head_is_kept_if_tuning_only_harms():
+    x, scores = examples()
+    np.savez("a.npz", x=x, y=scores.argmax(1))
+    data = "--data a.npz --validation 0.3"
+    expected = result_of(f"{ONLY_FIT} {data}")["validation"]
+    for flag in ("", "--resume"):
+        result = result_of(f"train body.keras --new-head {data} --lr 30 --out harmed {flag}")
+        assert result["kept_epoch"] == 0
+        assert result["validation"]["loss"] == pytest.approx(expected["loss"], rel=1e-5)
+        np.testing.assert_allclose(outputs_of("harmed/model.keras", x), outputs_of("run/model.keras", x), atol=1e-6)

@@ -11,8 +11,8 @@ namespace {
 constexpr const char* state_key = "convergence";
 constexpr double rate_drop = 0.25;
 
-void keep_weights(const Training& training, CallbackState& state) {
-  state.numbers["kept_epoch"] = static_cast<double>(training.progress().epoch + 1);
+void keep_weights(const Training& training, int64_t epoch, CallbackState& state) {
+  state.numbers["kept_epoch"] = static_cast<double>(epoch);
   const Model model = training.model();
   for (const WeightInfo& weight : model.weights()) state.arrays[weight.name] = model.weight(weight.name);
 }
@@ -39,9 +39,18 @@ Callback stop_at_convergence(const ConvergenceOptions& options) {
       .description = fmt::format("stop_at_convergence({}, patience {}, tolerance {}, rate_drops {})",
                                  options.monitor.name, options.patience, options.tolerance, options.rate_drops),
       .keeps_weights = true};
+  // A run that has just fitted a new head has been validated already, and tuning must beat that.
+  callback.on_train_begin = [=](Training& training) {
+    const std::string& name = options.monitor.name;
+    if (training.progress().steps > 0 || !name.starts_with("val_") || !training.logs().contains(name)) return;
+    CallbackState& state = training.state(state_key);
+    if (best.improved(training.logs(), state)) keep_weights(training, training.progress().epoch, state);
+    has_progressed(state, options.tolerance);
+  };
   callback.on_epoch_end = [=](Training& training) {
     CallbackState& state = training.state(state_key);
-    if (best.improved(training.logs(), state) || state.arrays.empty()) keep_weights(training, state);
+    if (best.improved(training.logs(), state) || state.arrays.empty())
+      keep_weights(training, training.progress().epoch + 1, state);
     double& waited = state.numbers["waited"];
     waited = has_progressed(state, options.tolerance) ? 0 : waited + 1;
     if (waited < static_cast<double>(options.patience)) return;
@@ -60,8 +69,9 @@ Callback stop_at_convergence(const ConvergenceOptions& options) {
     training.set_kept_epoch(epoch);
     if (!options.verbose) return;
     const bool has_converged = state.numbers["plateaus"] > static_cast<double>(options.rate_drops);
-    print_message(fmt::format("{}keeping the weights of epoch {}\n",
-                              has_converged ? options.monitor.name + " no longer improves; " : "", epoch));
+    print_message(fmt::format(
+        "{}keeping {}\n", has_converged ? options.monitor.name + " no longer improves; " : "",
+        epoch == 0 ? "the fitted head, which tuning has not beaten" : fmt::format("the weights of epoch {}", epoch)));
   };
   return callback;
 }
