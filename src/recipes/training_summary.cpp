@@ -136,10 +136,6 @@ void conclude_training(const TrainOptions& options, Trainer& trainer, const Trai
   announce_scores(result.runs, is_loss_standardised(preprocessing_of(data.train), name_of(loss_in({}, result.model))));
   if (const std::optional<Assessment> assessment = assess(options, trainer, data, folds, result))
     announce_baseline(*assessment);
-  announce_outcome(options, result);
-}
-
-void announce_outcome(const TrainOptions& options, const TrainResult& result) {
   if (result.interrupted()) {
     announce_interruption(options, result);
     return;

@@ -15,12 +15,9 @@ Progress total_progress(const TrainResult& result);
 const Profile& latest_profile(const TrainResult& result);
 Profile& latest_profile(TrainResult& result);
 
-/// Announces the scores, assesses the model, and then announces the outcome. Without folds, the assessment takes up to
-/// one pass over the validation data.
+/// Assesses the model and announces its scores, and then either how to resume or the speed, the advice and where the
+/// model is. Without folds, the assessment takes up to one pass over the validation data.
 void conclude_training(const TrainOptions& options, Trainer& trainer, const TrainingData& data,
                        const std::optional<Folds>& folds, TrainResult& result);
-
-/// Announces either how to resume or the speed, the advice and where the model is.
-void announce_outcome(const TrainOptions& options, const TrainResult& result);
 
 }  // namespace fulltilt::recipes

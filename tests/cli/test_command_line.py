@@ -37,7 +37,7 @@ def test_train_reports_and_keeps_the_run(device):
     assert 0 <= result["idle_fraction"] < 1
 
     files = {path.name for path in Path("run").iterdir()}
-    reports = {"report.html", "trace.json", "profile.json", "tensorboard"}
+    reports = {"report.html", "trace.json", "profile.json", "assessment.json", "tensorboard"}
     assert files == {"run.json", "architecture", "checkpoints", "history.csv", "steps.csv", "model.keras"} | reports
     assert json.loads(Path("run/run.json").read_text())["format_version"] == 2
     assert_array_equal(read_csv("run/steps.csv")["step"], np.arange(1, 22))

@@ -2,12 +2,12 @@
 
 import json
 import shutil
-from html.parser import HTMLParser
 from pathlib import Path
 
 import numpy as np
 import pytest
 from command import blobs, error_of, peak_mib_of, read_csv, result_of, rows_of, run
+from report_page import Report
 
 TRAIN = "train mlp --data data.npz --batch-size 16 --schedule constant --metrics accuracy --device cpu"
 
@@ -16,31 +16,6 @@ TRAIN = "train mlp --data data.npz --batch-size 16 --schedule constant --metrics
 def data(in_scratch_folder):
     x, y = blobs()
     np.savez("data.npz", x=x, y=y)
-
-
-class Report(HTMLParser):
-    """Checks, as it reads, that each element is closed and that nothing runs or is fetched."""
-
-    def __init__(self, folder):
-        super().__init__()
-        self.open_tags, self.texts = [], []
-        html = Path(folder, "report.html").read_text(encoding="utf-8")
-        self.feed(html)
-        assert not self.open_tags
-        assert "url(" not in html
-        assert "@import" not in html
-
-    def handle_starttag(self, tag, attrs):
-        assert tag not in {"script", "link", "img", "iframe"}
-        assert not [name for name, _ in attrs if name in {"src", "href"} or name.startswith("on")]
-        if tag != "meta":
-            self.open_tags.append(tag)
-
-    def handle_endtag(self, tag):
-        assert self.open_tags.pop() == tag
-
-    def handle_data(self, data):
-        self.texts.append(data.strip())
 
 
 def test_a_run_leaves_a_report_of_its_metrics():

@@ -41,6 +41,8 @@ def test_ids_and_labels_are_exact_and_formulas_are_refused():
     [
         ("--metrics auc", 0, "", True),
         ("--metrics auc --folds 2", 0, "", True),
+        ("--metrics log_loss", 0, "", True),
+        ("--metrics mcc,average_precision --monitor average_precision", 0, "", True),
         ("--metrics auc", 0, "--classes", False),
         ("--metrics auc,accuracy", 0.0, "", True),
         ("--metrics auc,accuracy --monitor accuracy", 0, "", False),

@@ -126,7 +126,7 @@ def test_three_times_a_devices_memory_trains_in_shards_and_resumes_on_other_devi
 def test_the_packages_command_trains_on_two_hosts():
     x, y = blobs(70)
     np.savez("data.npz", x=x, y=y)
-    job, address = "train mlp --data data.npz --epochs 2 --batch-size 16", free_address()
+    job, address = "train mlp --data data.npz --validation 0.3 --epochs 2 --batch-size 16", free_address()
     command = [sys.executable, "-m", "fulltilt", *job.split(), "--out", "both"]
     (status, printed), other = run_together([[*command, f"--hosts={host}/2@{address}"] for host in range(2)], 4)
     assert (status, other[0]) == (0, 0), printed
@@ -134,3 +134,5 @@ def test_the_packages_command_trains_on_two_hosts():
     assert "epoch" not in other[1]
     run(f"{job} --device cpu --out alone")
     expect_close(read_csv("both/steps.csv")["loss"], read_csv("alone/steps.csv")["loss"])
+    scores = (json.loads(Path(folder, "assessment.json").read_text())["scores"] for folder in ("both", "alone"))
+    expect_close(*([score["model"] for score in each] for each in scores))
