@@ -112,6 +112,8 @@ class Backend {
   }
   /// How much of each device's memory the plan leaves unused. Copies of shared buffers may go there.
   virtual void set_spare_bytes(uint64_t /*bytes*/) {}
+  /// The total time for which executions have waited while shared values, with no room for a copy, moved to the host.
+  virtual double parking_seconds() const { return 0; }
   /// May throw OutOfDeviceMemory.
   virtual std::unique_ptr<Executable> compile(const Program& program) = 0;
 

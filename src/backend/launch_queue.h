@@ -47,6 +47,7 @@ class LaunchQueue final : public Backend {
     return inner_->are_finite(deferred);
   }
   void set_spare_bytes(uint64_t bytes) override { inner_->set_spare_bytes(bytes); }
+  double parking_seconds() const override { return inner_->parking_seconds(); }
   std::unique_ptr<Executable> compile(const Program& program) override;
   DeviceTraits traits() const override { return inner_->traits(); }
   Program lowered(const Program& program) override { return inner_->lowered(program); }

@@ -1,6 +1,7 @@
 #include "train/divergence_guard.h"
 
 #include <cmath>
+#include <utility>
 
 #include "core/check.h"
 #include "data/values.h"
@@ -38,6 +39,9 @@ void DivergenceGuard::keep_epoch_state(bool is_speculating) {
     std::ranges::sort(losses);
     if (!losses.empty()) usual_loss_ = std::max(std::abs(losses[(losses.size() - 1) / 2]), std::abs(all[0]));
   }
+  // A copy that stays on the device is moved to the host only when the next step needs its memory.
+  const double parking = parts_.backend().parking_seconds();
+  last_copy_seconds_ += parking - std::exchange(parking_at_last_copy_, std::nullopt).value_or(parking);
   // An accelerator stands still for a slow copy, which is made only so often that it takes 1% of the time.
   constexpr double negligible_seconds = 0.005;
   const bool is_too_soon = !parts_.config().traits().is_host && last_copy_seconds_ > negligible_seconds &&
@@ -47,6 +51,7 @@ void DivergenceGuard::keep_epoch_state(bool is_speculating) {
   const Stopwatch stopwatch;
   last_good_.copy_to_host();
   last_copy_seconds_ = stopwatch.seconds();
+  parking_at_last_copy_ = parking;
   since_last_copy_ = {};
 }
 

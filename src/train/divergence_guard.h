@@ -53,6 +53,8 @@ class DivergenceGuard {
   std::optional<float> usual_loss_;
   Stopwatch since_last_copy_;
   double last_copy_seconds_ = 0;
+  /// The back end's `parking_seconds` at the last copy, until the epoch after that copy has ended.
+  std::optional<double> parking_at_last_copy_;
 };
 
 }  // namespace fulltilt

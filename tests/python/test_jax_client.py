@@ -1,6 +1,7 @@
 """What is particular to running on JAX's own client. make test-jax runs the other comparisons there."""
 
 import subprocess
+import time
 
 import keras
 import numpy as np
@@ -63,20 +64,40 @@ def test_weights_stay_on_the_device_between_keras_and_the_engine(build, crossing
     np.testing.assert_array_equal(before, copy)
 
 
-def test_with_no_room_for_a_copy_the_steps_take_over_the_variables_memory(crossings):
-    def build():
-        model = keras.Sequential([keras.Input((6,)), layers.Dense(256), layers.Dense(256), layers.Dense(3, "softmax")])
-        model.compile(keras.optimizers.SGD(0.01, 0.9), "sparse_categorical_crossentropy")
-        return model
+def wide():
+    model = keras.Sequential([keras.Input((6,)), layers.Dense(256), layers.Dense(256), layers.Dense(3, "softmax")])
+    model.compile(keras.optimizers.SGD(0.01, 0.9), "sparse_categorical_crossentropy")
+    return model
 
+
+def test_with_no_room_for_a_copy_the_steps_take_over_the_variables_memory(crossings):
     own = {"memory_limit": 1_500_000, "replicas": 1}
-    ours, _ = expect_same_fit(build, X, Y, epochs=2, device="jax", own=own)
+    ours, _ = expect_same_fit(wide, X, Y, epochs=2, device="jax", own=own)
     assert (256, 256) in crossings
     before = ours.get_weights()
     ours.optimizer.learning_rate = 1e30
     with pytest.raises(fulltilt.Error, match=r"NaN|infinite"):
         fulltilt.fit(ours, X, Y, device="jax", **own, **QUIET)
     keras.tree.map_structure(np.testing.assert_array_equal, ours.get_weights(), before)
+
+
+def test_a_state_that_is_slow_to_move_to_the_host_is_not_kept_after_every_epoch(monkeypatch):
+    from fulltilt._jax.runtime import JaxRuntime
+
+    moves, unshare = [], JaxRuntime.unshare
+
+    def slow_unshare(runtime, buffers, sources, may_copy):
+        if not may_copy:
+            moves.append(len(sources))
+            time.sleep(0.3)
+        return unshare(runtime, buffers, sources, may_copy)
+
+    monkeypatch.setattr(JaxRuntime, "unshare", slow_unshare)
+    # The copy itself, which only checks the values where they are, then takes next to no time.
+    monkeypatch.setattr(JaxRuntime, "are_finite", lambda _, sources: [True] * len(sources))
+    fulltilt.fit(wide(), X, Y, epochs=8, device="jax", memory_limit=1_500_000, replicas=1, **QUIET)
+    # The initial state moves, and that after the first epoch. The next would be due after 30 seconds.
+    assert len(moves) == 2
 
 
 def test_a_model_moves_between_jax_and_the_cpu():

@@ -45,16 +45,23 @@ auto minding_memory(const Call& call) try {
       fmt::format("the device is out of memory; lower the batch size, or use less data. {}", error.what()));
 }
 
+/// What a back end and its executables know of shared values. Executions run on a thread of their own.
+struct Sharing {
+  /// Until a plan says more, only the little state that evaluation changes is ever donated.
+  std::atomic<uint64_t> spare_bytes = UINT64_MAX;
+  std::atomic<double> parking_seconds = 0;
+};
+
 class BorrowedExecutable final : public Executable {
  public:
   BorrowedExecutable(const Program& program, Runtime& runtime, Handle handle, std::vector<TensorType> result_types,
-                     const std::atomic<uint64_t>& spare_bytes)
+                     Sharing& sharing)
       : Executable(program),
         runtime_(runtime),
         handle_(std::move(handle)),
         result_types_(std::move(result_types)),
         donated_(program.donated),
-        spare_bytes_(spare_bytes) {}
+        sharing_(sharing) {}
 
   std::optional<uint64_t> device_bytes() const override { return runtime_.device_bytes(handle_); }
 
@@ -83,7 +90,10 @@ class BorrowedExecutable final : public Executable {
     }
     if (shared.empty()) return;
     // The model's owner may hold one earlier state, and a run that may have to go back another.
-    const std::vector<Handle> own = runtime_.unshare(handles_of(shared), sources, bytes <= spare_bytes_ / 2);
+    const bool may_copy = bytes <= sharing_.spare_bytes / 2;
+    const Stopwatch stopwatch;
+    const std::vector<Handle> own = runtime_.unshare(handles_of(shared), sources, may_copy);
+    if (!may_copy) sharing_.parking_seconds += stopwatch.seconds();
     for (size_t i = 0; i < shared.size(); ++i) {
       as_borrowed(shared[i]).handle = own.at(i);
       as_borrowed(shared[i]).shared_with = nullptr;
@@ -94,7 +104,7 @@ class BorrowedExecutable final : public Executable {
   Handle handle_;
   std::vector<TensorType> result_types_;
   size_t donated_;
-  const std::atomic<uint64_t>& spare_bytes_;
+  Sharing& sharing_;
 };
 
 /// Gives the results the time at which a run ends, which may be after many segments.
@@ -179,7 +189,8 @@ class BorrowedBackend final : public XlaBackend {
     std::ranges::transform(deferred, sources.begin(), &Array::source);
     return runtime_->are_finite(sources);
   }
-  void set_spare_bytes(uint64_t bytes) override { spare_bytes_ = bytes; }
+  void set_spare_bytes(uint64_t bytes) override { sharing_.spare_bytes = bytes; }
+  double parking_seconds() const override { return sharing_.parking_seconds; }
 
   std::unique_ptr<Executable> compile(const Program& program) override {
     return std::make_unique<WatchedExecutable>(program, XlaBackend::compile(program), watcher_);
@@ -199,7 +210,7 @@ class BorrowedBackend final : public XlaBackend {
     if (target().platform == Platform::cuda && replicas().spans_processes())
       wanted.xla_flags.emplace("xla_gpu_shard_autotuning", false);
     Handle handle = minding_memory([&] { return may_be_cached(module) ? cached(wanted) : runtime_->compile(wanted); });
-    return std::make_unique<BorrowedExecutable>(program, *runtime_, std::move(handle), wanted.results, spare_bytes_);
+    return std::make_unique<BorrowedExecutable>(program, *runtime_, std::move(handle), wanted.results, sharing_);
   }
 
   Handle cached(const RuntimeProgram& program) {
@@ -231,8 +242,7 @@ class BorrowedBackend final : public XlaBackend {
 
   std::shared_ptr<Runtime> runtime_;
   RuntimeDevices devices_;
-  /// Until a plan says more, only the little state that evaluation changes is ever donated.
-  std::atomic<uint64_t> spare_bytes_ = UINT64_MAX;
+  Sharing sharing_;
   ExecutionWatcher watcher_;
 };
 
