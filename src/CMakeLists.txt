@@ -63,7 +63,7 @@ fulltilt_module(step USES core graph transforms backend hlo device formats data 
                 LINKS nlohmann_json::nlohmann_json)
 fulltilt_module(state USES core backend backend/reference data nn models step)
 fulltilt_module(plan USES core ranks device formats data nn models cost profile step LINKS nlohmann_json::nlohmann_json)
-fulltilt_module(store USES core formats data nn models cost profile step plan
+fulltilt_module(store USES core ranks formats data nn models cost profile step plan
                 LINKS ZLIB::ZLIB nlohmann_json::nlohmann_json)
 fulltilt_module(train USES core backend ranks device data nn models profile step state plan store
                 LINKS nlohmann_json::nlohmann_json)

@@ -2,11 +2,12 @@
 #pragma once
 
 #include <cstdint>
-#include <cstdio>
-#include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+
+#include "core/temporary_file.h"
 
 namespace fulltilt {
 
@@ -37,8 +38,7 @@ class Spool {
   void write_tail();
 
   uint64_t most_in_memory_;
-  /// The file is unlinked, so it disappears when the process ends.
-  std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_{nullptr, &std::fclose};
+  std::optional<TemporaryFile> file_;
   uint64_t written_ = 0;
   /// The bytes after those in the file, which are still in memory.
   std::string tail_;

@@ -11,10 +11,10 @@
 #include <cerrno>
 #include <cstring>
 #include <mutex>
-#include <optional>
 
 #include "core/check.h"
 #include "core/memory.h"
+#include "core/temporary_file.h"
 
 namespace fulltilt {
 namespace {
@@ -73,25 +73,55 @@ hid_t open_in_memory(const std::string& image) {
   return H5Fopen(unused_name().c_str(), H5F_ACC_RDONLY, access);
 }
 
-/// The file is built in `image` itself, which saves a second copy of all that it holds.
-hid_t create_in_memory(std::string& image) {
-  H5FD_file_image_callbacks_t hooks{};
-  hooks.image_realloc = [](void* /*old*/, size_t size, H5FD_file_image_op_t /*reason*/, void* own) -> void* {
-    try {
-      static_cast<std::string*>(own)->resize(size);
-      return static_cast<std::string*>(own)->data();
-    } catch (const std::bad_alloc&) {
-      return nullptr;
-    }
-  };
-  hooks.image_free = [](void* /*image*/, H5FD_file_image_op_t /*reason*/, void* /*own*/) { return herr_t{0}; };
-  hooks.udata_copy = [](void* own) { return own; };
-  hooks.udata_free = [](void* /*own*/) { return herr_t{0}; };
-  hooks.udata = &image;
+std::shared_ptr<const TemporaryFile> temporary_copy_of(ByteSource& source) {
+  constexpr uint64_t piece = uint64_t{1} << 20;
+  const auto copy = std::make_shared<TemporaryFile>();
+  for (uint64_t done = 0; done < source.size_bound(); done += piece)
+    copy->append(source.read_text(std::min(piece, source.size_bound() - done), "its content"));
+  source.require_end();
+  return copy;
+}
+
+hid_t open_temporary(const TemporaryFile& file) {
   const Handle access(H5Pcreate(H5P_FILE_ACCESS));
-  checked(H5Pset_fapl_core(access, size_t{1} << 16, false));
-  checked(H5Pset_file_image_callbacks(access, &hooks));
-  return H5Fcreate(unused_name().c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, access);
+  // The default driver would look for the file's real name, and it has none.
+  checked(H5Pset_fapl_stdio(access));
+  checked(H5Pset_file_locking(access, false, true));
+  return H5Fopen(file.path().c_str(), H5F_ACC_RDONLY, access);
+}
+
+class StoredDataset final : public ArraySource {
+ public:
+  StoredDataset(std::shared_ptr<const TemporaryFile> file, uint64_t position, TensorType type)
+      : file_(std::move(file)), position_(position), type_(std::move(type)) {}
+
+  Array fetch() const override {
+    Array array(type_);
+    const std::span<std::byte> bytes = array.mutable_bytes();
+    file_->read(position_, {reinterpret_cast<char*>(bytes.data()), bytes.size()});
+    return array;
+  }
+
+ private:
+  std::shared_ptr<const TemporaryFile> file_;
+  uint64_t position_;
+  TensorType type_;
+};
+
+/// The library cannot close a file that it has failed to write, and then crashes when the process exits. So the room
+/// for the file is tried first.
+void require_room_on_disk(const std::filesystem::path& path, uint64_t bytes) {
+  const int file = open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
+  const int cause = file < 0 ? errno : posix_fallocate(file, 0, static_cast<off_t>(bytes));
+  if (file >= 0) close(file);
+  // These two mean a file system that cannot tell.
+  if (cause != 0 && cause != EOPNOTSUPP && cause != EINVAL) fail("{}", std::strerror(cause));
+}
+
+template <class Status>
+Status written(Status status) {
+  if (status < 0) fail("{}", errno != 0 ? std::strerror(errno) : "the HDF5 library has failed");
+  return status;
 }
 
 hid_t native_type(DType dtype) {
@@ -141,13 +171,19 @@ Shape shape_of(hid_t dataset) {
 
 struct Hdf5Reader::File {
   explicit File(const std::string& image) : bytes(image.size()), handle(open_in_memory(image)) {}
+  explicit File(ByteSource& source)
+      : bytes(source.size_bound()), copy(temporary_copy_of(source)), handle(open_temporary(*copy)) {}
 
   size_t bytes;
+  /// Null for a file in memory.
+  std::shared_ptr<const TemporaryFile> copy;
   Session session;
   Handle handle;
 };
 
 Hdf5Reader::Hdf5Reader(const std::string& bytes) : file_(std::make_unique<File>(bytes)) {}
+
+Hdf5Reader::Hdf5Reader(ByteSource& source) : file_(std::make_unique<File>(source)) {}
 
 Hdf5Reader::~Hdf5Reader() = default;
 
@@ -203,13 +239,19 @@ Array Hdf5Reader::read(const std::string& path, const TensorType& type) const {
   return in_context(path, [&] {
     const Handle dataset(H5Dopen2(file_->handle, path.c_str(), H5P_DEFAULT));
     require_plain_storage(dataset);
-    const H5T_class_t kind = H5Tget_class(Handle(H5Dget_type(dataset)));
+    const Handle stored_type(H5Dget_type(dataset));
+    const H5T_class_t kind = H5Tget_class(stored_type);
     if (kind != H5T_FLOAT && kind != H5T_INTEGER) fail("it does not hold plain numbers");
     if (const Shape shape = shape_of(dataset); shape != type.shape) {
       fail("it has the shape {}, where {} is needed", to_string(shape), to_string(type.shape));
     }
     if (H5Dget_storage_size(dataset) == 0) fail("it holds no values");
     require_memory(byte_size(type), "it");
+    // Values that are compressed or must be converted, which Keras does not write for float32 weights, are read now.
+    if (file_->copy && !type.shape.empty() && H5Tequal(stored_type, native_type(type.dtype)) > 0) {
+      if (const haddr_t start = H5Dget_offset(dataset); start < file_->bytes && byte_size(type) <= file_->bytes - start)
+        return Array::deferred(type, std::make_shared<StoredDataset>(file_->copy, start, type));
+    }
     Array array(type);
     checked(H5Dread(dataset, native_type(type.dtype), H5S_ALL, H5S_ALL, H5P_DEFAULT, array.mutable_bytes().data()));
     return array;
@@ -233,33 +275,33 @@ void require_readable_hdf5(size_t bytes, const std::function<void()>& read) {
   checked(has_ended ? 0 : -1);
 }
 
-std::string hdf5_bytes(const std::map<std::string, Array>& arrays, const std::vector<std::string>& groups) {
+void write_hdf5(const std::filesystem::path& path, const std::map<std::string, Array>& arrays,
+                const std::vector<std::string>& groups) {
+  constexpr uint64_t most_metadata_for_each = 8192;
+  uint64_t room = most_metadata_for_each * (1 + arrays.size() + groups.size());
+  for (const auto& entry : arrays) room += byte_size(entry.second.type());
+  require_room_on_disk(path, room);
   const Session session;
-  // Reserving more than enough keeps the image from moving as it grows. The spare pages are never touched.
-  size_t room = (size_t{1} << 20) + ((arrays.size() + groups.size()) << 13);
-  for (const auto& entry : arrays) room += entry.second.bytes().size();
-  std::string image;
-  image.reserve(room);
-  std::optional<Handle> open(create_in_memory(image));
-  const hid_t file = *open;
+  const Handle access(H5Pcreate(H5P_FILE_ACCESS));
+  // Some network file systems have no locks.
+  checked(H5Pset_file_locking(access, false, true));
   const Handle links(H5Pcreate(H5P_LINK_CREATE));
   const Handle timeless(H5Pcreate(H5P_DATASET_CREATE));
   checked(H5Pset_create_intermediate_group(links, 1));
   checked(H5Pset_obj_track_times(timeless, false));
-  for (const std::string& path : groups)
-    const Handle group(H5Gcreate2(file, path.c_str(), links, H5P_DEFAULT, H5P_DEFAULT));
-  for (const auto& [path, array] : arrays) {
+  const Handle file(written(H5Fcreate(path.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, access)));
+  for (const std::string& name : groups)
+    const Handle group(written(H5Gcreate2(file, name.c_str(), links, H5P_DEFAULT, H5P_DEFAULT)));
+  for (const auto& [name, array] : arrays) {
     const std::vector<hsize_t> extents(array.shape().begin(), array.shape().end());
     const Handle space(H5Screate_simple(static_cast<int>(extents.size()), extents.data(), nullptr));
     const hid_t type = native_type(array.dtype());
-    const Handle dataset(H5Dcreate2(file, path.c_str(), type, space, links, timeless, H5P_DEFAULT));
-    checked(H5Dwrite(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, array.bytes().data()));
+    const Handle dataset(written(H5Dcreate2(file, name.c_str(), type, space, links, timeless, H5P_DEFAULT)));
+    written(H5Dwrite(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, array.fetched().bytes().data()));
+    // Small arrays are buffered, and an error in closing the dataset would go unseen.
+    written(H5Dflush(dataset));
   }
-  checked(H5Fflush(file, H5F_SCOPE_GLOBAL));
-  const size_t size = checked(H5Fget_file_image(file, nullptr, 0));
-  open.reset();
-  image.resize(size);
-  return image;
+  written(H5Fflush(file, H5F_SCOPE_GLOBAL));
 }
 
 }  // namespace fulltilt

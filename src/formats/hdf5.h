@@ -1,4 +1,4 @@
-// HDF5 files, held in memory. Reading follows nothing that leads to another file or that loads a plugin.
+// HDF5 files. Reading follows nothing that leads to another file or that loads a plugin.
 #pragma once
 
 #include <functional>
@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "formats/byte_source.h"
 #include "fulltilt/array.h"
 
 namespace fulltilt {
@@ -16,6 +17,8 @@ inline constexpr std::string_view hdf5_magic = "\x89HDF\r\n\x1a\n";
 class Hdf5Reader {
  public:
   explicit Hdf5Reader(const std::string& bytes);
+  /// Copies all of `source` to a temporary file. `read` then gives deferred arrays, which may outlive the reader.
+  explicit Hdf5Reader(ByteSource& source);
   Hdf5Reader(const Hdf5Reader&) = delete;
   Hdf5Reader& operator=(const Hdf5Reader&) = delete;
   ~Hdf5Reader();
@@ -39,7 +42,9 @@ class Hdf5Reader {
 /// the file. `bytes` is the file's size, which sets the time limit.
 void require_readable_hdf5(size_t bytes, const std::function<void()>& read);
 
-/// Builds an HDF5 file in memory. Each array's parent groups are created as needed, so `groups` lists only empty ones.
-std::string hdf5_bytes(const std::map<std::string, Array>& arrays, const std::vector<std::string>& groups);
+/// Needs the memory for only one deferred array at a time. Each array's parent groups are created as needed, so
+/// `groups` lists only empty ones. Errors do not name the file.
+void write_hdf5(const std::filesystem::path& path, const std::map<std::string, Array>& arrays,
+                const std::vector<std::string>& groups);
 
 }  // namespace fulltilt

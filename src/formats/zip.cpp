@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <list>
 
 #include "core/check.h"
 #include "core/files.h"
@@ -51,6 +52,19 @@ Archive open_archive(const std::filesystem::path& path) {
   fail("the zip file is damaged or cut short ({}); copy it again", reason);
 }
 
+/// Removes the file at the end of its life.
+struct EntryFile {
+  explicit EntryFile(std::filesystem::path own) : path(std::move(own)) {}
+  EntryFile(const EntryFile&) = delete;
+  EntryFile& operator=(const EntryFile&) = delete;
+  ~EntryFile() {
+    std::error_code ignored;
+    std::filesystem::remove(path, ignored);
+  }
+
+  std::filesystem::path path;
+};
+
 }  // namespace
 
 ZipReader::ZipReader(const std::filesystem::path& path)
@@ -74,10 +88,10 @@ std::string ZipReader::read(const std::string& name, uint64_t limit) const {
   });
 }
 
-void write_zip(const std::filesystem::path& path,
-               const std::vector<std::pair<std::string, std::string_view>>& entries) {
+void write_zip(const std::filesystem::path& path, const std::vector<ZipEntry>& entries) {
   constexpr time_t fixed_time = 347'155'200;  // 1981, which is after zip's epoch in every time zone
   make_file(path, [&](const std::filesystem::path& partial) {
+    std::list<EntryFile> files;
     Archive archive(zip_open(partial.c_str(), ZIP_CREATE | ZIP_TRUNCATE, nullptr), &zip_discard);
     const auto check = [&](bool succeeded) {
       if (succeeded) return;
@@ -86,7 +100,17 @@ void write_zip(const std::filesystem::path& path,
     };
     check(archive != nullptr);
     for (const auto& [name, contents] : entries) {
-      zip_source_t* source = zip_source_buffer(archive.get(), contents.data(), contents.size(), 0);
+      zip_source_t* source = nullptr;
+      if (const auto* bytes = std::get_if<std::string_view>(&contents)) {
+        source = zip_source_buffer(archive.get(), bytes->data(), bytes->size(), 0);
+      } else {
+        const std::filesystem::path& file =
+            files.emplace_back(fmt::format("{}.{}", partial.string(), files.size())).path;
+        const auto& write = std::get<ZipEntryWriter>(contents);
+        in_context("cannot write " + path.string(), [&] { write(file); });
+        // A length of -1 is the whole file.
+        source = zip_source_file(archive.get(), file.c_str(), 0, -1);
+      }
       const zip_int64_t index = zip_file_add(archive.get(), name.c_str(), source, ZIP_FL_ENC_UTF_8);
       if (index < 0) zip_source_free(source);
       check(index >= 0 && zip_set_file_compression(archive.get(), index, ZIP_CM_STORE, 0) == 0 &&

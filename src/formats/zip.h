@@ -1,7 +1,9 @@
 // Reading and writing zip archives, such as `.npz` and `.keras` files.
 #pragma once
 
+#include <functional>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "formats/byte_source.h"
@@ -27,7 +29,11 @@ class ZipReader {
   std::vector<std::string> names_;
 };
 
+/// Writes an entry that is too large for memory to the temporary path that it is given, which is beside the archive.
+using ZipEntryWriter = std::function<void(const std::filesystem::path&)>;
+using ZipEntry = std::pair<std::string, std::variant<std::string_view, ZipEntryWriter>>;
+
 /// An archive of the given names and contents, uncompressed. The same entries give the same bytes.
-void write_zip(const std::filesystem::path& path, const std::vector<std::pair<std::string, std::string_view>>& entries);
+void write_zip(const std::filesystem::path& path, const std::vector<ZipEntry>& entries);
 
 }  // namespace fulltilt

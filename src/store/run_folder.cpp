@@ -166,7 +166,7 @@ void RunFolder::save_model(const Model& model) const {
 
 void RunFolder::finish(const Model& model, std::optional<int64_t> best_step, std::optional<int64_t> kept_epoch) {
   wait_for_writer();
-  // The file is built in the memory that older copies of the state have left.
+  // Saving may then use the memory that older copies of the state have left.
   release_freed_memory();
   save_model(model);
   RunDescription description{.settings = settings_, .has_model = true, .kept_epoch = kept_epoch.value_or(0)};

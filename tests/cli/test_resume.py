@@ -162,6 +162,21 @@ def test_a_full_disk_is_an_error_that_loses_no_checkpoint():
     assert Path("run/steps.csv").read_text() == Path("unbroken/steps.csv").read_text()
 
 
+def test_a_disk_that_fills_while_the_model_is_saved_is_an_error():
+    x, y = blobs()
+    train = "train convnet --data data.npz --epochs 1 --resume --out run"
+    np.savez("data.npz", x=np.resize(x, (16, 8, 8, 1)), y=y[:16])
+    run(train)
+    # The run is finished, so that resuming it saves only the model.
+    before = Path("run/model.keras").read_bytes()
+    script = f"trap '' XFSZ; ulimit -f {len(before) // 1024}; {FULLTILT} {train}"
+    process = subprocess.run(["sh", "-c", script], capture_output=True, text=True, check=False)
+    assert process.returncode == 1
+    assert process.stderr.endswith("cannot write run/model.keras: File too large\n")
+    assert Path("run/model.keras").read_bytes() == before
+    assert not list(Path("run").rglob("*.partial*"))
+
+
 @pytest.mark.parametrize(("flags", "metric"), [("", "val_loss"), ("--monitor val_accuracy", "val_accuracy")])
 def test_the_best_epochs_checkpoint_is_kept_and_is_a_model(flags, metric):
     # The labels of validation are wrong, so it only gets worse.

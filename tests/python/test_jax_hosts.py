@@ -136,3 +136,20 @@ def test_the_packages_command_trains_on_two_hosts():
     expect_close(read_csv("both/steps.csv")["loss"], read_csv("alone/steps.csv")["loss"])
     scores = (json.loads(Path(folder, "assessment.json").read_text())["scores"] for folder in ("both", "alone"))
     expect_close(*([score["model"] for score in each] for each in scores))
+
+
+def test_the_command_shards_a_keras_file_over_two_hosts_and_saves_it_whole():
+    model = MODELS["wide"](seed=0)
+    x, y = data_for(model)
+    # The optimizer's variables are in the file too.
+    model.fit(x, y, batch_size=16, verbose=0, shuffle=False)
+    model.save("wide.keras")
+    np.savez("data.npz", x=x, y=y)
+    job = f"train wide.keras --data data.npz --batch-size 16 --no-shuffle --memory-limit {third_of_state('wide')} --out run"
+    command, address = [sys.executable, "-m", "fulltilt", *job.split()], free_address()
+    (status, printed), other = run_together([[*command, f"--hosts={host}/2@{address}"] for host in range(2)], 4)
+    assert (status, other[0]) == (0, 0), printed
+    assert "sharded weights" in printed
+    saved = keras.saving.load_model("run/model.keras")
+    for i, variable in enumerate(saved.weights + saved.optimizer.variables):
+        expect_close(variable.numpy(), outcome_in_keras("wide")[f"arr_{i}"], variable.path)

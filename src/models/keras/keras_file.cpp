@@ -132,8 +132,7 @@ std::map<std::string, Array> read_optimizer_state(const Hdf5Reader& file, Optimi
   return state;
 }
 
-void read_weights(const std::string& bytes, const std::vector<LayerGroup>& groups, ModelContents& model) {
-  const Hdf5Reader file(bytes);
+void read_weights(const Hdf5Reader& file, const std::vector<LayerGroup>& groups, ModelContents& model) {
   for (const LayerGroup& group : groups) {
     in_context(fmt::format("layer '{}'", group.layer), [&] {
       if (const size_t count = file.count(group.path); count != group.weights.size()) {
@@ -149,7 +148,7 @@ void read_weights(const std::string& bytes, const std::vector<LayerGroup>& group
     model.set_optimizer_state(read_optimizer_state(file, *model.settings.optimizer, model));
 }
 
-Model read_archive(const ZipReader& zip, bool with_weights) {
+Model read_archive(const ZipReader& zip, WeightReading reading) {
   const std::string text = zip.read(config_entry, largest_config);
   const Json root = in_context(config_entry, [&] { return parse_json(text); });
   Json version = "3.0.0";
@@ -158,10 +157,14 @@ Model read_archive(const ZipReader& zip, bool with_weights) {
     version = member(in_context(metadata_entry, [&] { return parse_json(metadata); }), "keras_version");
   }
   Model model = read_model_config(root, version.is_string() ? version.get<std::string>() : "3.0.0");
-  if (!with_weights) return model;
-  const std::string weights = zip.read(weights_entry);
+  if (reading == WeightReading::none) return model;
   const std::vector<LayerGroup> groups = reading_json([&] { return layer_groups(root, model); });
-  in_context(weights_entry, [&] { read_weights(weights, groups, model.contents()); });
+  if (reading == WeightReading::deferred) {
+    in_context(weights_entry, [&] { read_weights(Hdf5Reader(*zip.open(weights_entry)), groups, model.contents()); });
+  } else {
+    const std::string weights = zip.read(weights_entry);
+    in_context(weights_entry, [&] { read_weights(Hdf5Reader(weights), groups, model.contents()); });
+  }
   return model;
 }
 
@@ -217,18 +220,18 @@ void write_archive(const Model& model, const std::filesystem::path& path) {
   const Json metadata{{"keras_version", contents.keras_version}, {"saved_by", "Fulltilt " FULLTILT_VERSION}};
   write_zip(path, {{metadata_entry, json_text(metadata)},
                    {config_entry, json_text(root)},
-                   {weights_entry, hdf5_bytes(arrays, paths)}});
+                   {weights_entry, [&](const std::filesystem::path& file) { write_hdf5(file, arrays, paths); }}});
 }
 
 }  // namespace
 
-Model read_keras_file(const std::filesystem::path& path, bool with_weights) {
+Model read_keras_file(const std::filesystem::path& path, WeightReading reading) {
   const std::string start = read_file(path, hdf5_magic.size());
   return in_context(path.string(), [&] {
     if (start == hdf5_magic) return read_keras2_file(read_file(path));
     if (!start.starts_with(zip_magic))
       fail("it is {}, not a model saved by Keras", start.empty() ? "empty" : "another kind of file");
-    return read_archive(ZipReader(path), with_weights);
+    return read_archive(ZipReader(path), reading);
   });
 }
 

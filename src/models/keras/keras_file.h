@@ -5,8 +5,11 @@
 
 namespace fulltilt::keras {
 
-/// Also reads a Keras 2 file, whose weights are read whatever `with_weights` says.
-Model read_keras_file(const std::filesystem::path& path, bool with_weights = true);
+/// `deferred` weights wait in a temporary file, and each takes memory only while it is being used.
+enum class WeightReading : uint8_t { none, in_memory, deferred };
+
+/// Also reads a Keras 2 file, whose weights are read into memory whatever `reading` says.
+Model read_keras_file(const std::filesystem::path& path, WeightReading reading);
 
 /// A JSON file of the `keras_version` and, as `config`, what a `.keras` file would have in its config.json.
 void write_without_weights(const std::filesystem::path& path, const Model& model, const CompileSettings& settings);
