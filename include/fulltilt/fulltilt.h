@@ -18,6 +18,7 @@
 #include "fulltilt/model.h"
 #include "fulltilt/ops.h"
 #include "fulltilt/optimizers.h"
+#include "fulltilt/parquet.h"
 #include "fulltilt/plan.h"
 #include "fulltilt/predictions.h"
 #include "fulltilt/prepare.h"

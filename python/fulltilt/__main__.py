@@ -1,4 +1,4 @@
-"""Hands over to the fulltilt command. It runs within this process if JAX is to hold the devices."""
+"""Hands over to the fulltilt command. It runs within this process if it needs JAX's devices, or pyarrow."""
 
 import argparse
 import os
@@ -9,7 +9,6 @@ from typing import NoReturn
 
 from fulltilt import _native
 from fulltilt._command import PROGRAM, program_environment
-from fulltilt._gpu_sharing import engine_environment
 
 
 def _join_hosts(parser: argparse.ArgumentParser, hosts: str) -> None:
@@ -42,16 +41,22 @@ def main() -> NoReturn:
     own, words = parser.parse_known_args()
     parser.add_argument("--device")
     device = parser.parse_known_args(words)[0].device
-    if own.hosts is None and device != "jax":
+    arguments = [os.fsencode(word) for word in words]
+    if own.hosts is None and device != "jax" and not _native.command_names_parquet(arguments):
         os.execve(PROGRAM, [str(PROGRAM), *sys.argv[1:]], program_environment())
-    # Nothing else here needs the GPU, so JAX may reserve its memory after all.
-    for name in os.environ.keys() - engine_environment().keys():
+    # Nothing else here needs the GPU, so JAX or a plugin may reserve its memory after all.
+    environment = program_environment()
+    for name in os.environ.keys() - environment.keys():
         del os.environ[name]
+    os.environ.update(environment)
+    # Python's handler would hold back Ctrl-C until the command had ended.
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
     if own.hosts is not None:
         if device not in (None, "auto", "jax", "gpu", "tpu"):
             parser.error(f"--hosts runs on JAX's devices, and not on '{device}'")
         _join_hosts(parser, own.hosts)
-    sys.exit(_native.run_command_line([os.fsencode(word) for word in words]))
+    sys.exit(_native.run_command_line(arguments))
 
 
 if __name__ == "__main__":

@@ -37,6 +37,9 @@ StepFunction step_function(const nb::object& function);
 /// A time limit of which some seconds have been used already.
 TimeLimit begun_earlier(double seconds, double seconds_used);
 
+/// A command line crosses as bytes, since a path need not be UTF-8.
+std::vector<std::string> words_of(const std::vector<nb::bytes>& given);
+
 void bind_data(nb::module_& module);
 void bind_tracing(nb::module_& module);
 void bind_model(nb::module_& module);
@@ -45,5 +48,6 @@ void bind_training(nb::module_& module);
 void bind_runtime(nb::module_& module);
 void bind_runs(nb::module_& module);
 void bind_jobs(nb::module_& module);
+void bind_parquet(nb::module_& module);
 
 }  // namespace fulltilt::python

@@ -149,6 +149,10 @@ void bind_jobs(nb::module_& module) {
                                        : predict_job(arguments);
     } catch (const std::exception& error) {
       caller.rethrow_held();
+      // Ctrl-C may also come while Python reads a file for the engine.
+      if (const auto* raised = dynamic_cast<const nb::python_error*>(&error);
+          raised != nullptr && !raised->matches(PyExc_Exception))
+        throw;
       // Whatever the command would report as an error is a fulltilt.Error.
       PyErr_SetObject(error_type.ptr(), lenient_str(cli::message_of(error)).ptr());
       throw nb::python_error();

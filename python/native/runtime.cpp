@@ -196,6 +196,13 @@ nb::object variable_to_python(Array value) {
   return resident != nullptr ? *resident : to_numpy(std::move(value));
 }
 
+std::vector<std::string> words_of(const std::vector<nb::bytes>& given) {
+  std::vector<std::string> words;
+  words.reserve(given.size());
+  for (const nb::bytes& word : given) words.emplace_back(word.c_str(), word.size());
+  return words;
+}
+
 void bind_runtime(nb::module_& module) {
   nb::class_<RuntimeDevices>(module, "RuntimeDevices")
       .def(nb::init<>())
@@ -220,9 +227,7 @@ void bind_runtime(nb::module_& module) {
   });
   module.def("join_hosts", [](const nb::object& hosts) { join_hosts(std::make_shared<PythonHosts>(hosts)); });
   module.def("run_command_line", [](const std::vector<nb::bytes>& given) {
-    std::vector<std::string> words;
-    words.reserve(given.size());
-    for (const nb::bytes& word : given) words.emplace_back(word.c_str(), word.size());
+    const std::vector<std::string> words = words_of(given);
     const nb::gil_scoped_release unlocked;
     return cli::run_command_line(words);
   });

@@ -10,6 +10,7 @@
 #include "data/pixel_range.h"
 #include "data/records/discovery.h"
 #include "data/records/texts.h"
+#include "formats/quantities.h"
 
 namespace fulltilt {
 namespace {
@@ -88,6 +89,8 @@ TablePtr read_table(const TableFiles& files, const DataOptions& options, const I
   switch (files.format) {
     case TableFiles::Format::tfrecord: return read_tfrecords(files, options, budget);
     case TableFiles::Format::csv: return read_csv_files(files, options, budget);
+    case TableFiles::Format::parquet:
+    case TableFiles::Format::json: return read_typed_files(files, options, budget);
     case TableFiles::Format::images: return read_image_folder(files, options, budget);
   }
   fault("unknown format of a table");
@@ -114,6 +117,9 @@ struct DataFiles::Contents {
     const Encoding& trained = like ? *like.encoding() : unfitted;
     own.notation = {options.decimal_mark, trained.has_decimal_commas ? std::nullopt : std::optional('.'),
                     options.date_order, trained.date_order};
+    for (const FeatureEncoding& feature : trained.input.features) {
+      if (!feature.is_category) own.are_dates[feature.column] = feature.unit == date_unit;
+    }
     if (!options.missing) options.missing = trained.missing;
     TablePtr& table = tables[split];
     if (!table) table = read_table(own, options, budget);
@@ -135,10 +141,11 @@ DataFiles::DataFiles(const std::vector<std::filesystem::path>& paths, DataOption
     contents_->arrays = std::move(*arrays);
     return;
   }
-  contents_->files = find_tables(found, name);
+  contents_->files = find_tables(found, name, contents_->options.resumed ? FolderTables::csv : FolderTables::all);
   if (contents_->files.empty()) {
     fail(
-        "{}: found no inputs; a folder must hold images, TFRecords, CSV files, or IDX files with names like "
+        "{}: found no inputs; a folder must hold images, TFRecords, tables in CSV, JSON Lines or Parquet, or IDX files "
+        "with names like "
         "train-images-idx3-ubyte.gz",
         name);
   }

@@ -18,8 +18,8 @@ size_t line_break_length(std::string_view text) {
   return text.starts_with("\r\n") ? 2 : text.starts_with("\r\r\n") ? 3 : 1;
 }
 
-/// Besides ASCII's spaces, the no-break and ideographic ones go, as do the zero-width space, the byte-order marks that
-/// joining files leaves, and the Ctrl-Z that ends a DOS file.
+}  // namespace
+
 std::string_view trimmed(std::string_view field) {
   static constexpr std::array<std::string_view, 9> blanks{
       " ", "\t", "\n", "\r", "\x1a", "\xc2\xa0", "\xe3\x80\x80", "\xe2\x80\x8b", "\xef\xbb\xbf"};
@@ -34,8 +34,6 @@ std::string_view trimmed(std::string_view field) {
   }
   return field;
 }
-
-}  // namespace
 
 int64_t count_line_breaks(std::string_view text) {
   int64_t count = 0;

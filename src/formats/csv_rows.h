@@ -13,6 +13,10 @@ inline constexpr char no_delimiter = '\n';
 
 inline bool can_delimit(char c) { return c == '\t' || (c >= ' ' && c <= '~' && c != '"'); }
 
+/// Besides ASCII's spaces, the no-break and ideographic ones go, as do the zero-width space, the byte-order marks that
+/// joining files leaves, and the Ctrl-Z that ends a DOS file.
+std::string_view trimmed(std::string_view field);
+
 /// LF, CRLF and CR each count as one line break.
 int64_t count_line_breaks(std::string_view text);
 

@@ -25,11 +25,6 @@ constexpr std::string_view as_arrays = "save its arrays with numpy.savez";
 
 const std::vector<KnownFormat>& known_formats() {
   static const std::vector<KnownFormat> formats{
-      {"JSON or JSON Lines",
-       as_table,
-       {".json", ".jsonl", ".ndjson"},
-       {"{\"", "{ \"", "{\n", "{\r", "[{", "[\n", "[\r"}},
-      {"Parquet", as_table, {".parquet", ".pq"}, {"PAR1\x15"}},
       {"Arrow or Feather", as_table, {".arrow", ".feather"}, {"ARROW1"}},
       {"a spreadsheet", as_table, {".xlsx", ".xlsm", ".xls", ".ods"}, {"\xd0\xcf\x11\xe0"}},
       {"an SQLite database", as_table, {".sqlite"}, {"SQLite format"}},

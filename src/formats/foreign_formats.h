@@ -8,7 +8,7 @@
 namespace fulltilt {
 
 struct ForeignFormat {
-  /// The rest of a sentence that starts with the file's name, such as "is Parquet, which is not read; save it as CSV".
+  /// The rest of a sentence that starts with the file's name, such as "is ARFF, which is not read; save it as CSV".
   std::string explanation;
   bool is_image;
 };

@@ -219,7 +219,7 @@ def test_an_encoding_is_never_guessed(encoding, name):
 @pytest.mark.parametrize(
     ("name", "contents", "form"),
     [
-        ("t.csv", b'{"x": 1, "label": "a"}\n{"x": 2, "label": "b"}\n', "JSON"),
+        ("t.csv", b"ARROW1\0\0", "Feather"),
         ("folder/train.parquet", b"PAR1\x15\x04", "Parquet"),
         ("folder/cat/1.heic", b"\0\0\0\x18ftypheic", "HEIC"),
         ("t.xlsx", b"PK\x05\x06" + bytes(18), "spreadsheet"),

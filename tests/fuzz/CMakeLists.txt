@@ -27,7 +27,7 @@ function(fulltilt_fuzz_target name)
   endif()
 endfunction()
 
-foreach(name csv idx image npy tfrecord)
+foreach(name csv idx image json npy tfrecord)
   fulltilt_fuzz_target(${name})
 endforeach()
 fulltilt_fuzz_target(model_config graph data nn models)

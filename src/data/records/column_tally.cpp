@@ -96,6 +96,7 @@ bool ColumnTally::count_number(const Cell& cell, const Place& place) {
     if (quantity->unit.empty() && quantity->value != 0) note(numbers.bare);
   }
   const auto& [point, comma] = readings;
+  has_marks_ = has_marks_ || (has_mark && (point || comma));
   if (point && comma && point->value != comma->value) note(ambiguous_number_);
   return point || comma;
 }
@@ -156,6 +157,7 @@ void ColumnTally::conclude(Column& column, const Notation& notation) {
   column.decimal_mark = notation.decimal_mark.value_or(is_tie ? notation.usual_decimal_mark.value_or('.') : likelier);
   const Numbers& numbers = column.decimal_mark == '.' ? point : comma;
   column.is_whole = numbers.are_whole;
+  if (conclude_codes(column, numbers)) return;
   const bool has_one_unit =
       numbers.with_other_unit.empty() && (numbers.unit.empty() || numbers.bare.empty() || is_currency(numbers.unit));
   if (values_ == 0 || numbers.count < values_ || !has_one_unit) {
@@ -190,6 +192,22 @@ bool ColumnTally::conclude_dates(Column& column, const Notation& notation) const
   column.unit = date_unit;
   column.is_whole = false;
   column.diagnostic = diagnose_dates(column);
+  return true;
+}
+
+bool ColumnTally::conclude_codes(Column& column, const Numbers& numbers) const {
+  // A string is the only way to write a unit or a date, and JSON's way to write an exact decimal.
+  const bool are_quantities = !numbers.unit.empty() || std::max(dates_[0].count, dates_[1].count) > numbers.count ||
+                              (has_marks_ && column.distinct > few_values);
+  if (!are_strings_ || are_quantities || numbers.count == 0) return false;
+  column.kind = Column::Kind::text;
+  if (numbers.count < values_) return true;
+  if (column.seldom_repeats()) {
+    column.diagnostic = fmt::format(
+        "'{0}' holds numbers that are typed as text and seldom repeat, so it may be an id or a quantity; pass --ignore "
+        "'{0}', --categorical '{0}' or --numeric '{0}'",
+        column.name);
+  }
   return true;
 }
 

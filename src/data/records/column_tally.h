@@ -29,6 +29,9 @@ class ColumnTally {
   /// Counts a cell, which must not be missing. At most `room` distinct values are remembered.
   void add(const Cell& cell, size_t room, const Place& place);
 
+  /// Says that the file has the type of a string for every value, so that bare numbers are probably codes.
+  void mark_as_strings() { are_strings_ = true; }
+
   /// The decimal mark, or the order of dates, under which all the values parse, if there is exactly one.
   std::optional<char> evident_decimal_mark() const;
   std::optional<DateOrder> evident_date_order() const;
@@ -63,10 +66,14 @@ class ColumnTally {
   bool count_number(const Cell& cell, const Place& place);
   bool count_date(std::string_view text, const Place& place);
   bool conclude_dates(Column& column, const Notation& notation) const;
+  bool conclude_codes(Column& column, const Numbers& numbers) const;
   std::string diagnose_dates(const Column& column) const;
   std::string diagnose_text(const Column& column, const Numbers& numbers) const;
 
   std::optional<DateOrder> given_order_;
+  bool are_strings_ = false;
+  /// Whether any number is written with a point or a comma.
+  bool has_marks_ = false;
   /// The number of values, without placeholders.
   int64_t values_ = 0;
   /// The statistics with a decimal point, and then with a decimal comma.

@@ -10,10 +10,14 @@
 #include "core/files.h"
 #include "core/integers.h"
 #include "data/array_names.h"
+#include "data/records/table_names.h"
 #include "formats/csv_reader.h"
 #include "formats/foreign_formats.h"
 #include "formats/image.h"
+#include "formats/json_rows.h"
+#include "formats/parquet_rows.h"
 #include "formats/tfrecord.h"
+#include "fulltilt/parquet.h"
 
 namespace fulltilt {
 namespace {
@@ -46,10 +50,7 @@ Paths matches_of(const std::string& pattern) {
   return paths;
 }
 
-bool has_csv_name(const fs::path& path) {
-  const std::string name = lower_case((path.extension() == ".gz" ? path.stem() : path).extension().string());
-  return name == ".csv" || name == ".tsv";
-}
+bool has_csv_name(const fs::path& path) { return format_by_name(path) == Format::csv; }
 
 bool has_tfrecord_name(const fs::path& path) {
   return lower_case(path.filename().string()).find(".tfrec") != std::string::npos;
@@ -90,15 +91,6 @@ Paths files_under(const fs::path& folder) {
   if (error) fail("cannot read all of {}: {}", folder.string(), error.message());
   std::ranges::sort(files);
   return files;
-}
-
-/// The split that the file's name mentions, or else the split of its nearest such folder below `root`.
-std::optional<Split> split_of(const fs::path& file, const fs::path& root) {
-  for (fs::path rest = root.empty() ? file.filename() : file.lexically_relative(root); !rest.empty();
-       rest = rest.parent_path()) {
-    if (const std::optional<Split> split = split_named_in(rest.filename().string())) return split;
-  }
-  return std::nullopt;
 }
 
 void add(BySplit& splits, Split split, Format format, const fs::path& file) {
@@ -196,22 +188,21 @@ BySplit tfrecord_splits(Paths files, const fs::path& folder) {
   return splits;
 }
 
-BySplit csv_splits(Paths files, const fs::path& folder, bool has_classes) {
+/// The CSV, Parquet and JSON tables among `files`.
+BySplit table_splits(Paths files, const fs::path& folder, const BySplit& images) {
+  const auto has_no_split = [&](const fs::path& file) { return !split_of(file, folder); };
   std::erase_if(files, [&](const fs::path& file) {
-    return !has_csv_name(file) || file.lexically_relative(folder).has_parent_path() ||
-           lower_case(file.filename().string()).find("submission") != std::string::npos;
+    const std::string name = lower_case(file.filename().string());
+    if (!format_by_name(file) || name.find("submission") != std::string::npos) return true;
+    // Most .json files beside data only describe it.
+    const bool is_any_json = name.ends_with(".json") || name.ends_with(".json.gz");
+    return is_any_json && ((!images.empty() && has_no_split(file)) || !holds_json_rows(file));
   });
-  const auto has_no_split = [](const fs::path& file) { return !split_of(file, {}); };
-  const auto is_for_training = [](const fs::path& file) { return split_of(file, {}) == Split::train; };
+  const bool has_classes = std::ranges::any_of(
+      images, [](const auto& entry) { return first_folders(entry.second.paths, entry.second.root).size() > 1; });
+  const auto is_for_training = [&](const fs::path& file) { return split_of(file, folder) == Split::train; };
   if (has_classes || std::ranges::any_of(files, is_for_training)) std::erase_if(files, has_no_split);
-  BySplit splits;
-  for (const fs::path& file : files) add(splits, split_of(file, {}).value_or(Split::train), Format::csv, file);
-  for (const auto& [split, found] : splits) {
-    if (found.paths.size() > 1)
-      fail("{} and {} could each be the table to read; name one, or with a pattern all that belong together",
-           found.paths[0].string(), found.paths[1].string());
-  }
-  return splits;
+  return tables_by_split(files, folder);
 }
 
 void refuse_foreign_files(const Paths& files) {
@@ -224,15 +215,25 @@ void refuse_foreign_files(const Paths& files) {
   }
 }
 
-BySplit tables_in_folder(const fs::path& folder) {
+BySplit tables_in_folder(const fs::path& folder, FolderTables wanted) {
   const Paths files = files_under(folder);
   BySplit splits = tfrecord_splits(files, folder);
   if (!splits.empty()) return splits;
   BySplit images = image_splits(files, folder);
-  const auto has_classes = [](const auto& entry) {
-    return first_folders(entry.second.paths, entry.second.root).size() > 1;
-  };
-  splits = csv_splits(files, folder, std::ranges::any_of(images, has_classes));
+  Paths at_top;
+  Paths deeper;
+  for (const fs::path& file : files) {
+    const std::optional<Format> format = format_by_name(file);
+    if (!format || (format != Format::csv && wanted == FolderTables::csv)) continue;
+    if (!file.lexically_relative(folder).has_parent_path()) {
+      at_top.push_back(file);
+    } else if (format != Format::csv) {
+      deeper.push_back(file);
+    }
+  }
+  splits = table_splits(at_top, folder, images);
+  // Hugging Face keeps a data set's shards in a folder such as "data".
+  if (splits.empty() && images.empty()) splits = table_splits(deeper, folder, images);
   if (splits.size() == 1 && images.size() == 1 && splits.begin()->first == images.begin()->first) {
     TableFiles& table = splits.begin()->second;
     if (!split_of(table.paths[0], {}))
@@ -248,14 +249,19 @@ Format format_of(const fs::path& file) {
   require_readable_file(file);
   if (is_tfrecord_file(file) || has_tfrecord_name(file)) return Format::tfrecord;
   if (is_image(read_file(file, 32))) return Format::images;
+  if (is_parquet_file(file)) return Format::parquet;
   if (const std::optional<ForeignFormat> format = foreign_format(file))
     fail("{} {}", file.string(), format->explanation);
+  if (starts_as_json_rows(file)) return Format::json;
+  if (const std::optional<Format> format = format_by_name(file)) return *format;
   // A failed download leaves a web page under the name that was asked for.
   const bool should_be_binary = has_image_extension(file) || file.extension() == ".npz" || file.extension() == ".npy";
-  if (has_csv_name(file) || (!should_be_binary && is_text_file(file))) return Format::csv;
+  if (!should_be_binary && is_text_file(file)) return Format::csv;
   if (fs::file_size(file) == 0) fail("{} is empty", file.string());
-  fail("{} is not in a format that can be read: TFRecord, CSV, an image, a .npz or .npy file from numpy, or IDX",
-       file.string());
+  fail(
+      "{} is not in a format that can be read: TFRecord, CSV, JSON Lines, Parquet, an image, a .npz or .npy file from "
+      "numpy, or IDX",
+      file.string());
 }
 
 fs::path common_folder(const Paths& files) {
@@ -267,6 +273,8 @@ fs::path common_folder(const Paths& files) {
   return folder;
 }
 
+bool has_named_columns(Format format) { return format != Format::tfrecord && format != Format::images; }
+
 BySplit tables_in_files(const Paths& files) {
   const fs::path folder = common_folder(files);
   const auto named = std::ranges::find_if(files, has_image_extension);
@@ -275,9 +283,15 @@ BySplit tables_in_files(const Paths& files) {
     return named != files.end() ? image_splits(files, folder) : BySplit{{Split::train, {format, {}, files, folder}}};
   BySplit splits;
   for (const fs::path& file : files) {
-    if (format_of(file) != format)
-      fail("{} and {} are in different formats; name the files that belong together", files[0].string(), file.string());
-    add(splits, split_of(file, folder.empty() ? "." : folder).value_or(Split::train), format, file);
+    const Format own = format_of(file);
+    const Split split = split_of(file, folder.empty() ? "." : folder).value_or(Split::train);
+    // One split may be in CSV and another in Parquet, say, as their columns are read alike.
+    const bool may_differ = !splits.contains(split) && has_named_columns(own) && has_named_columns(format);
+    if (own != (splits.contains(split) ? splits.at(split).format : format) && !may_differ) {
+      fail("{} and {} are in different formats; name the files that belong together",
+           (splits.contains(split) ? splits.at(split).paths : files)[0].string(), file.string());
+    }
+    add(splits, split, own, file);
   }
   return splits;
 }
@@ -317,10 +331,10 @@ Paths existing_paths(const Paths& given) {
   return paths;
 }
 
-std::map<Split, TableFiles> find_tables(const Paths& paths, const std::string& name) {
+std::map<Split, TableFiles> find_tables(const Paths& paths, const std::string& name, FolderTables wanted) {
   BySplit splits;
   if (paths.size() == 1 && fs::is_directory(paths[0])) {
-    splits = tables_in_folder(paths[0]);
+    splits = tables_in_folder(paths[0], wanted);
   } else {
     Paths files;
     for (const fs::path& path : paths)
@@ -334,6 +348,14 @@ std::map<Split, TableFiles> find_tables(const Paths& paths, const std::string& n
     files.name = is_one_file ? files.paths[0].string() : name_of_split(name, split, splits.size());
   }
   return splits;
+}
+
+bool holds_parquet(const Paths& paths) {
+  const auto is_named_so = [](const fs::path& file) { return format_by_name(file) == Format::parquet; };
+  return std::ranges::any_of(existing_paths(paths), [&](const fs::path& path) {
+    if (fs::is_directory(path)) return std::ranges::any_of(files_under(path), is_named_so);
+    return is_named_so(path) || (!has_image_extension(path) && is_parquet_file(path));
+  });
 }
 
 std::string name_of_split(const std::string& name, Split split, size_t splits) {

@@ -1,4 +1,4 @@
-// Rows of named cells. CSV files, TFRecords and folders of images are all read into this one form.
+// Rows of named cells. CSV, JSON, Parquet, TFRecords and folders of images are all read into this one form.
 #pragma once
 
 #include <filesystem>
@@ -16,7 +16,7 @@ namespace fulltilt {
 
 struct Cell {
   /// `missing` keeps any word that stood for no value, and `quoted_missing` is such a word in quotes. `field` is any
-  /// other text of a CSV file, which may spell a number or a date. `number` is spelt with a decimal point. `floats` and
+  /// other text of a table, which may spell a number or a date. `number` is spelt with a decimal point. `floats` and
   /// `integers` are lists of float32 and of int32. `other` is an unusable value, and its bytes say why.
   enum class Kind : uint8_t { missing, quoted_missing, field, text, number, floats, integers, image, other };
 

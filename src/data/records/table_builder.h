@@ -10,12 +10,14 @@ class TableBuilder {
   TableBuilder(std::string name, const InputBudget& budget, Notation notation = {})
       : table_(new Table(std::move(name), budget)), notation_(notation) {}
 
-  /// The rows that follow are numbered in this file. `unit` is "line" or "record"; without it, they are not numbered.
+  /// The rows that follow are numbered in this file. `unit` is such as "line"; without it, they are not numbered.
   void start_file(const std::string& name, std::string_view unit);
   bool has_column(const std::string& name) const { return table_->positions_.contains(name); }
   /// The position of the column called `name`, which is added if it is new.
   size_t column(const std::string& name);
   void mark_as_naming_images(size_t column) { table_->columns_[column].names_images = true; }
+  /// See `ColumnTally::mark_as_strings`.
+  void mark_as_strings(size_t column) { tallies_[column].mark_as_strings(); }
   /// Copies into the table an image that cannot be read again from its source, and returns its position there.
   uint64_t keep_image(std::string_view file) { return table_->images_.append(file); }
   /// Cells that are left off the end are missing.

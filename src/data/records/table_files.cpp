@@ -4,6 +4,8 @@
 
 #include "core/check.h"
 #include "core/files.h"
+#include "core/integers.h"
+#include "formats/csv_reader.h"
 #include "formats/foreign_formats.h"
 
 namespace fulltilt {
@@ -61,6 +63,17 @@ void Skipped::add_damaged(const std::string& what, const DataOptions& options) {
 void Skipped::report(const std::string& data, std::string_view one, std::string_view several) const {
   if (count_ == 1) warn("{}: skipped 1 {}: {}", data, one, first_);
   if (count_ > 1) warn("{}: skipped {} {}; the first: {}", data, count_, several, first_);
+}
+
+Cell field_cell(std::string_view text, bool is_quoted, const DataOptions& options) {
+  if (!(options.missing ? text.empty() || contains(*options.missing, text) : means_missing(text)))
+    return {Cell::Kind::field, text};
+  // A word that the user has listed as missing means no value even in quotes.
+  return {is_quoted && !options.missing ? Cell::Kind::quoted_missing : Cell::Kind::missing, text};
+}
+
+bool is_plain_text(std::string_view bytes) {
+  return std::ranges::none_of(bytes, [](unsigned char c) { return c < '\t' || c >= 0xF8; });
 }
 
 void verify_image(std::string_view file) {

@@ -34,10 +34,6 @@ OwnedCell cell_of(const std::vector<Number>& values) {
   return list;
 }
 
-bool is_plain_text(std::string_view bytes) {
-  return std::ranges::none_of(bytes, [](unsigned char c) { return c < '\t' || c >= 0xF8; });
-}
-
 class RecordsReader {
  public:
   RecordsReader(const TableFiles& files, const DataOptions& options, const InputBudget& budget)
