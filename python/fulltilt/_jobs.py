@@ -17,6 +17,7 @@ import numpy as np
 from fulltilt import _native
 from fulltilt._arrays import from_any_library, is_array
 from fulltilt._command import package_folders
+from fulltilt._lender import spans_hosts
 from fulltilt._native import Error
 
 
@@ -112,6 +113,11 @@ def run_job(
     start: float,
 ) -> Any:
     """`data` has the value of "data", and perhaps of "validation". `start` is when any time limit began to run."""
+    if spans_hosts(str(options.get("device") or "auto"), 1 if str(options.get("replicas")) == "1" else 0):
+        from fulltilt._jax.hosts import join
+
+        # The engine must know of the other hosts before it loads the model, which it then does not hold whole.
+        join()
     with ExitStack() as stack:
         paths, tables = dict(data), {}
         for flag, value in data.items():

@@ -138,16 +138,39 @@ def test_the_packages_command_trains_on_two_hosts():
     expect_close(*([score["model"] for score in each] for each in scores))
 
 
-def test_the_command_shards_a_keras_file_over_two_hosts_and_saves_it_whole():
-    model = MODELS["wide"](seed=0)
+TRAIN_FROM_PYTHON = """
+import sys, jax, fulltilt
+host, address, limit = sys.argv[1:]
+local = {"cluster_detection_method": "deactivate", "coordinator_bind_address": address}
+jax.distributed.initialize(address, 2, int(host), **local)
+fulltilt.train("wide.keras", "data.npz", batch_size=16, shuffle=False, memory_limit=limit, out="run")
+"""
+
+
+@pytest.mark.parametrize("caller", ["command", "python"])
+def test_a_keras_file_is_sharded_over_two_hosts_by_way_of_the_disk_and_saved_whole(caller, monkeypatch):
+    model, limit = MODELS["wide"](seed=0), str(third_of_state("wide"))
     x, y = data_for(model)
     # The optimizer's variables are in the file too.
     model.fit(x, y, batch_size=16, verbose=0, shuffle=False)
     model.save("wide.keras")
     np.savez("data.npz", x=x, y=y)
-    job = f"train wide.keras --data data.npz --batch-size 16 --no-shuffle --memory-limit {third_of_state('wide')} --out run"
-    command, address = [sys.executable, "-m", "fulltilt", *job.split()], free_address()
-    (status, printed), other = run_together([[*command, f"--hosts={host}/2@{address}"] for host in range(2)], 4)
+
+    def train_on_both():
+        job = f"-m fulltilt train wide.keras --data data.npz --batch-size 16 --no-shuffle --memory-limit {limit}"
+        address = free_address()
+        words = [
+            [*job.split(), "--out=run", f"--hosts={host}/2@{address}"]
+            if caller == "command"
+            else ["-c", TRAIN_FROM_PYTHON, str(host), address, limit]
+            for host in range(2)
+        ]
+        return run_together([[sys.executable, *each] for each in words], 4)
+
+    with monkeypatch.context() as patch:
+        patch.setenv("TMPDIR", "absent")
+        assert "model.weights.h5: what does not fit in memory goes to a temporary file" in train_on_both()[0][1]
+    (status, printed), other = train_on_both()
     assert (status, other[0]) == (0, 0), printed
     assert "sharded weights" in printed
     saved = keras.saving.load_model("run/model.keras")
