@@ -7,6 +7,7 @@
 #include "core/check.h"
 #include "core/integers.h"
 #include "data/array_names.h"
+#include "data/records/readings.h"
 #include "formats/image.h"
 
 namespace fulltilt {
@@ -70,10 +71,19 @@ bool may_name_files(const std::string& column) {
   });
 }
 
-std::optional<ImageNames> find_image_names(const Table& table, const TableFiles& files, const DataOptions& options) {
-  std::set<std::optional<size_t>> otherwise_used;
+/// Those that the user has given another use, and those that do not hold single values.
+std::set<std::optional<size_t>> columns_without_names(const Table& table, const DataOptions& options) {
+  std::set<std::optional<size_t>> columns;
   for (const std::string& name : join(join(options.ignore, options.labels), {options.group}))
-    otherwise_used.insert(table.find(name));
+    columns.insert(table.find(name));
+  for (size_t i = 0; i < table.columns().size(); ++i) {
+    if (!is_scalar(table.columns()[i])) columns.insert(i);
+  }
+  return columns;
+}
+
+std::optional<ImageNames> find_image_names(const Table& table, const TableFiles& files, const DataOptions& options) {
+  const std::set<std::optional<size_t>> passed_over = columns_without_names(table, options);
   // Several rows are tried, in case the first row's file is missing.
   std::vector<Table::Reader> readers(std::min<int64_t>(table.rows(), 5), Table::Reader(table));
   std::vector<std::span<const Cell>> rows;
@@ -83,8 +93,7 @@ std::optional<ImageNames> find_image_names(const Table& table, const TableFiles&
   std::string lost;
   for (size_t column = 0; column < table.columns().size(); ++column) {
     const std::string& heading = table.columns()[column].name;
-    const Column::Kind kind = table.columns()[column].kind;
-    if (otherwise_used.contains(column) || (kind != Column::Kind::number && kind != Column::Kind::text)) continue;
+    if (passed_over.contains(column)) continue;
     for (size_t row = 0; row < rows.size(); ++row) {
       const std::string name(rows[row][column].bytes);
       if (name.empty() || (!has_image_extension(name) && !may_name_files(heading))) continue;
