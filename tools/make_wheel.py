@@ -1,6 +1,7 @@
 """Makes dist/ hold one wheel, with the libraries that it needs and their licences inside."""
 
 import argparse
+import hashlib
 import os
 import platform
 import re
@@ -78,15 +79,35 @@ def add_licences(contents: Path) -> None:
         (folder / name).write_text(text)
 
 
-def hide_libcrypto(contents: Path, renames: Path) -> None:
-    """TensorFlow exports BoringSSL under OpenSSL's names, and libzip and libcrypto would call into that."""
-    libraries = contents / "fulltilt.libs"
-    crypto = only_entry(libraries, "libcrypto-*")
-    symbols = subprocess.check_output(["nm", "--dynamic", "--defined-only", "--format=posix", crypto], text=True)
-    # Type A is the name of a version, and no symbol.
-    names = {line.split()[0].partition("@")[0] for line in symbols.splitlines() if line.split()[1] != "A"}
-    renames.write_text("".join(f"{name} fulltilt_{name}\n" for name in sorted(names)))
-    run("patchelf", "--rename-dynamic-symbols", renames, crypto, only_entry(libraries, "libzip-*"))
+def c_symbols_of(library: Path) -> set[str]:
+    listing = subprocess.check_output(["nm", "--dynamic", "--defined-only", "--format=posix", library], text=True)
+    symbols = (line.split() for line in listing.splitlines())
+    # Type A is the name of a version.
+    names = {name.partition("@")[0] for name, kind, *_ in symbols if kind != "A"}
+    return {name for name in names if not re.fullmatch(r"_Z.*|_init|_fini|_edata|_end|__bss_start", name)}
+
+
+def is_elf(path: Path) -> bool:
+    return path.is_file() and path.read_bytes().startswith(b"\x7fELF")
+
+
+def bundle_zlib(contents: Path) -> None:
+    """auditwheel leaves zlib to the system, where its symbols could not be renamed."""
+    system = Path("/usr/lib", sysconfig.get_config_var("MULTIARCH"), "libz.so.1")
+    copy = contents / f"fulltilt.libs/libz-{hashlib.sha256(system.read_bytes()).hexdigest()[:8]}.so.1"
+    shutil.copyfile(system, copy)
+    run("patchelf", "--set-soname", copy.name, copy)
+    run("patchelf", "--replace-needed", system.name, copy.name, *filter(is_elf, contents.rglob("*")))
+    run("patchelf", "--set-rpath", "$ORIGIN", *contents.glob("fulltilt.libs/*"))
+
+
+def rename_bundled_symbols(contents: Path, renames: Path) -> None:
+    """TensorFlow exports its own zlib, giflib, zstd, BoringSSL and more, which would otherwise get the calls to ours."""
+    # A process should have one OpenMP runtime, so that one is shared.
+    libraries = [path for path in contents.glob("fulltilt.libs/*") if not path.name.startswith("libgomp")]
+    names = sorted(set().union(*map(c_symbols_of, libraries)))
+    renames.write_text("".join(f"{name} fulltilt_{name}\n" for name in names))
+    run("patchelf", "--rename-dynamic-symbols", renames, *filter(is_elf, contents.rglob("*")))
 
 
 def main() -> None:
@@ -103,7 +124,8 @@ def main() -> None:
         run(python, "-m", "pip", "wheel", "--no-deps", *isolation, *SETTINGS, "--wheel-dir", built, ROOT)
         run(sys.executable, "-m", "auditwheel", "repair", "--plat", PLATFORM, "-w", repaired, only_entry(built))
         run(sys.executable, "-m", "wheel", "unpack", "--dest", unpacked, only_entry(repaired))
-        hide_libcrypto(only_entry(unpacked), Path(scratch, "renames.txt"))
+        bundle_zlib(only_entry(unpacked))
+        rename_bundled_symbols(only_entry(unpacked), Path(scratch, "renames.txt"))
         add_licences(only_entry(unpacked))
         run(sys.executable, "-m", "wheel", "pack", "--dest-dir", dist, only_entry(unpacked))
 

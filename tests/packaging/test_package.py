@@ -22,6 +22,8 @@ find_package(fulltilt {VERSION} REQUIRED)
 add_executable(user {ROOT}/examples/custom_step.cpp)
 target_link_libraries(user fulltilt::fulltilt)
 """
+# The C++ runtime is one to a process by design, and TensorFlow exports parts of it: std, __gnu_cxx, new and delete.
+CPP_RUNTIME = re.compile(r"_Z(T[VIST]|Z|GVZ)?N?K?(S[ta]|9__gnu_cxx)|_Z(nw|na|dl|da)|__cxa_")
 
 
 def run(*command, **variables):
@@ -90,6 +92,7 @@ def test_the_wheel_bundles_few_libraries_and_has_their_licences(wheel):
     packages = {
         "libOpenCL": "ocl-icd-libopencl",
         "libcrypto": "libssl",
+        "libz": "zlib",
         "libLerc": "liblerc",
         **{name: name for name in ("libgif", "libdeflate", "liblzma")},
         **{name: name for name in ("libisal", "libjpeg", "libspng", "libutf8proc", "libwebp", "libwebpdemux")},
@@ -145,8 +148,7 @@ def test_it_trains_in_one_process_with(framework, is_first, environment):
     crossings, openmp_runtimes = set(), set()
     for user, provider, symbol in take_bindings():
         # PyTorch's OpenMP is global, and stands in for ours if it came first. That is sound if all our calls go to it.
-        # The standard library's static locals are one to a process by design.
-        if "/libgomp" in user or symbol.startswith("_ZZNSt"):
+        if "/libgomp" in user or CPP_RUNTIME.match(symbol):
             continue
         if user.startswith(ours) and symbol.startswith(("GOMP_", "omp_")):
             openmp_runtimes.add(provider)
