@@ -65,7 +65,7 @@ void read_validation(const std::vector<std::string>& words, TrainOptions& option
   if (!options.validation_fraction && !options.no_validation) options.validation.paths = {words.begin(), words.end()};
 }
 
-void add_data_options(CLI::App& app, DataOptions& data) {
+void add_data_options(CLI::App& app, DataOptions& data, bool splits) {
   const std::string usual_group = app.option_defaults()->get_group();
   app.option_defaults()->group("Data");
   add_names(app, "--label", data.labels, "What to predict; repeat it for several (default: by its name)");
@@ -75,8 +75,10 @@ void add_data_options(CLI::App& app, DataOptions& data) {
   add_count(app, "--max-length", data.max_length, "Cut each text to so many tokens (default: the model's most)", 3);
   app.add_option("--id", data.id, "What names each example (default: by its name)")->type_name("COLUMN");
   app.add_option("--group", data.group, "Examples that share it stay on one side of a split")->type_name("COLUMN");
-  app.add_option("--time", data.time, "Hold out the latest examples by it, and make folds in its order")
-      ->type_name("COLUMN");
+  if (splits) {
+    app.add_option("--time", data.time, "Hold out the latest examples by it, and make folds in its order")
+        ->type_name("COLUMN");
+  }
   add_names(app, "--ignore", data.ignore, "Leave out");
   add_names(app, "--categorical", data.categorical, "Take as categories, whatever it looks like");
   add_names(app, "--numeric", data.numeric, "Take as a quantity, though it looks like a code");
@@ -169,7 +171,7 @@ CLI::App& add_command(CLI::App& app, Command command, const std::string& name, c
       [&options](const std::string& text) {
         options.trainer.hardware.memory_limit = options.data_options.memory_limit = parse_size(text);
       });
-  add_data_options(sub, options.data_options);
+  add_data_options(sub, options.data_options, trains || command == Command::prepare);
   if (command == Command::prepare) return sub;
   add(sub, "--steps-per-execution", "N|auto", "Steps in each launch on the device; it never changes the result",
       [&hardware](const std::string& text) {

@@ -95,7 +95,7 @@ Splits open_data(const std::filesystem::path& path);
 
 /// Holds out a seeded random `fraction` of `data` for validation, stratified if the targets are classes.
 /// Groups and identical examples stay together, augmented copies of held-out examples are dropped, and preprocessing is
-/// fitted to the rest.
+/// fitted to the rest. Data that has a `DataOptions::time` holds out its latest examples instead.
 Splits hold_out(const Dataset& data, double fraction, uint64_t seed = 0);
 
 /// Holds out the last `fraction` of `data`, as Keras's `validation_split` does, and copies nothing. Warns of classes

@@ -8,7 +8,8 @@ namespace fulltilt {
 #pragma GCC visibility push(default)
 
 /// A stratified division of a data set into folds. Each group and each set of identical examples lies in one fold, and
-/// each augmented copy in its original's fold. Cheap to copy.
+/// each augmented copy in its original's fold. With `DataOptions::time` the folds are successive periods. Cheap to
+/// copy.
 class Folds {
  public:
   /// Data that has a fold column keeps those folds, and `count` may then be `automatic`.
@@ -16,11 +17,12 @@ class Folds {
 
   int64_t count() const { return count_; }
   const Dataset& data() const { return data_; }
-  /// The fold of each example. An example in fold -1, which only a fold column can give, is always trained on.
+  /// The fold of each example. One in fold -1, by a fold column or as the earliest in time, is never held out.
   const std::vector<int32_t>& numbers() const { return numbers_; }
   /// The positions of the fold's examples, without any augmented copies.
   std::vector<int32_t> held_out(int64_t fold) const;
-  /// Validates on `held_out(fold)` and trains on the other folds, to which any preprocessing is fitted.
+  /// Validates on `held_out(fold)` and trains on the other folds, or the earlier ones. Preprocessing is fitted to
+  /// those.
   Splits split(int64_t fold) const;
 
  private:

@@ -12,6 +12,7 @@
 #include "data/duplicates.h"
 #include "data/records/records.h"
 #include "data/strata.h"
+#include "data/time_order.h"
 #include "data/values.h"
 #include "fulltilt/folds.h"
 
@@ -213,12 +214,46 @@ struct HoldOut {
   Positions held;
   int64_t originals = 0;
   bool has_groups = false;
+  /// How many examples are on neither side; see `without_leaks`.
+  int64_t leaks = 0;
 };
+
+/// Holds out the originals of one period, and keeps the periods before it.
+HoldOut hold_out_period(const Dataset& data, const OriginalIndex& index, const std::vector<int32_t>& periods,
+                        int32_t period) {
+  const SplitKeys& keys = index.split_keys();
+  const Positions earlier = positions_where(periods.size(), [&](int32_t i) { return periods[i] < period; });
+  const Positions held =
+      positions_where(periods.size(), [&](int32_t i) { return periods[i] == period && !keys.is_copy[i]; });
+  const Positions kept = without_leaks(*data.selection(), keys, earlier, held);
+  return {kept, held, std::ssize(index.originals()), false, std::ssize(earlier) - std::ssize(kept)};
+}
+
+HoldOut hold_out_latest(const Dataset& data, const OriginalIndex& index, double fraction) {
+  const std::vector<double> times = pick(index.split_keys().times, index.originals());
+  const int64_t held = std::llround(fraction * static_cast<double>(times.size()));
+  const std::optional<std::vector<int32_t>> periods = periods_of(times, {std::ssize(times) - held});
+  return periods ? hold_out_period(data, index, index.with_copies(*periods), 1) : HoldOut{};
+}
+
+/// As in scikit-learn's TimeSeriesSplit, the folds are of one size, and the earliest period, fold -1, gets the rest.
+std::vector<int32_t> folds_in_time(const Dataset& data, const OriginalIndex& index, int64_t count) {
+  const std::vector<double> times = pick(index.split_keys().times, index.originals());
+  std::vector<int64_t> cuts = axis_range(count);
+  for (int64_t& cut : cuts) cut = std::ssize(times) - ((count - cut) * (std::ssize(times) / (count + 1)));
+  std::optional<std::vector<int32_t>> periods = periods_of(times, cuts);
+  if (!periods)
+    fail("{} folds in time order need {} distinct times, and {} has fewer; ask for fewer --folds", count, count + 1,
+         data.name());
+  for (int32_t& period : *periods) --period;
+  return index.with_copies(*periods);
+}
 
 HoldOut deal_hold_out(const Dataset& data, double fraction, uint64_t seed) {
   require_fraction(fraction);
   Random random(seed, "hold out");
   const OriginalIndex index(data);
+  if (is_in_time_order(data)) return hold_out_latest(data, index, fraction);
   const SplitKeys& split_keys = index.split_keys();
   const std::optional<std::vector<uint64_t>> groups = index.groups();
   const std::vector<int32_t> parts =
@@ -237,7 +272,14 @@ bool can_hold_out(const Dataset& data, double fraction, uint64_t seed) {
 }
 
 Splits hold_out(const Dataset& data, double fraction, uint64_t seed) {
-  const auto [kept, held, originals, has_groups] = deal_hold_out(data, fraction, seed);
+  const auto [kept, held, originals, has_groups, leaks] = deal_hold_out(data, fraction, seed);
+  if (is_in_time_order(data) && held.empty()) {
+    fail(
+        "all the examples of {} have the time {}, so there are no later ones to hold out; choose a finer column for "
+        "--time, or with folds, ask for fewer or pass --epochs",
+        data.name(), describe_period(data));
+  }
+  report_leaks("the training part of " + data.name(), leaks, std::ssize(kept));
   if (held.empty() || kept.empty()) {
     fail("holding out {} of the {} examples of {}{} leaves none for {}", fraction, originals, data.name(),
          has_groups ? ", in whole groups and with identical ones together," : "",
@@ -279,6 +321,7 @@ Splits without_copies(const Dataset& train, const Dataset& validation) {
   const SelectionPtr trained = selection_of(train);
   if (trained->is_of_format_1) return {train, validation};
   require_other_groups(train, validation);
+  require_later(train, validation);
   const std::vector<bool> is_copy = copies_among(*trained, *selection_of(validation));
   const int64_t copies = std::ranges::count(is_copy, true);
   if (copies == 0) return {train, validation};
@@ -318,6 +361,8 @@ Folds::Folds(const Dataset& data, int64_t count, uint64_t seed)
   numbers_ = index.split_keys().folds;
   is_copy_ = index.split_keys().is_copy;
   const bool has_own = !numbers_.empty();
+  if (has_own && is_in_time_order(data_))
+    fail("{} has folds of its own; pass --ignore with the fold column to make them by --time", data.name());
   if (has_own) count_ = int64_t{std::ranges::max(numbers_)} + 1;
   if (has_own && count != automatic && count != count_) {
     fail(
@@ -334,6 +379,8 @@ Folds::Folds(const Dataset& data, int64_t count, uint64_t seed)
   if (has_own) {
     require_clean_folds(data_, index);
     if (!data_.selection()->is_of_format_1) duplicate_of_ = first_duplicates(*data_.selection());
+  } else if (is_in_time_order(data_)) {
+    numbers_ = folds_in_time(data_, index, count_);
   } else {
     Random random(seed, "folds");
     const std::vector<uint64_t> groups =
@@ -356,6 +403,13 @@ std::vector<int32_t> Folds::held_out(int64_t fold) const {
 
 Splits Folds::split(int64_t fold) const {
   const Positions held = held_out(fold);
+  const std::string held_name = fmt::format("fold {} of {}", fold, data_.name());
+  if (is_in_time_order(data_)) {
+    const HoldOut parts = hold_out_period(data_, OriginalIndex(data_), numbers_, static_cast<int32_t>(fold));
+    const std::string name = fmt::format("{} before fold {}", data_.name(), fold);
+    report_leaks(name, parts.leaks, std::ssize(parts.kept));
+    return divide(data_, parts.kept, held, {name, held_name}, true);
+  }
   std::vector<bool> has_held_duplicate(duplicate_of_.size());
   for (size_t i = 0; i < held.size() && !duplicate_of_.empty(); ++i) has_held_duplicate[duplicate_of_[held[i]]] = true;
   const Positions kept = positions_where(numbers_.size(), [&](int32_t i) {
@@ -367,9 +421,7 @@ Splits Folds::split(int64_t fold) const {
         "folds",
         data_.name(), fold);
   }
-  return divide(
-      data_, kept, held,
-      {fmt::format("{} without fold {}", data_.name(), fold), fmt::format("fold {} of {}", fold, data_.name())}, true);
+  return divide(data_, kept, held, {fmt::format("{} without fold {}", data_.name(), fold), held_name}, true);
 }
 
 }  // namespace fulltilt

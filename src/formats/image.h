@@ -1,11 +1,14 @@
 // Decoding, resizing and encoding images. Pixels are bytes, row by row, with the channels last.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <filesystem>
 #include <span>
 #include <string>
 #include <string_view>
+
+#include "fulltilt/data_files.h"
 
 namespace fulltilt {
 
@@ -37,12 +40,16 @@ ImageShape image_shape(std::string_view file);
 /// Transparent parts are laid on white. Any thread may call it.
 void decode_image(std::string_view file, const ImageShape& wanted, std::span<uint8_t> pixels);
 
-/// timm's preprocessing of a photograph: resize it at its own aspect ratio, and then crop the centre.
+/// timm's preprocessing of a photograph: resize it, and then crop its centre or pad it to the wanted shape.
 struct Framing {
-  /// The fraction of the shorter side that the crop keeps, which timm calls `crop_pct`.
+  /// The wanted size as a fraction of the size that the image is resized to, which timm calls `crop_pct`.
   double kept_share = 1;
   /// Whether the filter is bicubic instead of bilinear. Both are antialiased, as in Pillow.
   bool is_bicubic = true;
+  /// Whether the resized image covers that size, fits inside it, or is distorted to it.
+  ResizeMode mode = ResizeMode::crop;
+  /// The colour of padding: by default ImageNet's mean, which timm pads with. A grey image gets its green.
+  std::array<uint8_t, 3> fill{124, 116, 104};
 
   friend bool operator==(const Framing&, const Framing&) = default;
 };

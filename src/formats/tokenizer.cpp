@@ -40,6 +40,7 @@ Tokenizer::Tokenizer(TokenizerFiles files) : files_(std::move(files)) {
   start_ = parts.start;
   end_ = parts.end;
   padding_ = parts.padding;
+  has_token_types_ = parts.has_token_types;
   unsupported_ = parts.unsupported;
   size_ = segmenter_->size();
   for (const auto& [text, id, is_normalized] : parts.added) {
@@ -57,14 +58,36 @@ void Tokenizer::require_support() const {
   if (!unsupported_.empty()) fail("the model's tokenizer cannot be used: {}", unsupported_);
 }
 
-std::vector<int32_t> Tokenizer::encode(std::string_view text, int64_t most) const {
-  std::vector ids{start_};
+std::vector<int32_t> Tokenizer::ids_of(std::string_view text) const {
+  std::vector<int32_t> ids;
   split_at(literals_[0], text, ids, [&](std::string_view written) {
     split_at(literals_[1], segmenter_->normalized(written), ids,
              [&](std::string_view normalized) { segmenter_->append_ids(normalized, ids); });
   });
-  ids.resize(std::min(std::ssize(ids), most - 1));
+  return ids;
+}
+
+std::vector<int32_t> Tokenizer::encode(std::string_view text, int64_t most) const {
+  std::vector<int32_t> ids = ids_of(text);
+  ids.resize(std::min(std::ssize(ids), most - 2));
+  ids.insert(ids.begin(), start_);
   ids.push_back(end_);
+  return ids;
+}
+
+std::vector<int32_t> Tokenizer::encode_pair(std::string_view first, std::string_view second, int64_t most) const {
+  std::vector<int32_t> ids = ids_of(first);
+  std::vector<int32_t> rest = ids_of(second);
+  const int64_t room = most - special_tokens_of_pair();
+  // Of two equal texts the second counts as the longer, and so gets an odd token, as in Hugging Face's tokenizers.
+  std::vector<int32_t>& shorter = ids.size() <= rest.size() ? ids : rest;
+  std::vector<int32_t>& longer = &shorter == &ids ? rest : ids;
+  shorter.resize(std::min(std::ssize(shorter), room / 2));
+  longer.resize(std::min(std::ssize(longer), room - std::ssize(shorter)));
+  ids.insert(ids.begin(), start_);
+  ids.insert(ids.end(), has_token_types_ ? 1 : 2, end_);
+  rest.push_back(end_);
+  for (const int32_t id : rest) ids.push_back(has_token_types_ ? id | second_text_mark : id);
   return ids;
 }
 

@@ -6,9 +6,11 @@
 #include "core/stopwatch.h"
 #include "data/selection.h"
 #include "data/splits.h"
+#include "data/time_order.h"
 #include "fulltilt/predictions.h"
 #include "ranks/rank_group.h"
 #include "recipes/fold_folder.h"
+#include "recipes/run_log.h"
 
 namespace fulltilt {
 namespace {
@@ -40,6 +42,14 @@ std::optional<Splits> hold_out_to_choose_by(const Splits& split, const FitOption
   // The preprocessing must not be refitted, since the fold's held-out examples were encoded with it.
   train.is_fitted_here = false;
   return hold_out(dataset_of(train, split.train.value().name()), usual_hold_out(split.train.value()), fold);
+}
+
+void announce_periods(int64_t fold, const Splits& split, const std::optional<Splits>& inner) {
+  if (!is_in_time_order(split.train.value())) return;
+  recipes::announce("time", fmt::format("fold {} trains on {}{}, and validates on {}", fold,
+                                        describe_period(inner.value_or(split).train.value()),
+                                        inner ? ", chooses by " + describe_period(inner->validation.value()) : "",
+                                        describe_period(split.validation.value())));
 }
 
 History train_fold(Trainer& trainer, int64_t fold, const Dataset& data, FitOptions fit, FoldFolder* folder) {
@@ -128,6 +138,7 @@ CrossValidation cross_validate(Trainer& trainer, const Folds& folds, const Cross
     FitOptions fit = options.fit ? options.fit(fold, split) : FitOptions{};
     const std::optional<Splits> inner = hold_out_to_choose_by(split, fit, fold);
     if (inner) fit = options.fit(fold, *inner);
+    announce_periods(fold, split, inner);
     const Dataset train = inner.value_or(split).train.value();
     fit.validation = inner.value_or(split).validation;
     // Scores compare only if every fold has the same batch.

@@ -10,6 +10,7 @@
 #include "core/random.h"
 #include "data/records/manifest.h"
 #include "data/records/records.h"
+#include "data/time_order.h"
 #include "data/values.h"
 #include "formats/tfrecord.h"
 #include "fulltilt/folds.h"
@@ -212,6 +213,9 @@ Dataset originals_of(const Dataset& data) {
 
 std::optional<Prepared> prepare(const Dataset& data, const fs::path& folder, const PrepareOptions& options) {
   const ImageShape shape = picture_shape(data, "prepare");
+  if (is_in_time_order(data))
+    fail("prepared records have no time, so their folds could not keep its order; pass --time to train, with {}",
+         data.name());
   const Dataset originals = originals_of(data);
   const Selection& selection = *originals.selection();
   check(options, selection, data.name());
@@ -224,6 +228,8 @@ std::optional<Prepared> prepare(const Dataset& data, const fs::path& folder, con
                        {"copies", std::to_string(options.copies)},
                        {"augment", to_string(options.augmentation)},
                        {"seed", std::to_string(options.seed)}};
+  if (selection.encoding && selection.encoding->input.framing)
+    manifest.settings["resize"] = to_string(selection.encoding->input.framing.value().mode);
   const RecordMaker maker(folds, shape, manifest.task);
   std::optional<Augmenter> augmenter;
   if (options.copies > 0) augmenter.emplace(options.augmentation, options.seed, options.hardware);

@@ -6,6 +6,7 @@
 #include "core/integers.h"
 #include "data/selection.h"
 #include "formats/json.h"
+#include "fulltilt/pretrained.h"
 #include "models/hub/hub_model.h"
 #include "models/keras/model_writer.h"
 #include "models/keras/score_configs.h"
@@ -50,8 +51,10 @@ std::string describe(const Metric& metric) {
 std::string describe_model(const Model& model) {
   const std::string structure = json_text(
       model.contents().hub ? model.contents().hub->config : keras::write_model_config(model).at("config").at("layers"));
-  return fmt::format("{} layers and {} parameters with checksum {}", model.contents().architecture.layers.size(),
-                     model.parameter_count(), checksum({}, structure));
+  // Runs compare this text, and in format 1 a model of text had no layer to take the token types out of its ids.
+  const size_t layers = model.contents().architecture.layers.size() - (takes_text(model) ? 1 : 0);
+  return fmt::format("{} layers and {} parameters with checksum {}", layers, model.parameter_count(),
+                     checksum({}, structure));
 }
 
 std::string describe_weights(const Model& model) {

@@ -240,9 +240,9 @@ def test_a_faulty_folder_is_refused_with_the_cause(trained, damage, message):
 
 def test_options_that_do_not_apply_are_refused(trained):
     write_comments(count=30)
-    write_rows("two.csv", [("question", "answer", "label"), *((f"q {i}", f"a {i}", i % 2) for i in range(30))])
+    write_rows("two.csv", [("title", "body", "label"), *((f"q {i}", f"a {i}", i % 2) for i in range(30))])
     for arguments, message in {
-        "train bert --data two.csv": "the text could be any of 'question', 'answer'",
+        "train bert --data two.csv": "the text could be any of 'title', 'body'",
         "train bert --data train.csv --text body": "no column 'body' for --text",
         "train mlp --data train.csv --text comment_text": "are for models of text",
         "train bert --data train.csv --freeze": "bert has random weights",

@@ -42,6 +42,19 @@ def test_hard_samples(pair, most):
     assert_same_ids(*pair, SAMPLES, most)
 
 
+@pytest.mark.parametrize("most", [6, 7, 20, 33, 10_000])
+def test_pairs_and_their_token_types(pair, most):
+    """A token of type 1 has 2 ** 30 added to its id."""
+    folder, oracle = pair
+    texts = [*SAMPLES, *("a " * count for count in range(1, 20))]
+    pairs = [(first, second) for first in texts for second in texts]
+    Path("texts.json").write_text(json.dumps(pairs))
+    lines = subprocess.check_output([BUILD / "bin/tokenize", folder, "texts.json", str(most)], text=True).splitlines()
+    theirs = oracle(pairs, truncation=True, max_length=most, return_token_type_ids=True)
+    for both, line, ids, types in zip(pairs, lines, theirs.input_ids, theirs.token_type_ids, strict=True):
+        assert [divmod(int(word), 2**30) for word in line.split()] == list(zip(types, ids, strict=True)), both
+
+
 def test_random_mixtures_of_them(pair):
     rng = random.Random(0)
     alphabet = sorted(set("".join(SAMPLES))) + [" "] * 20

@@ -9,6 +9,16 @@
 namespace fulltilt {
 namespace {
 
+std::string_view describe_framing(const std::optional<Framing>& framing) {
+  if (!framing) return "";
+  switch (framing->mode) {
+    case ResizeMode::crop: return ", cropped to their middles";
+    case ResizeMode::pad: return ", whole and padded";
+    case ResizeMode::stretch: return ", stretched";
+  }
+  return {};
+}
+
 std::string describe_input(const Selection& selection) {
   const Records& records = *selection.records;
   const InputEncoding& input = selection.encoding->input;
@@ -18,8 +28,7 @@ std::string describe_input(const Selection& selection) {
     return fmt::format("{} as {}", column_names(*records.table, columns), describe_texts(*selection.inputs[0]));
   if (input.is_image)
     return fmt::format("{} as {} images of {} by {}{}", column_names(*records.table, columns),
-                       shape[2] == 1 ? "grey" : "colour", shape[0], shape[1],
-                       input.framing ? ", cropped to their middles" : "");
+                       shape[2] == 1 ? "grey" : "colour", shape[0], shape[1], describe_framing(input.framing));
   if (input.features.empty())
     return fmt::format("{} as {}", column_names(*records.table, columns), to_string(input.example));
   return describe_features(records, input);
@@ -78,6 +87,11 @@ std::vector<std::pair<std::string, std::string>> describe_columns(const Dataset&
     if (!column) continue;
     const bool is_input = std::ranges::count(roles.inputs, *column) > 0;
     lines.emplace_back(topic, with_reason(column_names(table, {*column}), is_input ? "" : reason_for(*column)));
+  }
+  if (roles.time) {
+    const bool is_group_free = roles.group && records.options.group.empty();
+    lines.emplace_back("time", column_names(table, {*roles.time}) + " puts the examples in order" +
+                                   (is_group_free ? "; a group may span a split, unless --group names it" : ""));
   }
   for (const auto& [reason, columns] : by_reason(roles.unused))
     lines.emplace_back("unused", with_reason(column_names(table, columns), reason));

@@ -18,6 +18,20 @@ const NameTable<ResizeMode> resize_mode_names{
 const NameTable<DateOrder> date_order_names{
     {"dmy", DateOrder::day_first}, {"mdy", DateOrder::month_first}, {"ymd", DateOrder::year_first}};
 
+Framing framing_in(const Json& json) {
+  Framing framing{json.at("kept_share"), json.at("is_bicubic"), resize_mode_named(json.value("mode", "crop"))};
+  framing.fill = json.value("fill", framing.fill);
+  if (framing.kept_share < 0.1 || framing.kept_share > 1) fail("its framing keeps no share of an image");
+  return framing;
+}
+
+Json json_of(const Framing& framing) {
+  Json json{{"kept_share", framing.kept_share}, {"is_bicubic", framing.is_bicubic}};
+  if (framing.mode != ResizeMode::crop) json["mode"] = to_string(framing.mode);
+  if (framing.mode == ResizeMode::pad) json["fill"] = framing.fill;
+  return json;
+}
+
 InputEncoding input_in(const Json& json) {
   InputEncoding input{{named(type_names, json.at("dtype").get<std::string>(), "type"), json.at("shape")},
                       json.at("is_image")};
@@ -33,14 +47,11 @@ InputEncoding input_in(const Json& json) {
     fail("its input cannot be {}", to_string(input.example));
   if (json.contains("text")) {
     input.text = {json["text"].at("column"), nullptr, json["text"].at("tokenizer_checksum")};
+    input.text->pair_column = json["text"].value("pair_column", "");
     if (dtype != DType::int32 || shape.size() != 1 || shape[0] < 2)
       fail("its text cannot be {}", to_string(input.example));
   }
-  if (json.contains("framing")) {
-    input.framing = {json["framing"].at("kept_share"), json["framing"].at("is_bicubic")};
-    if (input.framing->kept_share < 0.1 || input.framing->kept_share > 1)
-      fail("its framing keeps no share of an image");
-  }
+  if (json.contains("framing")) input.framing = framing_in(json["framing"]);
   if (json.contains("pixel_range")) input.pixel_range = pixel_range_named(json["pixel_range"].get<std::string>()).name;
   return input;
 }
@@ -53,8 +64,8 @@ Json json_of(const InputEncoding& input) {
             {"is_image", input.is_image},
             {"features", features}};
   if (input.text) json["text"] = {{"column", input.text->column}, {"tokenizer_checksum", input.text->checksum}};
-  if (input.framing)
-    json["framing"] = {{"kept_share", input.framing->kept_share}, {"is_bicubic", input.framing->is_bicubic}};
+  if (input.text && !input.text->pair_column.empty()) json["text"]["pair_column"] = input.text->pair_column;
+  if (input.framing) json["framing"] = json_of(*input.framing);
   if (!input.pixel_range.empty()) json["pixel_range"] = input.pixel_range;
   return json;
 }
@@ -89,6 +100,8 @@ TargetKind task_named(std::string_view name) { return named(task_names, name, "t
 std::string to_string(DateOrder order) { return std::string(name_in(date_order_names, order)); }
 
 DateOrder date_order_named(std::string_view name) { return named(date_order_names, name, "order of dates"); }
+
+std::string to_string(ResizeMode mode) { return std::string(name_in(resize_mode_names, mode)); }
 
 ResizeMode resize_mode_named(std::string_view name) { return named(resize_mode_names, name, "way to resize"); }
 

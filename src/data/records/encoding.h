@@ -16,6 +16,8 @@ struct PreprocessorSpec {
   /// Whether the model is yet to be built, so that its tokenizer is fitted to the data and any length of text will do.
   bool is_from_scratch = false;
   std::optional<Framing> framing{};
+  /// Whether the model has an embedding for each text of a pair, as BERT has.
+  bool has_token_types = false;
 };
 
 struct TextEncoding {
@@ -26,6 +28,10 @@ struct TextEncoding {
   uint64_t checksum = 0;
   /// Whether the tokenizer was just fitted to these texts, and so must be refitted when they are split.
   bool is_fitted = false;
+  /// The name of the column of the second text, if the model was trained here on pairs.
+  std::string pair_column{};
+  /// Whether the model was trained elsewhere, so that only the data can tell if it takes pairs. It is not stored.
+  bool may_take_pairs = false;
 };
 
 struct InputEncoding {
@@ -36,7 +42,7 @@ struct InputEncoding {
   /// Empty for images, lists and text.
   std::vector<FeatureEncoding> features{};
   std::optional<TextEncoding> text{};
-  /// How images are resized and cropped. If unset, they are stretched to the example's shape.
+  /// How images are resized. If unset, they are stretched to the example's shape.
   std::optional<Framing> framing{};
   /// See `DataOptions::pixel_range`. Empty if the model takes bytes as they are.
   std::string pixel_range{};
@@ -76,6 +82,8 @@ struct Encoding {
 std::string to_string(TargetKind task);
 
 std::string to_string(DateOrder order);
+
+std::string to_string(ResizeMode mode);
 
 /// The encoding as JSON. Runs compare this text, so a key that format 1 lacked is left out if it has its old default.
 std::string encoding_text(const Encoding& encoding);

@@ -25,6 +25,21 @@ std::optional<Framing> framing_of(const ModelNeeds& model) {
   return model.preprocessor ? model.preprocessor->framing : std::nullopt;
 }
 
+ResizeMode mode_of(const std::optional<Framing>& framing) { return framing ? framing->mode : ResizeMode::stretch; }
+
+/// A model's own framing, changed to the mode that the user asks for.
+std::optional<Framing> framing_for(const std::optional<Framing>& own, std::optional<ResizeMode> asked) {
+  if (!asked || asked == mode_of(own)) return own;
+  Framing framing = own.value_or(Framing{.is_bicubic = false});
+  framing.mode = *asked;
+  framing.kept_share = 1;
+  return framing;
+}
+
+void require_no_resizing(const Records& records) {
+  if (records.options.resize) fail("{} has no image files for --resize", records.table->name());
+}
+
 Shape image_shape_for(const Column& column, const DataOptions& options) {
   const ModelNeeds& model = options.model;
   const auto [height, width, channels] = column.image;
@@ -153,7 +168,8 @@ InputEncoding fit_values(const Records& records, Rows rows) {
   if (first.kind == Column::Kind::image)
     return {.example = {DType::uint8, image_shape_for(first, records.options)},
             .is_image = true,
-            .framing = framing_of(records.options.model)};
+            .framing = framing_for(framing_of(records.options.model), records.options.resize)};
+  require_no_resizing(records);
   if (first.kind == Column::Kind::list) return {{first.list.dtype, list_shape_for(first, records.options)}};
   if (records.options.image_size) fail("an image size was given, but {} has no images", records.table->name());
   if (takes_text(records.options)) return fit_text(records, rows);
@@ -171,6 +187,20 @@ InputEncoding fit_values(const Records& records, Rows rows) {
 
 InputEncoding fit_input(const Records& records, Rows rows) {
   return with_pixel_range(fit_values(records, rows), records);
+}
+
+std::shared_ptr<const Encoding> with_asked_resizing(const Records& records, std::shared_ptr<const Encoding> like) {
+  const std::optional<ResizeMode> asked = records.options.resize;
+  const ResizeMode own = mode_of(like->input.framing);
+  if (!like->input.is_image) require_no_resizing(records);
+  if (!asked || asked == own) return like;
+  if (!like->target.columns.empty()) {
+    fail("the model was trained with --resize {}, so images cannot be read with --resize {}; leave out the flag",
+         to_string(own), to_string(*asked));
+  }
+  Encoding encoding = *like;
+  encoding.input.framing = framing_for(encoding.input.framing, asked);
+  return std::make_shared<Encoding>(std::move(encoding));
 }
 
 RowSourcePtr input_source(const RecordsPtr& records, const InputEncoding& encoding) {

@@ -17,7 +17,7 @@ struct Manifest {
   std::vector<std::string> names;
   /// Each shard's file name and its number of records.
   std::map<std::string, int64_t> shards{};
-  /// The settings that the folder was prepared with, for people to read.
+  /// The settings that the folder was prepared with. All but "resize" are only for people to read.
   std::map<std::string, std::string> settings{};
 };
 

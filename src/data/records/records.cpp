@@ -7,6 +7,7 @@
 #include "data/array_names.h"
 #include "data/records/features.h"
 #include "data/records/inputs.h"
+#include "data/records/readings.h"
 #include "data/records/table_files.h"
 #include "data/records/targets.h"
 #include "data/records/texts.h"
@@ -64,6 +65,27 @@ Array weights_of(const Records& records, Rows rows, size_t position) {
     if (weights[i] < 0) fail("'{}' is {}, and a weight must be 0 or more", column.name, weights[i]);
   });
   return {{std::ssize(rows)}, weights};
+}
+
+void require_times(const Records& records, Purpose purpose) {
+  const std::string& name = records.table->name();
+  if (!records.roles.time) {
+    if (purpose == Purpose::training && !records.options.time.empty())
+      fail("{} has no column '{}' for --time", name, records.options.time);
+    return;
+  }
+  const Column& column = records.column(*records.roles.time);
+  if (is_scalar(column) && !column.diagnostic.empty()) fail("{}", column.diagnostic);
+  if (column.kind != Column::Kind::number)
+    fail("{}: '{}' holds no dates, times or numbers for --time; write it as in 2024-03-01 13:45", name, column.name);
+}
+
+double time_in(const Cell& cell, const Column& column) {
+  const double time = cell.has_no_number() ? NAN : require_number(cell, column);
+  if (!std::isfinite(time))
+    fail("it has no '{}', so --time cannot tell which side of a split it is on; fill that in, or remove the row",
+         column.name);
+  return time;
 }
 
 TargetEncoding fit_target(const Records& records, Rows rows) {
@@ -147,6 +169,10 @@ Scaling Moments::scaling() const {
 
 Selection select_rows(const RecordsPtr& records, Purpose purpose, std::shared_ptr<const Encoding> like) {
   const Roles& roles = records->roles;
+  require_times(*records, purpose);
+  if (!records->options.text_pair.empty() && !(like ? like->input.text.has_value() : takes_text(records->options)))
+    fail("--text-pair is for models of text: bert, or a pretrained BERT, DistilBERT or XLM-RoBERTa");
+  if (like) like = with_asked_resizing(*records, like);
   const bool lacks_target = like && like->target.names.size() == 0 && purpose == Purpose::training;
   Selection selection{.inputs = {},
                       .rows = rows_for(*records, purpose, like && !lacks_target ? &like->target : nullptr),
@@ -165,7 +191,10 @@ Selection select_rows(const RecordsPtr& records, Purpose purpose, std::shared_pt
   if (!selection.is_fitted_here || like->input.features.empty())
     check_inputs(*records, selection.rows, like->input, records->table->name());
   selection.inputs = {input_source(records, like->input)};
-  if (like->input.text) warn_of_cut_texts(*selection.inputs[0], records->table->name());
+  if (const std::optional<TextEncoding>& text = like->input.text) {
+    warn_of_cut_texts(*selection.inputs[0], records->table->name());
+    warn_of_unread_text(*records, *text);
+  }
   selection.encoding = std::move(like);
   selection.pixel_range = selection.encoding->input.pixel_range;
   if (purpose == Purpose::prediction) return selection;
@@ -217,6 +246,9 @@ SplitKeys split_keys_of(const Selection& selection) {
               : groups.try_emplace(Vocabulary::key_of(group.bytes, matching), key_of(group)).first->second);
     }
     if (roles.augmented) split_keys.is_copy.push_back(is_marked(records, cells));
+    if (roles.time)
+      split_keys.times.push_back(is_marked(records, cells) ? NAN
+                                                           : time_in(cells[*roles.time], records.column(*roles.time)));
     if (roles.fold) {
       const Cell& fold = cells[*roles.fold];
       const double number = fold.has_no_number() ? -1 : require_number(fold, records.column(*roles.fold));

@@ -60,6 +60,8 @@ struct SplitKeys {
   std::vector<uint64_t> groups;
   std::vector<int32_t> folds;
   std::vector<bool> is_copy;
+  /// NaN for a copy, which goes wherever its original does.
+  std::vector<double> times;
 };
 SplitKeys split_keys_of(const Selection& selection);
 

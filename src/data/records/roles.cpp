@@ -6,6 +6,7 @@
 #include "core/integers.h"
 #include "data/array_names.h"
 #include "data/records/readings.h"
+#include "data/records/text_pairs.h"
 #include "data/records/texts.h"
 
 namespace fulltilt {
@@ -93,14 +94,17 @@ class RoleAssigner {
     return candidates.empty() ? std::nullopt : std::optional(take(candidates[0], std::move(reason)));
   }
 
+  bool is_time(const Column& column) const { return roles.time && &column == &(*this)[*roles.time]; }
+
   Columns label_candidates() const {
     const bool is_of_text = takes_text(options_);
     const bool is_tabular = !is_of_text && std::ranges::all_of(table_.columns(), [](const Column& column) {
       return column.kind != Kind::image && column.kind != Kind::list;
     });
     const bool has_coordinates = table_.find("x") && table_.find("z");
-    const auto can_be = [=](const Column& column) {
-      return (is_scalar(column) || column.kind == Kind::list) && !(has_coordinates && is_named(column, {"y"}));
+    const auto can_be = [=, this](const Column& column) {
+      return (is_scalar(column) || column.kind == Kind::list) && !is_time(column) &&
+             !(has_coordinates && is_named(column, {"y"}));
     };
     const auto has_label_word = [=](const Column& column) {
       if (has_word(column, {"enc", "encoding", "mean"})) return false;
@@ -118,42 +122,89 @@ class RoleAssigner {
                  }});
   }
 
-  /// `usual` is the column that the model was trained on, if any. If there is no text, a list column may hold token
-  /// ids.
-  void assign_text(const std::string& usual) {
-    if (!options_.text.empty()) {
-      // A test file may have the text under another name, and is then searched as if no name were given.
-      if (usual != options_.text || table_.find(usual)) {
-        take_text(take_named(options_.text, "--text"));
-        return;
-      }
+  /// `trained` is what the model was trained on, if anything. If there is no text, a list column may hold token ids.
+  void assign_texts(const TextEncoding* trained) {
+    const std::string usual = trained != nullptr ? trained->column : "";
+    const std::string usual_second = trained != nullptr ? trained->pair_column : "";
+    if (!options_.text_pair.empty() && !usual.empty() && usual_second.empty())
+      fail(
+          "the run was trained on single texts, so it has no use for --text-pair; to train it on pairs, name its "
+          "folder RUN/model as the model");
+    std::optional<size_t> first = take_known_text(options_.text, usual, "--text");
+    std::optional<size_t> second = take_known_text(options_.text_pair, usual_second, "--text-pair");
+    const bool needs_pair = second || !usual_second.empty();
+    const bool may_be_pair = !first && (trained == nullptr || trained->may_take_pairs);
+    if (needs_pair || may_be_pair) complete_pair(first, second, needs_pair);
+    if (needs_pair && !second) {
+      fail(
+          "{}: the model was trained on pairs of texts, and no column seems to hold the second, '{}'; name it with "
+          "--text-pair",
+          table_.name(), usual_second);
     }
+    if (!first) first = take_likeliest_text(usual.empty() && !second);
+    for (const auto& [column, flag] : {std::pair(first, "--text"), {second, "--text-pair"}}) {
+      if (!column) continue;
+      if ((*this)[*column].kind == Kind::empty)
+        fail("{}: '{}' is empty, so there is no text to read; choose another column with {}", table_.name(),
+             (*this)[*column].name, flag);
+      roles.inputs.push_back(*column);
+    }
+  }
+
+  /// The column that the user has `given`, or else the `usual` one that the model was trained on.
+  std::optional<size_t> take_known_text(const std::string& given, const std::string& usual, std::string_view flag) {
+    const std::optional<size_t> trained = usual.empty() ? std::nullopt : table_.find(usual);
+    // A test file may have the text under another name, and is then searched as if no name were given.
+    if (!given.empty() && (given != usual || trained)) return take_named(given, flag);
+    return trained && is_free_[*trained] ? std::optional(take(*trained)) : std::nullopt;
+  }
+
+  /// Fills in whichever of the two texts is not known, if the columns' names show a pair.
+  void complete_pair(std::optional<size_t>& first, std::optional<size_t>& second, bool needs_pair) {
+    Columns columns = unchosen(free());
+    for (const std::optional<size_t> known : {first, second}) {
+      if (known) columns.push_back(*known);
+    }
+    const bool lacks_label = !needs_pair && roles.labels.empty() && label_candidates().empty();
+    std::vector<TextPair> pairs = named_text_pairs(table_, columns, lacks_label);
+    // A column named "text" is the text, whatever else the table holds.
+    const Columns plain = free([](const Column& column) { return is_named(column, {"text"}); });
+    std::erase_if(pairs, [&](const TextPair& pair) {
+      return (first ? first != pair.first : !is_free_[pair.first]) ||
+             (second ? second != pair.second : !is_free_[pair.second]) ||
+             (!needs_pair && !plain.empty() && !contains(plain, pair.first));
+    });
+    if (pairs.empty()) return;
+    if (pairs.size() > 1) {
+      fail("{}: the pair of texts could be {}, or {}; choose with --text and --text-pair", table_.name(),
+           column_names(table_, {pairs[0].first, pairs[0].second}),
+           column_names(table_, {pairs[1].first, pairs[1].second}));
+    }
+    const std::string reason = "a pair, by their names; --text alone takes one of them";
+    if (!first) first = take(pairs[0].first, needs_pair ? "" : reason);
+    if (!second) second = take(pairs[0].second, needs_pair ? "" : reason);
+  }
+
+  std::optional<size_t> take_likeliest_text(bool may_be_ids) {
     const auto may_be = [](const Column& column) {
       return (column.kind == Kind::text || column.kind == Kind::empty) && !is_named_as_id(column) &&
              !has_word(column, {"label", "class"});
     };
     const Columns candidates =
-        best({[&](const Column& column) { return !usual.empty() && lower_case(column.name) == lower_case(usual); },
-              [](const Column& column) { return is_named(column, {"text"}); },
+        best({[](const Column& column) { return is_named(column, {"text"}); },
               [=](const Column& column) {
                 return may_be(column) &&
                        has_word(column, {"text", "content", "comment", "sentence", "review", "tweet", "message"});
               },
               [=](const Column& column) { return may_be(column) && is_free_text(column); }});
-    if (const std::optional<size_t> text = take_only(candidates, "the text", "choose one with --text",
-                                                     usual.empty() ? "by its name, or as the only free text" : "")) {
-      take_text(*text);
-    } else if (!usual.empty() || free([](const Column& column) { return column.kind == Kind::list; }).empty()) {
+    const std::optional<size_t> text =
+        take_only(candidates, "the text", "choose one with --text, and any second text with --text-pair",
+                  "by its name, or as the only free text");
+    if (!text && (!may_be_ids || free([](const Column& column) { return column.kind == Kind::list; }).empty())) {
       fail("{}: the model takes text, and no column seems to hold that; choose with --text from {}", table_.name(),
            column_names(table_, free()));
     }
-  }
-
-  void take_text(size_t column) {
-    if ((*this)[column].kind == Kind::empty)
-      fail("{}: '{}' is empty, so there is no text to read; choose another column with --text", table_.name(),
-           (*this)[column].name);
-    roles.inputs = {column};
+    return text;
   }
 
   void assign_folds() {
@@ -208,7 +259,7 @@ class RoleAssigner {
   }
 
   void assign_input_like(const InputEncoding& input) {
-    input.text ? assign_text(input.text->column) : assign_images_or_lists();
+    input.text ? assign_texts(&*input.text) : assign_images_or_lists();
     const Kind wanted = input.is_image ? Kind::image : Kind::list;
     if (roles.inputs.empty() || (!input.text && (*this)[roles.inputs[0]].kind != wanted))
       fail("{} has no {}, which the model was trained on", table_.name(),
@@ -242,6 +293,7 @@ class RoleAssigner {
   }
 
   void leave_the_rest(const std::string& reason) {
+    if (roles.time && is_free_[*roles.time]) take(*roles.time);
     for (const size_t column : free()) leave(column, reason);
   }
 
@@ -280,9 +332,10 @@ Roles guess_roles(const Table& table, const DataOptions& options, bool needs_lab
     roles.labels.push_back(assigner.take(assigner.require(name, "--label")));
   if (!options.id.empty()) roles.id = assigner.take_named(options.id, "--id");
   if (!options.group.empty()) roles.group = assigner.take_named(options.group, "--group");
+  if (!options.time.empty()) roles.time = assigner.require(options.time, "--time");
   assigner.assign_weight();
   assigner.assign_folds();
-  if (takes_text(options)) assigner.assign_text("");
+  if (takes_text(options)) assigner.assign_texts(nullptr);
   const auto assign_label = [&](const Columns& candidates) {
     if (roles.labels.empty() && (needs_labels || candidates.size() == 1) && !candidates.empty())
       roles.labels = {assigner.take_only(candidates, "the label", "choose with --label, once for each").value()};
@@ -290,7 +343,8 @@ Roles guess_roles(const Table& table, const DataOptions& options, bool needs_lab
   assign_label(assigner.label_candidates());
   assigner.assign_ids(true);
   if (roles.inputs.empty()) assigner.assign_images_or_lists();
-  const Columns rest = assigner.free([](const Column& column) { return is_scalar(column) && !is_named_as_id(column); });
+  const Columns rest = assigner.free(
+      [&](const Column& column) { return is_scalar(column) && !is_named_as_id(column) && !assigner.is_time(column); });
   // Beside an image or a text and its ids, a single remaining column can only be the label.
   if (!roles.inputs.empty() && rest.size() == 1) assign_label(rest);
   if (needs_labels && roles.labels.empty()) {
@@ -306,8 +360,10 @@ Roles guess_roles(const Table& table, const DataOptions& options, bool needs_lab
     fail("--categorical and --numeric are for a table's inputs, but the model takes only {} of {}",
          column_names(table, roles.inputs), table.name());
   }
-  assigner.leave_the_rest(takes_text(options) ? "the model takes one text; --text chooses it"
-                                              : "the model takes one image or list");
+  assigner.leave_the_rest(!takes_text(options) ? "the model takes one image or list"
+                          : roles.inputs.size() == 2
+                              ? "the model takes two texts; --text and --text-pair choose them"
+                              : "the model takes one text; --text chooses it, and --text-pair adds a second");
   if (roles.inputs.empty()) {
     fail(
         "{} has no column to learn from: no images, numbers or categories. For free text, train bert or a pretrained "
@@ -342,6 +398,7 @@ Roles match_roles(const Table& table, const DataOptions& options, const Encoding
   if (!options.id.empty()) roles.id = share(assigner.require(options.id, "--id"));
   if (const auto id = table.find(encoding.id); id && !roles.id && !encoding.id.empty()) roles.id = share(*id);
   if (const auto group = table.find(options.group); group && !options.group.empty()) roles.group = share(*group);
+  if (!options.time.empty()) roles.time = table.find(options.time);
   const std::string& weight = options.weight.empty() ? encoding.weight : options.weight;
   if (const auto column = table.find(weight); column && !weight.empty() && !roles.reasons.contains(*column))
     roles.weight = assigner.take(*column);

@@ -11,10 +11,9 @@ namespace fulltilt {
 struct Encoding;
 
 struct Roles {
-  /// Either one column of images, of lists or of text, or any number of numeric and categorical columns.
+  /// One column of images or of lists, one or two of text, or any number of numeric and categorical columns.
   std::vector<size_t> inputs;
-  /// Whether each input is categorical. Empty if the input is one image, list or text, or if an encoding decides
-  /// instead.
+  /// Whether each input is categorical. Empty for images, lists and text, or if an encoding decides instead.
   std::vector<bool> are_categories;
   std::vector<size_t> labels;
   std::optional<size_t> id;
@@ -23,6 +22,8 @@ struct Roles {
   /// Marks the rows that are augmented copies of the row with the same id.
   std::optional<size_t> augmented;
   std::optional<size_t> weight;
+  /// Puts the rows in order. It may have another role too.
+  std::optional<size_t> time;
   std::vector<size_t> unused;
   /// Why each column got its role, or got none.
   std::map<size_t, std::string> reasons;

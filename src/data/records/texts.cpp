@@ -8,6 +8,7 @@
 #include "core/check.h"
 #include "core/integers.h"
 #include "data/length_buckets.h"
+#include "data/records/readings.h"
 #include "formats/fingerprint.h"
 
 namespace fulltilt {
@@ -20,6 +21,21 @@ struct TextLengths {
   std::vector<int32_t> padded_lengths;
   int64_t cut = 0;
 };
+
+bool has_pairs(const Records& records) { return records.roles.inputs.size() == 2; }
+
+std::vector<int32_t> token_ids(const Records& records, const Tokenizer& tokenizer, const std::vector<Cell>& cells,
+                               int64_t most = INT64_MAX) {
+  const std::vector<size_t>& columns = records.roles.inputs;
+  return has_pairs(records) ? tokenizer.encode_pair(cells[columns[0]].bytes, cells[columns[1]].bytes, most)
+                            : tokenizer.encode(cells[columns[0]].bytes, most);
+}
+
+TextEncoding text_encoding(const Records& records, const TokenizerPtr& tokenizer, bool is_fitted) {
+  const std::vector<size_t>& columns = records.roles.inputs;
+  return {records.column(columns[0]).name, tokenizer, tokenizer->checksum(), is_fitted,
+          has_pairs(records) ? records.column(columns[1]).name : ""};
+}
 
 /// Only the lengths are kept. A text is tokenised again whenever a batch needs it, which costs little beside the model.
 class TextRows final : public RowSource {
@@ -36,7 +52,7 @@ class TextRows final : public RowSource {
     std::ranges::fill(all, tokenizer_->padding_id());
     for_each_row(*records_, rows, [&](size_t i, const std::vector<Cell>& cells) {
       const size_t width = example().shape[0];
-      const std::vector<int32_t> ids = tokenizer_->encode(cells[records_->roles.inputs[0]].bytes, limit_);
+      const std::vector<int32_t> ids = token_ids(*records_, *tokenizer_, cells, limit_);
       ensure(ids.size() <= width, "a text has grown");
       std::ranges::copy(ids, all.subspan(i * width).begin());
     });
@@ -48,23 +64,30 @@ class TextRows final : public RowSource {
   std::vector<uint64_t> fingerprints(Rows rows) const override {
     std::vector<uint64_t> prints(rows.size());
     for_each_row(*records_, rows, [&](size_t i, const std::vector<Cell>& cells) {
-      prints[i] = fingerprint(cells[records_->roles.inputs[0]].bytes);
+      const std::vector<size_t>& columns = records_->roles.inputs;
+      prints[i] = fingerprint(cells[columns[0]].bytes);
+      // Without the 1, the checksum would go on as if the two texts were one.
+      if (has_pairs(*records_)) prints[i] = fingerprint(cells[columns[1]].bytes, prints[i] + 1);
     });
     return prints;
   }
 
   void warn_of_cuts(const std::string& name) const {
     if (text_lengths_.cut > 0)
-      warn("{}: {} of {} texts were cut to {} tokens; see --max-length", name, text_lengths_.cut, count(), limit_);
+      warn("{}: {} of {} {} were cut to {} tokens; see --max-length", name, text_lengths_.cut, count(), plural(),
+           limit_);
   }
 
   std::string description() const {
     const std::set<int32_t> buckets(lengths().begin(), lengths().end());
-    return fmt::format("text of at most {} tokens; {} of {} texts cut; padded to {}", limit_, text_lengths_.cut,
-                       count(), fmt::join(buckets, ", "));
+    return fmt::format("{} of at most {} tokens; {} of {} {} cut; padded to {}",
+                       has_pairs(*records_) ? "a pair of texts" : "text", limit_, text_lengths_.cut, count(), plural(),
+                       fmt::join(buckets, ", "));
   }
 
  private:
+  std::string_view plural() const { return has_pairs(*records_) ? "pairs" : "texts"; }
+
   RecordsPtr records_;
   TokenizerPtr tokenizer_;
   int64_t limit_;
@@ -80,7 +103,7 @@ TextLengths measure_text_lengths(const Records& records, const Tokenizer& tokeni
     std::vector<int32_t> rows(std::min(rows_per_task, count - (task * rows_per_task)));
     std::iota(rows.begin(), rows.end(), task * rows_per_task);
     for_each_row(records, rows, [&](size_t i, const std::vector<Cell>& cells) {
-      const int64_t length = std::ssize(tokenizer.encode(cells[records.roles.inputs[0]].bytes));
+      const int64_t length = std::ssize(token_ids(records, tokenizer, cells));
       cut += length > limit ? 1 : 0;
       lengths[rows[i]] = static_cast<int32_t>(std::min(length, limit));
     });
@@ -95,13 +118,12 @@ bool takes_text(const DataOptions& options) {
 }
 
 TextEncoding fit_vocabulary(const Records& records, Rows rows, int64_t room) {
-  const size_t column = records.roles.inputs[0];
   const auto texts = [&](const std::function<void(std::string_view)>& visit) {
-    for_each_row(records, rows,
-                 [&](size_t /*position*/, const std::vector<Cell>& cells) { visit(cells[column].bytes); });
+    for_each_row(records, rows, [&](size_t /*position*/, const std::vector<Cell>& cells) {
+      for (const size_t column : records.roles.inputs) visit(cells[column].bytes);
+    });
   };
-  const TokenizerPtr tokenizer = fit_tokenizer(texts, fitted_vocabulary_size, room);
-  return {records.column(column).name, tokenizer, tokenizer->checksum(), true};
+  return text_encoding(records, fit_tokenizer(texts, fitted_vocabulary_size, room), true);
 }
 
 InputEncoding fit_text(const Records& records, Rows rows) {
@@ -114,8 +136,7 @@ InputEncoding fit_text(const Records& records, Rows rows) {
   }
   if (own.tokenizer) own.tokenizer->require_support();
   const TextEncoding text = own.is_from_scratch ? fit_vocabulary(records, rows, fitted_vocabulary_size)
-                                                : TextEncoding{records.column(records.roles.inputs[0]).name,
-                                                               own.tokenizer, own.tokenizer->checksum()};
+                                                : text_encoding(records, own.tokenizer, false);
   return with_asked_length({.example = {DType::int32, {own.longest_text}}, .text = text}, records.options);
 }
 
@@ -136,11 +157,26 @@ RowSourcePtr text_source(const RecordsPtr& records, const InputEncoding& encodin
   const TokenizerPtr& tokenizer = encoding.text.value().tokenizer;
   if (!tokenizer) fail("the run has no trained model yet, and so no tokenizer; repeat its command with --resume");
   const int64_t limit = encoding.example.shape[0];
+  if (const int64_t least = tokenizer->special_tokens_of_pair() + 2; has_pairs(*records) && limit < least)
+    fail("--max-length must be at least {} to keep a token of each text of a pair, not {}", least, limit);
   return std::make_shared<TextRows>(records, encoding, measure_text_lengths(*records, *tokenizer, limit));
 }
 
 void warn_of_cut_texts(const RowSource& source, const std::string& name) {
   dynamic_cast<const TextRows&>(source).warn_of_cuts(name);
+}
+
+void warn_of_unread_text(const Records& records, const TextEncoding& text) {
+  if (!text.may_take_pairs || has_pairs(records) || !records.options.text.empty()) return;
+  for (const size_t position : records.roles.unused) {
+    const Column& column = records.column(position);
+    if (column.kind != Column::Kind::text || !column.seldom_repeats() || is_named_as_id(column) ||
+        contains(records.options.ignore, column.name))
+      continue;
+    warn("{}: the model reads '{}' and not '{}'; if it takes pairs of texts, pass --text-pair", records.table->name(),
+         records.column(records.roles.inputs[0]).name, column.name);
+    return;
+  }
 }
 
 std::string describe_texts(const RowSource& source) { return dynamic_cast<const TextRows&>(source).description(); }

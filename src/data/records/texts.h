@@ -1,4 +1,4 @@
-// Encoding a column of text as token ids.
+// Encoding a column of text, or a pair of them, as token ids.
 #pragma once
 
 #include "data/records/records.h"
@@ -16,6 +16,8 @@ InputEncoding with_asked_length(InputEncoding encoding, const DataOptions& optio
 /// A source of the token ids of all the table's rows.
 RowSourcePtr text_source(const RecordsPtr& records, const InputEncoding& encoding);
 void warn_of_cut_texts(const RowSource& source, const std::string& name);
+/// Warns of a second column of free text, if it is not known whether the model takes pairs.
+void warn_of_unread_text(const Records& records, const TextEncoding& text);
 /// A summary such as "text of at most 128 tokens; 3 of 1000 texts cut; padded to 16, 128".
 std::string describe_texts(const RowSource& source);
 

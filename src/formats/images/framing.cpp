@@ -1,4 +1,4 @@
-// Resizing an image and cropping its centre, rounding as Pillow and torchvision do, which timm's models were trained
+// Resizing an image and cropping or padding it, rounding as Pillow and torchvision do, which timm's models were trained
 // with.
 #include <algorithm>
 #include <cmath>
@@ -52,6 +52,24 @@ uint8_t blend(const uint8_t* line, int64_t stride, const Taps& taps) {
   return static_cast<uint8_t>(std::clamp(sum >> tap_bits, 0, 255));
 }
 
+/// The height and the width that an image is resized to, before it is cropped or padded.
+std::pair<int64_t, int64_t> scaled_size(const ImageShape& own, const ImageShape& wanted, const Framing& framing) {
+  const auto uncropped = [&](int64_t side) {
+    return static_cast<int64_t>(static_cast<double>(side) / framing.kept_share);
+  };
+  const int64_t height = uncropped(wanted.height);
+  const int64_t width = uncropped(wanted.width);
+  if (framing.mode == ResizeMode::stretch) return {height, width};
+  if (framing.mode == ResizeMode::crop)
+    return {std::max(height, width * own.height / own.width), std::max(width, height * own.width / own.height)};
+  const double ratio = std::max(static_cast<double>(own.height) / static_cast<double>(height),
+                                static_cast<double>(own.width) / static_cast<double>(width));
+  const auto fitted = [&](int64_t side) {
+    return std::max<int64_t>(std::llrint(static_cast<double>(side) / ratio), 1);
+  };
+  return {fitted(own.height), fitted(own.width)};
+}
+
 }  // namespace
 
 void decode_image(std::string_view file, const ImageShape& wanted, const Framing& framing, std::span<uint8_t> pixels) {
@@ -61,25 +79,26 @@ void decode_image(std::string_view file, const ImageShape& wanted, const Framing
   std::vector<uint8_t> whole(bytes_of(own));
   decode_image(file, own, whole);
 
-  const auto uncropped = [&](int64_t side) {
-    return static_cast<int64_t>(static_cast<double>(side) / framing.kept_share);
-  };
-  const int64_t height = std::max(uncropped(wanted.height), uncropped(wanted.width) * own.height / own.width);
-  const int64_t width = std::max(uncropped(wanted.width), uncropped(wanted.height) * own.width / own.height);
-  const std::vector<Taps> across = taps_for(own.width, width, wanted.width, framing.is_bicubic);
-  const std::vector<Taps> down = taps_for(own.height, height, wanted.height, framing.is_bicubic);
+  const auto [height, width] = scaled_size(own, wanted, framing);
+  const ImageShape shown{std::min(height, wanted.height), std::min(width, wanted.width), channels};
+  const std::vector<Taps> across = taps_for(own.width, width, shown.width, framing.is_bicubic);
+  const std::vector<Taps> down = taps_for(own.height, height, shown.height, framing.is_bicubic);
 
-  const int64_t row_bytes = wanted.width * channels;
+  const int64_t row_bytes = shown.width * channels;
   std::vector<uint8_t> narrowed(own.height * row_bytes);
   for (int64_t y = down.front().first; y < down.back().first + std::ssize(down.back().weights); ++y) {
-    for (int64_t x = 0; x < wanted.width; ++x) {
+    for (int64_t x = 0; x < shown.width; ++x) {
       for (int64_t channel = 0; channel < channels; ++channel)
         narrowed[(y * row_bytes) + (x * channels) + channel] =
             blend(&whole[(y * own.width * channels) + channel], channels, across[x]);
     }
   }
-  for (int64_t y = 0; y < wanted.height; ++y) {
-    for (int64_t x = 0; x < row_bytes; ++x) pixels[(y * row_bytes) + x] = blend(&narrowed[x], row_bytes, down[y]);
+  for (size_t i = 0; shown != wanted && i < pixels.size(); ++i) pixels[i] = framing.fill.at(channels == 1 ? 1 : i % 3);
+  const int64_t top = (wanted.height - shown.height) / 2;
+  const int64_t left = (wanted.width - shown.width) / 2;
+  for (int64_t y = 0; y < shown.height; ++y) {
+    const std::span<uint8_t> row = pixels.subspan((((top + y) * wanted.width) + left) * channels);
+    for (int64_t x = 0; x < row_bytes; ++x) row[x] = blend(&narrowed[x], row_bytes, down[y]);
   }
 }
 

@@ -119,6 +119,7 @@ class Reader {
       if (parts_.segmenter->find(token_named("mask_token", is_unigram_ ? "<mask>" : "[MASK]")))
         special("mask_token", "[MASK]", "<mask>");
     });
+    parts_.has_token_types = !is_unigram_;
     return std::move(parts_);
   }
 

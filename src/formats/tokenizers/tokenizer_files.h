@@ -19,6 +19,7 @@ struct TokenizerParts {
   int32_t start = 0;
   int32_t end = 0;
   int32_t padding = 0;
+  bool has_token_types = false;
   /// Describes a setting that is not supported, or is empty if there is none.
   std::string unsupported;
 };

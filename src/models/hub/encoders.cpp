@@ -95,6 +95,17 @@ struct Settings {
   double epsilon = 1e-12;
 };
 
+Tensor is_of_second_text(const Tensor& marked_ids) { return greater_equal(marked_ids, second_text_mark); }
+
+/// The sum of a token's embeddings. `types` has those of one or two types. Choosing between them, in place of a lookup
+/// for each token, spares the gradient a scatter of the whole batch into two rows.
+Tensor with_token_types(const Tensor& words, const Tensor& places, const Tensor& types, const Tensor& marked_ids) {
+  const auto type = [&](int64_t number) { return slice(types, {0, number, 0}, {1, 1, types.extent(2)}); };
+  if (types.extent(1) == 1) return words + (places + types);
+  const Tensor is_second = expand_dims(is_of_second_text(marked_ids), -1);
+  return words + (places + type(0)) + where(is_second, type(1) - type(0), 0);
+}
+
 /// Our layers have the names of the modules in transformers.
 class EncoderWiring {
  public:
@@ -107,10 +118,13 @@ class EncoderWiring {
                         "ForSequenceClassification";
   }
 
-  Symbol wire(const Symbol& ids, int32_t padding, int64_t outputs) {
+  Symbol wire(const Symbol& marked_ids, int32_t padding, int64_t outputs) {
     layout.blocks.emplace_back();
+    const Symbol ids = function("token_ids", [](const Tensors& x) {
+      return where(is_of_second_text(x[0]), x[0] - second_text_mark, x[0]);
+    })(marked_ids);
     const Symbol is_token = function("mask", [=](const Tensors& x) { return not_equal(x[0], padding); })(ids);
-    Symbol x = embeddings(ids);
+    Symbol x = embeddings(ids, marked_ids);
     for (int64_t number = 0; number < s_.blocks; ++number) x = block(x, is_token, number);
     layout.blocks.emplace_back();
     return head(Layer(Flatten{}, {"features"})(x), outputs);
@@ -156,19 +170,22 @@ class EncoderWiring {
 
   static Layer dropout(const std::string& after, double rate) { return {Dropout{rate}, {after + ".dropout"}}; }
 
-  Symbol embeddings(const Symbol& ids) {
+  Symbol embeddings(const Symbol& ids, const Symbol& marked_ids) {
     const Layer places = function("embeddings.positions", [first = s_.first_position](const Tensors& x) {
       return reshape(arange(x[0].extent(1)) + first, {1, -1});
     });
     std::vector parts{table("embeddings.word_embeddings", s_.tokens)(ids),
                       table("embeddings.position_embeddings", s_.positions)(places(ids))};
     if (s_.token_types > 0) {
-      const Layer type =
-          function("embeddings.token_types", [](const Tensors& /*x*/) { return full({1, 1}, 0, DType::int32); });
-      parts.push_back(table("embeddings.token_type_embeddings", s_.token_types)(type(ids)));
+      const Layer types = function("embeddings.token_types", [count = s_.token_types](const Tensors& /*x*/) {
+        return reshape(arange(std::min<int64_t>(count, 2)), {1, -1});
+      });
+      parts.push_back(table("embeddings.token_type_embeddings", s_.token_types)(types(ids)));
+      parts.push_back(marked_ids);
     }
-    const Layer total =
-        function("embeddings", [](const Tensors& x) { return x[0] + (x.size() > 2 ? x[1] + x[2] : x[1]); });
+    const Layer total = function("embeddings", [](const Tensors& x) {
+      return x.size() > 2 ? with_token_types(x[0], x[1], x[2], x[3]) : x[0] + x[1];
+    });
     return dropout("embeddings", s_.dropout)(norm("embeddings.LayerNorm")(total(parts)));
   }
 
@@ -218,6 +235,7 @@ Network wire_encoder(const Json& config, const TokenizerPtr& tokenizer, int64_t 
   const Symbol ids = input({any_extent}, DType::int32, "input_ids");
   const Symbol output = wiring.wire(ids, tokenizer ? tokenizer->padding_id() : settings.padding, outputs);
   wiring.layout.preprocessor = {settings.positions - settings.first_position, tokenizer};
+  wiring.layout.preprocessor.has_token_types = settings.token_types > 1;
   // BERT-base's usual rate. Narrower models need more, and wider ones diverge at it.
   const double narrowness = 768 / static_cast<double>(settings.width);
   wiring.layout.learning_rate = std::min(std::ceil(3 * narrowness * narrowness), 50.0) / 1e5;

@@ -5,6 +5,7 @@
 #include "fulltilt/predictions.h"
 #include "models/heads.h"
 #include "models/hub/hub_model.h"
+#include "models/hub/timm_framing.h"
 #include "models/hub/weight_files.h"
 #include "models/keras/compile_configs.h"
 #include "models/model_contents.h"
@@ -120,6 +121,8 @@ Json config_for(const Model& model, const Score& loss, const Preprocessing& prep
   if (preprocessing && preprocessing.encoding()->input.is_image) {
     const Shape& shape = preprocessing.encoding()->input.example.shape;
     settings["input_size"] = {shape[2], shape[0], shape[1]};
+    if (const std::optional<Framing>& framing = preprocessing.encoding()->input.framing)
+      set_timm_framing(settings, *framing);
   }
   return config;
 }
@@ -131,14 +134,14 @@ void write_folder(const fs::path& folder, const Model& model, CompileSettings se
   settings.optimizer.emplace();
   Json compiled = keras::write_compile_config(settings, 1);
   compiled.erase("optimizer");
-  if (preprocessing && preprocessing.encoding()->input.text)
-    compiled["max_length"] = preprocessing.encoding()->input.example.shape[0];
+  const TextEncoding* text =
+      preprocessing && preprocessing.encoding()->input.text ? &*preprocessing.encoding()->input.text : nullptr;
+  if (text != nullptr) compiled["max_length"] = preprocessing.encoding()->input.example.shape[0];
+  if (text != nullptr && !text->pair_column.empty()) compiled["text_pair"] = {text->column, text->pair_column};
   create_folder(folder);
   write_file(folder / settings_file, json_text(compiled, 2) + "\n");
   if (with_weights) write_weights(folder, model, rescaled_head(model, preprocessing, true));
   // Each fold of a model that is trained from scratch has a vocabulary of its own.
-  const TextEncoding* text =
-      preprocessing && preprocessing.encoding()->input.text ? &*preprocessing.encoding()->input.text : nullptr;
   const TokenizerPtr& tokenizer =
       text != nullptr && text->tokenizer ? text->tokenizer : model.contents().hub->layout.preprocessor.tokenizer;
   for (const char* name : tokenizer_file_names) {
@@ -151,6 +154,23 @@ void write_folder(const fs::path& folder, const Model& model, CompileSettings se
     }
   }
   write_file(folder / config_file, json_text(config, 2) + "\n");
+}
+
+InputEncoding text_input_of(const fs::path& folder, const PreprocessorSpec& own) {
+  TextEncoding text{"", own.tokenizer, own.tokenizer->checksum()};
+  text.may_take_pairs = !was_written_here(folder);
+  const Json settings = was_written_here(folder) ? read_object(folder / settings_file) : Json::object();
+  if (settings.contains("text_pair")) {
+    in_context((folder / settings_file).string(), [&] {
+      reading_json([&] {
+        settings["text_pair"].at(0).get_to(text.column);
+        settings["text_pair"].at(1).get_to(text.pair_column);
+      });
+    });
+  }
+  const Json length = settings.value("max_length", Json());
+  const bool has_length = length.is_number_integer() && length >= 2 && length <= own.longest_text;
+  return {.example = {DType::int32, {has_length ? length.get<int64_t>() : own.longest_text}}, .text = text};
 }
 
 }  // namespace
@@ -202,20 +222,14 @@ Model read_folder(const fs::path& folder, const std::string& name, bool with_wei
 Preprocessing read_preprocessing(const fs::path& folder) {
   const Model model = read_folder(folder, "model", false);
   const HubOrigin& origin = *model.contents().hub;
-  const auto& [longest_text, tokenizer, is_from_scratch, framing] = origin.layout.preprocessor;
+  const PreprocessorSpec& own = origin.layout.preprocessor;
+  const TokenizerPtr& tokenizer = own.tokenizer;
   if (takes_text(model) && !tokenizer) return {};
   if (tokenizer && !was_written_here(folder)) tokenizer->require_support();
   const auto [height, width] = origin.layout.image_size;
-  Encoding encoding{{.example = {DType::uint8, {height, width, 3}}, .is_image = true, .framing = framing},
+  Encoding encoding{{.example = {DType::uint8, {height, width, 3}}, .is_image = true, .framing = own.framing},
                     {.task = task_of(origin), .names = Vocabulary(label_names(origin))}};
-  if (tokenizer)
-    encoding.input = {.example = {DType::int32, {longest_text}},
-                      .text = TextEncoding{"", tokenizer, tokenizer->checksum()}};
-  if (tokenizer && was_written_here(folder)) {
-    const Json length = read_object(folder / settings_file).value("max_length", Json());
-    if (length.is_number_integer() && length >= 2 && length <= longest_text)
-      encoding.input.example.shape = {length.get<int64_t>()};
-  }
+  if (tokenizer) encoding.input = text_input_of(folder, own);
   TargetEncoding& target = encoding.target;
   if (target.task == TargetKind::classes && has_head(model)) target.one_hot = needs_of(model).one_hot;
   if (target.task != TargetKind::classes && origin.outputs > 1) target.columns = target.names.names();

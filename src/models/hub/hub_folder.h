@@ -1,6 +1,6 @@
 // Reading and writing Hugging Face's folders: config.json, the weights and the tokenizer's files. A folder that
-// Fulltilt writes also has fulltilt.json, with the loss and the metrics in Keras's format, and the maximum length of a
-// text.
+// Fulltilt writes also has fulltilt.json, with the loss and the metrics in Keras's format, the maximum length of a
+// text, and the columns of a pair of texts.
 #pragma once
 
 #include "fulltilt/pretrained.h"
@@ -21,7 +21,7 @@ Model read_folder(const std::filesystem::path& folder, const std::string& name, 
 /// Writes all that `save_pretrained` does, except the weights.
 void write_without_weights(const std::filesystem::path& folder, const Model& model, const CompileSettings& settings,
                            const Preprocessing& preprocessing);
-/// The preprocessing that the folder implies. It does not know the names of the data's input columns.
+/// The preprocessing that the folder implies. Of the data's input columns, it knows only those of a pair.
 Preprocessing read_preprocessing(const std::filesystem::path& folder);
 
 }  // namespace fulltilt::hub
