@@ -14,6 +14,7 @@
 #include "formats/json.h"
 #include "formats/npy.h"
 #include "models/answers.h"
+#include "store/run_reports.h"
 #include "store/run_settings.h"
 
 namespace fulltilt {
@@ -143,7 +144,8 @@ FoldFolder::FoldFolder(RunOptions options, const Folds& folds, std::optional<int
   settings_.is_of_format_1 = folds.data().selection()->is_of_format_1;
   const fs::path& folder = options_.folder;
   if (!holds_run(folder)) {
-    for (const char* name : {fold_scores_file, fold_answers_file, fold_predictions_file, report_file}) {
+    for (const char* name :
+         {fold_scores_file, fold_answers_file, fold_predictions_file, report_file, assessment_file}) {
       if (options_.existing != ExistingRun::overwrite && path_exists(folder / name))
         fail("a run would replace {}; choose another folder, or pass --overwrite", (folder / name).string());
     }
@@ -204,7 +206,7 @@ void FoldFolder::begin(int64_t fold) {
   std::error_code ignored;
   for (const char* name : {fold_result_file, fold_predictions_file})
     fs::remove(folder_of_fold(options_.folder, fold) / name, ignored);
-  for (const char* name : {fold_scores_file, fold_answers_file, fold_predictions_file, report_file})
+  for (const char* name : {fold_scores_file, fold_answers_file, fold_predictions_file, report_file, assessment_file})
     fs::remove(options_.folder / name, ignored);
   for (const int64_t stale : std::exchange(stale_folds_, {})) {
     if (stale != fold) remove_fold(options_.folder, stale);
