@@ -10,6 +10,7 @@
 #include "data/pixel_range.h"
 #include "data/records/discovery.h"
 #include "data/records/texts.h"
+#include "data/token_arrays.h"
 #include "formats/quantities.h"
 
 namespace fulltilt {
@@ -28,12 +29,12 @@ InputBudget budget_of(const DataOptions& options) {
 void refuse_column_options(const DataOptions& options, const std::string& name) {
   if (!options.labels.empty() || !options.id.empty() || !options.group.empty() || !options.ignore.empty() ||
       !options.categorical.empty() || !options.numeric.empty() || !options.weight.empty() || options.task ||
-      !options.images.empty())
+      !options.images.empty() || !options.time.empty())
     fail("{} holds arrays, which have no columns to choose from; their names give their parts, and --loss the task",
          name);
-  if (!options.text.empty() || options.max_length)
-    fail("{} holds arrays, and so no text for --text or --max-length", name);
-  if (options.image_size || !options.pixel_range.empty())
+  if (!options.text.empty() || !options.text_pair.empty() || options.max_length)
+    fail("{} holds arrays, and so no text for --text, --text-pair or --max-length", name);
+  if (options.image_size || options.resize || !options.pixel_range.empty())
     fail("{} holds arrays, which reach the model as they are stored, and are not resized or scaled", name);
 }
 
@@ -42,6 +43,12 @@ DataOptions with_manifest(DataOptions options, const Manifest& manifest, const T
     options.labels = manifest.task == TargetKind::classes ? std::vector<std::string>{"label"} : manifest.names;
   if (options.group.empty() && table.find("group")) options.group = "group";
   if (!options.task) options.task = manifest.task;
+  // The run must know how the images were resized, to do the same to those that it predicts on.
+  if (const auto resize = manifest.settings.find("resize"); resize != manifest.settings.end()) {
+    if (options.resize && to_string(*options.resize) != resize->second)
+      fail("{} was prepared with --resize {}; leave out the flag, or prepare it again", table.name(), resize->second);
+    options.resize = resize_mode_named(resize->second);
+  }
   // The size of prepared images was chosen when they were prepared, so the default size must not shrink them.
   const ImageShape stored = table.columns()[table.find("image").value()].image;
   options.model.usual_image_size = std::max({options.model.usual_image_size, stored.height, stored.width});
@@ -211,7 +218,7 @@ Dataset DataFiles::open(Split split, Purpose purpose, const Preprocessing& like)
 Dataset DataFiles::Contents::open_arrays(Split split, Purpose purpose, const Preprocessing& like) const {
   if (like && !like.encoding()->input.features.empty())
     fail("{} holds arrays, but the model was trained on a table, whose columns it finds by name", name);
-  Dataset data = arrays.at(split).open();
+  Dataset data = with_token_types(arrays.at(split).open(), options.model, like);
   if (!like) return data;
   if (purpose != Purpose::prediction && !like.encoding()->target.scalings.empty())
     fail("{} holds arrays, but the model was trained on standardised targets; give it records like those", name);

@@ -46,7 +46,7 @@ Model builtin_encoder(const Selection& data, const Head& head, uint64_t seed) {
                     {"intermediate_size", 1024},
                     {"num_attention_heads", 4},
                     {"num_hidden_layers", 2},
-                    {"type_vocab_size", 1}};
+                    {"type_vocab_size", text != nullptr && !text->text.value().pair_column.empty() ? 2 : 1}};
   const Head logits = of_logits(head);
   Model model = hub::make_model(config, tokenizer, logits.layer.units, {std::string(builtin_encoder_name), seed});
   model.contents().settings = {Optimizer{.schedule = Schedule{.decay = Decay::cosine, .warmup_share = 0.1}},

@@ -2,6 +2,7 @@
 
 #include "data/input_files.h"
 #include "data/splits.h"
+#include "data/time_order.h"
 #include "recipes/job_inputs.h"
 #include "recipes/run_log.h"
 
@@ -80,6 +81,13 @@ TrainingData with_validation(const TrainOptions& options, const DataFiles& files
                                     : with_other_validation(options, train, needs);
 }
 
+void announce_periods(const TrainingData& data) {
+  if (!is_in_time_order(data.train)) return;
+  const bool is_known = data.validation && is_in_time_order(*data.validation);
+  announce("time", "trains on " + describe_period(data.train) +
+                       (is_known ? ", and validates on " + describe_period(*data.validation) : ""));
+}
+
 }  // namespace
 
 TrainingData open_training_data(const TrainOptions& options, const std::optional<Model>& stored,
@@ -97,6 +105,7 @@ TrainingData open_training_data(const TrainOptions& options, const std::optional
   }
   TrainingData data =
       with_validation(reading, files, training_split(files, options.data, options.preview, earlier), needs, length);
+  if (!options.folds && !options.fold) announce_periods(data);
   data.length = length;
   data.resumes_format_1 = resumed.has_value();
   return data;

@@ -99,9 +99,13 @@ void ExampleChecker::check_ids(const std::vector<Array>& inputs) const {
   for (const Architecture::Call& call : architecture.calls) {
     const Architecture::NamedLayer& named = architecture.layers[call.layer];
     const auto* embedding = std::get_if<Embedding>(&named.layer.config());
-    if (embedding == nullptr || call.inputs[0] >= inputs.size()) continue;
-    const Array& ids = inputs[call.inputs[0]];
+    // A model of text takes the token types out of its input before it looks up the words.
+    const bool is_of_words = trainer_.model().contents().hub && named.name == "embeddings.word_embeddings";
+    const size_t input = is_of_words ? 0 : call.inputs[0];
+    if (embedding == nullptr || input >= inputs.size()) continue;
+    const Array& ids = inputs[input];
     for_each_value(ids, [&](int64_t position, double id) {
+      if (is_of_words && id >= second_text_mark) id -= second_text_mark;
       if (id >= 0 && id < static_cast<double>(embedding->input_dim)) return;
       fail("example {} has the id {}, but the embedding '{}' has those from 0 to {}", position / example_size(ids), id,
            named.name, embedding->input_dim - 1);

@@ -186,6 +186,8 @@ def test_token_ids_train_too_and_a_head_follows_the_data(trained):
         "classifier.weight",
         "classifier.bias",
     }
+    np.savez("wrong.npz", x=np.full((2, 6), 5000))
+    assert "example 0 has the id 5000" in error_of("predict run/model --data wrong.npz --out out.npy")
     np.savez("long.npz", x=rng.integers(0, 9, (2, 129)))
     assert "has positions for 128" in error_of("predict run/model --data long.npz --out out.npy")
 

@@ -39,6 +39,12 @@ def test_a_hold_out_is_a_run_on_the_earlier_rows_alone():
     assert "does not come after" in error_of("train mlp --data late.csv --time day --dates dmy --validation early.csv")
 
 
+def test_the_run_names_its_periods_and_chooses_its_epoch_by_the_latest():
+    sales(50).to_csv("a.csv", index=False)
+    output = run(f"{TRAIN} --epochs 1 --early-stop 1").stderr
+    assert "trains on 20/01/2021 to 28/02/2021, and validates on 01/03/2021 to 10/03/2021" in output
+
+
 def test_folds_are_scikit_learns():
     sales().to_csv("a.csv", index=False)
     result = result_of(f"{TRAIN} --folds 3 --epochs 1 --out run")

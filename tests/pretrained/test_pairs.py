@@ -69,3 +69,10 @@ def test_gradients_match(family, device):
     for (name, before), after in zip(model.named_parameters(), classifier_in("run/model").parameters(), strict=True):
         np.testing.assert_allclose((before - after).detach(), before.grad, rtol=1e-4, atol=2e-6, err_msg=name)
     shutil.rmtree("run")
+
+
+def test_transformers_loads_the_built_in_with_both_types():
+    write_pairs()
+    run("train bert --data a.csv --epochs 3 --out run")
+    run("predict run --data a.csv --out out.npy")
+    np.testing.assert_allclose(np.load("out.npy"), logits_of("run/model", batch_of("run/model")), atol=1e-4)

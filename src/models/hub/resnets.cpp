@@ -3,6 +3,7 @@
 
 #include "models/builtin_bodies.h"
 #include "models/hub/network.h"
+#include "models/hub/timm_framing.h"
 #include "nn/architecture.h"
 
 namespace fulltilt::hub {
@@ -33,13 +34,9 @@ Rescaling standardizer(const Json& settings) {
 
 void read_framing(const Json& settings, Layout& layout) {
   const std::array<int64_t, 3> size = settings.value("input_size", std::array<int64_t, 3>{3, 224, 224});
-  const std::string interpolation = settings.value("interpolation", "bicubic");
-  const double share = settings.value("crop_pct", 0.875);
-  if (size[0] != 3 || settings.value("crop_mode", "center") != "center" || share < 0.1 || share > 1 ||
-      (interpolation != "bicubic" && interpolation != "bilinear"))
-    fail("its pretrained_cfg must have 3 channels, a center crop of 0.1 to 1, and bicubic or bilinear interpolation");
+  if (size[0] != 3) fail("its pretrained_cfg must have 3 channels");
   layout.image_size = {size[1], size[2]};
-  layout.preprocessor.framing = {share, interpolation == "bicubic"};
+  layout.preprocessor.framing = timm_framing(settings);
 }
 
 }  // namespace
