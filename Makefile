@@ -6,7 +6,7 @@ JOBS ?= $(shell nproc)
 # For example CMAKE_FLAGS=-DFULLTILT_WARNINGS_AS_ERRORS=ON, or BENCH_FLAGS="--workloads cnn".
 CMAKE_FLAGS ?=
 BENCH_FLAGS ?=
-FUZZ_TARGETS ?= csv idx image npy tfrecord model_config
+FUZZ_TARGETS ?= csv idx image json npy tfrecord model_config
 FUZZ_SECONDS ?= 60
 # The Python that the wheel is for. One for 3.12 serves every later version too.
 WHEEL_PYTHON ?= .venv/python3.12/bin/python

@@ -6,7 +6,7 @@
 
 #include "core/integers.h"
 #include "core/random.h"
-#include "data/records/encoding.h"
+#include "data/records/features.h"
 #include "data/values.h"
 #include "formats/fingerprint.h"
 
@@ -64,13 +64,8 @@ std::vector<double> Coincidences::inputs_at(int32_t position) const {
   }
   if (features().empty()) return values;
   // A table's column may encode to several values, which are far from independent, so they are hashed into one.
-  std::vector<double> columns;
-  std::span<const double> rest = values;
-  for (const FeatureEncoding& feature : features()) {
-    columns.push_back(static_cast<double>(fingerprint(std::as_bytes(rest.first(feature.width())))));
-    rest = rest.subspan(feature.width());
-  }
-  return columns;
+  const std::vector<uint64_t> prints = column_fingerprints(features(), values);
+  return {prints.begin(), prints.end()};
 }
 
 void Coincidences::take_sample() {

@@ -290,7 +290,7 @@ Splits hold_out(const Dataset& data, double fraction, uint64_t seed) {
 }
 
 double usual_hold_out(const Dataset& data) {
-  constexpr int64_t many_examples = 5000;
+  constexpr int64_t many_examples = 1000;
   return data.count() < many_examples ? 0.2 : 0.1;
 }
 

@@ -42,7 +42,7 @@ RunLength run_length(const TrainOptions& options, const std::optional<Model>& st
   return options.no_validation && options.monitor.empty() ? RunLength::usual : RunLength::until_converged;
 }
 
-void suit_optimizer(Model model, RunLength length) {
+void suit_optimizer(const Model& model, RunLength length) {
   if (length != RunLength::until_converged) return;
   const RunRecipe& recipe = model.contents().recipe;
   Optimizer& optimizer = model.contents().settings.optimizer.value();

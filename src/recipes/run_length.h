@@ -21,7 +21,7 @@ bool has_recipe(const TrainOptions& options, const std::optional<Model>& stored)
 RunLength run_length(const TrainOptions& options, const std::optional<Model>& stored);
 
 /// A run of unknown length cannot decay its rate to the end, so this gives the model's optimizer a steady one.
-void suit_optimizer(Model model, RunLength length);
+void suit_optimizer(const Model& model, RunLength length);
 
 /// Sets the length in `fit`, with the callback that ends the run. `examples` is the size of an epoch.
 void set_length(FitOptions& fit, RunLength length, const TrainOptions& options, const Model& model, int64_t examples,
