@@ -1,4 +1,4 @@
-"""Fulltilt's fine-tuning recipes in PyTorch, tuned as an expert would.
+"""The usual fine-tuning recipes in PyTorch, with a random head and one rate for all layers, made as fast as they go.
 
 Batches are grouped by length and padded only to their longest text. Photographs are decoded once, and are
 channels-last. AdamW is the fused one.
