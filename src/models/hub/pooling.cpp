@@ -1,5 +1,7 @@
 #include "models/hub/pooling.h"
 
+#include <fmt/format.h>
+
 #include <cmath>
 
 #include "core/files.h"
@@ -100,7 +102,7 @@ void make_transparent(Model& model, const std::string& layer) {
   // Four standard deviations of the input then reach as far as tanh is steep, or from the bias down to ReLU's kink.
   constexpr float scale = 0.25;
   const auto& layers = model.contents().architecture.layers;
-  const Dense& dense =
+  const auto& dense =
       std::get<Dense>(std::ranges::find(layers, layer, &Architecture::NamedLayer::name)->layer.config());
   model.set_weight(layer + "/kernel", identity({dense.units, dense.units}, scale));
   model.set_weight(layer + "/bias", filled({dense.units}, dense.activation == Activation::relu ? 1 : 0));
