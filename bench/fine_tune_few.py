@@ -49,7 +49,6 @@ def regression_accuracy(features: Any, labels: Any, is_scored: Any) -> float:
     return float(search.score(features[is_scored], labels[is_scored]))
 
 
-@torch.inference_mode()
 def text_features(model: str, texts: Sequence[str]) -> Any:
     """The mean over the tokens, as sentence-transformers takes it."""
     from transformers import AutoModel, AutoTokenizer
@@ -63,7 +62,6 @@ def text_features(model: str, texts: Sequence[str]) -> Any:
     return features
 
 
-@torch.inference_mode()
 def image_features(model: str, paths: Sequence[Path]) -> Any:
     import timm
     from PIL import Image
@@ -117,6 +115,7 @@ def main() -> int:
     parser.add_argument("--recipe", choices=RECIPES)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2], help="each draws other texts and folds")
     args = parser.parse_args()
+    torch.set_grad_enabled(False)
     recipes = [args.recipe] if args.recipe else list(RECIPES)
     is_met = True
     for job in [args.only] if args.only else MODELS:
