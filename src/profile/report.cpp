@@ -35,6 +35,8 @@ std::string notices(const Report& report) {
   std::string html;
   const auto add = [&](std::string_view text) { html += fmt::format("<p class=\"notice\">{}</p>\n", escaped(text)); };
   if (!report.has_ended) add("This run has not ended. The report shows how far it has come.");
+  if (report.kept_epoch == 0)
+    add("No epoch beat the weights that training began with, so the model has those. The curves are not its scores.");
   for (const std::string& omission : report.omissions) add(omission);
   return html;
 }
@@ -84,8 +86,7 @@ std::vector<Advice> model_advice(const Report& report) {
       callbacks != report.settings.end() && callbacks->second.find("stop_at_convergence") != std::string::npos;
   std::vector<LearningHistory> runs;
   for (const RunCurves& curves : report.curves) {
-    LearningHistory& run = runs.emplace_back(LearningHistory{.stops_by_itself = stops_by_itself});
-    if (curves.kept_epoch != 0) run.kept_epoch = curves.kept_epoch;
+    LearningHistory& run = runs.emplace_back(LearningHistory{{}, curves.kept_epoch, stops_by_itself});
     for (const MetricCurve& metric : curves.metrics) {
       for (const CurvePoint& point : metric.epochs.points()) run.metrics[metric.name][std::llround(point.x)] = point.y;
     }

@@ -23,7 +23,7 @@ struct RunCurves {
   /// The per-epoch metrics, in the order of the columns of history.csv.
   std::vector<MetricCurve> metrics{};
   /// See `Report::kept_epoch`.
-  int64_t kept_epoch = 0;
+  std::optional<int64_t> kept_epoch{};
 };
 
 /// A row of folds.csv.
@@ -41,8 +41,8 @@ struct Report {
   bool has_ended = false;
   /// The number of folds, or 0 without cross-validation.
   int64_t folds = 0;
-  /// The epoch whose weights the model kept, or 0 if it has the last epoch's.
-  int64_t kept_epoch = 0;
+  /// The epoch whose weights the model kept, if they were chosen. It is 0 for those that training began with.
+  std::optional<int64_t> kept_epoch{};
   std::map<std::string, std::string> settings{};
   std::optional<RunSummary> summary{};
   /// The fold that `settings` and `summary` describe.

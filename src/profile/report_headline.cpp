@@ -44,7 +44,8 @@ std::string fold_tiles(const Report& report) {
 }
 
 std::string run_tiles(const Report& report) {
-  if (report.curves.empty()) return "";
+  // The history has no row for the weights that training began with.
+  if (report.curves.empty() || report.kept_epoch == 0) return "";
   const RunCurves& curves = report.curves[0];
   std::string html;
   size_t count = 0;
@@ -54,10 +55,10 @@ std::string run_tiles(const Report& report) {
     const Curve* validation = find_metric(curves, "val_" + name);
     const Curve& shown = validation != nullptr ? *validation : *training;
     const std::string label = validation != nullptr ? "val_" + name : name;
-    if (report.kept_epoch != 0) {
+    if (report.kept_epoch) {
       html +=
           metric_tile(report, label, std::ranges::find(curves.metrics, label, &MetricCurve::name)->kept,
-                      fmt::format("in epoch {}, which was kept", count_text(static_cast<double>(report.kept_epoch))));
+                      fmt::format("in epoch {}, which was kept", count_text(static_cast<double>(*report.kept_epoch))));
       continue;
     }
     html += metric_tile(report, label, shown.last_y(),

@@ -157,7 +157,7 @@ class FolderReader {
         if (fields[columns[i]].empty()) continue;
         const double value = number_in(fields[columns[i]]);
         metrics[i].epochs.add(number, value);
-        if (number == static_cast<double>(report_.kept_epoch)) metrics[i].kept = value;
+        if (report_.kept_epoch && number == static_cast<double>(*report_.kept_epoch)) metrics[i].kept = value;
       }
     });
   }

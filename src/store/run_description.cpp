@@ -51,8 +51,8 @@ RunDescription read_run_description(const fs::path& folder) {
       RunDescription description{{json.at("settings")},
                                  json.at("has_model"),
                                  json.value<int64_t>("folds", 0),
-                                 json.value("best_checkpoint", ""),
-                                 json.value<int64_t>("kept_epoch", 0)};
+                                 json.value("best_checkpoint", "")};
+      if (json.contains("kept_epoch")) description.kept_epoch = json.at("kept_epoch").get<int64_t>();
       if (json.contains("preprocessing")) {
         Encoding encoding = parse_encoding(json_text(json.at("preprocessing")));
         encoding.tables = json.value("tables", encoding.tables);
@@ -86,7 +86,7 @@ void write_run_description(const fs::path& folder, const RunDescription& descrip
     json["names"] = {{"variables", names->variables}, {"logged", names->logged}};
   if (description.folds != 0) json["folds"] = description.folds;
   if (!description.best_checkpoint.empty()) json["best_checkpoint"] = description.best_checkpoint;
-  if (description.kept_epoch != 0) json["kept_epoch"] = description.kept_epoch;
+  if (description.kept_epoch) json["kept_epoch"] = *description.kept_epoch;
   if (const Preprocessing& own = description.settings.preprocessing) {
     json["preprocessing"] = parse_json(encoding_text(*own.encoding()));
     json["tables"] = own.encoding()->tables;

@@ -36,8 +36,8 @@ struct RunDescription {
   int64_t folds = 0;
   /// The best epoch's checkpoint, relative to the folder. Empty until a run that has had a whole epoch ends.
   std::string best_checkpoint{};
-  /// The row of history.csv whose weights early stopping restored; else 0.
-  int64_t kept_epoch = 0;
+  /// The row of history.csv whose weights were restored, or 0 for those before the first, as of a fitted head.
+  std::optional<int64_t> kept_epoch{};
 };
 
 bool holds_run(const std::filesystem::path& folder);

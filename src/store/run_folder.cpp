@@ -169,7 +169,7 @@ void RunFolder::finish(const Model& model, std::optional<int64_t> best_step, std
   // Saving may then use the memory that older copies of the state have left.
   release_freed_memory();
   save_model(model);
-  RunDescription description{.settings = settings_, .has_model = true, .kept_epoch = kept_epoch.value_or(0)};
+  RunDescription description{.settings = settings_, .has_model = true, .kept_epoch = kept_epoch};
   if (best_step) {
     const fs::path best = fs::path(checkpoint_folder) / checkpoint_name(*best_step);
     if (path_exists(options_.folder / best)) description.best_checkpoint = best.string();

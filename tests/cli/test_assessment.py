@@ -1,13 +1,14 @@
 """What a run says about its model: the score beside a constant's, the advice, and the mistakes in its report."""
 
 import json
+import shutil
 import subprocess
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from command import FULLTILT, blobs, mpirun, result_of, run, save_pictures
+from command import FULLTILT, ROOT, blobs, mpirun, result_of, run, save_pictures
 from report_page import Report
 from sklearn import metrics
 from sklearn.dummy import DummyClassifier, DummyRegressor
@@ -219,6 +220,19 @@ def test_a_run_that_keeps_its_best_epoch_is_not_told_of_its_length():
     save_noise()
     assert advice_of("mlp --data data.npz --validation 0.4") == {"no-better-than-constant"}
     assert advice_of("mlp --data data.npz --validation 0.4 --epochs 30 --early-stop 30") == {"no-better-than-constant"}
+
+
+def test_the_last_epochs_scores_are_not_shown_as_those_of_a_fitted_head_that_was_kept():
+    fixtures = ROOT / "tests/fixtures/format-1"
+    shutil.copytree(fixtures / "tiny_bert", "encoder")
+    config = json.loads(Path("encoder/config.json").read_text()) | {"architectures": ["BertModel"]}
+    Path("encoder/config.json").write_text(json.dumps(config))
+    shutil.copy(fixtures / "texts.csv", "a.csv")
+    run("train encoder --data a.csv --validation 0.3 --lr 3 --out run")
+    assert json.loads(Path("run/run.json").read_text())["kept_epoch"] == 0
+    texts = Report("run").texts
+    assert any(text.startswith("No epoch beat") for text in texts)
+    assert not any(text.endswith("in training") for text in texts)
 
 
 @pytest.mark.parametrize("split", ["--validation 0.3", "--folds 2"])
