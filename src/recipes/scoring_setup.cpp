@@ -69,13 +69,20 @@ void require_task_of(const Metric& metric, const Model& model, const Score& loss
   }
 }
 
+bool is_letter(const std::string& name) {
+  return name.size() == 1 && std::isalpha(static_cast<unsigned char>(name[0])) != 0;
+}
+
 /// The number that is a name, or that is the first in it, as in "2_moderate". A single letter counts as its code.
 std::optional<double> grade_in(const std::string& name) {
   if (const std::optional<double> number = parse_number(name, '.')) return number;
-  const size_t first = name.find_first_of("0123456789");
-  if (first != std::string::npos)
-    return parse_number(name.substr(first, name.find_first_not_of("0123456789.", first) - first), '.');
-  if (name.size() != 1 || std::isalpha(static_cast<unsigned char>(name[0])) == 0) return std::nullopt;
+  if (const size_t first = name.find_first_of("0123456789"); first != std::string::npos) {
+    // The dash of "stage-2" is no minus sign.
+    const bool is_negative = first > 0 && name[first - 1] == '-' && (first == 1 || name[first - 2] == ' ');
+    const size_t start = is_negative ? first - 1 : first;
+    return parse_number(name.substr(start, name.find_first_not_of("0123456789.", first) - start), '.');
+  }
+  if (!is_letter(name)) return std::nullopt;
   return std::toupper(static_cast<unsigned char>(name[0]));
 }
 
@@ -86,7 +93,9 @@ std::vector<int64_t> places_of_classes(const std::vector<std::string>& names, co
   for (const std::string& name : names) {
     if (const std::optional<double> grade = grade_in(name); grade && std::isfinite(*grade)) grades.insert(*grade);
   }
-  if (grades.size() != names.size()) {
+  // Letters that do not start at A, such as L, M and H, more likely stand for words.
+  const bool are_initials = std::ranges::any_of(names, is_letter) && !contains(names, "A") && !contains(names, "a");
+  if (grades.size() != names.size() || are_initials) {
     fail(
         "{} needs the order of the classes, which '{}', '{}' and '{}' do not tell; write them as numbers, or begin "
         "each with its own, as in '1_low'",

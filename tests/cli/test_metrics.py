@@ -174,13 +174,15 @@ def test_folds_of_a_regression_are_scored_in_the_original_units_and_submit_whole
     assert list(submitted) == list(pd.read_csv("p.csv").prediction.round().clip(10, 14))
 
 
-def test_kappa_orders_classes_by_the_numbers_in_their_names():
-    names = ["grade 1", "grade 2", "grade 9", "grade 10", "grade 11"]
+@pytest.mark.parametrize(
+    "names", [["grade 1", "grade 2", "grade-9", "grade 10", "grade 11"], ["-3_awful", "grade -2", "0_fair", "1_good"]]
+)
+def test_kappa_orders_classes_by_the_numbers_in_their_names(names):
     places = save_grades(names)
     result = result_of("train mlp --data t.csv --folds 2 --epochs 3 --metrics qwk --out run")
     predicted = pd.read_csv("run/oof.csv").assign(place=places)
     for fold, rows in predicted.groupby("fold"):
-        expected = kappa(rows.place, rows.label.map(names.index))
+        expected = kappa(rows.place, rows.label.str.removeprefix("'").map(names.index))
         assert result["folds"][fold]["validation"]["metrics"]["qwk"] == pytest.approx(expected, abs=1e-12)
 
 
@@ -198,6 +200,7 @@ def test_a_monitored_metric_has_its_direction(metric, best):
     ("names", "flags", "message"),
     [
         (["low", "medium", "high"], "--metrics qwk", "needs the order of the classes"),
+        (["L", "M", "H"], "--metrics qwk", "needs the order of the classes"),
         ([0, 0.5, 1], "--task numeric --metrics qwk", "whole numbers, and t.csv has the target 0.5"),
         ([-2, 0, 1], "--task numeric --metrics rmsle", "targets of 0 or more, and t.csv has -2"),
         ([0, 1, 2], "--task numeric --metrics mcc", "mcc is for classes"),
