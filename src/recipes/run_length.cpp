@@ -19,9 +19,14 @@ bool spans_the_run(const std::optional<Schedule>& schedule) {
 /// Whether the options resume a run that was to last until it stopped improving. --epochs then only bounds it.
 bool resumes_until_converged(const TrainOptions& options) {
   if (options.out.empty() || options.existing != ExistingRun::resume) return false;
-  const auto is_such = [](const std::filesystem::path& folder) {
+  const auto is_such = [&](const std::filesystem::path& folder) {
     std::optional<RunDescription> run = readable_run_description(folder);
-    return run && run->settings.texts["callbacks"].find("stop_at_convergence") != std::string::npos;
+    if (!run) return false;
+    std::map<std::string, std::string>& texts = run->settings.texts;
+    if (texts["callbacks"].find("stop_at_convergence") != std::string::npos) return true;
+    // With --early-stop in place of that callback, only what `suit_optimizer` did shows it.
+    return options.early_stop && !options.trainer.optimizer &&
+           (texts.contains("averaging") || (!options.schedule && texts["schedule"] == "none"));
   };
   return is_such(options.out) || is_such(options.out / fmt::format("fold-{}", options.fold.value_or(0)));
 }

@@ -1,6 +1,9 @@
 #include "recipes/training_data.h"
 
+#include <unordered_set>
+
 #include "data/input_files.h"
+#include "data/records/records.h"
 #include "data/splits.h"
 #include "data/time_order.h"
 #include "recipes/job_inputs.h"
@@ -30,6 +33,26 @@ bool can_spare_hold_out(const Dataset& train, const TrainOptions& options) {
   const bool is_watched = options.early_stop || options.reduce_lr || !options.monitor.empty();
   const int64_t fewest_examples = is_builtin(options.model) || is_watched ? 30 : 2000;
   return train.count() >= fewest_examples && can_hold_out(train, usual_hold_out(train), options.trainer.seed);
+}
+
+/// Each fold takes a hold-out from its own training part, as in `cross_validate`. That may have too few groups for one
+/// where the whole data has enough.
+bool folds_can_spare_hold_outs(const Dataset& train, const TrainOptions& options) {
+  if (!can_spare_hold_out(train, options)) return false;
+  if (!train.selection() || is_in_time_order(train)) return true;
+  constexpr size_t many_groups = 100;
+  Selection whole = *train.selection();
+  const std::vector<uint64_t> groups = split_keys_of(whole).groups;
+  if (groups.empty() || std::unordered_set(groups.begin(), groups.end()).size() >= many_groups) return true;
+  // Only the rows matter here, so the preprocessing is not refitted for each fold.
+  whole.is_fitted_here = false;
+  const Folds folds(dataset_of(std::move(whole), train.name()), options.folds.value_or(automatic),
+                    options.trainer.seed);
+  for (int64_t fold = 0; fold < folds.count(); ++fold) {
+    const Dataset part = folds.split(fold).train.value();
+    if (!can_hold_out(part, usual_hold_out(part), fold)) return false;
+  }
+  return true;
 }
 
 TrainingData holding_out(const Dataset& data, double fraction, const TrainOptions& options) {
@@ -73,7 +96,7 @@ TrainingData with_own_validation(const TrainOptions& options, const DataFiles& f
 TrainingData with_validation(const TrainOptions& options, const DataFiles& files, const Dataset& train,
                              const ModelNeeds& needs, RunLength& length) {
   const bool has_folds = options.folds || options.fold;
-  if (has_folds && length == RunLength::until_converged && !can_spare_hold_out(train, options))
+  if (has_folds && length == RunLength::until_converged && !folds_can_spare_hold_outs(train, options))
     length = RunLength::usual;
   if (has_folds || options.no_validation) return {train, std::nullopt};
   if (options.validation_fraction) return holding_out(train, *options.validation_fraction, options);

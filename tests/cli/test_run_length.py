@@ -48,11 +48,27 @@ def test_it_resumes_exactly_and_epochs_then_only_bound_it():
     np.testing.assert_array_equal(np.load("parts.npy"), np.load("whole.npy"))
 
 
+@pytest.mark.parametrize("data", ["t.csv", "data.npz"])
+def test_epochs_also_only_bound_a_resumed_run_that_stops_early(data):
+    x, y = blobs(300)
+    np.savez("data.npz", x=x, y=y)
+    job = f"train mlp --data {data} --early-stop 5 --out run"
+    assert result_of(f"{job} --time-limit 0.001s")["ran_out_of_time"]
+    assert result_of(f"{job} --resume --epochs 3")["steps"] == 3 * 8
+
+
 def test_a_fold_stops_by_a_hold_out_of_its_own_training_rows():
     result = result_of("train mlp --data t.csv --folds 2")
     assert [(fold["examples_per_epoch"], fold["validation"]["examples"]) for fold in result["folds"]] == [
         (120, 150)
     ] * 2
+
+
+def test_folds_with_too_few_groups_for_a_hold_out_last_the_usual_time():
+    pd.read_csv("t.csv")[:90].assign(site=np.arange(90) % 3).to_csv("sites.csv", index=False)
+    result = result_of("train mlp --data sites.csv --group site --folds 3 --out run")
+    assert [fold["examples_per_epoch"] for fold in result["folds"]] == [60] * 3
+    assert len(pd.read_csv("run/fold-0/history.csv")) == 30
 
 
 @pytest.mark.parametrize("flags", ["--validation none", "--schedule cosine", "--data few.csv"])
