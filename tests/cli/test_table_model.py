@@ -7,7 +7,7 @@ import keras
 import numpy as np
 import pandas as pd
 import pytest
-from command import result_of, run
+from command import error_of, result_of, run
 from sklearn.metrics import r2_score
 
 
@@ -86,6 +86,15 @@ def test_each_fold_has_an_encoding_of_its_training_rows_alone():
         held = answers.fold == fold
         expected = expected_amounts(f"run/fold-{fold}", table[held], table[~held])
         np.testing.assert_allclose(answers.prediction[held], expected, rtol=1e-4)
+
+
+def test_a_stored_encoding_that_embeds_only_some_columns_is_refused():
+    pd.DataFrame({"x": np.arange(90) / 7, "shop": list("abc") * 30, "label": [0, 1] * 45}).to_csv("t.csv", index=False)
+    run("train mlp --data t.csv --steps 1 --out run")
+    stored = json.loads(Path("run/run.json").read_text())
+    del stored["preprocessing"]["input"]["features"][0]["embedded"]
+    Path("run/run.json").write_text(json.dumps(stored))
+    assert "only some of its columns are embedded" in error_of("predict run --data t.csv --out p.npy")
 
 
 def held_out_r2(**columns):

@@ -22,7 +22,9 @@ bool is_time_of_day(const FeatureEncoding& feature) { return feature.unit.value_
 double phase_of(Cycle cycle, const FeatureEncoding& feature, double number) {
   namespace chrono = std::chrono;
   const double days = is_time_of_day(feature) ? number / 24 : number;
-  const chrono::sys_days day{chrono::days(static_cast<int64_t>(std::floor(days)))};
+  // A time of day may be any number of hours, and the calendar's arithmetic must not overflow.
+  constexpr double farthest_day = 1e7;
+  const chrono::sys_days day{chrono::days(std::lround(std::clamp(std::floor(days), -farthest_day, farthest_day)))};
   const chrono::year_month_day date(day);
   switch (cycle) {
     case Cycle::day: return days - std::floor(days);

@@ -38,6 +38,8 @@ InputEncoding input_in(const Json& json) {
   int64_t width = 0;
   for (const Json& feature : json.at("features")) {
     input.features.push_back(feature_in(feature));
+    if (input.features.back().embedded.has_value() != input.features[0].embedded.has_value())
+      fail("only some of its columns are embedded");
     width += input.features.back().width();
   }
   const auto& [dtype, shape] = input.example;
