@@ -44,11 +44,13 @@ DataOptions with_manifest(DataOptions options, const Manifest& manifest, const T
   if (options.group.empty() && table.find("group")) options.group = "group";
   if (!options.task) options.task = manifest.task;
   // The run must know how the images were resized, to do the same to those that it predicts on.
-  if (const auto resize = manifest.settings.find("resize"); resize != manifest.settings.end()) {
-    if (options.resize && to_string(*options.resize) != resize->second)
-      fail("{} was prepared with --resize {}; leave out the flag, or prepare it again", table.name(), resize->second);
-    options.resize = resize_mode_named(resize->second);
-  }
+  const auto resize = manifest.settings.find("resize");
+  const bool is_framed = resize != manifest.settings.end();
+  const ResizeMode prepared = is_framed ? resize_mode_named(resize->second) : ResizeMode::stretch;
+  if (options.resize.value_or(prepared) != prepared)
+    fail("{} was prepared with --resize {}; leave out the flag, or prepare it again", table.name(),
+         to_string(prepared));
+  if (is_framed) options.resize = prepared;
   // The size of prepared images was chosen when they were prepared, so the default size must not shrink them.
   const ImageShape stored = table.columns()[table.find("image").value()].image;
   options.model.usual_image_size = std::max({options.model.usual_image_size, stored.height, stored.width});

@@ -24,6 +24,12 @@ def test_a_run_on_prepared_images_pads_new_ones_alike():
     assert "was prepared with --resize pad" in error_of("train mlp --data ready --resize crop")
 
 
+def test_images_that_were_stretched_when_prepared_cannot_be_padded():
+    save_pictures("photos", *pictures(6, (8, 16, 3), 2))
+    run("prepare photos --image-size 16 --folds 2 --out ready")
+    assert "was prepared with --resize stretch" in error_of("train mlp --data ready --resize pad")
+
+
 def test_a_run_on_pairs_takes_their_ids():
     pd.DataFrame({"text": ["a", "b"], "text_pair": ["b a", "a"], "label": [0, 1]}).to_csv("a.csv", index=False)
     run("train bert --data a.csv --steps 2 --out run")
