@@ -111,7 +111,7 @@ def boosting_score(table: Table, frame: pd.DataFrame, train: Any, test: Any) -> 
 
 
 def fulltilt(folder: str, *words: str) -> dict[str, Any]:
-    command = [BUILD / "bin/fulltilt", *words, "--json"]
+    command = [str(BUILD / "bin/fulltilt"), *words, "--json"]
     process = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
     if process.returncode != 0:
         sys.exit(process.stderr)
@@ -146,9 +146,8 @@ def main() -> int:
     parser.add_argument("--splits", type=int, default=0, help=f"how many of the {FOLDS} folds to score")
     args, flags = parser.parse_known_args()
 
-    print(
-        "| table | rows | score | gradient boosting | Fulltilt | difference | seconds |\n|---|---:|---|---:|---:|---:|---:|"
-    )
+    print("| table | rows | score | gradient boosting | Fulltilt | difference | seconds |")
+    print("|---|---:|---|---:|---:|---:|---:|")
     leads = []
     for table in TUNING if args.tuning else REPORTED:
         if args.only and Path(table.path).name not in args.only:

@@ -102,7 +102,7 @@ def bundle_zlib(contents: Path) -> None:
 
 
 def rename_bundled_symbols(contents: Path, renames: Path) -> None:
-    """TensorFlow exports its own zlib, giflib, zstd, BoringSSL and more, which would otherwise get the calls to ours."""
+    """TensorFlow exports its own zlib, giflib, zstd, BoringSSL and more, which would get the calls to ours."""
     # A process should have one OpenMP runtime, so that one is shared.
     libraries = [path for path in contents.glob("fulltilt.libs/*") if not path.name.startswith("libgomp")]
     names = sorted(set().union(*map(c_symbols_of, libraries)))

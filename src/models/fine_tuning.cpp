@@ -173,8 +173,15 @@ FineTuning fine_tuning(const Model& backbone, const Dataset& data, const FineTun
   }
   if (!origin && !options.new_head) return tuning;
   const bool fits_head = headed.linear_loss && takes_one_vector(tuning.model.contents());
-  tuning.model =
-      with_tuning_recipe(tuning.model, {fits_head, options.frozen_blocks == all_blocks, fits_head ? data.count() : 0});
+  TuningTask task{fits_head, options.frozen_blocks == all_blocks};
+  if (fits_head) {
+    const ModelContents& model = tuning.model.contents();
+    const int64_t features = model.outline.shapes[head_call(model.architecture).inputs[0]].back();
+    task.examples = data.count();
+    task.fits_head_to_all =
+        data.count() <= most_linear_examples(features, model.outline.shapes[model.architecture.outputs[0]].back());
+  }
+  tuning.model = with_tuning_recipe(tuning.model, task);
   if (!fits_head) return tuning;
   const Architecture& architecture = tuning.model.contents().architecture;
   const std::string& layer = architecture.layers[head_call(architecture).layer].name;

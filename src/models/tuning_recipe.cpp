@@ -23,7 +23,7 @@ double peak_rate(const Model& model, const TuningTask& task) {
   const double usual = task.trains_only_head ? head_rate : origin ? origin->layout.learning_rate : keras_backbone_rate;
   if (!task.fits_head || task.examples >= many_examples) return usual;
   // A head that was fitted to all the examples has little left to learn from them, and could forget its penalty.
-  if (task.trains_only_head) return usual / 30;
+  if (task.trains_only_head) return task.fits_head_to_all ? usual / 30 : usual;
   return origin && !takes_text(model) ? 0.4 * usual : usual;
 }
 

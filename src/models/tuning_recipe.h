@@ -10,6 +10,8 @@ struct TuningTask {
   bool fits_head = false;
   bool trains_only_head = false;
   int64_t examples = 0;
+  /// Whether the examples are so few that the head is fitted to all of them, and not to a sample.
+  bool fits_head_to_all = false;
 };
 
 /// The model with its optimizer and its `RunRecipe`.

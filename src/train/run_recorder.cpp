@@ -154,7 +154,8 @@ RunSummary RunRecorder::summary(const Progress& progress, const std::optional<Pr
 }
 
 void RunRecorder::finish(const std::optional<Profile>& profile) {
-  begun_folder().finish(run_.model(), best_step(), run_.kept_epoch());
+  // No checkpoint holds a fitted head that tuning has not beaten.
+  begun_folder().finish(run_.model(), run_.kept_epoch() == 0 ? std::nullopt : best_step(), run_.kept_epoch());
   reports_.value().finish(summary(run_.progress(), profile), parts_.timeline().timeline());
 }
 

@@ -196,7 +196,7 @@ def test_the_fitted_head_is_kept_if_tuning_only_harms():
     np.savez("a.npz", x=x, y=scores.argmax(1))
     data = "--data a.npz --validation 0.3"
     expected = result_of(f"{ONLY_FIT} {data}")["validation"]
-    for flag in ("", "--resume"):
+    for flag in ("", "--resume", "--early-stop 2 --overwrite"):
         result = result_of(f"train body.keras --new-head {data} --lr 30 --out harmed {flag}")
         assert result["kept_epoch"] == 0
         assert result["validation"]["loss"] == pytest.approx(expected["loss"], rel=1e-5)

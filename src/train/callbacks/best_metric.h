@@ -17,6 +17,8 @@ class BestMetric {
     sign_ = goal == Goal::maximize ? -1 : 1;
   }
 
+  const std::string& name() const { return name_; }
+
   /// Whether the metric is now the best so far. If so, the value is remembered.
   bool improved(const Logs& logs, CallbackState& state) const {
     if (!logs.contains(name_)) {

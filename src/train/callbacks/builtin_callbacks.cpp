@@ -6,12 +6,10 @@
 #include "core/check.h"
 #include "core/files.h"
 #include "ranks/ranks.h"
-#include "train/callbacks/best_metric.h"
+#include "train/callbacks/kept_weights.h"
 
 namespace fulltilt {
 namespace {
-
-constexpr const char* kept_epoch_key = "kept_epoch";
 
 void require_patience(int64_t epochs) {
   if (epochs < 0) fail("a patience or a cooldown must be 0 or more epochs, not {}", epochs);
@@ -33,14 +31,13 @@ Callback early_stopping(const EarlyStoppingOptions& options) {
                                                options.patience, options.min_delta,
                                                options.restore_best_weights ? ", restores the best" : ""),
                     .keeps_weights = options.restore_best_weights};
+  if (options.restore_best_weights)
+    callback.on_train_begin = [=](Training& training) { keep_fitted_head(training, best, training.state(key)); };
   callback.on_epoch_end = [=](Training& training) {
     CallbackState& state = training.state(key);
     const bool improved = best.improved(training.logs(), state);
-    if (options.restore_best_weights && (improved || state.arrays.empty())) {
-      state.numbers[kept_epoch_key] = static_cast<double>(training.progress().epoch + 1);
-      const Model model = training.model();
-      for (const WeightInfo& weight : model.weights()) state.arrays[weight.name] = model.weight(weight.name);
-    }
+    if (options.restore_best_weights && (improved || state.arrays.empty()))
+      keep_weights(training, training.progress().epoch + 1, state);
     double& waited = state.numbers["waited"];
     waited = improved ? 0 : waited + 1;
     if (improved || waited < static_cast<double>(options.patience) || training.progress().epoch == 0) return;
@@ -49,15 +46,12 @@ Callback early_stopping(const EarlyStoppingOptions& options) {
   };
   callback.on_train_end = [=](Training& training) {
     const CallbackState& state = training.state(key);
-    for (const auto& [name, value] : state.arrays) training.model().set_weight(name, value);
-    if (state.numbers.contains(kept_epoch_key))
-      training.set_kept_epoch(static_cast<int64_t>(state.numbers.at(kept_epoch_key)));
+    const std::string kept = restore_kept_weights(training, state);
     if (options.verbose && state.numbers.contains("stopped")) {
       print_message(fmt::format("stopped early after epoch {}, as {} no longer improves\n", training.progress().epoch,
                                 options.monitor.name));
     }
-    if (options.verbose && !state.arrays.empty())
-      print_message(fmt::format("keeping the weights of epoch {}\n", state.numbers.at(kept_epoch_key)));
+    if (options.verbose && !kept.empty()) print_message(fmt::format("keeping {}\n", kept));
   };
   return callback;
 }

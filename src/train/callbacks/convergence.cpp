@@ -3,19 +3,13 @@
 
 #include "core/check.h"
 #include "fulltilt/callbacks.h"
-#include "train/callbacks/best_metric.h"
+#include "train/callbacks/kept_weights.h"
 
 namespace fulltilt {
 namespace {
 
 constexpr const char* state_key = "convergence";
 constexpr double rate_drop = 0.25;
-
-void keep_weights(const Training& training, int64_t epoch, CallbackState& state) {
-  state.numbers["kept_epoch"] = static_cast<double>(epoch);
-  const Model model = training.model();
-  for (const WeightInfo& weight : model.weights()) state.arrays[weight.name] = model.weight(weight.name);
-}
 
 /// Whether the best value has moved far enough since it last did so. A loss that tends to 0 always falls by a fair
 /// share of itself, so the first value sets a floor.
@@ -39,13 +33,9 @@ Callback stop_at_convergence(const ConvergenceOptions& options) {
       .description = fmt::format("stop_at_convergence({}, patience {}, tolerance {}, rate_drops {})",
                                  options.monitor.name, options.patience, options.tolerance, options.rate_drops),
       .keeps_weights = true};
-  // A run that has just fitted a new head has been validated already, and tuning must beat that.
   callback.on_train_begin = [=](Training& training) {
-    const std::string& name = options.monitor.name;
-    if (training.progress().steps > 0 || !name.starts_with("val_") || !training.logs().contains(name)) return;
     CallbackState& state = training.state(state_key);
-    if (best.improved(training.logs(), state)) keep_weights(training, training.progress().epoch, state);
-    has_progressed(state, options.tolerance);
+    if (keep_fitted_head(training, best, state)) has_progressed(state, options.tolerance);
   };
   callback.on_epoch_end = [=](Training& training) {
     CallbackState& state = training.state(state_key);
@@ -63,15 +53,11 @@ Callback stop_at_convergence(const ConvergenceOptions& options) {
   };
   callback.on_train_end = [=](Training& training) {
     CallbackState& state = training.state(state_key);
-    if (state.arrays.empty()) return;
-    for (const auto& [name, value] : state.arrays) training.model().set_weight(name, value);
-    const auto epoch = static_cast<int64_t>(state.numbers.at("kept_epoch"));
-    training.set_kept_epoch(epoch);
-    if (!options.verbose) return;
+    const std::string kept = restore_kept_weights(training, state);
+    if (!options.verbose || kept.empty()) return;
     const bool has_converged = state.numbers["plateaus"] > static_cast<double>(options.rate_drops);
-    print_message(fmt::format(
-        "{}keeping {}\n", has_converged ? options.monitor.name + " no longer improves; " : "",
-        epoch == 0 ? "the fitted head, which tuning has not beaten" : fmt::format("the weights of epoch {}", epoch)));
+    print_message(
+        fmt::format("{}keeping {}\n", has_converged ? options.monitor.name + " no longer improves; " : "", kept));
   };
   return callback;
 }
