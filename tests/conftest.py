@@ -77,6 +77,12 @@ def default_plugin(monkeypatch):
     monkeypatch.delenv("XLA_FLAGS", raising=False)
 
 
+@pytest.fixture
+def default_length(monkeypatch):
+    """Lets `train` choose how long to run, where a test gives it no length."""
+    monkeypatch.setattr("command.BRIEF", [])
+
+
 @pytest.fixture(params=DEVICES, ids=lambda name: name.split(":")[0])
 def device(request):
     return request.param

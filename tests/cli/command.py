@@ -27,8 +27,19 @@ if JAX_DEVICES:
     os.environ |= {"JAX_NUM_CPU_DEVICES": str(JAX_DEVICES), "PYTHON": sys.executable, "FULLTILT_BUILD": str(BUILD)}
 
 
+# Few tests are about how long a run lasts, so `train` gets this unless it is given a length. See `default_length`.
+BRIEF = ["--epochs", "1"]
+
+
+def brief(words):
+    has_length = any(word.partition("=")[0] in ("--epochs", "--steps") for word in words)
+    return [*words[:2], *BRIEF, *words[2:]] if words[:1] == ["train"] and not has_length else words
+
+
 def run(arguments, status=0):
-    process = subprocess.run([FULLTILT, *shlex.split(arguments)], capture_output=True, errors="replace", check=False)
+    process = subprocess.run(
+        [FULLTILT, *brief(shlex.split(arguments))], capture_output=True, errors="replace", check=False
+    )
     assert status in (None, process.returncode), process.stderr
     return process
 
@@ -65,7 +76,7 @@ def steps_of(run_folder):
 
 def peak_mib_of(arguments):
     """A child starts as large as its parent, so GNU time stands between the two."""
-    command = ["time", "-f", "%M", FULLTILT, *shlex.split(arguments)]
+    command = ["time", "-f", "%M", FULLTILT, *brief(shlex.split(arguments))]
     process = subprocess.run(command, capture_output=True, text=True, check=False)
     assert process.returncode == 0, process.stderr
     return int(process.stderr.split()[-1]) / 1024

@@ -9,7 +9,7 @@ from pathlib import Path
 import keras
 import numpy as np
 import pandas as pd
-from command import BUILD, FULLTILT, ROOT, mpirun, pictures, save_pictures
+from command import BUILD, FULLTILT, ROOT, brief, mpirun, pictures, save_pictures
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # These need models from Hugging Face, and so run in tests/pretrained.
@@ -35,7 +35,9 @@ def run_command(words):
     launcher = mpirun(words[words.index("-n") + 1]) if start > 0 else []
     if "--out" in words and "--resume" not in words:
         shutil.rmtree(words[words.index("--out") + 1], ignore_errors=True)
-    process = subprocess.run([*launcher, FULLTILT, *words[start + 1 :]], capture_output=True, text=True, check=False)
+    process = subprocess.run(
+        [*launcher, FULLTILT, *brief(words[start + 1 :])], capture_output=True, text=True, check=False
+    )
     assert process.returncode == 0, f"{shlex.join(words)}\n{process.stderr}"
 
 

@@ -13,6 +13,8 @@ from report_page import Report
 from sklearn import metrics
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
+pytestmark = pytest.mark.usefixtures("default_length")
+
 MARKUP = "<script>a()</script>"
 ABOUT_THE_MODEL = {"still-improving", "overfitting", "no-better-than-constant"}
 TABLES = "mlp --data train.csv --validation valid.csv --out run"

@@ -13,6 +13,8 @@ from command import DEVICES, FULLTILT, ROOT, mpirun, result_of, rows_of, run
 from keras import layers
 from sklearn.linear_model import LogisticRegression, Ridge
 
+pytestmark = pytest.mark.usefixtures("default_length")
+
 # One step that changes nothing, so the run's model has the head as it was fitted.
 ONLY_FIT = "train body.keras --new-head --steps 1 --lr 1e-12 --out run"
 

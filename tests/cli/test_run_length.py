@@ -8,6 +8,8 @@ import pandas as pd
 import pytest
 from command import blobs, error_of, result_of, run, steps_of
 
+pytestmark = pytest.mark.usefixtures("default_length")
+
 
 @pytest.fixture(autouse=True)
 def noisy_table(in_scratch_folder):

@@ -8,6 +8,8 @@ import pytest
 from command import error_of, pictures, result_of, run, save_pictures
 from sklearn.model_selection import TimeSeriesSplit
 
+pytestmark = pytest.mark.usefixtures("default_length")
+
 TRAIN = "train mlp --data a.csv --time day"
 
 
