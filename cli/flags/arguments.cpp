@@ -205,6 +205,9 @@ void add_planning_options(CLI::App& app, TrainOptions& options) {
          "Other data, a fraction to hold out, or none (default: the data's own split)")
       ->type_name("DATA|FRACTION")
       ->needs("--data");
+  add_count(app, "--epochs", options.epochs,
+            "Passes over the data (default: until it stops improving; 1 for a Keras model)");
+  add_count(app, "--steps", options.steps, "Stop after so many steps");
   add_augment(app, options, "Change training images on the device, as in flip,rotate=15,cutmix");
   add(app, "--optimizer", "NAME[,KEY=VALUE]",
       "One of Keras's, such as adamw or lion, as in sgd,momentum=0.9,clipnorm=1", [&options](const std::string& text) {
@@ -231,9 +234,6 @@ void add_training_options(CLI::App& train, TrainOptions& options) {
       ->excludes(validation);
   add_count(train, "--fold", options.fold, "Train only this one, from 0", 0)->excludes(validation);
   add_preview(train, options, train.get_option("--augment"));
-  add_count(train, "--epochs", options.epochs,
-            "Passes over the data (default: until it stops improving; 1 for a Keras model)");
-  add_count(train, "--steps", options.steps, "Stop after so many steps");
   add(train, "--time-limit", "TIME", "Save and stop within so long, as in 8h30m; --resume goes on",
       [&options](const std::string& text) { options.time_limit = TimeLimit{parse_duration(text)}; });
   add(train, "--lr", "RATE", "The learning rate, or a schedule's peak", [&options](const std::string& text) {

@@ -30,6 +30,14 @@ def features(flags="", **columns):
     return {feature["column"]: feature for feature in stored}
 
 
+def assert_values(feature, expected):
+    """A run keeps a column's 33 quantiles, or all its distinct values if they are no more."""
+    ordered = np.sort(np.asarray(expected, float))
+    if len(np.unique(ordered)) > 33:
+        ordered = ordered[np.floor(np.linspace(0, len(ordered) - 1, 33) + 0.5).astype(int)]
+    np.testing.assert_allclose(feature["embedded"]["knots"], np.unique(ordered), rtol=1e-10, err_msg=feature["column"])
+
+
 def test_numbers_as_they_are_typed():
     gaps = np.arange(COUNT) % 5 == 0
     spellings = {"mm": "{} mm", "kg": "{}kg", "area": "{} m2", "heat": "{} °C", "rupees": "Rs. {}", "euros": "{} €"}
@@ -45,10 +53,11 @@ def test_numbers_as_they_are_typed():
         "time": [f"{day:%I:%M %p}" for day in DAYS],
     }
     found = features(**columns, **holes, **others)
-    expected = dict.fromkeys(columns, X.mean()) | dict.fromkeys(holes, X[~gaps].mean())
-    expected |= {"loss": -X.mean(), "term": years.mean(), "time": np.mean([day.hour + 0.5 for day in DAYS])}
-    expected |= {"wage": 1000 * X.mean(), "lakhs": 1e5 * X.mean(), "lines_of_code": 10 * X.mean()}
-    assert {name: feature["mean"] for name, feature in found.items()} == pytest.approx(expected)
+    expected = dict.fromkeys(columns, X) | dict.fromkeys(holes, X[~gaps])
+    expected |= {"loss": -X, "term": years, "time": [day.hour + 0.5 for day in DAYS]}
+    expected |= {"wage": 1000 * X, "lakhs": 1e5 * X, "lines_of_code": 10 * X}
+    for name, values in expected.items():
+        assert_values(found[name], values)
     assert {name for name in found if found[name]["flags_missing"]} == set(holes)
 
 
@@ -57,8 +66,8 @@ def test_dates_in_the_common_spellings():
     times = ["%Y%m%dT%H%M%S", "%Y-%m-%dT%H:%M:%SZ", "%m/%d/%Y %I:%M %p", "%d/%m/%Y %H:%M", "%a %b %d %H:%M:%S +0000 %Y"]
     found = features(**{form: [day.strftime(form) for day in DAYS] for form in days + times})
     since = (pd.Series(DAYS) - pd.Timestamp(0)) / pd.Timedelta(days=1)
-    expected = dict.fromkeys(days, np.floor(since).mean()) | dict.fromkeys(times, since.mean())
-    assert {name: feature["mean"] for name, feature in found.items()} == pytest.approx(expected, abs=1e-6)
+    for name, values in (dict.fromkeys(days, np.floor(since)) | dict.fromkeys(times, since)).items():
+        assert_values(found[name], values)
 
 
 def test_the_order_of_day_and_month_is_shown_or_given_or_remembered():
@@ -66,9 +75,9 @@ def test_the_order_of_day_and_month_is_shown_or_given_or_remembered():
     save(day=early, label=LABELS)
     assert "line 7 has '06/01/2021' under 'day', which is ambiguous" in error_of(PLAN)
     for order, is_day_first in {"dmy": True, "mdy": False}.items():
-        mean = (pd.to_datetime(pd.Series(early), dayfirst=is_day_first).mean() - pd.Timestamp(0)) / pd.Timedelta(days=1)
-        assert features(f"--dates {order}", day=early)["day"]["mean"] == pytest.approx(mean)
-    assert features(day=early, other=["01/31/2021"] * COUNT)["day"]["mean"] == pytest.approx(mean)
+        since = (pd.to_datetime(pd.Series(early), dayfirst=is_day_first) - pd.Timestamp(0)) / pd.Timedelta(days=1)
+        assert_values(features(f"--dates {order}", day=early)["day"], since)
+    assert_values(features(day=early, other=["01/31/2021"] * COUNT)["day"], since)
     save("new.csv", day=["03/04/2021", "2021-03-04"], other="2021-01-31")
     run("predict run --data new.csv --probabilities --out p.npy")
     np.testing.assert_array_equal(*np.load("p.npy"))
@@ -86,7 +95,8 @@ def test_codes_are_categories_and_true_ids_are_named_with_the_way_back():
     assert "'order_id' (by its name; --categorical makes it an input)" in said
     assert "'note' (text that seldom repeats; --categorical uses it" in said
     found = features("--categorical order_id,note,fold --numeric region", **columns)
-    assert (set(found), found["region"]["mean"]) == (set(columns), pytest.approx(2.5))
+    assert set(found) == set(columns)
+    assert_values(found["region"], few)
 
 
 def test_a_code_is_found_after_a_spreadsheet_has_dropped_its_zeros():
@@ -134,17 +144,17 @@ def test_a_run_remembers_its_units_and_its_word_for_no_value():
     assert "'target' is in g, and the model was trained on kg" in error_of("evaluate mass --data new.csv")
 
 
-def test_a_column_of_weights_is_what_an_array_of_them_is():
+def test_a_column_of_weights_weighs_the_loss():
     weights = RNG.random(COUNT).astype("float32")
     save(x=X, sample_weight=weights, label=LABELS)
     save("other.csv", x=X, w=weights, label=LABELS)
     run("train mlp --data t.csv --out table")
     run("train mlp --data other.csv --weight w --out named")
-    np.savez("a.npz", x=((X - X.mean()) / X.std())[:, None], y=LABELS, sample_weight=weights)
     assert steps_of("table") == steps_of("named")
-    loss = result_of("evaluate table/model.keras --data t.csv")["loss"]
-    Path("bare.keras").write_bytes(Path("table/model.keras").read_bytes())
-    assert loss == pytest.approx(result_of("evaluate bare.keras --data a.npz")["loss"], rel=1e-5)
+    run("predict table --data t.csv --out p.npy")
+    losses = -np.log(np.load("p.npy")[np.arange(COUNT), LABELS])
+    # As in Keras, the weighted losses are divided by their number.
+    assert result_of("evaluate table --data t.csv")["loss"] == pytest.approx(np.mean(weights * losses), rel=1e-5)
 
 
 @pytest.mark.parametrize(

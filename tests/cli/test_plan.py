@@ -59,9 +59,9 @@ def test_a_plan_dumps_the_program_for_its_target_with_no_plugin(target, dtype, m
 
 
 def test_training_makes_the_same_plan():
-    limit = result_of("plan convnet --data data.npz --batch-size 128 --device cpu")["peak_bytes"] * 9 // 10
+    limit = result_of("plan convnet --data data.npz --batch-size 128 --device cpu --epochs 1")["peak_bytes"] * 9 // 10
     options = f"--batch-size 128 --device cpu --memory-limit {limit}"
-    plan = result_of(f"plan convnet --data data.npz {options}")
+    plan = result_of(f"plan convnet --data data.npz {options} --epochs 1")
     process = run(f"{TRAIN} {options} --out run --json")
     result = json.loads(process.stdout)
     assert (result["peak_bytes"], result["remedies"]) == (plan["peak_bytes"], plan["remedies"])

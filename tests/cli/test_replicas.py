@@ -11,7 +11,20 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from command import BUILD, DEVICES, FULLTILT, blobs, error_of, mpirun, pictures, read_csv, result_of, run, save_pictures
+from command import (
+    BUILD,
+    DEVICES,
+    FULLTILT,
+    blobs,
+    brief,
+    error_of,
+    mpirun,
+    pictures,
+    read_csv,
+    result_of,
+    run,
+    save_pictures,
+)
 
 CPU, PJRT = DEVICES
 LONG_RUN = "train mlp --data data.npz --batch-size 8 --epochs 100000 --out run"
@@ -149,8 +162,8 @@ def test_what_ranks_cannot_do_is_refused_once(data, arguments, message):
 def test_a_rank_with_other_files_or_settings_ends_the_job(data, second, message):
     x, y = blobs()
     np.savez("other.npz", x=x + 1, y=y)
-    train = [FULLTILT, "train", "mlp", "--data"]
-    command = [*mpirun(1), *train, "data.npz", ":", "-n", "1", *train, *second.split()]
+    first, other = ([FULLTILT, *brief(f"train mlp --data {own}".split())] for own in ("data.npz", second))
+    command = [*mpirun(1), *first, ":", "-n", "1", *other]
     process = subprocess.run(command, capture_output=True, text=True, timeout=60, check=False)
     assert process.returncode == 1
     assert message in process.stderr

@@ -95,6 +95,17 @@ def test_the_rate_of_a_model_with_no_averaging_drops_at_a_plateau():
     np.testing.assert_allclose(pd.read_csv("run/history.csv").learning_rate.unique(), [1e-3, 2.5e-4], rtol=1e-5)
 
 
+def test_the_plan_is_that_of_the_run_with_or_without_a_length():
+    peaks = [
+        [
+            result_of(f"{job} --data t.csv {length}")["peak_bytes"]
+            for job in ("plan mlp", "train mlp --out r --overwrite")
+        ]
+        for length in ("", "--epochs 1")
+    ]
+    assert peaks[0][0] == peaks[0][1] > peaks[1][0] == peaks[1][1]
+
+
 def test_a_keras_model_keeps_its_one_epoch():
     x, y = blobs(64)
     np.savez("data.npz", x=x, y=y)

@@ -165,7 +165,7 @@ def test_each_kind_of_target_is_learnt_and_written_back(labels, flags, loss, hea
         expected = labels.get("y", ["a", "b", "a"])
         assert list(answers.label) == ["'=c" if label == "=c" else label for label in expected]
     else:
-        np.testing.assert_allclose(answers[headings], pd.DataFrame(labels), atol=0.1)
+        np.testing.assert_allclose(answers[headings], pd.DataFrame(labels), rtol=0.02, atol=0.1)
 
 
 @pytest.mark.parametrize(

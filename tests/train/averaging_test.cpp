@@ -6,9 +6,8 @@ namespace {
 class Averaging : public OnEachDevice {
  protected:
   static Model new_model() { return sequential({3}, {Dense{4, Activation::tanh}, Dense{2}}); }
-  Trainer trainer_of(const Model& model, const Optimizer& optimizer, HardwareOptions hardware = {}) const {
-    hardware.device = GetParam();
-    return Trainer(model, {.optimizer = optimizer, .loss = MeanSquaredError{}, .hardware = hardware});
+  static Trainer trainer_of(const Model& model, const Optimizer& optimizer) {
+    return Trainer(model, {.optimizer = optimizer, .loss = MeanSquaredError{}, .hardware = {.device = GetParam()}});
   }
 
   const Dataset data{random_floats({48, 3}, 1), random_floats({48, 2}, 2)};

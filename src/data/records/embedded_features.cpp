@@ -50,7 +50,7 @@ double quantile(const std::vector<double>& sorted, double share) {
 }
 
 std::vector<double> distinct(std::vector<double> sorted) {
-  sorted.erase(std::unique(sorted.begin(), sorted.end()), sorted.end());
+  sorted.erase(std::ranges::unique(sorted).begin(), sorted.end());
   return sorted;
 }
 
