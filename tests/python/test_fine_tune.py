@@ -79,7 +79,7 @@ def test_it_starts_no_process_and_writes_no_temporary_file(monkeypatch):
     look()
     monkeypatch.setattr(subprocess, "Popen", None)
     monkeypatch.setattr(sys, "stderr", Stderr("epoch", look))
-    fulltilt.fine_tune("mlp", points())
+    fulltilt.fine_tune("mlp", points(), epochs=1)
     assert seen == [(seen[0][0], [Path("scratch")])] * 2
 
 
@@ -88,7 +88,7 @@ def test_keywords_are_the_flags_of_the_command():
     flags = r"--label 'up\, or down' --ignore a,b --class-weight up=2,down=1 --metrics auc,accuracy --no-shuffle"
     run(f"train mlp --data a.csv {flags} --validation 0.2 --batch-size 16 --optimizer sgd,momentum=0.9 --out command")
     options = {"label": "up, or down", "ignore": ("a", "b"), "class_weight": {"up": 2, "down": 1}, "shuffle": False}
-    options |= {"metrics": ["auc", "accuracy"], "batch_size": 16, "optimizer": "sgd,momentum=0.9"}
+    options |= {"metrics": ["auc", "accuracy"], "batch_size": 16, "optimizer": "sgd,momentum=0.9", "epochs": 1}
     fulltilt.fine_tune("mlp", [Path("a.csv")], 0.2, out=Path("python"), resume=True, profile=False, lr=None, **options)
     assert steps_of("python") == steps_of("command")
 
@@ -128,7 +128,10 @@ def test_a_data_frame_names_images_by_absolute_paths_or_in_a_given_folder():
     with pytest.raises(fulltilt.Error, match="pass --images"):
         fulltilt.fine_tune("mlp", frame)
     absolute = frame.assign(image=[str(Path(name).resolve()) for name in names])
-    assert fulltilt.fine_tune("mlp", absolute)["loss"] == fulltilt.fine_tune("mlp", frame, images=".")["loss"]
+    assert (
+        fulltilt.fine_tune("mlp", absolute, epochs=1)["loss"]
+        == fulltilt.fine_tune("mlp", frame, images=".", epochs=1)["loss"]
+    )
 
 
 def test_an_interrupt_saves_a_checkpoint_that_the_run_resumes_from(monkeypatch):

@@ -34,7 +34,7 @@ def test_folds_of_a_table_are_the_commands():
     train.to_csv("train.csv", index=False)
     test.to_csv("new.csv", index=False)
     expected = result_of("train mlp --data train.csv --label price --folds 2 --device cpu --out theirs")
-    result = fulltilt.train("mlp", train, label="price", folds=2, out="run", **QUIET)
+    result = fulltilt.train("mlp", train, label="price", folds=2, epochs=1, out="run", **QUIET)
     assert (result["folds"], result["validation"]) == (expected["folds"], expected["validation"])
     assert rows_of("run/oof.csv") == rows_of("theirs/oof.csv")
 
@@ -59,7 +59,7 @@ def test_arrays_are_read_as_their_file_would_be():
     np.savez("data.npz", x=x, y=y)
     np.savez("held.npz", x=x[:9] + 1, y=y[:9])
     expected = result_of("train mlp --data data.npz --validation held.npz --device cpu --out theirs")
-    result = fulltilt.train("mlp", (x, y), (x[:9] + 1, y[:9]), out="run", **QUIET)
+    result = fulltilt.train("mlp", (x, y), (x[:9] + 1, y[:9]), epochs=1, out="run", **QUIET)
     assert (result["loss"], result["validation"]) == (expected["loss"], expected["validation"])
 
     probabilities = fulltilt.predict("run", x, probabilities=True, batch_size=7, **QUIET)

@@ -34,12 +34,11 @@ TEST(TrainOnFiles, NeedsOnlyAModelAndData) {
   std::string log;
   const TrainResult result = train_on_files({.model = "mlp", .data = {{saved_signs()}}, .output = into(log)});
   const nlohmann::json json = nlohmann::json::parse(to_json(result));
-  EXPECT_EQ(json["steps"], 2);
-  EXPECT_EQ(json["examples"], 60);
+  EXPECT_GT(json["kept_epoch"], 1);
   EXPECT_EQ(json["batch_size"], default_batch_size);
-  EXPECT_TRUE(json["validation"].is_null());
-  EXPECT_THAT(log, HasSubstr("data     60 training and no validation examples, batch 32\n"));
-  EXPECT_THAT(log, HasSubstr("epoch 1/1"));
+  EXPECT_GT(json["validation"]["metrics"]["accuracy"], 0.9);
+  EXPECT_THAT(log, HasSubstr("data     48 training and 12 validation examples, batch 32\n"));
+  EXPECT_THAT(log, HasSubstr("until it stops improving"));
 }
 
 TEST(TrainOnFiles, ATableInMemoryTrainsLikeItsFile) {
