@@ -73,7 +73,8 @@ def test_timm_loads_the_result_with_its_labels_and_its_size():
     np.testing.assert_allclose(np.load("out.npy"), logits_of(model, [f"photos/{path}" for path in paths]), atol=1e-4)
     before, after = (load_file(Path(folder, "model.safetensors")) for folder in (original, "run/model"))
     changed = {name for name in after if not torch.equal(before[name], after[name])}
-    assert changed == {name for name in after if name.startswith(("layer4", "fc"))}
+    # With so few examples, batch normalisation keeps the statistics that the head was fitted to.
+    assert changed == {name for name in after if name.startswith(("layer4", "fc")) and ".running_" not in name}
 
 
 def test_arrays_that_were_standardised_already_are_refused():
