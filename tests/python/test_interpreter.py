@@ -52,20 +52,18 @@ def test_another_thread_runs_and_its_interrupt_leaves_the_weights_so_far(steps_p
     ours, again = twins(classifier)
     x, y = np.tile(X, (100_000, 1)), np.tile(Y, 100_000)
     options = {"batch_size": 1, "verbose": 0, "shuffle": False, "device": device}
-    began = threading.Event()
 
-    def interrupt():
-        began.wait()
-        # The engine calls no Python within an epoch, so only a released lock lets this go on.
-        time.sleep(1.5)
-        signal.raise_signal(signal.SIGINT)
+    def steps_until_interrupt(seconds):
+        # The engine calls no Python within an epoch, so only a released lock lets the timer go on.
+        timer = threading.Timer(seconds, signal.raise_signal, [signal.SIGINT])
+        callback = keras.callbacks.LambdaCallback(on_epoch_begin=lambda *_: timer.start())
+        with pytest.raises(KeyboardInterrupt):
+            fulltilt.fit(ours, x, y, callbacks=[callback], steps_per_execution=steps_per_execution, **options)
+        return int(ours.optimizer.iterations.numpy())
 
-    threading.Thread(target=interrupt, daemon=True).start()
-    callback = keras.callbacks.LambdaCallback(on_epoch_begin=lambda *_: began.set())
-    with pytest.raises(KeyboardInterrupt):
-        fulltilt.fit(ours, x, y, callbacks=[callback], steps_per_execution=steps_per_execution, **options)
-    steps = int(ours.optimizer.iterations.numpy())
-    assert 0 < steps < len(x)
+    # No one delay falls after the first step and before the last on every machine.
+    steps = next(filter(None, (steps_until_interrupt(0.02 * 2**i) for i in range(12))))
+    assert steps < len(x)
     fulltilt.fit(again, x[:steps], y[:steps], **options)
     expect_same_variables(ours, again)
 
