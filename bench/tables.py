@@ -37,14 +37,15 @@ class Table:
 REPORTED = [
     Table("kaggle/bike_sharing", "count", "R2", ["datetime"], ["casual", "registered"]),
     Table("ggplot2/diamonds", "price", "R2"),
-    Table("modeldata/ames", "Sale_Price", "R2"),
+    Table("AER/CPS1988", "wage", "R2"),
     Table("modeldata/hotel_rates", "avg_price_per_room", "R2", ["arrival_date"]),
     Table("openintro/nycflights", "arr_delay", "R2"),
     Table("modeldata/mlc_churn", "churn", "AUC"),
     Table("modeldata/lending_club", "Class", "AUC"),
     Table("modeldata/credit_data", "Status", "AUC"),
     Table("modeldata/cells", "class", "AUC", leaks=["case"]),
-    Table("modeldata/hpc_data", "class", "accuracy"),
+    Table("modeldata/taxi", "tip", "AUC"),
+    Table("DAAG/nassCDS", "dvcat", "accuracy", leaks=["caseid"]),
     Table("modeldata/leaf_id_flavia", "species", "accuracy"),
 ]
 # The defaults were chosen on these.
@@ -65,6 +66,9 @@ TUNING = [
     Table("nycflights13/weather", "pressure", "R2", ["time_hour"], ["year", "month", "day", "hour"]),
     Table("mosaicData/SaratogaHouses", "price", "R2"),
     Table("ISLR/College", "Apps", "R2"),
+    Table("modeldata/Chicago", "ridership", "R2", ["date"]),
+    Table("modeldata/ames", "Sale_Price", "R2"),
+    Table("modeldata/hpc_data", "class", "accuracy"),
     Table("Ecdat/Fishing", "mode", "accuracy", leaks=["price", "catch"]),
     Table("Ecdat/Yogurt", "choice", "accuracy", leaks=["id"]),
     Table("Stat2Data/Kershaw", "Outcome", "accuracy", leaks=["Class", "Result", "Time", "BatterNumber"]),

@@ -112,8 +112,11 @@ Model table_model(const Selection& data, Head head, const ModelOptions& options)
   if (are_amounts(data) && head.layer.activation == Activation::linear) head.layer.activation = Activation::softplus;
   const Symbol row = input({layout.width()});
   Symbol x = embedded_columns(row, layout);
-  for (int i = 0; i < (rows < many_rows ? 2 : 3); ++i)
-    x = through(x, {Dense{hidden_width, Activation::relu}, Dropout{0.1}});
+  for (int i = 0; i < (rows < many_rows ? 2 : 3); ++i) {
+    x = through(x, {Dense{hidden_width, Activation::relu}});
+    // On the tuning tables, dropout made predicted quantities worse.
+    if (data.encoding->target.task != TargetKind::numeric) x = through(x, {Dropout{0.1}});
+  }
   Model model({row}, {Layer(head.layer)(x)}, options);
 
   // An epoch has 32 to 64 steps, unless the table is very small or very large.

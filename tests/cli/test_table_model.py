@@ -122,6 +122,31 @@ def test_a_number_whose_exact_values_matter_is_learnt():
     assert held_out_r2(price=levels + 0.99, x=rng.random(4000), target=rng.normal(size=150)[levels]) > 0.9
 
 
+def test_a_few_values_that_repeat_get_no_embeddings():
+    def has_embeddings(rows_that_repeat):
+        rng = np.random.default_rng(0)
+        size = np.r_[np.arange(rows_that_repeat) % 50, rng.uniform(0, 50, 2000 - rows_that_repeat)]
+        pd.DataFrame({"size": size, "target": rng.normal(size=2000)}).to_csv("a.csv", index=False)
+        run("train mlp --data a.csv --steps 1 --out run --overwrite")
+        return "categories" in [layer.name for layer in keras.saving.load_model("run/model.keras").layers]
+
+    assert (has_embeddings(900), has_embeddings(1100)) == (False, True)
+
+
+@pytest.mark.usefixtures("default_length")
+def test_holidays_are_learnt():
+    days = pd.date_range("2001-01-01", periods=5000)
+    is_holiday = ((days.month == 7) & (days.day == 4)) | days.isin(
+        pd.date_range(days[0], days[-1], freq="WOM-4THU")
+    ) & (days.month == 11)
+    table = pd.DataFrame({"date": days, "target": 5.0 * is_holiday + np.random.default_rng(0).normal(0, 0.1, 5000)})
+    table[:4200].to_csv("a.csv", index=False)
+    table[4200:].to_csv("later.csv", index=False)
+    run("train mlp --data a.csv --out run")
+    run("predict run --data later.csv --out later.npy")
+    np.testing.assert_array_equal(np.load("later.npy")[:, 0] > 2.5, is_holiday[4200:])
+
+
 def test_a_time_of_day_is_a_cycle():
     minutes = np.random.default_rng(0).integers(0, 1440, 1500)
     assert held_out_r2(at=[f"{m // 60}:{m % 60:02}" for m in minutes], target=np.cos(minutes * np.pi / 720)) > 0.95

@@ -15,16 +15,34 @@ namespace {
 constexpr int64_t special_entries = 2;
 /// A scaled number approaches this size and never reaches it, so no outlier can swamp the other columns.
 constexpr double scaled_bound = 3;
+/// A value needs so many rows for an embedding of its own.
+constexpr int64_t fewest_level_examples = 10;
+/// A day is named in two ways, as "4 July" and as "the fourth Thursday of November". Each has an entry for missing too.
+constexpr std::array<int64_t, 2> calendar_entries{1 + (12 * 31), 1 + (12 * 5 * 7)};
 
 bool is_time_of_day(const FeatureEncoding& feature) { return feature.unit.value_or("").starts_with("h:mm"); }
+
+std::chrono::sys_days day_of(double days) {
+  // A time of day may be any number of hours, and the calendar's arithmetic must not overflow.
+  constexpr double farthest_day = 1e7;
+  return std::chrono::sys_days{
+      std::chrono::days(std::lround(std::clamp(std::floor(days), -farthest_day, farthest_day)))};
+}
+
+/// See `calendar_entries`.
+std::array<int64_t, 2> calendar_days(double days) {
+  const std::chrono::year_month_day date(day_of(days));
+  const int64_t month = static_cast<unsigned>(date.month()) - 1;
+  const int64_t day = static_cast<unsigned>(date.day()) - 1;
+  const int64_t weekday = std::chrono::weekday(day_of(days)).c_encoding();
+  return {1 + (month * 31) + day, 1 + (((month * 5) + (day / 7)) * 7) + weekday};
+}
 
 /// How far through the cycle a date or a time is, from 0 to below 1. Cycles of days do not count the time of day.
 double phase_of(Cycle cycle, const FeatureEncoding& feature, double number) {
   namespace chrono = std::chrono;
   const double days = is_time_of_day(feature) ? number / 24 : number;
-  // A time of day may be any number of hours, and the calendar's arithmetic must not overflow.
-  constexpr double farthest_day = 1e7;
-  const chrono::sys_days day{chrono::days(std::lround(std::clamp(std::floor(days), -farthest_day, farthest_day)))};
+  const chrono::sys_days day = day_of(days);
   const chrono::year_month_day date(day);
   switch (cycle) {
     case Cycle::day: return days - std::floor(days);
@@ -56,12 +74,19 @@ std::vector<double> distinct(std::vector<double> sorted) {
 
 /// The distinct values that occur often enough for an embedding of their own.
 std::vector<double> common_among(const std::vector<double>& sorted) {
-  const size_t fewest = std::max<size_t>(10, sorted.size() / 1000);
+  const size_t fewest = std::max<size_t>(fewest_level_examples, sorted.size() / 1000);
   std::vector<double> common;
   for (size_t i = 0; i + fewest <= sorted.size(); ++i) {
     if (sorted[i] == sorted[i + fewest - 1]) common.push_back(sorted[i]);
   }
   return distinct(common);
+}
+
+/// Whether a column is a code or a price list, and needs more than its curve. Where few values repeat, and by chance,
+/// their embeddings would only help the model to memorise those rows.
+bool has_levels(const std::vector<double>& sorted, const std::vector<double>& common) {
+  const auto is_common = [&](double value) { return std::ranges::binary_search(common, value); };
+  return std::ssize(common) > most_intervals + 1 && 2 * std::ranges::count_if(sorted, is_common) > std::ssize(sorted);
 }
 
 }  // namespace
@@ -82,6 +107,8 @@ EmbeddedLayout layout_of(std::span<const FeatureEncoding> features) {
     const EmbeddedFeature& parts = feature.embedded.value();
     layout.ids += parts.levels ? 1 : 0;
     layout.entries += parts.levels ? 1 + std::ssize(*parts.levels) : 0;
+    layout.ids += parts.has_calendar ? std::ssize(calendar_entries) : 0;
+    layout.entries += parts.has_calendar ? calendar_entries[0] + calendar_entries[1] : 0;
     layout.places += (parts.has_curve ? 1 : 0) + std::ssize(parts.cycles);
     layout.values += (feature.flags_missing ? 2 : 1) + (2 * std::ssize(parts.cycles));
   }
@@ -111,7 +138,7 @@ std::vector<double> NumberSample::sorted() const {
 EmbeddedFeature NumberSample::parts(const FeatureEncoding& feature, bool may_have_curve) const {
   const std::vector<double> values = sorted();
   EmbeddedFeature parts{.has_curve = may_have_curve && distinct(values).size() > 2};
-  if (std::vector<double> common = common_among(values); parts.has_curve && std::ssize(common) > most_intervals + 1)
+  if (std::vector<double> common = common_among(values); parts.has_curve && has_levels(values, common))
     parts.levels = std::move(common);
   const auto varies = [&](Cycle cycle) {
     const auto differs = [&](double value) {
@@ -129,6 +156,8 @@ EmbeddedFeature NumberSample::parts(const FeatureEncoding& feature, bool may_hav
     const bool is_meaningful = cycle != Cycle::week || varies(Cycle::month);
     if (greatest_ - least_ >= days && varies(cycle) && is_meaningful) parts.cycles.push_back(cycle);
   }
+  // With fewer years or rows, an entry could not tell a holiday from the chance of one day.
+  parts.has_calendar = greatest_ - least_ >= 3 * 365 && count_ >= fewest_level_examples * 365 && varies(Cycle::month);
   return parts;
 }
 
@@ -174,6 +203,8 @@ void EmbeddedRow::add_number(const FeatureEncoding& feature, std::optional<doubl
     const auto level = std::ranges::equal_range(*parts.levels, filled);
     add_id(number && !level.empty() ? 1 + (level.begin() - parts.levels->begin()) : 0, 1 + std::ssize(*parts.levels));
   }
+  for (size_t i = 0; parts.has_calendar && i < calendar_entries.size(); ++i)
+    add_id(number ? calendar_days(*number)[i] : 0, calendar_entries[i]);
   for (const Cycle cycle : parts.cycles) {
     const double phase = number ? phase_of(cycle, feature, *number) : 0.5;
     *place_++ = static_cast<float>(phase);

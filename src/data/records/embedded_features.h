@@ -3,8 +3,8 @@
 //
 //   places   for each number and each cycle of a date: where the value lies in its range, from 0 to 1
 //   values   each number, scaled robustly and bounded; its flag for missing; the sine and cosine of each cycle
-//   ids      for each category, and each number with levels: its entry in one table of embeddings, which all columns
-//   share
+//   ids      for each category, each number with levels, and twice for a date with a calendar: its entry in one table
+//            of embeddings, which all columns share
 #pragma once
 
 #include "core/random.h"

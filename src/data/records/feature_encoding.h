@@ -23,6 +23,8 @@ struct EmbeddedFeature {
   /// For a number that has more common values than knots, such as a price: those values, in rising order. Each is also
   /// embedded as a category, since a curve is too smooth to single it out.
   std::optional<std::vector<double>> levels{};
+  /// For dates over several years: whether the day of the calendar is embedded too, so that holidays can be learnt.
+  bool has_calendar = false;
 };
 
 /// How one column is encoded. A number is scaled, and is 0 if missing. Unless the column is `embedded`, a category is

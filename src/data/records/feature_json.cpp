@@ -14,6 +14,7 @@ Json json_of(const EmbeddedFeature& parts) {
   Json json = Json::object();
   if (parts.has_curve) json["knots"] = parts.knots;
   if (parts.levels) json["levels"] = *parts.levels;
+  if (parts.has_calendar) json["calendar"] = true;
   for (const Cycle cycle : parts.cycles) json["cycles"].push_back(name_in(cycle_names, cycle));
   return json;
 }
@@ -27,6 +28,7 @@ EmbeddedFeature embedded_in(const Json& json) {
   }
   for (const std::string& name : json.value("cycles", std::vector<std::string>()))
     parts.cycles.push_back(named(cycle_names, name, "cycle"));
+  parts.has_calendar = json.value("calendar", false);
   return parts;
 }
 
