@@ -1,6 +1,5 @@
 """A Parquet file's record batches, with their columns cast to the few types that `fulltilt/parquet.h` lists."""
 
-import json
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -57,6 +56,17 @@ def _periods_as_text(numbers: Any, unit: str) -> Any:
     return pc.if_else(numbers.is_valid(), pa.array(texts, pa.large_string()), None)
 
 
+def _notes_of_pandas(schema: Any) -> tuple[dict[str, str | None], dict[str, range]]:
+    """The unit of each column of periods, and each index of evenly spaced numbers, which is stored only as a range."""
+    try:
+        notes = schema.pandas_metadata or {}
+        units = {each.get("field_name"): _PERIOD_UNITS.get(each.get("numpy_type")) for each in notes.get("columns", [])}
+        named = [each for each in notes.get("index_columns", []) if isinstance(each, dict) and each["name"] is not None]
+        return units, {str(each["name"]): range(each["start"], each["stop"], each["step"]) for each in named}
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        raise Error(f"what pandas has noted in it is malformed ({error!r}); write the file again") from error
+
+
 class _Table:
     def __init__(self, file: Any) -> None:
         self._file = pq.ParquetFile(
@@ -67,14 +77,7 @@ class _Table:
         values = sum(group.column(i).num_values for group in groups for i in range(group.num_columns))
         size = 8 * values + sum(group.total_byte_size for group in groups)
         self._batch_rows = min(1 + metadata.num_rows * _BATCH_BYTES // max(size, 1), _MOST_BATCH_ROWS)
-        of_pandas = stored.pandas_metadata or {}
-        self._period_units = {
-            each.get("field_name"): _PERIOD_UNITS.get(each.get("numpy_type")) for each in of_pandas.get("columns", [])
-        }
-        # pandas stores an index of evenly spaced numbers only as a range.
-        indexes = of_pandas.get("index_columns", [])
-        named = [each for each in indexes if isinstance(each, dict) and each["name"] is not None]
-        ranges = {str(each["name"]): range(each["start"], each["stop"], each["step"]) for each in named}
+        self._period_units, ranges = _notes_of_pandas(stored)
         # A table that was filtered or joined in Arrow keeps metadata that no longer fits it.
         self._ranges = {name: numbers for name, numbers in ranges.items() if len(numbers) == metadata.num_rows}
         self._days = {each.name for each in stored if pa.types.is_timestamp(each.type) and self._has_days(each.name)}
@@ -165,5 +168,5 @@ def stream_batches(path: bytes, consume: Callable[[object], None]) -> None:
             )
         if failures:
             raise failures[0]
-    except (pa.ArrowException, OSError, UnicodeDecodeError, json.JSONDecodeError) as error:
+    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise Error(f"pyarrow cannot read it ({str(error).strip()}); if it is damaged, copy it again") from error

@@ -234,6 +234,12 @@ def test_damage_inside_a_parquet_file_is_not_taken_for_its_end():
     assert "t.parquet: pyarrow cannot read it" in refusal("t.parquet")
 
 
+@pytest.mark.parametrize("notes", ["{", "[1]", '{"columns": [1]}', '{"index_columns": [{"name": "row"}]}'])
+def test_malformed_notes_of_pandas_are_an_error(notes):
+    pq.write_table(pa.Table.from_pandas(simple()).replace_schema_metadata({"pandas": notes}), "t.parquet")
+    assert "t.parquet: what pandas has noted in it is malformed" in refusal("t.parquet")
+
+
 def test_folders_shards_and_validation():
     train, held = simple(), simple(8, 100)
     expected = trained(save(train, "t.csv"), save(held, "v.csv")), rows_of("run/history.csv")[0]["val_loss"]
