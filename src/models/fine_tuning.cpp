@@ -89,17 +89,18 @@ struct Headed {
   std::string description{};
   /// Set if the head is to be fitted.
   std::optional<LinearLoss> linear_loss{};
-  /// Set if a block was added to take the mean over the tokens; see `hub::last_block_prefix`.
-  std::string mean_block{};
 };
 
-/// Makes the added block part of the head, so that it counts neither for freezing nor for the depth.
+/// Makes the block that takes the mean part of the head, so that it counts neither for freezing nor for the depth.
 void hide_mean_block(Headed& headed) {
-  headed.mean_block = hub::last_block_prefix(headed.model);
   HubOrigin origin = *headed.model.contents().hub;
+  if (!origin.mean_block.empty()) return;
+  origin.mean_block = hub::last_block_prefix(headed.model);
   origin.layout.blocks.erase(origin.layout.blocks.end() - 2);
+  // This makes a new model, as the old one may be the caller's.
+  headed.model = with_prefix_frozen(headed.model, origin.mean_block);
   headed.model.contents().hub = std::make_shared<HubOrigin>(std::move(origin));
-  headed.description += ", on the mean over the tokens";
+  if (!headed.description.empty()) headed.description += ", on the mean over the tokens";
 }
 
 Headed with_head(const Model& backbone, const Selection& data, const FineTuningOptions& options) {
@@ -116,7 +117,6 @@ Headed with_head(const Model& backbone, const Selection& data, const FineTuningO
              : keras::with_new_head(backbone, head.layer, options.seed),
       fmt::format("{}, with {} output{}", kept ? "the model's own" : "new", outputs, outputs == 1 ? "" : "s"), linear};
   if (kept) reorder_outputs(headed.model, *kept);
-  if (takes_mean) hide_mean_block(headed);
   if (start == HeadStart::random && !data.is_of_format_1)
     headed.description += fmt::format("; it starts at random, as it cannot be fitted first for {}", name_of(head.loss));
   headed.model.contents().settings = {{}, head.loss, metrics_for(head.loss)};
@@ -160,13 +160,15 @@ FineTuning fine_tuning(const Model& backbone, const Dataset& data, const FineTun
     const SelectionPtr examples = selection_of(data);
     headed = in_context(data.name(), [&] { return with_head(backbone, *examples, options); });
   }
+  if (hub::has_mean_block(headed.model)) hide_mean_block(headed);
   FineTuning tuning{headed.model, headed.description};
   if (options.frozen_blocks) {
     Frozen frozen = freeze(tuning.model, *options.frozen_blocks);
     tuning.model = frozen.model;
     tuning.frozen = std::move(frozen.description);
   }
-  if (const std::string& prefix = headed.mean_block; !prefix.empty()) {
+  if (hub::has_mean_block(headed.model)) {
+    const std::string& prefix = headed.model.contents().hub->mean_block;
     tuning.model =
         with_inference_mode(with_prefix_frozen(tuning.model, prefix),
                             [&](const std::string& name, const Layer& /*layer*/) { return name.starts_with(prefix); });

@@ -5,6 +5,9 @@
 
 #include "core/integers.h"
 #include "core/random.h"
+#include "data/records/records.h"
+#include "data/strata.h"
+#include "data/time_order.h"
 #include "data/values.h"
 #include "step/class_weights.h"
 
@@ -55,6 +58,21 @@ std::optional<Array> as_rows(const Array& targets, LinearLoss loss, int64_t outp
   return rows;
 }
 
+/// Folds that keep together each group, each example and its copies, or each period. Any others would reward a head
+/// for telling these apart by heart. Nothing, if the examples have no such ties.
+std::optional<std::vector<int32_t>> tied_folds(const Selection& examples, uint64_t seed) {
+  const SplitKeys keys = split_keys_of(examples);
+  const int64_t count = std::ssize(examples.rows);
+  if (const std::vector<uint64_t>& ties = keys.groups.empty() ? keys.ids : keys.groups; !ties.empty()) {
+    Random random(seed, "head's folds");
+    return deal_groups(strata_of(examples.targets, count), ties, std::vector<double>(linear_folds, 1), random);
+  }
+  if (keys.times.empty() || contains(keys.is_copy, true)) return std::nullopt;
+  std::vector<int64_t> cuts = axis_range(linear_folds - 1, 1);
+  for (int64_t& cut : cuts) cut = cut * count / linear_folds;
+  return periods_of(keys.times, cuts);
+}
+
 }  // namespace
 
 std::optional<HeadSample> sample_for_head(const Selection& data, const std::map<int64_t, double>& class_weight,
@@ -83,7 +101,11 @@ std::optional<HeadSample> sample_for_head(const Selection& data, const std::map<
   Selection examples = data.subset(positions);
   const std::optional<Array> targets = as_rows(examples.targets[0], loss, outputs);
   if (!targets) return std::nullopt;
-  return HeadSample{std::move(examples), {loss, {}, *targets, pick(weights, positions), pick(folds, positions)}};
+  folds = pick(folds, positions);
+  if (const std::optional<std::vector<int32_t>> tied = tied_folds(examples, seed)) {
+    for (size_t i = 0; i < folds.size(); ++i) folds[i] = folds[i] < 0 ? -1 : (*tied)[i];
+  }
+  return HeadSample{std::move(examples), {loss, {}, *targets, pick(weights, positions), folds}};
 }
 
 }  // namespace fulltilt

@@ -70,3 +70,13 @@ def test_what_makes_no_sense_is_refused():
     assert "name one fold, such as folds/fold-0" in error_of("predict folds --data a.npz --features --out out.npy")
     run("predict folds/fold-0 --data a.npz --features --out out.npy")
     assert np.load("out.npy").shape == (24, 400)
+
+
+def test_padding_is_left_out_of_the_mean_over_positions():
+    ids = keras.Input((6,), dtype="int32")
+    states = layers.Dense(3, "tanh", name="states")(layers.Embedding(9, 4, mask_zero=True)(ids))
+    model = keras.Model(ids, layers.Dense(2, "softmax")(states))
+    model.save("model.keras")
+    x = np.array([[3, 1, 4, 0, 0, 0], [1, 5, 0, 0, 0, 0], [2, 6, 5, 3, 5, 8]], "int32")
+    expected = [row[kept].mean(0) for row, kept in zip(value_of(model, "states", x), x > 0, strict=True)]
+    np.testing.assert_allclose(fulltilt.predict("model.keras", x, features=True), expected, atol=1e-5)

@@ -8,9 +8,11 @@ from pathlib import Path
 
 import keras
 import numpy as np
+import pandas as pd
 import pytest
 from command import DEVICES, FULLTILT, ROOT, mpirun, result_of, rows_of, run
 from keras import layers
+from safetensors.numpy import load_file
 from sklearn.linear_model import LogisticRegression, Ridge
 
 pytestmark = pytest.mark.usefixtures("default_length")
@@ -159,6 +161,19 @@ def test_replicas_and_ranks_fit_the_same_head():
     np.testing.assert_allclose(outputs_of("run/model.keras", x), expected, atol=2e-3)
 
 
+@pytest.mark.parametrize("flags", ["--group visit", "--time visit --ignore visit"])
+def test_the_penalty_is_not_chosen_by_examples_of_one_group_or_time(flags):
+    """Each visit's rows are alike, and their label is random. Only recognising the visit could predict it."""
+    rng = np.random.default_rng(0)
+    keras.Sequential([keras.Input((90,)), layers.Dense(200), layers.ReLU()]).save("body.keras")
+    visit = np.arange(400) // 5
+    x = rng.normal(size=(80, 90))[visit] + 0.05 * rng.normal(size=(400, 90))
+    pd.DataFrame(x).add_prefix("x").assign(visit=visit, label=rng.normal(size=80)[visit]).to_csv("a.csv", index=False)
+    job = f"{ONLY_FIT} --overwrite --data a.csv"
+    (blind,), (tied,) = (strengths_in(run(f"{job} {each}").stderr) for each in ("--ignore visit", flags))
+    assert tied < blind / 10
+
+
 def test_a_loss_that_no_linear_model_stands_in_for_says_so():
     x, scores = examples()
     np.savez("a.npz", x=x, y=np.exp(scores[:, 0]))
@@ -179,6 +194,11 @@ def test_an_encoder_gains_a_block_unless_it_pools_by_its_first_token():
         return json.loads(Path("run/model/config.json").read_text())["num_hidden_layers"] - config["num_hidden_layers"]
 
     assert added_blocks() == 1
+    # It stays as it is in further training, while the blocks before it learn.
+    run("train run --data a.csv --steps 3 --lr 0.01 --schedule constant --freeze 0 --out more")
+    before, after = (load_file(f"{folder}/model/model.safetensors") for folder in ("run", "more"))
+    changed = {name.split(".")[3] for name in before if ".layer." in name and (before[name] != after[name]).any()}
+    assert changed == {str(i) for i in range(config["num_hidden_layers"])}
     Path("encoder/pool").mkdir()
     Path("encoder/pool/config.json").write_text('{"pooling_mode_cls_token": true}')
     Path("encoder/modules.json").write_text('[{"type": "sentence_transformers.models.Pooling", "path": "pool"}]')

@@ -16,6 +16,8 @@ struct HubOrigin {
   bool is_of_run = false;
   /// For a text encoder without a head.
   hub::Pooling pooling{};
+  /// Set once a block that takes the mean over the tokens has left `layout.blocks`; see `hub::last_block_prefix`.
+  std::string mean_block{};
 };
 
 namespace hub {

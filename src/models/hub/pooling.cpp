@@ -13,6 +13,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr const char* mean_block_key = "last_layer_takes_mean";
+
 /// Older versions of sentence-transformers have a flag for each mode, and newer ones name it.
 std::vector<std::string> modes_in(const Json& settings) {
   constexpr std::string_view flag = "pooling_mode_";
@@ -76,6 +78,7 @@ Model with_mean_block(const Model& encoder) {
   Json config = origin.config;
   // Besides the blocks, the layout lists the embeddings and the pooler.
   config[config.at("model_type") == "distilbert" ? "n_layers" : "num_hidden_layers"] = origin.layout.blocks.size() - 1;
+  config[mean_block_key] = true;
   Model model = make_model(config, origin.layout.preprocessor.tokenizer, 0, encoder.contents().options);
   for (const Link& link : origin.layout.links) {
     if (link.part == Link::Part::backbone && encoder.contents().has_value(link.ours))
@@ -90,6 +93,10 @@ Model with_mean_block(const Model& encoder) {
                                           : filled(weight.shape, name.ends_with("/gamma") ? 1 : 0));
   }
   return model;
+}
+
+bool has_mean_block(const Model& model) {
+  return takes_text(model) && model.contents().hub->config.value(mean_block_key, Json()) == true;
 }
 
 std::string last_block_prefix(const Model& encoder) {

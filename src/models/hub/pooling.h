@@ -28,6 +28,8 @@ inline constexpr float mean_block_gain = 256;
 
 /// The encoder, which must have no head, with one more block that takes the mean. Its pooler has no weights yet.
 Model with_mean_block(const Model& encoder);
+/// Whether the last block is such a one. The configuration says so, and thus does a folder that was saved from it.
+bool has_mean_block(const Model& model);
 /// What the names of all the layers in an encoder's last block start with.
 std::string last_block_prefix(const Model& encoder);
 

@@ -62,6 +62,10 @@ int32_t folds_to_use(const LinearProblem& problem) {
   int64_t held_out = 0;
   int32_t folds = 0;
   while (folds < linear_folds && held_out < enough_examples) held_out += std::ranges::count(problem.folds, folds++);
+  // Folds of whole groups may be so uneven that one has nearly all the examples.
+  for (int32_t fold = 0; fold < folds; ++fold) {
+    if (std::ssize(problem.folds) - std::ranges::count(problem.folds, fold) < fewest_examples / 2) return 0;
+  }
   return held_out < fewest_examples ? 0 : folds;
 }
 
