@@ -69,7 +69,7 @@ class Model {
   /// The current value, during training too.
   Array weight(std::string_view name) const;
   /// Takes effect at the next step, during training too.
-  void set_weight(std::string_view name, Array value);
+  void set_weight(std::string_view name, const Array& value);
 
   const CompileSettings& settings() const;
 

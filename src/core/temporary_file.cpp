@@ -1,6 +1,7 @@
 #include "core/temporary_file.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -47,6 +48,12 @@ void TemporaryFile::read(uint64_t position, std::span<char> into) const {
     into = into.subspan(count);
     position += count;
   }
+}
+
+std::shared_ptr<const void> TemporaryFile::map(size_t bytes) const {
+  void* start = mmap(nullptr, bytes, PROT_READ, MAP_SHARED, fileno(file_.get()), 0);
+  if (start == MAP_FAILED) fail_to_spool();
+  return {start, [bytes](void* mapping) { munmap(mapping, bytes); }};
 }
 
 std::string TemporaryFile::path() const { return fmt::format("/proc/self/fd/{}", fileno(file_.get())); }

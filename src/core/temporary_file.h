@@ -17,6 +17,8 @@ class TemporaryFile {
   void append(std::string_view bytes);
   /// Any thread may read, once nothing more is appended.
   void read(uint64_t position, std::span<char> into) const;
+  /// Maps the first `bytes` for reading. The mapping may outlive this object, and takes no file descriptor.
+  std::shared_ptr<const void> map(size_t bytes) const;
   /// A path by which this process can open the file again.
   std::string path() const;
 

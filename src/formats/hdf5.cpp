@@ -11,9 +11,11 @@
 #include <cerrno>
 #include <cstring>
 #include <mutex>
+#include <optional>
 
 #include "core/check.h"
 #include "core/memory.h"
+#include "core/offload.h"
 #include "core/temporary_file.h"
 
 namespace fulltilt {
@@ -73,11 +75,11 @@ hid_t open_in_memory(const std::string& image) {
   return H5Fopen(unused_name().c_str(), H5F_ACC_RDONLY, access);
 }
 
-std::shared_ptr<const TemporaryFile> temporary_copy_of(ByteSource& source) {
+TemporaryFile temporary_copy_of(ByteSource& source) {
   constexpr uint64_t piece = uint64_t{1} << 20;
-  const auto copy = std::make_shared<TemporaryFile>();
+  TemporaryFile copy;
   for (uint64_t done = 0; done < source.size_bound(); done += piece)
-    copy->append(source.read_text(std::min(piece, source.size_bound() - done), "its content"));
+    copy.append(source.read_text(std::min(piece, source.size_bound() - done), "its content"));
   source.require_end();
   return copy;
 }
@@ -89,24 +91,6 @@ hid_t open_temporary(const TemporaryFile& file) {
   checked(H5Pset_file_locking(access, false, true));
   return H5Fopen(file.path().c_str(), H5F_ACC_RDONLY, access);
 }
-
-class StoredDataset final : public ArraySource {
- public:
-  StoredDataset(std::shared_ptr<const TemporaryFile> file, uint64_t position, TensorType type)
-      : file_(std::move(file)), position_(position), type_(std::move(type)) {}
-
-  Array fetch() const override {
-    Array array(type_);
-    const std::span<std::byte> bytes = array.mutable_bytes();
-    file_->read(position_, {reinterpret_cast<char*>(bytes.data()), bytes.size()});
-    return array;
-  }
-
- private:
-  std::shared_ptr<const TemporaryFile> file_;
-  uint64_t position_;
-  TensorType type_;
-};
 
 /// The library cannot close a file that it has failed to write, and then crashes when the process exits. So the room
 /// for the file is tried first.
@@ -175,8 +159,8 @@ struct Hdf5Reader::File {
       : bytes(source.size_bound()), copy(temporary_copy_of(source)), handle(open_temporary(*copy)) {}
 
   size_t bytes;
-  /// Null for a file in memory.
-  std::shared_ptr<const TemporaryFile> copy;
+  /// Nothing for a file in memory.
+  std::optional<TemporaryFile> copy;
   Session session;
   Handle handle;
 };
@@ -247,14 +231,9 @@ Array Hdf5Reader::read(const std::string& path, const TensorType& type) const {
     }
     if (H5Dget_storage_size(dataset) == 0) fail("it holds no values");
     require_memory(byte_size(type), "it");
-    // Values that are compressed or must be converted, which Keras does not write for float32 weights, are read now.
-    if (file_->copy && !type.shape.empty() && H5Tequal(stored_type, native_type(type.dtype)) > 0) {
-      if (const haddr_t start = H5Dget_offset(dataset); start < file_->bytes && byte_size(type) <= file_->bytes - start)
-        return Array::deferred(type, std::make_shared<StoredDataset>(file_->copy, start, type));
-    }
     Array array(type);
     checked(H5Dread(dataset, native_type(type.dtype), H5S_ALL, H5S_ALL, H5P_DEFAULT, array.mutable_bytes().data()));
-    return array;
+    return offloaded(array);
   });
 }
 

@@ -17,7 +17,7 @@ inline constexpr std::string_view hdf5_magic = "\x89HDF\r\n\x1a\n";
 class Hdf5Reader {
  public:
   explicit Hdf5Reader(const std::string& bytes);
-  /// Copies all of `source` to a temporary file. `read` then gives deferred arrays, which may outlive the reader.
+  /// Copies all of `source` to a temporary file, so that it takes no memory.
   explicit Hdf5Reader(ByteSource& source);
   Hdf5Reader(const Hdf5Reader&) = delete;
   Hdf5Reader& operator=(const Hdf5Reader&) = delete;
@@ -30,6 +30,7 @@ class Hdf5Reader {
   /// none.
   std::vector<std::string> texts(const std::string& group, const std::string& attribute) const;
   /// Reads a dataset, converted to `type`, which is float32 or int32. The shape is checked before memory is allocated.
+  /// The result is `offloaded`.
   Array read(const std::string& path, const TensorType& type) const;
 
  private:

@@ -4,6 +4,7 @@
 #include "core/files.h"
 #include "core/integers.h"
 #include "core/names.h"
+#include "core/offload.h"
 #include "formats/elements.h"
 #include "formats/json.h"
 
@@ -129,7 +130,7 @@ Safetensors read_safetensors(ByteSource& source) {
   Safetensors contents{{}, std::move(index.metadata)};
   for (const auto& [name, dtype, shape, offsets] : index.entries) {
     source.require_room(offsets[1] - offsets[0], name);
-    contents.arrays.emplace(name, read_values(source, dtype, shape, name));
+    contents.arrays.emplace(name, offloaded(read_values(source, dtype, shape, name)));
   }
   source.require_end();
   return contents;

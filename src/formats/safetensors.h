@@ -13,7 +13,7 @@ struct Safetensors {
   std::map<std::string, std::string> metadata;
 };
 
-/// Floats of other widths become float32, and 64-bit integers become int32.
+/// Floats of other widths become float32, and 64-bit integers become int32. The arrays are `offloaded`.
 Safetensors read_safetensors(ByteSource& source);
 /// For a file of our own. Its arrays are deferred, so that they can be read one at a time.
 Safetensors defer_safetensors(const std::filesystem::path& path);

@@ -1,6 +1,7 @@
 #include <utility>
 
 #include "core/check.h"
+#include "core/offload.h"
 #include "models/model_contents.h"
 #include "nn/initializers.h"
 #include "nn/traced_state.h"
@@ -45,18 +46,18 @@ const Array& ModelContents::value(std::string_view name) {
   reclaim();
   const size_t i = position(name);
   std::optional<Array>& value = values_[i];
-  if (!value) value = initial_value(outline.weights[i], Random(options.seed, name));
+  if (!value) value = offloaded(initial_value(outline.weights[i], Random(options.seed, name)));
   return *value;
 }
 
-void ModelContents::set_value(std::string_view name, Array value) {
+void ModelContents::set_value(std::string_view name, const Array& value) {
   reclaim();
   const size_t i = position(name);
   if (const TensorType type{weights[i].dtype, weights[i].shape}; value.type() != type) {
     fail("the weight '{}' is {}, and cannot be set to {}", name, to_string(type), to_string(value.type()));
   }
   if (values_[i] == value) return;
-  values_[i] = std::move(value);
+  values_[i] = offloaded(value);
   ++version_;
 }
 
@@ -132,7 +133,7 @@ int64_t Model::parameter_count() const {
 
 Array Model::weight(std::string_view name) const { return contents_->value(name); }
 
-void Model::set_weight(std::string_view name, Array value) { contents_->set_value(name, std::move(value)); }
+void Model::set_weight(std::string_view name, const Array& value) { contents_->set_value(name, value); }
 
 const CompileSettings& Model::settings() const {
   contents_->reclaim();

@@ -73,10 +73,10 @@ class ModelContents {
   /// Set by `fine_tuning`. It is not saved.
   std::optional<NewHead> new_head;
 
-  /// A weight is given its initial value only when that is asked for.
+  /// A weight is given its initial value only when that is asked for. Weights are `offloaded`.
   const Array& value(std::string_view name);
   bool has_value(std::string_view name) const { return values_[position(name)].has_value(); }
-  void set_value(std::string_view name, Array value);
+  void set_value(std::string_view name, const Array& value);
   /// The optimizer's variables, by their names in a step's state. A missing one has its initial value.
   const std::map<std::string, Array>& optimizer_state();
   bool has_optimizer_state() const { return !optimizer_state_.empty(); }

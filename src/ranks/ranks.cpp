@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "core/check.h"
+#include "core/offload.h"
 #include "core/parallel.h"
 #include "core/random.h"
 #include "fulltilt/runtime.h"
@@ -142,6 +143,7 @@ int64_t launched_ranks() {
 void join_hosts(std::shared_ptr<Hosts> hosts) {
   if (joined != nullptr) fail("this process is one of mpirun's ranks already, and cannot join other hosts");
   joined_hosts() = std::move(hosts);
+  set_offloading(has_joined_hosts());
 }
 
 Rank join_ranks() {

@@ -1,6 +1,7 @@
 // The one owner of the variables that steps read and write: weights, the optimizer's state, the seed and the counters.
 #pragma once
 
+#include "core/offload.h"
 #include "state/device_variables.h"
 #include "step/trainer_config.h"
 
@@ -24,7 +25,7 @@ class TrainingState final : private StateOwner {
   /// Changes one variable during a run, so that the model gets the change too.
   void load(const std::string& name, const Array& value);
   /// Sets a variable that is the trainer's own, such as the learning rate to start from. The model is left alone.
-  void initialize(const std::string& name, const Array& value) { variables_.set(name, value); }
+  void initialize(const std::string& name, const Array& value) { variables_.set(name, offloaded(value)); }
 
   /// Gives the model the variables and the trainer's settings, unless it has them already.
   void write_back();

@@ -8,7 +8,6 @@
 #include "models/keras/keras_file.h"
 #include "models/model_contents.h"
 #include "nn/traced_state.h"
-#include "ranks/ranks.h"
 #include "store/run_architecture.h"
 #include "store/run_folder.h"
 
@@ -52,12 +51,8 @@ Model read_model(const fs::path& path, bool with_weights) {
   const fs::path stored = stored_model(path);
   if (hub::holds_model(stored))
     return with_pooling(hub::read_folder(stored, path.string(), with_weights, saved_preprocessing(path)), stored);
-  // One of several hosts may have the memory for only its shards.
-  const keras::WeightReading reading = !with_weights        ? keras::WeightReading::none
-                                       : has_joined_hosts() ? keras::WeightReading::deferred
-                                                            : keras::WeightReading::in_memory;
   Model model = is_checkpoint(path) && stored.extension() == ".json" ? keras::read_without_weights(stored)
-                                                                     : keras::read_keras_file(stored, reading);
+                                                                     : keras::read_keras_file(stored, with_weights);
   model.contents().is_from_file = true;
   return model;
 }

@@ -1,8 +1,10 @@
 // Saving and loading a model in the memory of one weight, as a host must that holds only its shards.
 #include <gmock/gmock.h>
 
+#include <fstream>
+
+#include "core/offload.h"
 #include "fulltilt/fulltilt.h"
-#include "models/keras/keras_file.h"
 #include "testing.h"
 
 namespace fulltilt::test {
@@ -57,16 +59,53 @@ TEST(LargeFiles, AModelIsSavedOneWeightAtATime) {
     EXPECT_EQ(loaded.weight(loaded.weights()[i].name), original.weight(original.weights()[i].name));
 }
 
-TEST(LargeFiles, DeferredWeightsOutliveTheirFile) {
+class Offloading : public testing::Test {
+ protected:
+  void TearDown() override { set_offloading(false); }
+
+  /// Whether the kernel says that the array's memory is a mapping of a temporary file.
+  static bool is_on_disk(const Array& array) {
+    const auto start = reinterpret_cast<uintptr_t>(array.bytes().data());
+    std::ifstream maps("/proc/self/maps");
+    for (std::string line; std::getline(maps, line);) {
+      if (std::stoull(line, nullptr, 16) == start) return line.ends_with("(deleted)");
+    }
+    return false;
+  }
+
+  static void expect_same_on_disk(const Model& offloaded, const Model& expected) {
+    for (size_t i = 0; i < expected.weights().size(); ++i) {
+      const Array value = offloaded.weight(offloaded.weights()[i].name);
+      EXPECT_EQ(is_on_disk(value), value.shape().size() > 1) << i;
+      EXPECT_EQ(value, expected.weight(expected.weights()[i].name)) << i;
+    }
+  }
+};
+
+TEST_F(Offloading, InitialWeightsAreOnTheDisk) {
+  const Model expected = three_layers();
+  for (const WeightInfo& weight : expected.weights()) expected.weight(weight.name);
+  set_offloading(true);
+  expect_same_on_disk(three_layers(), expected);
+}
+
+TEST_F(Offloading, LoadedWeightsAreOnTheDiskAndOutliveTheirFile) {
   const Model model = three_layers();
   const fs::path path = scratch_folder() / "model.keras";
   model.save(path);
-  const Model loaded = keras::read_keras_file(path, keras::WeightReading::deferred);
+  set_offloading(true);
+  const Model loaded = load_model(path);
   fs::resize_file(path, 0);
-  for (const WeightInfo& weight : model.weights()) {
-    EXPECT_NE(loaded.weight(weight.name).source(), nullptr);
-    EXPECT_EQ(loaded.weight(weight.name).fetched(), model.weight(weight.name));
-  }
+  expect_same_on_disk(loaded, model);
+}
+
+TEST_F(Offloading, AnArrayIsCopiedBeforeItIsWrittenTo) {
+  set_offloading(true);
+  const Array zeros = offloaded(Array(TensorType{DType::float32, {100, 100}}));
+  Array changed = zeros;
+  changed.mutable_values<float>()[0] = 1;
+  EXPECT_EQ(zeros.at(0), 0);
+  EXPECT_EQ(changed.at(0), 1);
 }
 
 }  // namespace

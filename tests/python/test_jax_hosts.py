@@ -11,7 +11,7 @@ from pathlib import Path
 import keras
 import numpy as np
 import pytest
-from command import blobs, read_csv, run
+from command import ROOT, blobs, read_csv, run
 from jax_models import MODELS, data_for
 from numpy.testing import assert_array_equal
 from twins import expect_close
@@ -176,3 +176,48 @@ def test_a_keras_file_is_sharded_over_two_hosts_by_way_of_the_disk_and_saved_who
     saved = keras.saving.load_model("run/model.keras")
     for i, variable in enumerate(saved.weights + saved.optimizer.variables):
         expect_close(variable.numpy(), outcome_in_keras("wide")[f"arr_{i}"], variable.path)
+
+
+def start_from(kind):
+    """Returns the model's name, its data, and a limit that needs sharding."""
+    if kind in ("built-in", "hub"):
+        texts = ROOT / "tests/fixtures/format-1/texts.csv"
+        if kind == "hub":
+            run(f"train bert --data {texts} --steps 1 --out first")
+        return "first/model" if kind == "hub" else "bert", texts, "12MiB"
+    model = MODELS["wide"](seed=0)
+    np.savez("data.npz", **dict(zip("xy", data_for(model), strict=True)))
+    model.save("wide.h5")
+    if kind == "checkpoint":
+        run("train wide.h5 --data data.npz --steps 1 --out first")
+    return max(Path().glob("first/checkpoints/*.safetensors"), default="wide.h5"), "data.npz", third_of_state("wide")
+
+
+@pytest.mark.parametrize("kind", ["built-in", "hub", "keras 2", "checkpoint"])
+def test_any_other_model_starts_by_way_of_the_disk_too(kind, monkeypatch):
+    model, data, limit = start_from(kind)
+    job = f"train {model} --data {data} --steps 2 --batch-size 8 --validation none --lr 0.001"
+
+    def train_on_both():
+        command = [
+            sys.executable,
+            "-m",
+            "fulltilt",
+            *job.split(),
+            f"--memory-limit={limit}",
+            "--out=both",
+            "--overwrite",
+        ]
+        address = free_address()
+        return run_together([[*command, f"--hosts={host}/2@{address}"] for host in range(2)], 4)
+
+    with monkeypatch.context() as patch:
+        patch.setenv("TMPDIR", "absent")
+        assert "what does not fit in memory goes to a temporary file" in train_on_both()[0][1]
+    (status, printed), other = train_on_both()
+    assert (status, other[0]) == (0, 0), printed
+    assert "sharded weights" in printed
+    run(f"{job} --device cpu --out alone")
+    for folder in ("both", "alone"):
+        run(f"predict {folder} --data {data} --out {folder}.npy")
+    np.testing.assert_allclose(np.load("both.npy"), np.load("alone.npy"), atol=1e-4)

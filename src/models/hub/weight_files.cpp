@@ -4,6 +4,7 @@
 
 #include "core/files.h"
 #include "core/integers.h"
+#include "core/offload.h"
 #include "data/values.h"
 #include "formats/safetensors.h"
 #include "models/hub/hub_model.h"
@@ -129,7 +130,7 @@ void write_weights(const fs::path& folder, const Model& model, const std::map<st
   Safetensors contents{{}, {{"format", "pt"}}};
   for (const Link& link : model.contents().hub->layout.links) {
     const Array value = replacements.contains(link.ours) ? replacements.at(link.ours) : model.weight(link.ours);
-    contents.arrays.emplace(link.theirs, conversion_for(link, model).to_theirs(value));
+    contents.arrays.emplace(link.theirs, offloaded(conversion_for(link, model).to_theirs(value.fetched())));
   }
   write_safetensors(folder / weights_file, contents);
 }

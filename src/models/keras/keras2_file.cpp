@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "core/files.h"
 #include "core/integers.h"
+#include "core/offload.h"
 #include "formats/hdf5.h"
 #include "models/keras/keras2_configs.h"
 #include "models/keras/model_parts.h"
@@ -91,8 +93,7 @@ void read_optimizer_state(const Hdf5Reader& file, const Json& config, ModelConte
   }
 }
 
-Model read_model(const std::string& bytes) {
-  const Hdf5Reader file(bytes);
+Model read_model(const Hdf5Reader& file) {
   const Json saved = attribute_of(file, "model_config");
   if (saved.is_null()) fail("it is an HDF5 file with no model in it; save the whole model, and not its weights alone");
   const Json training = attribute_of(file, "training_config");
@@ -121,9 +122,11 @@ Model read_model(const std::string& bytes) {
 
 }  // namespace
 
-Model read_keras2_file(const std::string& bytes) {
-  require_readable_hdf5(bytes.size(), [&] { read_model(bytes); });
-  return read_model(bytes);
+Model read_keras2_file(const std::filesystem::path& path) {
+  const std::string bytes = is_offloading() ? "" : read_file(path);
+  const auto read = [&] { return read_model(is_offloading() ? Hdf5Reader(*open_bytes(path)) : Hdf5Reader(bytes)); };
+  require_readable_hdf5(open_bytes(path)->size_bound(), read);
+  return read();
 }
 
 }  // namespace fulltilt::keras

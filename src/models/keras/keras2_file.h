@@ -5,6 +5,6 @@
 
 namespace fulltilt::keras {
 
-Model read_keras2_file(const std::string& bytes);
+Model read_keras2_file(const std::filesystem::path& path);
 
 }  // namespace fulltilt::keras

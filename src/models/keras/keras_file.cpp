@@ -2,6 +2,7 @@
 
 #include "core/files.h"
 #include "core/integers.h"
+#include "core/offload.h"
 #include "formats/hdf5.h"
 #include "formats/zip.h"
 #include "models/keras/compile_configs.h"
@@ -148,7 +149,7 @@ void read_weights(const Hdf5Reader& file, const std::vector<LayerGroup>& groups,
     model.set_optimizer_state(read_optimizer_state(file, *model.settings.optimizer, model));
 }
 
-Model read_archive(const ZipReader& zip, WeightReading reading) {
+Model read_archive(const ZipReader& zip, bool with_weights) {
   const std::string text = zip.read(config_entry, largest_config);
   const Json root = in_context(config_entry, [&] { return parse_json(text); });
   Json version = "3.0.0";
@@ -157,9 +158,9 @@ Model read_archive(const ZipReader& zip, WeightReading reading) {
     version = member(in_context(metadata_entry, [&] { return parse_json(metadata); }), "keras_version");
   }
   Model model = read_model_config(root, version.is_string() ? version.get<std::string>() : "3.0.0");
-  if (reading == WeightReading::none) return model;
+  if (!with_weights) return model;
   const std::vector<LayerGroup> groups = reading_json([&] { return layer_groups(root, model); });
-  if (reading == WeightReading::deferred) {
+  if (is_offloading()) {
     in_context(weights_entry, [&] { read_weights(Hdf5Reader(*zip.open(weights_entry)), groups, model.contents()); });
   } else {
     const std::string weights = zip.read(weights_entry);
@@ -225,13 +226,13 @@ void write_archive(const Model& model, const std::filesystem::path& path) {
 
 }  // namespace
 
-Model read_keras_file(const std::filesystem::path& path, WeightReading reading) {
+Model read_keras_file(const std::filesystem::path& path, bool with_weights) {
   const std::string start = read_file(path, hdf5_magic.size());
   return in_context(path.string(), [&] {
-    if (start == hdf5_magic) return read_keras2_file(read_file(path));
+    if (start == hdf5_magic) return read_keras2_file(path);
     if (!start.starts_with(zip_magic))
       fail("it is {}, not a model saved by Keras", start.empty() ? "empty" : "another kind of file");
-    return read_archive(ZipReader(path), reading);
+    return read_archive(ZipReader(path), with_weights);
   });
 }
 

@@ -5,11 +5,8 @@
 
 namespace fulltilt::keras {
 
-/// `deferred` weights wait in a temporary file, and each takes memory only while it is being used.
-enum class WeightReading : uint8_t { none, in_memory, deferred };
-
-/// Also reads a Keras 2 file, whose weights are read into memory whatever `reading` says.
-Model read_keras_file(const std::filesystem::path& path, WeightReading reading);
+/// Also reads a Keras 2 file, whose weights are always read.
+Model read_keras_file(const std::filesystem::path& path, bool with_weights);
 
 /// A JSON file of the `keras_version` and, as `config`, what a `.keras` file would have in its config.json.
 void write_without_weights(const std::filesystem::path& path, const Model& model, const CompileSettings& settings);
