@@ -233,7 +233,9 @@ std::vector<FoldResult> FoldFolder::results() const {
     results.push_back(read_result(folder, fold, std::ssize(folds_.held_out(fold))));
     for (const auto& [name, text] : read_run_description(folder).settings.texts) {
       const bool is_own = contains(std::array{"data", "validation", "initial_weights", "class_weight"}, name);
-      if (!is_own && first.try_emplace(name, text).first->second != text)
+      // The patience of this callback follows the size of the fold.
+      if (!is_own && text.find("stop_at_convergence") == std::string::npos &&
+          first.try_emplace(name, text).first->second != text)
         warn("the {} of fold {} is {}, and that of fold {} is {}", name, fold, text, results[0].fold, first.at(name));
     }
   }

@@ -8,6 +8,9 @@
 #include "data/time_order.h"
 #include "recipes/job_inputs.h"
 #include "recipes/run_log.h"
+#include "store/run_description.h"
+#include "store/run_layout.h"
+#include "store/run_settings.h"
 
 namespace fulltilt::recipes {
 namespace {
@@ -57,7 +60,7 @@ bool folds_can_spare_hold_outs(const Dataset& train, const TrainOptions& options
 
 TrainingData holding_out(const Dataset& data, double fraction, const TrainOptions& options) {
   const Splits parts = hold_out(data, fraction, options.trainer.seed);
-  return {parts.train.value(), parts.validation};
+  return {.train = parts.train.value(), .validation = parts.validation, .has_hold_out = true};
 }
 
 TrainingData validating_on(const DataFiles& files, Split split, const Dataset& train) {
@@ -111,6 +114,17 @@ void announce_periods(const TrainingData& data) {
                        (is_known ? ", and validates on " + describe_period(*data.validation) : ""));
 }
 
+/// A run folder does not say which examples it was trained on, only which it was validated on.
+void warn_of_earlier_training(const TrainOptions& options, const TrainingData& data) {
+  if (is_builtin(options.model) || !(data.has_hold_out || options.folds || options.fold)) return;
+  std::optional<RunDescription> earlier = readable_run_description(run_folder_of(options.model));
+  if (!earlier || (data.validation && earlier->settings.texts["validation"] == describe_data(*data.validation))) return;
+  warn(
+      "{} has been trained already. If that was on any of the examples that are now held out, their scores flatter it; "
+      "pass --validation with other data, or continue that run with --resume",
+      options.model);
+}
+
 }  // namespace
 
 TrainingData open_training_data(const TrainOptions& options, const std::optional<Model>& stored,
@@ -129,6 +143,7 @@ TrainingData open_training_data(const TrainOptions& options, const std::optional
   TrainingData data =
       with_validation(reading, files, training_split(files, options.data, options.preview, earlier), needs, length);
   if (!options.folds && !options.fold) announce_periods(data);
+  warn_of_earlier_training(options, data);
   data.length = length;
   data.resumes_format_1 = resumed.has_value();
   return data;

@@ -12,6 +12,8 @@ struct TrainingData {
   bool validates_on_test = false;
   bool resumes_format_1 = false;
   RunLength length = RunLength::as_asked;
+  /// Whether `validation` was taken from the training data.
+  bool has_hold_out = false;
 };
 
 /// `stored` is the model that training starts from, or nothing for a built-in model. With folds, the result has no

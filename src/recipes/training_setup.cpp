@@ -35,8 +35,17 @@ Monitor checked_monitor(const TrainOptions& options, const TrainingData& data, c
   for (const Metric& metric : metrics) logged.push_back(metric.name);
   for (size_t i = 0, count = logged.size(); data.validation && i < count; ++i) logged.push_back("val_" + logged[i]);
   Monitor monitor{!options.monitor.empty() ? options.monitor : data.validation ? "val_loss" : "loss"};
-  if (std::ranges::count(logged, monitor.name) == 0)
-    fail("there is no metric '{}' to monitor; this run has {}", monitor.name, fmt::join(logged, ", "));
+  if (std::ranges::count(logged, monitor.name) == 0) {
+    fail("there is no metric '{}' to monitor; this run has {}, and --metrics adds others", monitor.name,
+         fmt::join(logged, ", "));
+  }
+  if (data.length == RunLength::until_converged && !options.no_validation && monitor.name != "loss" &&
+      !monitor.name.starts_with("val_")) {
+    fail(
+        "'{0}' is the score on the training data, which keeps improving while the model overfits; monitor val_{0}, or "
+        "if you mean the other, pass --validation none or --epochs",
+        monitor.name);
+  }
   return monitor;
 }
 

@@ -115,3 +115,16 @@ def test_a_keras_model_keeps_its_one_epoch():
     result = result_of("train model.keras --data data.npz")
     assert (result["steps"], result["validation"]) == (2, None)
     assert "nothing would watch --monitor" in error_of("train model.keras --data data.npz --monitor loss")
+
+
+def test_a_score_on_the_training_data_does_not_end_a_run_unasked():
+    np.savez("data.npz", **dict(zip("xy", blobs(80), strict=True)))
+    assert "monitor val_accuracy" in error_of("train mlp --data data.npz --monitor accuracy")
+    assert result_of("train mlp --data data.npz --monitor accuracy --validation none")["validation"] is None
+
+
+def test_further_training_warns_unless_it_holds_out_what_the_run_did():
+    np.savez("data.npz", **dict(zip("xy", blobs(80), strict=True)))
+    run("train mlp --data data.npz --validation 0.25 --epochs 1 --schedule constant --out run")
+    for flags, warns in {"--validation 0.25": False, "--validation 0.5": True, "--folds 2": True, "": False}.items():
+        assert ("their scores flatter it" in run(f"train run --data data.npz --epochs 1 {flags}").stderr) == warns

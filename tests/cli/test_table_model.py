@@ -172,3 +172,17 @@ def test_other_ways_to_run_give_the_same_model(flags):
     job = "train mlp --data t.csv --label amount --steps 5 --validation 0.2"
     losses = [result_of(f"{job} {own}")["validation"]["loss"] for own in ("", flags)]
     assert losses[1] == pytest.approx(losses[0], rel=0.02 if "bfloat16" in flags else 1e-3)
+
+
+def test_cells_that_training_never_lacked_are_counted():
+    Path("a.csv").write_text("x,z,target\n" + "".join(f"{i / 7},{'' if i % 9 else i},{i / 3}\n" for i in range(90)))
+    Path("new.csv").write_text("x,z\n1,\n,2\n,3\n")
+    run("train mlp --data a.csv --steps 1 --out run")
+    assert "the model may do worse there: 2 in 'x'\n" in run("predict run --data new.csv --out new.npy").stderr
+
+
+@pytest.mark.usefixtures("default_length")
+def test_folds_of_unequal_sizes_give_no_warning():
+    rng = np.random.default_rng(0)
+    pd.DataFrame({"step": range(3000), "x": rng.random(3000), "target": rng.random(3000)}).to_csv("a.csv", index=False)
+    assert "warning" not in run("train mlp --data a.csv --time step --folds 2 --out run").stderr

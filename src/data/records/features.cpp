@@ -174,10 +174,12 @@ void check_features(const Records& records, Rows rows, const InputEncoding& enco
            column.name);
   }
   std::map<size_t, std::pair<int64_t, std::string>> unseen;
+  std::map<size_t, int64_t> newly_missing;
   for_each_row(records, rows, [&](size_t /*position*/, const std::vector<Cell>& cells) {
     for (size_t i = 0; i < columns.size(); ++i) {
       const Cell& cell = cells[columns[i]];
       const FeatureEncoding& feature = encoding.features[i];
+      if (lacks_value(feature, cell) && !feature.flags_missing) ++newly_missing[i];
       if (lacks_value(feature, cell)) continue;
       if (!feature.is_category) require_number(cell, records.column(columns[i]), feature.unit);
       if (feature.is_category && !feature.categories.find(cell.bytes))
@@ -191,6 +193,12 @@ void check_features(const Records& records, Rows rows, const InputEncoding& enco
   if (!counts.empty())
     warn("{} has categories that were unseen or rare in training, which {}: {}", name,
          encoding.features[0].embedded ? "the model does not tell apart" : "count as none", fmt::join(counts, ", "));
+  counts.clear();
+  for (const auto& [i, count] : newly_missing)
+    counts.push_back(fmt::format("{} in '{}'", count, encoding.features[i].column));
+  if (!counts.empty())
+    warn("{} has missing cells where training had none, so the model may do worse there: {}", name,
+         fmt::join(counts, ", "));
 }
 
 std::vector<uint64_t> column_fingerprints(std::span<const FeatureEncoding> features, std::span<const double> row) {
