@@ -56,14 +56,16 @@ def _periods_as_text(numbers: Any, unit: str) -> Any:
     return pc.if_else(numbers.is_valid(), pa.array(texts, pa.large_string()), None)
 
 
-def _notes_of_pandas(schema: Any) -> tuple[dict[str, str | None], dict[str, range]]:
+def _notes_of_pandas(schema: Any, rows: int) -> tuple[dict[str, str | None], dict[str, range]]:
     """The unit of each column of periods, and each index of evenly spaced numbers, which is stored only as a range."""
     try:
         notes = schema.pandas_metadata or {}
         units = {each.get("field_name"): _PERIOD_UNITS.get(each.get("numpy_type")) for each in notes.get("columns", [])}
         named = [each for each in notes.get("index_columns", []) if isinstance(each, dict) and each["name"] is not None]
-        return units, {str(each["name"]): range(each["start"], each["stop"], each["step"]) for each in named}
-    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        ranges = {str(each["name"]): range(each["start"], each["stop"], each["step"]) for each in named}
+        # A table that was filtered or joined in Arrow keeps metadata that no longer fits it.
+        return units, {name: numbers for name, numbers in ranges.items() if len(numbers) == rows}
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
         raise Error(f"what pandas has noted in it is malformed ({error!r}); write the file again") from error
 
 
@@ -77,9 +79,7 @@ class _Table:
         values = sum(group.column(i).num_values for group in groups for i in range(group.num_columns))
         size = 8 * values + sum(group.total_byte_size for group in groups)
         self._batch_rows = min(1 + metadata.num_rows * _BATCH_BYTES // max(size, 1), _MOST_BATCH_ROWS)
-        self._period_units, ranges = _notes_of_pandas(stored)
-        # A table that was filtered or joined in Arrow keeps metadata that no longer fits it.
-        self._ranges = {name: numbers for name, numbers in ranges.items() if len(numbers) == metadata.num_rows}
+        self._period_units, self._ranges = _notes_of_pandas(stored, metadata.num_rows)
         self._days = {each.name for each in stored if pa.types.is_timestamp(each.type) and self._has_days(each.name)}
         self._paths = {each.name for each in stored if self._has_only_paths(each)}
         empty = pa.RecordBatch.from_arrays([pa.nulls(0, each.type) for each in stored], stored.names)

@@ -15,7 +15,6 @@
 
 #include "core/check.h"
 #include "core/memory.h"
-#include "core/offload.h"
 #include "core/temporary_file.h"
 
 namespace fulltilt {
@@ -233,7 +232,7 @@ Array Hdf5Reader::read(const std::string& path, const TensorType& type) const {
     require_memory(byte_size(type), "it");
     Array array(type);
     checked(H5Dread(dataset, native_type(type.dtype), H5S_ALL, H5S_ALL, H5P_DEFAULT, array.mutable_bytes().data()));
-    return offloaded(array);
+    return array;
   });
 }
 

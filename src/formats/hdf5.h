@@ -30,7 +30,6 @@ class Hdf5Reader {
   /// none.
   std::vector<std::string> texts(const std::string& group, const std::string& attribute) const;
   /// Reads a dataset, converted to `type`, which is float32 or int32. The shape is checked before memory is allocated.
-  /// The result is `offloaded`.
   Array read(const std::string& path, const TensorType& type) const;
 
  private:

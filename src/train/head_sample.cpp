@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <set>
 
 #include "core/integers.h"
 #include "core/random.h"
@@ -70,7 +71,20 @@ std::optional<std::vector<int32_t>> tied_folds(const Selection& examples, uint64
   if (keys.times.empty() || contains(keys.is_copy, true)) return std::nullopt;
   std::vector<int64_t> cuts = axis_range(linear_folds - 1, 1);
   for (int64_t& cut : cuts) cut = cut * count / linear_folds;
-  return periods_of(keys.times, cuts);
+  std::optional<std::vector<int32_t>> folds = periods_of(keys.times, cuts);
+  if (!folds) return std::nullopt;
+  // A large search uses only the first folds, which must be the latest.
+  for (int32_t& fold : *folds) fold = linear_folds - 1 - fold;
+  return folds;
+}
+
+/// A class that lies in one fold cannot be held out, as nothing would be left to learn it from.
+void keep_lone_classes(const Array& targets, LinearLoss loss, std::vector<int32_t>& folds) {
+  const std::optional<std::vector<int32_t>> classes = loss == LinearLoss::squared ? std::nullopt : classes_of(targets);
+  if (!classes) return;
+  std::map<int32_t, std::set<int32_t>> folds_of_class;
+  for (size_t i = 0; i < folds.size(); ++i) folds_of_class[(*classes)[i]].insert(folds[i]);
+  for (size_t i = 0; i < folds.size(); ++i) folds[i] = folds_of_class[(*classes)[i]].size() > 1 ? folds[i] : -1;
 }
 
 }  // namespace
@@ -89,7 +103,7 @@ std::optional<HeadSample> sample_for_head(const Selection& data, const std::map<
     const int64_t taken = std::min(std::ssize(members), (most - std::ssize(positions)) / classes_left--);
     for (const int32_t position : std::span(members).first(taken)) {
       weights[position] *= static_cast<double>(members.size()) / static_cast<double>(taken);
-      folds[position] = taken == 1 ? -1 : static_cast<int32_t>(positions.size() % linear_folds);
+      folds[position] = static_cast<int32_t>(positions.size() % linear_folds);
       positions.push_back(position);
     }
   }
@@ -101,10 +115,8 @@ std::optional<HeadSample> sample_for_head(const Selection& data, const std::map<
   Selection examples = data.subset(positions);
   const std::optional<Array> targets = as_rows(examples.targets[0], loss, outputs);
   if (!targets) return std::nullopt;
-  folds = pick(folds, positions);
-  if (const std::optional<std::vector<int32_t>> tied = tied_folds(examples, seed)) {
-    for (size_t i = 0; i < folds.size(); ++i) folds[i] = folds[i] < 0 ? -1 : (*tied)[i];
-  }
+  folds = tied_folds(examples, seed).value_or(pick(folds, positions));
+  keep_lone_classes(examples.targets[0], loss, folds);
   return HeadSample{std::move(examples), {loss, {}, *targets, pick(weights, positions), folds}};
 }
 

@@ -174,6 +174,13 @@ def test_the_penalty_is_not_chosen_by_examples_of_one_group_or_time(flags):
     assert tied < blind / 10
 
 
+def test_a_class_of_one_group_is_not_held_out():
+    x, _ = examples(200)
+    group = np.arange(200) // 10
+    pd.DataFrame(x).add_prefix("x").assign(visit=group, label=[f"c{i}" for i in group]).to_csv("a.csv", index=False)
+    assert strengths_in(run(f"{ONLY_FIT} --data a.csv --group visit").stderr) == [30]
+
+
 def test_a_loss_that_no_linear_model_stands_in_for_says_so():
     x, scores = examples()
     np.savez("a.npz", x=x, y=np.exp(scores[:, 0]))

@@ -13,7 +13,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* mean_block_key = "last_layer_takes_mean";
+/// Its value is the block's number, so that it does not outlive the block in a model that someone has cut short.
+constexpr const char* mean_block_key = "mean_pooling_layer";
+
+const char* depth_key(const Json& config) {
+  return config.at("model_type") == "distilbert" ? "n_layers" : "num_hidden_layers";
+}
 
 /// Older versions of sentence-transformers have a flag for each mode, and newer ones name it.
 std::vector<std::string> modes_in(const Json& settings) {
@@ -77,8 +82,8 @@ Model with_mean_block(const Model& encoder) {
   const HubOrigin& origin = *encoder.contents().hub;
   Json config = origin.config;
   // Besides the blocks, the layout lists the embeddings and the pooler.
-  config[config.at("model_type") == "distilbert" ? "n_layers" : "num_hidden_layers"] = origin.layout.blocks.size() - 1;
-  config[mean_block_key] = true;
+  config[depth_key(config)] = origin.layout.blocks.size() - 1;
+  config[mean_block_key] = origin.layout.blocks.size() - 2;
   Model model = make_model(config, origin.layout.preprocessor.tokenizer, 0, encoder.contents().options);
   for (const Link& link : origin.layout.links) {
     if (link.part == Link::Part::backbone && encoder.contents().has_value(link.ours))
@@ -96,7 +101,10 @@ Model with_mean_block(const Model& encoder) {
 }
 
 bool has_mean_block(const Model& model) {
-  return takes_text(model) && model.contents().hub->config.value(mean_block_key, Json()) == true;
+  if (!takes_text(model)) return false;
+  const Json& config = model.contents().hub->config;
+  const Json number = config.value(mean_block_key, Json());
+  return number.is_number_integer() && config.value(depth_key(config), Json()) == number.get<int64_t>() + 1;
 }
 
 std::string last_block_prefix(const Model& encoder) {

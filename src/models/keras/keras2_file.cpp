@@ -81,16 +81,24 @@ void read_optimizer_state(const Hdf5Reader& file, const Json& config, ModelConte
   if (paths.empty()) return;
   const std::vector<Slot> variables =
       join({{iterations_name, {DType::int32, {}}}}, stored_slots(model.settings.optimizer.value(), config, model));
-  try {
-    if (paths.size() < variables.size() && paths.size() > 1) fail("it has too few variables for these weights");
-    std::map<std::string, Array> state;
-    for (size_t i = 0; i < std::min(paths.size(), variables.size()); ++i)
-      state[variables[i].name] = file.read(paths[i], variables[i].type);
-    state.erase("");
-    model.set_optimizer_state(state);
-  } catch (const Error& error) {
-    warn("the optimizer starts afresh, as its saved state does not suit the model: {}", error.what());
+  // Only a fault of the file may leave the optimizer fresh, and not a disk that is too full to offload to.
+  const auto read = [&](size_t i) -> std::optional<Array> {
+    try {
+      if (paths.size() < variables.size() && paths.size() > 1) fail("it has too few variables for these weights");
+      return file.read(paths[i], variables[i].type);
+    } catch (const Error& error) {
+      warn("the optimizer starts afresh, as its saved state does not suit the model: {}", error.what());
+      return std::nullopt;
+    }
+  };
+  std::map<std::string, Array> state;
+  for (size_t i = 0; i < std::min(paths.size(), variables.size()); ++i) {
+    const std::optional<Array> value = read(i);
+    if (!value) return;
+    state[variables[i].name] = offloaded(*value);
   }
+  state.erase("");
+  model.set_optimizer_state(state);
 }
 
 Model read_model(const Hdf5Reader& file) {

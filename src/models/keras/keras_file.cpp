@@ -127,7 +127,7 @@ std::map<std::string, Array> read_optimizer_state(const Hdf5Reader& file, Optimi
     if (name == learning_rate_name) {
       optimizer.learning_rate = value.at(0);
     } else {
-      state[name] = value;
+      state[name] = offloaded(value);
     }
   }
   return state;
