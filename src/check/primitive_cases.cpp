@@ -140,6 +140,10 @@ class Table {
                        cast(x[0], float32)};
       });
     }
+    add("comparisons of constants", {ints({3})}, [](X x) {
+      const Tensor known = constant(Array({3}, std::vector{-2, 0, 1}));
+      return Tensors{where(less_equal(-1, known), x[0], 0), where(less(scalar(-2, DType::int32), 1), x[0], 0)};
+    });
     add("signs", {ints({41})}, [](X x) { return Tensors{-x[0], abs(x[0]), sign(x[0]), x[0] / -7}; });
     add("shifts", {words({37}), words({37}, 40)},
         [](X x) { return Tensors{binary(Op::ShiftLeft, x[0], x[1]), binary(Op::ShiftRight, x[0], x[1])}; });

@@ -169,8 +169,10 @@ Value ModuleBuilder::pad(const Value& x, double value, const Shape& before, cons
 }
 
 Value ModuleBuilder::compare(std::string_view direction, const Value& a, const Value& b) {
+  // Without this, XLA folds a comparison of two constants as if they had no sign.
+  const char* sign = a.type.dtype == DType::int32 ? ", compare_type = #stablehlo<comparison_type SIGNED>" : "";
   return emit("compare", {a, b}, {DType::boolean, a.type.shape},
-              fmt::format("comparison_direction = #stablehlo<comparison_direction {}>", direction));
+              fmt::format("comparison_direction = #stablehlo<comparison_direction {}>{}", direction, sign));
 }
 
 ModuleBuilder::Region ModuleBuilder::combining(std::string_view op, DType dtype) {
