@@ -30,7 +30,7 @@ define build
 endef
 
 .PHONY: build build-accelerator build-tests wheel device-bundle demo test test-all test-slow test-sample test-cuda test-peers \
-	test-sanitized test-wheel test-pip-install test-applications test-corpus test-jax test-pretrained test-threads fuzz bench \
+	test-sanitized test-wheel test-pip-install test-applications test-corpus test-jax test-pretrained test-pytorch test-architectures test-threads fuzz bench \
 	bench-steps bench-python bench-input bench-scale bench-memory bench-advice bench-fine-tuning bench-compiled \
 	bench-overlap bench-jax-client bench-growth bench-own-code bench-tuner bench-tables lint format clean
 .NOTPARALLEL:
@@ -68,7 +68,7 @@ test: build-tests build-accelerator
 	$(QUICK_PLUGIN) $(PYTHON) -m pytest
 
 test-all: test test-slow test-cuda test-sanitized test-threads test-peers test-applications test-corpus test-jax \
-	test-pretrained test-wheel test-pip-install
+	test-pretrained test-pytorch test-architectures test-wheel test-pip-install
 
 test-slow: build-tests
 	$(QUICK_PLUGIN) $(PYTHON) -m pytest -m slow
@@ -120,6 +120,17 @@ test-jax: build-tests
 test-pretrained: build-tests
 	tools/setup peers
 	$(PYTHON) -m pytest -rs tests/pretrained
+
+# PyTorch's operations, optimizers and data, against PyTorch; and two of the architectures below.
+test-pytorch: build-tests
+	tools/setup peers
+	KERAS_BACKEND=torch $(QUICK_PLUGIN) $(PYTHON) -m pytest tests/pytorch
+	KERAS_BACKEND=torch $(QUICK_PLUGIN) $(PYTHON) -m pytest --sample 2 --sample-seed $(SAMPLE_SEED) -m slow tests/pytorch
+
+# Small configurations of timm's and transformers' models, as PyTorch modules.
+test-architectures: build-tests
+	tools/setup peers
+	KERAS_BACKEND=torch $(QUICK_PLUGIN) $(PYTHON) -m pytest -m slow tests/pytorch
 
 test-sanitized:
 	tools/setup test

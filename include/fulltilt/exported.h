@@ -5,6 +5,7 @@
 #include <map>
 
 #include "fulltilt/model.h"
+#include "fulltilt/step.h"
 
 namespace fulltilt {
 
@@ -63,7 +64,30 @@ using ExportFunction = std::function<ExportedStep(const ExportRequest&)>;
 /// for each batch shape. The model cannot be saved, as only the framework knows its code.
 Model exported_model(ExportFunction export_step, Policy policy);
 
-/// Changes variables that a step has named. It takes effect at the next step, during training too.
+/// For a step that is built from tensors, as the Python package builds one from the graph of a PyTorch module.
+class StepBuilder {
+ public:
+  virtual ~StepBuilder() = default;
+
+  /// The latest value of a variable that `set_exported_variables` has given the model. See `ExportedStep` for names.
+  virtual Tensor read(const std::string& name) = 0;
+  virtual void write(const std::string& name, const Tensor& value) = 0;
+  /// As `Step::log`.
+  virtual void log(const std::string& name, const Tensor& value) = 0;
+  /// The operations from now on belong to this scope.
+  virtual void enter(const ExportedScope& scope) = 0;
+  /// One of the functions in src/step/graph_functions.cpp, which `keras.ops` has no form of. `options` is JSON.
+  virtual std::vector<Tensor> call(const std::string& function, const std::string& options,
+                                   const std::vector<Tensor>& operands) = 0;
+};
+
+/// Returns the outputs of a prediction. Any other step logs instead.
+using BuildFunction = std::function<std::vector<Tensor>(StepBuilder&, const ExportRequest&, const Batch&)>;
+
+/// An exported model whose steps are built, and not imported from HLO.
+Model built_model(BuildFunction build_step);
+
+/// Changes variables that a step has named, or adds some. It takes effect at the next step, during training too.
 void set_exported_variables(const Model& model, const std::map<std::string, Array>& values);
 /// The current value of a variable that a step has named.
 Array exported_variable(const Model& model, const std::string& name);

@@ -1,4 +1,4 @@
-"""Trains Keras models with the device kept busy: `fulltilt.fit(model, x, y)` in place of `model.fit(x, y)`."""
+"""Trains Keras and PyTorch models with the device kept busy, by `fulltilt.fit(model, x, y)`."""
 
 from fulltilt import _native, ops
 from fulltilt._enable import disable, enable, load_ipython_extension, unload_ipython_extension

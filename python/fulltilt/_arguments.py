@@ -5,6 +5,7 @@ import operator
 import shutil
 import sys
 import warnings
+from collections.abc import Mapping
 from pathlib import Path
 from types import FrameType
 from typing import Any, Literal
@@ -37,6 +38,11 @@ def optional_count(name: str, value: Any) -> int | None:
 def optional_steps(name: str, value: Any) -> int | None:
     """As in Keras, 0 sets no limit."""
     return None if value is None else count(name, value, 0) or None
+
+
+def require_no_keywords(function: str, keywords: Mapping[str, Any]) -> None:
+    if keywords:
+        raise TypeError(f"{function}() got an unexpected keyword argument {next(iter(keywords))!r}")
 
 
 def verbosity(verbose: Verbose) -> int:

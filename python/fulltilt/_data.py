@@ -54,7 +54,7 @@ def _joined_shares(leaf: Any) -> Any:
     return np.concatenate(leaf.values) if type(leaf).__name__ == "PerReplica" else leaf
 
 
-def _length_of(batches: Any) -> int | None:
+def length_of(batches: Any) -> int | None:
     try:
         length: int | None = batches.num_batches if hasattr(batches, "num_batches") else len(batches)
     except (TypeError, NotImplementedError):
@@ -103,7 +103,7 @@ class Source:
         if type(x).__module__.startswith("tensorflow.python.distribute"):
             self._mapping = partial(keras_of(model).tree.map_structure, _joined_shares)
         self.host_layers: HostLayers | None = None
-        self.batches = _length_of(x) if self.is_stream else None
+        self.batches = length_of(x) if self.is_stream else None
         self.examples = 0
         self.target_shapes: list[tuple[int, ...]] = []
         # Sees each pass over a stream, on its way to the engine.
@@ -118,7 +118,7 @@ class Source:
         self.seed, self._shuffler = seed, random.Random(seed)
 
     def become_stream(self, batches: Iterable[Any]) -> None:
-        self.given, self.is_stream, self.batches = (batches, None, None), True, _length_of(batches)
+        self.given, self.is_stream, self.batches = (batches, None, None), True, length_of(batches)
 
     def map_batches(self, function: Callable[[Any], Any]) -> None:
         """For a stream whose first batch has not been asked for."""
@@ -217,7 +217,7 @@ class Source:
             iterator = iter(x)
             self._indices = getattr(iterator, "_sampler_iter", ())
             return map(self._mapping, iterator)
-        length = _length_of(x)
+        length = length_of(x)
         order: Iterable[int] = itertools.count() if length is None else range(length)
         if self._shuffler is not None and length is not None:
             order = self._shuffler.sample(range(length), length)

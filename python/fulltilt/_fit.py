@@ -6,12 +6,13 @@ from collections.abc import Collection, Mapping
 from typing import Any, Literal
 
 from fulltilt import _native
-from fulltilt._arguments import Verbose, count, optional_count, optional_steps, verbosity
+from fulltilt._arguments import Verbose, count, optional_count, optional_steps, require_no_keywords, verbosity
 from fulltilt._bridge import Steps
 from fulltilt._data import Source, is_stream, unpack
 from fulltilt._fit_call import FitCall, validation_rule
 from fulltilt._hardware import Auto, Hardware, MatmulPrecision, Precision
 from fulltilt._keras_objects import overrides
+from fulltilt._modules import also_for_modules
 from fulltilt._native import Error
 from fulltilt._run_folder import RunFolder
 from fulltilt._sources import has_host_work, hold_out_tail, prepare
@@ -46,6 +47,7 @@ def _sources(
     return hold_out_tail(model, source, split) if split and has_host_work(model, source) else (source, None)
 
 
+@also_for_modules("fit")
 def fit(
     model: Any,
     x: Any = None,
@@ -85,6 +87,7 @@ def fit(
     overwrite: bool = False,
     checkpoint_every: int | None = None,
     time_limit: TimeLimit = None,
+    **for_modules: Any,
 ) -> Any:
     """Trains a compiled Keras model as `model.fit` would, and returns a Keras History.
 
@@ -113,7 +116,10 @@ def fit(
         overwrite: Replaces the run in `out`.
         checkpoint_every: The steps between checkpoints, besides the one after each epoch.
         time_limit: Stops in time to have saved everything within so long: "8h30m", a timedelta, or seconds.
+        for_modules: For a PyTorch module, which docs/pytorch.md describes: `optimizer`, `loss`, `metrics`,
+            `step_scheduler`, `epoch_scheduler`, `clip_grad_norm` and `early_stop`.
     """
+    require_no_keywords("fit", for_modules)
     start, seconds = time.monotonic(), limit_in_seconds(time_limit)
     split = float(validation_split or 0)
     source, held_out = _sources(model, (x, y, sample_weight), validation_data, split)

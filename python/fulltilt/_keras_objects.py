@@ -24,7 +24,9 @@ def keras_of(model: Any) -> Any:
         advice = "; save it as .h5, and load that in Keras 3" if is_old else ""
         if isinstance(model, str | os.PathLike):
             advice = "; for a built-in model, a run folder or a model's file, use fulltilt.train"
-        raise TypeError(f"the model must be a Keras 3 model, not a {kind.__module__}.{kind.__name__}{advice}")
+        raise TypeError(
+            f"the model must be a Keras 3 model or a PyTorch module, not a {kind.__module__}.{kind.__name__}{advice}"
+        )
     return keras
 
 

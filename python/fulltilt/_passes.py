@@ -1,13 +1,22 @@
 """Evaluating a Keras model, and predicting with it."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
 from fulltilt import _native
-from fulltilt._arguments import Verbose, live_columns, optional_count, optional_steps, verbosity, warn, write
+from fulltilt._arguments import (
+    Verbose,
+    live_columns,
+    optional_count,
+    optional_steps,
+    require_no_keywords,
+    verbosity,
+    warn,
+    write,
+)
 from fulltilt._bridge import Bridge, Steps
 from fulltilt._bridges import bridge_to
 from fulltilt._callbacks import Callbacks
@@ -15,6 +24,7 @@ from fulltilt._data import Source
 from fulltilt._hardware import Auto, Hardware, MatmulPrecision, Precision, device_line
 from fulltilt._logs import regrouped
 from fulltilt._metrics import MetricObjects
+from fulltilt._modules import also_for_modules
 from fulltilt._run import compile_notice
 from fulltilt._sources import prepare
 from fulltilt._step import StepFunction
@@ -108,11 +118,7 @@ class _Pass:
         return result
 
 
-def _require_no_flags(function: str, flags: Mapping[str, Any]) -> None:
-    if flags:
-        raise TypeError(f"{function}() got an unexpected keyword argument {next(iter(flags))!r}")
-
-
+@also_for_modules("passes")
 def evaluate(
     model: Any,
     x: Any = None,
@@ -158,7 +164,7 @@ def evaluate(
             "memory_limit": memory_limit,
         }
         return evaluate_stored(model, (x, y, sample_weight), verbose, flags)
-    _require_no_flags("evaluate", flags)
+    require_no_keywords("evaluate", flags)
     own = _Pass(model, Source(model, "test", (x, y, sample_weight), "the data"), batch_size, steps, verbose)
     hardware = Hardware.of(
         model,
@@ -177,6 +183,7 @@ def evaluate(
         return logs if return_dict else bridge.in_keras_order(model, logs)
 
 
+@also_for_modules("passes")
 def predict(
     model: Any,
     x: Any,
@@ -217,7 +224,7 @@ def predict(
             "memory_limit": memory_limit,
         }
         return predict_stored(model, x, verbose, flags)
-    _require_no_flags("predict", flags)
+    require_no_keywords("predict", flags)
     source = Source(model, "predict", (x, None, None), "the data")
     own = _Pass(model, source, batch_size, steps, verbose)
     hardware = Hardware.of(

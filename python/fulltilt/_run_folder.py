@@ -2,6 +2,9 @@
 
 import json
 import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,6 +16,20 @@ from fulltilt._arrays import Array
 from fulltilt._hardware import Hardware
 from fulltilt._keras_objects import remembers_seed
 from fulltilt._native import Error
+
+_KEYWORDS = {"--resume": "resume=True", "--overwrite": "overwrite=True", "--epochs": "epochs"}
+
+
+@contextmanager
+def in_keywords() -> Iterator[None]:
+    """Makes the engine's errors name the keywords of `fit`, and not the command's flags."""
+    try:
+        yield
+    except Error as error:
+        message = re.sub("|".join(_KEYWORDS), lambda flag: _KEYWORDS[flag[0]], str(error))
+        if message == str(error):
+            raise
+        raise Error(message) from None
 
 
 @dataclass(frozen=True)
@@ -50,15 +67,20 @@ class RunFolder:
     def resumes(self) -> bool:
         return self.resume and any(self.path.glob("checkpoints/step-*.safetensors"))
 
-    def with_its_seed(self, hardware: Hardware) -> Hardware:
-        """Where Keras does not remember its seed, ours is drawn. A run that resumes must not draw another."""
-        if hardware.is_seed_given or remembers_seed() or not self.resumes():
-            return hardware
+    def stored_seed(self) -> int | None:
+        """That of the run that is resumed, which must not draw another."""
         try:
-            return replace(hardware, seed=int(json.loads((self.path / "run.json").read_bytes())["settings"]["seed"]))
+            return (
+                int(json.loads((self.path / "run.json").read_bytes())["settings"]["seed"]) if self.resumes() else None
+            )
         except (OSError, ValueError, LookupError, TypeError):
             # The engine says what is wrong with the file.
-            return hardware
+            return None
+
+    def with_its_seed(self, hardware: Hardware) -> Hardware:
+        """Where Keras does not remember its seed, ours is drawn."""
+        seed = None if hardware.is_seed_given or remembers_seed() else self.stored_seed()
+        return hardware if seed is None else replace(hardware, seed=seed)
 
     def step_losses(self, steps: int) -> Array:
         """Those of the run's first steps. Under mpirun, only the first rank need have the folder."""

@@ -40,23 +40,47 @@ ExportedStep step_of(const nb::object& given) {
   return step;
 }
 
+const char* task_name(Task task) { return std::array{"train", "test", "predict"}.at(static_cast<size_t>(task)); }
+
 /// `function` takes the task's name, the specs of the inputs, the targets and the sample weights, and the rate's scale.
 Model model_of(const std::function<nb::object(const char*, nb::tuple, nb::tuple, nb::tuple, double)>& function,
                const std::string& policy) {
   const auto export_step = [function](const ExportRequest& request) {
-    constexpr std::array tasks{"train", "test", "predict"};
     const nb::gil_scoped_acquire lock;
-    return step_of(function(tasks.at(static_cast<size_t>(request.task)), specs_of(request.inputs),
-                            specs_of(request.targets), specs_of(request.sample_weights), request.learning_rate_scale));
+    return step_of(function(task_name(request.task), specs_of(request.inputs), specs_of(request.targets),
+                            specs_of(request.sample_weights), request.learning_rate_scale));
   };
   return exported_model(export_step, policy == "mixed_bfloat16"  ? Policy::mixed_bfloat16
                                      : policy == "mixed_float16" ? Policy::mixed_float16
                                                                  : Policy::float32);
 }
 
+using Values = std::vector<Tensor>;
+
+/// `function` takes a builder, which it must not keep, the task's name, the inputs, the targets and the rate's scale.
+Model built_by(const std::function<Values(StepBuilder*, const char*, Values, Values, double)>& function) {
+  return built_model([function](StepBuilder& builder, const ExportRequest& request, const Batch& batch) {
+    return function(&builder, task_name(request.task), batch.inputs, batch.targets, request.learning_rate_scale);
+  });
+}
+
 }  // namespace
 
 void bind_exported(nb::module_& module) {
+  nb::class_<StepBuilder>(module, "StepBuilder")
+      .def("read", &StepBuilder::read)
+      .def("write", &StepBuilder::write)
+      .def("log", &StepBuilder::log)
+      .def("enter", [](StepBuilder& builder, const std::string& layer, bool is_update,
+                       bool keeps_float32) { builder.enter({layer, is_update, keeps_float32}); })
+      .def("call",
+           [](StepBuilder& builder, const std::string& name, const std::string& options, const Values& operands) {
+             nb::list results;
+             for (const Tensor& result : builder.call(name, options, operands))
+               results.append(result.defined() ? nb::cast(result) : nb::none());
+             return results;
+           });
+  module.def("built_model", &built_by);
   module.def("exported_model", &model_of);
   module.def("set_exported_variables",
              [](const Model& model, const Variables& values) { set_exported_variables(model, arrays_of(values)); });

@@ -18,6 +18,12 @@ Model exported_model(ExportFunction export_step, Policy policy) {
   return model;
 }
 
+Model built_model(BuildFunction build_step) {
+  Model model = exported_model({}, Policy::float32);
+  model.contents().exported.value().build_step = std::move(build_step);
+  return model;
+}
+
 void set_exported_variables(const Model& model, const std::map<std::string, Array>& values) {
   exported_contents(model).set_exported_variables(values);
 }

@@ -30,6 +30,8 @@ struct ExportedCode {
   Policy policy;
   /// The variables that the steps so far change.
   std::set<std::string> written{};
+  /// Takes the place of `export_step`.
+  BuildFunction build_step{};
 };
 
 /// Throws for an exported model. `action` is what cannot be done, such as "save it".
@@ -65,6 +67,7 @@ class ModelContents {
 
   /// If it is set, the architecture, the weights and the settings are empty.
   std::optional<ExportedCode> exported;
+  bool is_built() const { return exported && exported->build_step; }
 
   CompileSettings settings;
   UnsupportedSettings unsupported;

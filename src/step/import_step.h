@@ -12,4 +12,7 @@ namespace fulltilt {
 std::vector<Tensor> import_step(const TrainerConfig& trainer, Task task, StepTracer& step, const Batch& batch,
                                 const Tensor& example_offsets, std::vector<LogColumn>& logs);
 
+/// For a `built_model`. Returns the outputs of a prediction; any other step's logs are in `step`.
+std::vector<Tensor> build_step(const TrainerConfig& trainer, Task task, StepTracer& step, const Batch& batch);
+
 }  // namespace fulltilt

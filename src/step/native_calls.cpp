@@ -4,6 +4,7 @@
 #include "core/integers.h"
 #include "graph/attention.h"
 #include "graph/primitives.h"
+#include "step/graph_functions.h"
 #include "transforms/differentiate.h"
 
 namespace fulltilt {
@@ -15,15 +16,6 @@ Tensors attend(const Json& options, const Tensors& floats, const Tensors& others
   const auto key_word = [&](int64_t i) { return reshape(slice(cast(others.back(), DType::uint32), {i}, {1}), {}); };
   return {attention(floats.at(0), floats.at(1), floats.at(2), visible, dropout,
                     dropout > 0 ? WordPair{key_word(0), key_word(1)} : WordPair{}, options.at("is_causal"))};
-}
-
-/// Returns the normalised value, the mean and the variance.
-Tensors standardize(const Json& options, const Tensor& x) {
-  Origin origin = OriginScope::current();
-  origin.is_batch_statistic = options.at("is_over_batch");
-  const OriginScope scope(origin);
-  const auto [value, average, variance] = normalize(x, options.at("axes").get<Axes>(), options.at("epsilon"));
-  return {value, average, variance};
 }
 
 /// A derivative takes the operands of the one below it and the gradients of its results, and has a result for each of

@@ -20,6 +20,24 @@ TracedStep as_prediction(StepTracer& step, const Batch& batch, const std::vector
   return {step.finish(), outputs};
 }
 
+/// The step's one output is then a row of all that it has logged, which `logs` comes to describe.
+TracedStep with_logs(const TrainerConfig& trainer, StepTracer& step, std::vector<LogColumn>& logs) {
+  if (!step.logs().contains("loss")) fail("a step must log its loss, with step.log(\"loss\", ...)");
+  const std::map<std::string, Statistic>& statistics = trainer.statistics();
+  std::vector<Tensor> values;
+  int64_t width = 0;
+  for (const auto& [name, value] : step.logs()) {
+    using enum LogColumn::Kind;
+    const bool keeps_rows = statistics.contains(name) && statistics.at(name).keeps_rows;
+    logs.push_back({name, std::exchange(width, width + value.size()), value.size(),
+                    value.rank() == 0 ? mean
+                    : keeps_rows      ? rows
+                                      : tally});
+    values.push_back(reshape(value, {-1}));
+  }
+  return {step.finish(), {concatenate(values, 0)}};
+}
+
 Tensor scale_pixels(const Tensor& bytes, const PixelRange& range) {
   const OriginScope scope({.layer = "pixels", .keep_float32 = true});
   Tensor pixels = cast(bytes, DType::float32);
@@ -60,8 +78,12 @@ TracedStep trace_step(const TrainerConfig& trainer, const ProgramRequest& reques
   }
   if (!request.chunk.pixel_range.empty())
     batch.x = batch.inputs[0] = scale_pixels(batch.inputs[0], pixel_range_named(request.chunk.pixel_range));
+  if (request.chunk.target_scaling) require_layers(trainer.model(), "train it on standardised targets");
+  if (trainer.is_built()) {
+    const std::vector<Tensor> outputs = build_step(trainer, request.task, step, batch);
+    return request.task == Task::predict ? as_prediction(step, batch, outputs) : with_logs(trainer, step, logs);
+  }
   if (trainer.is_exported()) {
-    if (request.chunk.target_scaling) require_layers(trainer.model(), "train it on standardised targets");
     const std::vector<Tensor> outputs = import_step(trainer, request.task, step, batch, example_offsets, logs);
     return request.task == Task::predict ? as_prediction(step, batch, outputs) : TracedStep{step.finish(), outputs};
   }
@@ -69,20 +91,7 @@ TracedStep trace_step(const TrainerConfig& trainer, const ProgramRequest& reques
   if (request.chunk.target_scaling) step.measure_in_original_units(request.chunk.target_scaling->type());
   const StepFunction& own = trains ? trainer.options().train_step : trainer.options().test_step;
   (own ? own : trains ? default_train_step : default_test_step)(step, batch);
-  if (!step.logs().contains("loss")) fail("a step must log its loss, with step.log(\"loss\", ...)");
-  const std::map<std::string, Statistic>& statistics = trainer.statistics();
-  std::vector<Tensor> values;
-  int64_t width = 0;
-  for (const auto& [name, value] : step.logs()) {
-    using enum LogColumn::Kind;
-    const bool keeps_rows = statistics.contains(name) && statistics.at(name).keeps_rows;
-    logs.push_back({name, std::exchange(width, width + value.size()), value.size(),
-                    value.rank() == 0 ? mean
-                    : keeps_rows      ? rows
-                                      : tally});
-    values.push_back(reshape(value, {-1}));
-  }
-  return {step.finish(), {concatenate(values, 0)}};
+  return with_logs(trainer, step, logs);
 }
 
 }  // namespace fulltilt

@@ -26,6 +26,7 @@ class TrainerConfig {
 
   const Model& model() const { return model_; }
   bool is_exported() const { return model_.contents().exported.has_value(); }
+  bool is_built() const { return model_.contents().is_built(); }
   /// What an error in tracing a step begins with. Native layers were checked before, so there the data is at fault.
   std::string blamed_for_tracing(const std::string& data_name) const {
     return is_exported() ? "the model's step cannot be compiled" : data_name;

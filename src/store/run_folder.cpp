@@ -153,7 +153,7 @@ std::optional<double> RunFolder::longest_write_seconds() const {
 
 void RunFolder::save_model(const Model& model) const {
   if (model.contents().exported) {
-    make_file(options_.folder / weights_file, options_.save_weights);
+    make_file(options_.folder / weights_file_for(model), options_.save_weights);
   } else if (is_hugging_face(model)) {
     save_pretrained(model, options_.folder / model_folder, settings_.preprocessing);
     std::error_code ignored;

@@ -34,16 +34,24 @@ void remove_checkpoints(const fs::path& run) {
   }
 }
 
-bool is_exported_run(const fs::path& run) {
-  return readable_run_description(run).value_or(RunDescription{}).settings.texts["step"] == "exported";
+/// Nothing unless the run is of an exported model.
+std::optional<fs::path> exported_weights_in(const fs::path& run) {
+  const std::string step = readable_run_description(run).value_or(RunDescription{}).settings.texts["step"];
+  if (step != "exported" && step != "built") return std::nullopt;
+  return run / (step == "built" ? state_dict_file : weights_file);
 }
 
 /// Beside any other run, a file of this name is the user's own.
 void remove_weights(const fs::path& run) {
-  if (std::error_code ignored; is_exported_run(run)) fs::remove(run / weights_file, ignored);
+  std::error_code ignored;
+  if (const std::optional<fs::path> weights = exported_weights_in(run)) fs::remove(*weights, ignored);
 }
 
 }  // namespace
+
+const char* weights_file_for(const Model& model) {
+  return model.contents().is_built() ? state_dict_file : weights_file;
+}
 
 std::string checkpoint_name(int64_t step) { return fmt::format("step-{:012}.safetensors", step); }
 
@@ -70,11 +78,12 @@ fs::path run_folder_of(const fs::path& model) {
 }
 
 void require_native_run(const fs::path& run) {
-  if (!is_exported_run(run)) return;
+  const std::optional<fs::path> weights = exported_weights_in(run);
+  if (!weights) return;
   fail(
       "the model of the run in {} is Python code, which a run folder does not hold; build the model in Python, and "
-      "call its load_weights with {}",
-      run.string(), (run / weights_file).string());
+      "call its {} with {}",
+      run.string(), weights->filename() == weights_file ? "load_weights" : "load_state_dict", weights->string());
 }
 
 fs::path trained_model_file(const fs::path& run) {
@@ -125,8 +134,9 @@ void require_savable(const Model& model, const RunOptions& run) {
   }
   if (model.contents().exported) {
     if (!run.identify || !run.save_weights) fail("the run of an exported model needs `identify` and `save_weights`");
-    if (run.existing != ExistingRun::overwrite && !holds_run(run.folder) && path_exists(run.folder / weights_file))
-      fail("a run would replace {}; choose another folder, or pass --overwrite", (run.folder / weights_file).string());
+    const fs::path weights = run.folder / weights_file_for(model);
+    if (run.existing != ExistingRun::overwrite && !holds_run(run.folder) && path_exists(weights))
+      fail("a run would replace {}; choose another folder, or pass --overwrite", weights.string());
   } else if (is_hugging_face(model)) {
     hub::require_room(run.folder / model_folder, run.existing == ExistingRun::overwrite || holds_run(run.folder));
   } else {
@@ -170,7 +180,7 @@ void remove_results(const fs::path& run) {
 void remove_partial_files(const fs::path& run) {
   std::error_code ignored;
   for (const char* name : join<const char*>({"checkpoints/step-", "model/model.", "architecture/", description_file,
-                                             model_file, weights_file, history_file, steps_file},
+                                             model_file, weights_file, state_dict_file, history_file, steps_file},
                                             {report_names.begin(), report_names.end()})) {
     const fs::path start = run / name;
     for (const fs::path& file : files_in(start.parent_path(), start.filename().string(), "")) {

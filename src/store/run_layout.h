@@ -11,6 +11,7 @@ inline constexpr const char* model_file = "model.keras";
 inline constexpr const char* model_folder = "model";
 /// In place of `model_file`, for an exported model. Its framework writes it.
 inline constexpr const char* weights_file = "model.weights.h5";
+inline constexpr const char* state_dict_file = "model.pt";
 inline constexpr const char* steps_file = "steps.csv";
 inline constexpr const char* history_file = "history.csv";
 inline constexpr const char* checkpoint_folder = "checkpoints";
@@ -47,5 +48,8 @@ void remove_fold(const std::filesystem::path& run, int64_t fold);
 void remove_results(const std::filesystem::path& run);
 /// Removes the half-written files of a run that was killed.
 void remove_partial_files(const std::filesystem::path& run);
+
+/// The name of the file in which the framework of an exported model writes its weights.
+const char* weights_file_for(const Model& model);
 
 }  // namespace fulltilt

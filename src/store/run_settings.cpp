@@ -99,7 +99,8 @@ std::map<std::string, std::string> training_settings(const TrainerConfig& traine
       {"precision", to_string(trainer.device().precision)},
       {"undecayed", list(optimizer.exclude_from_weight_decay, std::identity())},
       {"callbacks", list(described, [](const Callback& callback) { return callback.description; })},
-      {"step", trainer.is_exported()          ? "exported"
+      {"step", trainer.is_built()             ? "built"
+               : trainer.is_exported()        ? "exported"
                : trainer.options().train_step ? "custom"
                                               : "default"},
       {"class_weight",

@@ -38,7 +38,10 @@ def test_the_commands_run(page):
             run_command(words)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if own_examples([page], "python")], ids=name_of)
+# tests/pytorch runs the page that needs PyTorch.
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if own_examples([page], "python") and page.stem != "pytorch"], ids=name_of
+)
 def test_the_python_examples_run(page):
     x, y = pictures(40)
     names = {"fulltilt": fulltilt, "model": classifier(x.shape[1:])}

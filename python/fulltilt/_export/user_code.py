@@ -18,7 +18,7 @@ CallStack = Iterable[tuple[str, int | None]]
 @functools.cache
 def is_library_file(file: str) -> bool:
     folders = [sysconfig.get_path("stdlib")]
-    folders += [str(Path(__file__).parents[1]), *sys.modules["keras"].__path__]
+    folders += [str(Path(__file__).parents[1]), *getattr(sys.modules.get("keras"), "__path__", ())]
     # Another environment's packages may be on the path too.
     is_installed = not {"site-packages", "dist-packages"}.isdisjoint(Path(file).parts)
     return file.startswith("<frozen") or is_installed or any(map(Path(file).is_relative_to, folders))
@@ -30,7 +30,7 @@ def users_line(stack: CallStack) -> str:
         if file and number and not is_library_file(file):
             text = linecache.getline(file, number).strip()
             return f"{file}, line {number}" + (f": `{text}`" if text else "")
-        if Path(file).name in ("_fit.py", "_passes.py"):
+        if Path(file).name in ("_fit.py", "_passes.py", "steps.py"):
             break
     return ""
 

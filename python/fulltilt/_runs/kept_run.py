@@ -20,8 +20,7 @@ from fulltilt._data import Source
 from fulltilt._fit_hooks import FitHooks
 from fulltilt._keras_objects import Task
 from fulltilt._layer_bridge import LayerBridge
-from fulltilt._native import Error
-from fulltilt._run_folder import RunFolder
+from fulltilt._run_folder import RunFolder, in_keywords
 from fulltilt._runs.callback_state import CallbackStates
 from fulltilt._runs.run_variables import RunVariables, fetch_restored, parts_of, run_variables
 from fulltilt._runs.settings import learning_rates, settings_of
@@ -29,7 +28,6 @@ from fulltilt._runs.signals import signals_held
 from fulltilt._runs.stored_values import Reader, Writer
 from fulltilt._runs.stream_position import StreamPosition
 
-_KEYWORDS = {"--resume": "resume=True", "--overwrite": "overwrite=True", "--epochs": "epochs"}
 # For a model and a folder: the learning rates that the run began with, and those that its latest call left.
 _rates: "weakref.WeakKeyDictionary[Any, dict[Path, tuple[str, str]]]" = weakref.WeakKeyDictionary()
 
@@ -77,13 +75,8 @@ class KeptRun:
         options.callbacks = [own, *options.callbacks]
         request.attach(options)
         try:
-            with signals_held(request.make):
+            with in_keywords(), signals_held(request.make):
                 yield
-        except Error as error:
-            message = re.sub("|".join(_KEYWORDS), lambda flag: _KEYWORDS[flag[0]], str(error))
-            if message == str(error):
-                raise
-            raise Error(message) from None
         finally:
             if self._has_begun or folder.resumes():
                 rates = self._settings["learning_rate"], learning_rates(self._model)

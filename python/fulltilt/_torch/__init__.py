@@ -1,0 +1,1 @@
+"""Training PyTorch modules. Unlike the rest of the package, these files import torch."""

@@ -1,0 +1,97 @@
+"""Calling a module on a batch, and scoring what it gives."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+
+from fulltilt._native import Error
+
+
+def accuracy(logits: Any, targets: Any) -> Any:
+    """For class numbers or rows of shares; or for one logit and its label. A class of -100 does not count."""
+    if logits.numel() == targets.numel() and (logits.ndim == 1 or logits.shape[1] == 1):
+        return ((logits.reshape(targets.shape) > 0) == (targets > 0.5)).float().mean()
+    if logits.shape == targets.shape:
+        targets = targets.argmax(1)
+    # PyTorch's losses have the classes second, and transformers has them last.
+    axis = 1 if logits.shape[:1] + logits.shape[2:] == targets.shape else -1
+    return (logits.argmax(axis) == targets).sum() / (targets != -100).sum()
+
+
+def _named_metrics(metrics: Any) -> dict[str, Callable[..., Any]]:
+    if isinstance(metrics, str) or callable(metrics):
+        metrics = [metrics]
+    if not isinstance(metrics, Mapping):
+        metrics = {each if isinstance(each, str) else name_of(each): each for each in metrics or ()}
+    for name, metric in metrics.items():
+        if metric != "accuracy" and (not callable(metric) or hasattr(metric, "compute")):
+            raise Error(f"the metric '{name}' must be \"accuracy\", or a function of the outputs and the targets")
+    return {name: accuracy if metric == "accuracy" else metric for name, metric in metrics.items()}
+
+
+def name_of(function: Any) -> str:
+    return str(getattr(function, "__name__", type(function).__name__))
+
+
+def only_tensors(outputs: Any) -> Any:
+    """Dictionaries and tuples of tensors, without anything else that a module returns, such as a cache."""
+    if isinstance(outputs, Mapping):
+        return {key: kept for key, each in outputs.items() if (kept := only_tensors(each)) is not None}
+    if isinstance(outputs, list | tuple):
+        return tuple(kept for each in outputs if (kept := only_tensors(each)) is not None)
+    return outputs if isinstance(outputs, torch.Tensor) else None
+
+
+def called(module: Any, x: Any, *more: Any, **named: Any) -> Any:
+    if isinstance(x, Mapping):
+        return module(**x, **named)
+    return module(*(x if isinstance(x, list | tuple) else [x]), *more, **named)
+
+
+class Objective:
+    def __init__(self, module: Any, loss: Any, metrics: Any) -> None:
+        if loss is not None and (not callable(loss) or isinstance(loss, type)):
+            raise TypeError(
+                f"loss must be a function of the outputs and the targets, such as nn.MSELoss(), not {loss!r}"
+            )
+        self._module, self.loss, self.metrics = module, loss, _named_metrics(metrics)
+
+    def modules(self) -> list[Any]:
+        return [each for each in (self.loss, *self.metrics.values()) if isinstance(each, torch.nn.Module)]
+
+    def scores(self, x: Any, y: Any) -> list[Any]:
+        """The loss, and then the metrics."""
+        outputs = called(self._module, x) if self.loss is not None or y is None else self._called_with_targets(x, y)
+        has_logits = isinstance(outputs, Mapping) and "logits" in outputs
+        operands: Sequence[Any] = [outputs["logits"] if has_logits else outputs, *([] if y is None else [y])]
+        if self.loss is not None:
+            loss = self.loss(*operands)
+        else:
+            loss = (
+                outputs.get("loss")
+                if isinstance(outputs, Mapping)
+                else outputs[0]
+                if isinstance(outputs, tuple)
+                else outputs
+            )
+        if not isinstance(loss, torch.Tensor) or loss.numel() != 1:
+            source = "pass loss=, as the module does not return" if self.loss is None else "the loss must give"
+            raise Error(f"{source} one number for the batch")
+        return [loss.float(), *(metric(*operands).float() for metric in self.metrics.values())]
+
+    def _called_with_targets(self, x: Any, y: Any) -> Any:
+        config = getattr(self._module, "config", None)
+        has_classes = isinstance(y, torch.Tensor) and y.ndim == 1 and not y.is_floating_point()
+        if has_classes and getattr(config, "problem_type", "") is None and getattr(config, "num_labels", 0) > 1:
+            # The classifiers of transformers set this themselves, but for DeBERTa, whose loss then does not export.
+            config.problem_type = "single_label_classification"  # type: ignore[union-attr]
+        signature = inspect.signature(self._module.forward)
+        if isinstance(x, Mapping) or "labels" in signature.parameters:
+            return called(self._module, x, labels=y)
+        try:
+            signature.bind(*(x if isinstance(x, list | tuple) else [x]), y)
+        except TypeError:
+            raise Error("pass loss=, as the module does not take the targets") from None
+        return called(self._module, x, y)

@@ -1,0 +1,99 @@
+"""What one call of `fit` does between the engine's executions."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from fulltilt import _native
+from fulltilt._history import history_html
+from fulltilt._run import Run
+from fulltilt._torch.schedule import ROWS
+from fulltilt._torch.steps import Steps, Update
+
+EpochCallback = Callable[[int, dict[str, float]], bool | None]
+
+
+@dataclass
+class History:
+    """What `fit` returns for a PyTorch module. Its fields are those of Keras's History."""
+
+    epoch: list[int] = field(default_factory=list)
+    history: dict[str, list[float]] = field(default_factory=dict)
+    run: Run | None = field(default=None, repr=False)
+
+    def _repr_html_(self) -> str:
+        return history_html(self, self.epoch, "")
+
+
+class Training:
+    def __init__(
+        self, module: Any, steps: Steps, update: Update, callbacks: Sequence[EpochCallback], patience: int | None
+    ) -> None:
+        self.module, self.steps, self.update, self.patience = module, steps, update, patience
+        self._callbacks = callbacks
+        self.history = History()
+        # For early stopping: the least loss so far, its epoch, and the module's state then.
+        self.best: dict[str, Any] = {"loss": math.inf, "epoch": 0, "state": {}}
+        # In an epoch, if that is known.
+        self.steps_per_epoch: int | None = None
+
+    def hooks(self) -> list[_native.Callback]:
+        epochs, refills = _native.Callback(1), _native.Callback(ROWS)
+        epochs.on_train_begin(self._fill_schedule)
+        epochs.on_epoch_end(self._end_epoch)
+        epochs.on_train_end(self._end)
+        if self.update.schedule.by_step is not None:
+            refills.on_step(self._fill_schedule)
+        return [epochs, refills]
+
+    def to_engine(self) -> None:
+        _native.set_exported_variables(self.steps.native, {"steps": np.array(0, np.uint32)})
+        self.update.optimizer.to_engine(self.steps.native)
+        self.update.schedule.to_engine(self.steps.native, 1)
+
+    def to_torch(self) -> None:
+        trained = (member.variable for member in self.update.optimizer.members)
+        self.steps.variables.to_torch(self.steps.native, {*trained, *self.steps.mutated})
+        self.update.optimizer.to_torch(self.steps.native)
+
+    def catch_up(self) -> None:
+        """Brings the scheduler to the engine's count of steps, which a run that fails has taken back too."""
+        self.update.schedule.catch_up(int(_native.exported_variable(self.steps.native, "steps")))
+
+    def _fill_schedule(self, training: _native.Training) -> None:
+        self.update.schedule.catch_up(training.progress().steps)
+        self.update.schedule.to_engine(self.steps.native, self.steps_per_epoch or ROWS)
+
+    def _end_epoch(self, training: _native.Training) -> None:
+        epoch, logs, schedule = training.progress().epoch, training.logs(), self.update.schedule
+        logs = dict(sorted(logs.items(), key=lambda item: (item[0].startswith("val_"), not item[0].endswith("loss"))))
+        self.history.epoch.append(epoch)
+        for name, value in logs.items():
+            self.history.history.setdefault(name, []).append(value)
+        loss = logs.get("val_loss", logs["loss"])
+        schedule.catch_up(training.progress().steps)
+        schedule.end_epoch(loss)
+        is_best = self.patience is not None and loss < self.best["loss"]
+        if is_best or self._callbacks:
+            self.to_torch()
+        if is_best:
+            state = {name: value.to("cpu", copy=True) for name, value in self.module.state_dict().items()}
+            self.best = {"loss": loss, "epoch": epoch, "state": state}
+        answers = [callback(epoch, logs) for callback in self._callbacks]
+        if self._callbacks:
+            self.steps.variables.to_engine(self.steps.native)
+            self.update.optimizer.to_engine(self.steps.native)
+        if self._callbacks or schedule.by_step is not None or schedule.by_epoch is not None:
+            self._fill_schedule(training)
+        if any(answer is True for answer in answers) or epoch - self.best["epoch"] >= (self.patience or math.inf):
+            training.stop()
+
+    def _end(self, training: _native.Training) -> None:
+        if self.best["state"]:
+            self.to_torch()
+            self.module.load_state_dict(self.best["state"])
+            self.steps.variables.to_engine(self.steps.native)
+            training.set_kept_epoch(self.best["epoch"] + 1)
