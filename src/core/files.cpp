@@ -131,4 +131,7 @@ FolderLock::FolderLock(const fs::path& folder) : folder_(open_file(folder, "re")
   }
 }
 
+// Closing would not release it while a child, such as a data loader's worker, has inherited the descriptor.
+FolderLock::~FolderLock() { flock(fileno(folder_.get()), LOCK_UN); }
+
 }  // namespace fulltilt

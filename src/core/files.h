@@ -53,6 +53,9 @@ class AppendedFile {
 class FolderLock {
  public:
   explicit FolderLock(const std::filesystem::path& folder);
+  FolderLock(const FolderLock&) = delete;
+  FolderLock& operator=(const FolderLock&) = delete;
+  ~FolderLock();
 
  private:
   std::unique_ptr<std::FILE, int (*)(std::FILE*)> folder_;

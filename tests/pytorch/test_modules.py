@@ -14,6 +14,7 @@ from manual import blocks
 from torch import nn
 from torch.optim import SGD, Adam, AdamW, lr_scheduler
 from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader, Dataset, TensorDataset
 from torch_loop import QUIET, batches_of, expect_same_state, loop, normal, twins
 
@@ -65,6 +66,7 @@ def test_an_optimizer_goes_on_from_pytorchs_state_and_gives_it_back(name):
 SCHEDULERS = {
     "one cycle": lambda o: {"step_scheduler": lr_scheduler.OneCycleLR(o, 0.05, 15)},
     "function": lambda o: {"step_scheduler": lr_scheduler.LambdaLR(o, lambda step: np.cos(step / 10))},
+    "polynomial": lambda o: {"step_scheduler": lr_scheduler.LambdaLR(o, lambda step: (1 - step / 15) ** 0.9)},
     "both": lambda o: {
         "step_scheduler": lr_scheduler.ExponentialLR(o, 0.9),
         "epoch_scheduler": lr_scheduler.MultiStepLR(o, [1, 2], 2),
@@ -273,6 +275,129 @@ def test_accumulation_and_mixed_precision(options, tolerance):
     expect_same_state(ours, theirs, tolerance)
 
 
+class Last(nn.Module):
+    def __init__(self, layer):
+        super().__init__()
+        self.layer = layer
+
+    def forward(self, x):
+        outputs = self.layer(x.view(-1, 2, 3))
+        return (outputs[0] if isinstance(outputs, tuple) else outputs)[:, -1]
+
+
+LAYERS = {
+    "lstm": lambda: nn.LSTM(3, 2, batch_first=True, bidirectional=True),
+    "gru": lambda: nn.GRU(3, 3, 2, batch_first=True),
+    "transformer": lambda: nn.Sequential(nn.Linear(3, 4), nn.TransformerEncoderLayer(4, 2, 8, 0, batch_first=True)),
+    "weight norm": lambda: nn.utils.parametrizations.weight_norm(nn.Conv1d(2, 2, 1)),
+    "spectral norm": lambda: nn.utils.parametrizations.spectral_norm(nn.Linear(3, 3)),
+}
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_layers_of_pytorch(name):
+    ours, theirs = twins(lambda: Last(LAYERS[name]()))
+    loop(theirs, BATCHES[:4], cross_entropy, SGD(theirs.parameters(), 0.1))
+    fit(ours, X[:32], Y[:32])
+    expect_same_state(ours, theirs)
+    assert_close(torch.from_numpy(fulltilt.predict(ours, X[:8], verbose=0)), theirs.eval()(X[:8]))
+
+
+def under(block):
+    def forward(module, x):
+        with torch.autocast("cpu", enabled=False), block():
+            scale = module(x).exp()
+        return module(x) * scale.clone()
+
+    return forward
+
+
+def clamping_weight(module, x):
+    with torch.no_grad():
+        module[0].weight.clamp_(-0.3, 0.3)
+    module[2].bias.data.mul_(0.9)
+    return module(x)
+
+
+def clamping_activation(module, x):
+    hidden = module[0](x)
+    with torch.no_grad():
+        hidden.clamp_(-0.5, 0.5)
+    return module[2](hidden)
+
+
+class Forward(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function, self.body = function, dense()
+
+    def forward(self, x):
+        return self.function(self.body, x)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        under(torch.no_grad),
+        under(torch.inference_mode),
+        clamping_weight,
+        clamping_activation,
+        lambda module, x: module(x) * module(x).data,
+        *(lambda module, x, r=r: checkpoint(module[1:], module[0](x), use_reentrant=r) for r in (False, True)),
+    ],
+)
+def test_every_way_of_stopping_a_gradient(function):
+    ours, theirs = twins(lambda: Forward(function))
+    loop(theirs, BATCHES[:4], cross_entropy, SGD(theirs.parameters(), 0.1))
+    fit(ours, X[:32], Y[:32])
+    expect_same_state(ours, theirs)
+
+
+def test_a_detached_view_of_a_parameter_has_no_gradient():
+    ours, theirs = twins(dense)
+    own, other = (each.state_dict()["2.bias"] for each in (ours, theirs))
+    loop(theirs, BATCHES, lambda module, x, y: F.cross_entropy(module(x) * other, y), SGD(theirs.parameters(), 0.1))
+    fit(ours, loss=lambda logits, y: F.cross_entropy(logits * own, y))
+    expect_same_state(ours, theirs)
+
+
+def test_what_was_put_into_evaluation_mode_stays_so():
+    class Perceptual(nn.BatchNorm1d):
+        def forward(self, logits, y):
+            return F.cross_entropy(super().forward(logits), y)
+
+    ours, theirs = twins(lambda: nn.Sequential(nn.Sequential(nn.Linear(6, 6), nn.BatchNorm1d(6)).eval(), dense()))
+    loss = Perceptual(3).eval()
+    loop(theirs, BATCHES, lambda module, x, y: loss(module(x), y), SGD(theirs.parameters(), 0.1))
+    fit(ours, [list(batch) for batch in BATCHES], loss=loss, batch_size=None)
+    expect_same_state(ours, theirs)
+    fit(ours.eval())
+    assert ours[0][1].num_batches_tracked == len(BATCHES)
+
+
+def test_accuracy_follows_a_binary_loss():
+    x, y = X[:, :2], (X[:, :2] > 0).float()
+    for module, loss in ((nn.Identity(), nn.BCEWithLogitsLoss()), (nn.Sigmoid(), nn.BCELoss())):
+        assert fulltilt.evaluate(module, x, y, verbose=0, loss=loss, metrics="accuracy")["accuracy"] == 1
+
+
+def test_prediction_takes_every_part_that_is_an_argument():
+    class Masked(nn.Module):
+        def forward(self, x, mask=1):
+            return x * mask
+
+    assert_close(torch.from_numpy(fulltilt.predict(Masked(), TensorDataset(X, X > 0), verbose=0)), X.relu())
+
+
+def test_a_loaders_workers_do_not_keep_the_run_folder():
+    module, loader = (
+        dense(),
+        DataLoader(Rows(), 8, num_workers=1, persistent_workers=True, multiprocessing_context="fork"),
+    )
+    for _ in range(2):
+        assert fit(module, loader, batch_size=None, epochs=2, out="run", overwrite=True).run.steps == 10
+
+
 class Reversed(torch.autograd.Function):
     @staticmethod
     def forward(_, x):
@@ -290,6 +415,9 @@ class Reversed(torch.autograd.Function):
         (lambda x: x + x[x > 0].sum(), "depends on the data"),
         (lambda x: x + torch.lgamma(x), "lgamma.default cannot be compiled"),
         (lambda x: Reversed.apply(x + 1), "Reversed has a gradient of its own"),
+        (lambda x: x + (x + 1).detach_(), "uses detach_"),
+        (lambda x: x + x.detach()[0].zero_(), "behind autograd's back"),
+        (lambda x: x + torch.autograd.grad(x.sum(), x)[0], "takes a gradient itself"),
         (lambda x: x @ x, "RuntimeError"),
     ],
 )
@@ -306,7 +434,7 @@ def test_what_cannot_be_compiled_is_named_with_the_users_line(function, message)
 
 
 def test_mistakes_are_refused():
-    module = dense()
+    module, beta = dense(), torch.ones(3)
     refused = {
         "SGD, Adam or AdamW, not RMSprop": {"optimizer": torch.optim.RMSprop(module.parameters())},
         "is it this module's optimizer": {"optimizer": SGD(dense().parameters())},
@@ -316,6 +444,9 @@ def test_mistakes_are_refused():
             "step_scheduler": lr_scheduler.StepLR(SGD(module.parameters()), 1)
         },
         "early_stop needs validation": {"early_stop": 2},
+        "make it a buffer": {"loss": lambda z, y: F.cross_entropy(z * beta, y), "callbacks": [lambda *_: beta.zero_()]},
+        "a callback replaced '0.bias'": {"callbacks": [lambda *_: setattr(module[0], "bias", nn.Parameter(X[:8, 0]))]},
+        "two metrics have one name": {"metrics": [lambda z, _: z.max(), lambda z, _: z.min()]},
         "between two calls of fit": {"callbacks": [lambda *_: module[0].requires_grad_(False)]},
     }
     for message, options in refused.items():
@@ -326,6 +457,8 @@ def test_mistakes_are_refused():
 def test_an_index_out_of_range_is_an_error():
     with pytest.raises(fulltilt.Error, match="loss takes classes from 0 to 2"):
         fit(dense(), X, Y + 1)
+    with pytest.raises(fulltilt.Error, match="loss takes classes from 0 to 2"):
+        fit(dense(), X, Y + 1, loss=lambda z, y: F.mse_loss(z, F.one_hot(y, 3).float()))
     with pytest.raises(fulltilt.Error, match="takes ids from 0 to 1"):
         fulltilt.predict(nn.Embedding(2, 4), Y, verbose=0)
 

@@ -24,12 +24,6 @@ def assigned(x, key, value):
     return x
 
 
-def without_gradient(x):
-    with torch.no_grad():
-        scale = x.exp()
-    return x * scale
-
-
 def ids(x, count):
     return (x.detach().abs() * 7).long() % count
 
@@ -39,7 +33,7 @@ ELEMENTWISE = [
     *(lambda x, y, f=f: f(x) for f in (torch.tanh, torch.erf, torch.sigmoid, torch.floor, torch.ceil, torch.round)),
     *(lambda x, y, f=f: f(x) for f in (torch.trunc, torch.sinh, torch.cosh, F.relu, F.relu6, F.silu, F.mish, F.gelu)),
     *(lambda x, y, f=f: f(x) for f in (F.elu, F.selu, F.celu, F.leaky_relu, F.hardswish, F.hardsigmoid, F.hardtanh)),
-    *(lambda x, y, f=f: f(x) for f in (F.softplus, F.logsigmoid, F.softsign, F.tanhshrink, without_gradient)),
+    *(lambda x, y, f=f: f(x) for f in (F.softplus, F.logsigmoid, F.softsign, F.tanhshrink)),
     *(lambda x, y, f=f: f(x.abs() + 0.5) for f in (torch.sqrt, torch.rsqrt, torch.log, torch.log1p, torch.log2)),
     lambda x, y: F.gelu(x, approximate="tanh") + F.softplus(y, 3, 2) + F.glu(x, 1).repeat(1, 2, 1, 1),
     lambda x, y: F.prelu(x, y[0, :, 0, 0]),

@@ -51,13 +51,24 @@ def _split(x: Any, y: Any) -> tuple[Any, Any]:
     return (x, y) if key is None or y is not None else ({name: x[name] for name in x if name != key}, x[key])
 
 
-def split_batch(batch: Any) -> tuple[Any, Any]:
-    """Of several parts, the last is the targets."""
+def split_batch(batch: Any, are_inputs: Callable[[int], bool] = lambda _: False) -> tuple[Any, Any]:
+    """Of several parts, the last is the targets, unless `are_inputs` says that so many are all inputs."""
     if not isinstance(batch, list | tuple):
         return _split(batch, None)
+    if len(batch) > 1 and are_inputs(len(batch)):
+        return tuple(batch), None
     if len(batch) <= 2:
         return _split(batch[0], batch[1] if len(batch) == 2 else None)
     return tuple(batch[:-1]), batch[-1]
+
+
+def are_batches(x: Any, y: Any = None) -> bool:
+    if isinstance(x, list) and x and y is None:
+        return all(
+            isinstance(each, Mapping) or (isinstance(each, list | tuple) and each and not np.isscalar(each[0]))
+            for each in x
+        )
+    return is_stream(x, y)
 
 
 @contextmanager
@@ -75,18 +86,29 @@ def _drawing_from(generator: Any) -> Iterator[None]:
 class Batches:
     """The data of one task."""
 
-    def __init__(self, x: Any, y: Any, name: str, batch_size: int | None, seed: int, shuffles: bool = False) -> None:
-        """`batch_size` and `shuffles` matter only for a Dataset, which gets a loader."""
+    def __init__(
+        self,
+        x: Any,
+        y: Any,
+        name: str,
+        batch_size: int | None,
+        seed: int,
+        shuffles: bool = False,
+        are_inputs: Callable[[int], bool] = lambda _: False,
+    ) -> None:
+        """`shuffles` is for a Dataset, which gets a loader. See `split_batch` for `are_inputs`."""
+        self._are_inputs = are_inputs
         self.name, self._seed, self._passes = name, seed, 0
         self._examples = 0
         self._forms: tuple[_Form, _Form] | None = None
         if x is None:
             raise Error(f"{name} is missing: x is None")
         if type(x) is torch.utils.data.TensorDataset and y is None:
-            x, y = split_batch(x.tensors)
+            x, y = split_batch(x.tensors, are_inputs)
         is_iterable = isinstance(x, torch.utils.data.IterableDataset)
-        is_dataset = isinstance(x, torch.utils.data.Dataset) or hasattr(x, "__getitems__")
-        self.is_stream = is_dataset or is_stream(x, y)
+        is_indexed = hasattr(x, "__getitem__") and not hasattr(x, "__iter__") and not is_array(x)
+        is_dataset = isinstance(x, torch.utils.data.Dataset) or hasattr(x, "__getitems__") or is_indexed
+        self.is_stream = is_dataset or are_batches(x, y)
         if self.is_stream and y is not None:
             raise Error(f"{name} is a {type(x).__name__}, so its targets must be in it")
         if is_dataset:
@@ -106,7 +128,7 @@ class Batches:
             return _native.Dataset.of_arrays(self._roles(*_split(*self._given), has_targets), self.name)
 
         def open_pass() -> Callable[[], list[list[Array]] | None]:
-            batches = (self._roles(*split_batch(batch), has_targets) for batch in self._pass())
+            batches = (self._roles(*split_batch(batch, self._are_inputs), has_targets) for batch in self._pass())
             return lambda: next(batches, None)
 
         return _native.Dataset.of_stream(open_pass, self.name, self.count)
@@ -118,7 +140,11 @@ class Batches:
     def skip_passes(self, count: int) -> None:
         """For a run that resumes. A loader with a generator of its own must draw what it drew before."""
         loader, self._passes = self._given[0], self._passes + count
-        owners = (loader, getattr(loader, "sampler", None))
+        owners = (
+            loader,
+            getattr(loader, "sampler", None),
+            getattr(getattr(loader, "batch_sampler", None), "sampler", None),
+        )
         if any(getattr(owner, "generator", None) is not None for owner in owners):
             for _ in range(count):
                 deque(itertools.islice(iter(loader)._sampler_iter, (self.count or 0) + 1), maxlen=0)

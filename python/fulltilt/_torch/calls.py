@@ -36,6 +36,13 @@ class Builder:
     native: _native.StepBuilder
     # For an error: what each check of indices allows.
     limits: list[str] = field(default_factory=list)
+    # The checks whose results are integers, which cannot be NaN. The outputs of the step then are.
+    conditions: list[Tensor] = field(default_factory=list)
+
+    def checked(self, output: Tensor) -> Tensor:
+        for condition in self.conditions if output.dtype == "float32" else ():
+            output += ops.where(condition, 0.0, math.nan)
+        return output
 
     def read(self, name: str) -> Tensor:
         return Tensor(self.native.read(name))
@@ -76,10 +83,11 @@ class Call:
 
     def only_if(self, is_in_range: Value, result: Value, limit: str) -> Value:
         """PyTorch would raise an error for an index out of range. A device cannot, so the result there is NaN."""
-        if result.dtype != "float32":
-            return result
         if (text := f"{self.layer or 'the module'} takes {limit}") not in self.builder.limits:
             self.builder.limits.append(text)
+        if result.dtype != "float32":
+            self.builder.conditions.append(ops.all(is_in_range.stored))
+            return result
         return elementwise(lambda x, is_kept: x + ops.where(is_kept, 0.0, math.nan), result, is_in_range)
 
 

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from fulltilt._export.user_code import blame
-from fulltilt._native import Error
+from fulltilt._torch.gradient_flow import require_no_hooks, with_true_gradients
 from fulltilt._torch.importer import decompositions
 from fulltilt._trace_error import TraceError
 
@@ -30,95 +30,45 @@ class _Wrapper(torch.nn.Module):  # type: ignore[misc]
         self._function = function
 
     def forward(self, *leaves: Any) -> tuple[Any, ...]:
-        return tuple(self._function(*leaves))
+        with with_true_gradients():
+            return tuple(self._function(*leaves))
 
 
-def _stays_in_evaluation(part: Any) -> bool:
-    is_leaf = next(part.children(), None) is None
-    return not part.training and (is_leaf or not any(each.requires_grad for each in part.parameters()))
+def _parts_kept_in_evaluation(module: Any) -> Iterator[Any]:
+    """`from_pretrained` leaves a model of transformers in evaluation mode, which is no choice of the user's."""
+    is_as_loaded = hasattr(module, "from_pretrained") and hasattr(module, "config") and not module.training
+    if is_as_loaded and any(each.requires_grad for each in module.parameters()):
+        return
+    if not module.training:
+        yield module
+    for child in module.children():
+        yield from _parts_kept_in_evaluation(child)
 
 
 @contextmanager
-def _in_mode(modules: Sequence[Any], is_training: bool) -> Iterator[None]:
-    """Within a module that is training, a layer or a frozen part that was put into evaluation mode stays so."""
-    before = {part: part.training for module in modules for part in module.modules()}
-    kept = [part for parent in before if parent.training for part in parent.children() if _stays_in_evaluation(part)]
+def _in_mode(module: Any, is_training: bool) -> Iterator[None]:
+    """Within a module that is in training mode already, whatever was put into evaluation mode stays so."""
+    before = {part: part.training for part in module.modules()}
+    kept = list(_parts_kept_in_evaluation(module)) if module.training else []
     try:
-        for module in modules:
-            module.train(is_training)
+        module.train(is_training)
         for part in kept:
-            part.eval()
+            part.training = False
         yield
     finally:
         for part, was_training in before.items():
             part.training = was_training
 
 
-@contextmanager
-def _refusing_custom_gradients(module: Any) -> Iterator[None]:
-    """`torch.export` would drop them in silence."""
-    for name, part in module.named_modules():
-        has_hooks = any(each._backward_hooks or each._post_accumulate_grad_hooks for each in part.parameters(False))
-        if has_hooks or part._backward_hooks or part._backward_pre_hooks:
-            raise Error(
-                f"'{name or type(part).__name__}' has a hook on its gradient, which a compiled step cannot call"
-            )
-    thread, function = threading.get_ident(), torch.autograd.Function
-    apply, register_hook = vars(function)["apply"], torch.Tensor.register_hook
-
-    def refuse(what: str, operands: Sequence[Any]) -> None:
-        has_gradient = torch.is_grad_enabled() and any(getattr(each, "requires_grad", False) for each in operands)
-        if has_gradient and threading.get_ident() == thread:
-            raise Error(f"{what} has a gradient of its own, which torch.export does not trace; write it with detach()")
-
-    def checked_apply(kind: type, *args: Any, **kwargs: Any) -> Any:
-        # Recomputation changes no gradient.
-        if kind.__module__ != "torch.utils.checkpoint":
-            refuse(kind.__name__, [*args, *kwargs.values()])
-        return apply.__func__(kind, *args, **kwargs)
-
-    def checked_hook(tensor: Any, hook: Any) -> Any:
-        refuse("a tensor with a hook", [tensor])
-        return register_hook(tensor, hook)
-
-    function.apply, torch.Tensor.register_hook = classmethod(checked_apply), checked_hook
-    try:
-        yield
-    finally:
-        function.apply, torch.Tensor.register_hook = apply, register_hook
-
-
-def _detach_without_gradients(root: Any) -> None:
-    """The decompositions inline a block under `no_grad` as if it were any other, so what it reads is detached first."""
-    for module in root.modules():
-        if not isinstance(module, torch.fx.GraphModule):
-            continue
-        for node in module.graph.find_nodes(
-            op="call_function", target=torch.ops.higher_order.wrap_with_set_grad_enabled
-        ):
-            for position, operand in enumerate(node.args if not node.args[0] else ()):
-                if isinstance(getattr(operand, "meta", {}).get("val"), torch.Tensor):
-                    with module.graph.inserting_before(node):
-                        detached = module.graph.call_function(torch.ops.aten.detach.default, (operand,))
-                    detached.meta = operand.meta | {"nn_module_stack": node.meta.get("nn_module_stack", {})}
-                    node.update_arg(position, detached)
-        module.recompile()
-
-
 def _explained(error: Exception) -> str:
     line, message = blame(error)
-    if not line:
-        frames = reversed(traceback.extract_tb(error.__traceback__))
-        # The model is then a library's.
-        last = next(
-            each for each in frames if not re.search("/torch/|/fulltilt/|^<", each.filename) or each.name == "export"
-        )
-        line = f"{last.filename}, line {last.lineno}"
+    # Without a line of the user's, the model is a library's.
+    frames = reversed(traceback.extract_tb(error.__traceback__))
+    outside = (each for each in frames if not re.search("/torch/|/fulltilt/|contextlib|^<", each.filename))
+    line = line or next((f"{each.filename}, line {each.lineno}" for each in outside), "")
     if "DataDependent" in type(error).__name__:
-        message = (
-            "Python branches on a tensor's values or takes them out, which a compiled step cannot do; use torch.where"
-        )
-    return f"the module cannot be exported, at {line}: {message}"
+        message = "Python branches on a tensor's values or takes them out, which a compiled step cannot do"
+    return f"the module cannot be exported{line and f', at {line}'}: {message}"
 
 
 def export(
@@ -126,18 +76,13 @@ def export(
 ) -> tuple[Any, Any]:
     """Returns the program of `function`, and the module in which the program's names are paths."""
     wrapper = _Wrapper(module, others, function)
-    guard = _refusing_custom_gradients(module) if is_training else nullcontext()
+    if is_training:
+        require_no_hooks(module)
     try:
         # A failure prints the whole graph so far, which would bury the error.
-        with (
-            _lock,
-            _in_mode([module, *others], is_training),
-            torch.enable_grad(),
-            guard,
-            redirect_stderr(io.StringIO()) as printed,
-        ):
-            program = torch.export.export(wrapper, tuple(examples), strict=False)
-            _detach_without_gradients(program.graph_module)
+        with _lock, _in_mode(module, is_training), torch.enable_grad(), redirect_stderr(io.StringIO()) as printed:
+            with nullcontext() if is_training else torch.no_grad():
+                program = torch.export.export(wrapper, tuple(examples), strict=False)
             program = program.run_decompositions(decompositions())
     except Exception as error:
         raise TraceError(_explained(error)) from error

@@ -13,14 +13,13 @@ import torch
 
 from fulltilt import _native
 from fulltilt._arguments import Verbose, count, live_columns, optional_count, optional_steps, verbosity, warn, write
-from fulltilt._data import is_stream
 from fulltilt._hardware import Auto, Hardware, MatmulPrecision, Precision, device_line
 from fulltilt._keras_objects import Task
 from fulltilt._native import Error
 from fulltilt._run import advice_lines, plan_lines, run_of
 from fulltilt._run_folder import RunFolder
 from fulltilt._time_limit import TimeLimit, limit_in_seconds, stop_notice
-from fulltilt._torch.batches import Batches, split_batch
+from fulltilt._torch.batches import Batches, are_batches, split_batch
 from fulltilt._torch.kept_run import KeptRun
 from fulltilt._torch.objective import Objective, name_of
 from fulltilt._torch.optimizers import Optimizer, trained_by
@@ -104,7 +103,7 @@ def fit(
     source = Batches(x, y, "the data", size, seed, bool(shuffle))
     held_out = None
     if validation_data is not None:
-        own_x, own_y = (validation_data, None) if is_stream(validation_data) else split_batch(validation_data)
+        own_x, own_y = (validation_data, None) if are_batches(validation_data) else split_batch(validation_data)
         own_size = optional_count("validation_batch_size", validation_batch_size)
         brings_batches = isinstance(validation_data, torch.utils.data.DataLoader)
         held_out = Batches(
@@ -138,7 +137,7 @@ def fit(
     if seconds is not None:
         _native.limit_time(options, seconds, time.monotonic() - start)
     settings = {"loss": name_of(loss), "metrics": ", ".join(objective.metrics), "batches": str(source.count)}
-    kept = None if folder is None else KeptRun(folder, training, source, settings)
+    kept = None if folder is None else KeptRun(folder, training, sources, settings)
     _train(training, hardware, source, data, options, kept, loudness)
     if folder is not None and kept is not None and (run := training.history.run) is not None:
         training.history.run = replace(

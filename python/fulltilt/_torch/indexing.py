@@ -36,6 +36,12 @@ def _embed(own: Call, table: Value, ids: Value, padding_id: int, scales_by_frequ
     return own.only_if(is_within(ids, 0, table.shape[0]), rows, f"ids from 0 to {table.shape[0] - 1}")
 
 
+@rule("one_hot")
+def _one_hot(own: Call, labels: Value, classes: int) -> Value:
+    hot = Value.of(ops.one_hot(labels.plain, classes, dtype="int32"))
+    return own.only_if(is_within(labels, 0, classes), hot, f"classes from 0 to {classes - 1}")
+
+
 @rule("index_select")
 def _select_by_index(own: Call, x: Value, axis: int, indices: Value) -> Value:
     result = taken(x, axis, indices.reshaped((math.prod(indices.shape),)))

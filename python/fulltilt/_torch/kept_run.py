@@ -12,6 +12,7 @@ import torch
 from torch.utils import _pytree as pytree
 
 from fulltilt import _native
+from fulltilt._keras_objects import Task
 from fulltilt._run_folder import RunFolder, in_keywords
 from fulltilt._runs.signals import signals_held
 from fulltilt._torch.batches import Batches
@@ -25,20 +26,22 @@ def _checksum(text: str) -> str:
 
 
 def _describe_groups(training: Training) -> str:
-    """As they were before any scheduler changed them."""
+    """As they were before any scheduler or callback changed them."""
     schedule, described = training.update.schedule, []
     is_scheduled = schedule.by_step is not None or schedule.by_epoch is not None
     for group in training.update.optimizer.own.param_groups:
         fixed = ("weight_decay", "eps", "dampening", "nesterov", "amsgrad", "maximize")
-        keys = [*fixed, *(["initial_lr"] if is_scheduled else ["lr", "betas", "momentum"])]
+        keys = [*fixed, *(["initial_lr"] if is_scheduled or training.callbacks else ["lr", "betas", "momentum"])]
         described.append(",".join(f"{key}={group[key]}" for key in keys if group.get(key)))
     return "; ".join(described)
 
 
 class KeptRun:
-    def __init__(self, folder: RunFolder, training: Training, source: Batches, settings: Mapping[str, str]) -> None:
+    def __init__(
+        self, folder: RunFolder, training: Training, sources: Mapping[Task, Batches], settings: Mapping[str, str]
+    ) -> None:
         """`settings` are those of the call that neither the engine nor `training` knows."""
-        self._folder, self._training, self._source = folder, training, source
+        self._folder, self._training, self._sources = folder, training, sources
         update = training.update
         shapes = " ".join(f"{each.name}{list(each.tensor.shape)}" for each in training.steps.variables)
         schedulers = (update.schedule.by_step, update.schedule.by_epoch)
@@ -99,8 +102,11 @@ class KeptRun:
         (training.history.epoch, training.history.history), training.best = state["history"], state["best"]
         # Frozen weights and buffers are the run's too.
         training.steps.variables.to_torch(training.steps.native, training.steps.variables)
-        if self._source.is_stream and not self._shares_passes:
-            self._source.skip_passes(progress.epoch)
+        source, held_out = self._sources["train"], self._sources["test"]
+        if not self._shares_passes:
+            source.skip_passes(progress.epoch)
+        if held_out is not source:
+            held_out.skip_passes(progress.epoch)
         self._folder.announce_resuming(progress.steps)
 
     def _save(self, path: Path) -> None:

@@ -2,33 +2,56 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import torch
 
 from fulltilt._native import Error
 
-
-def accuracy(logits: Any, targets: Any) -> Any:
-    """For class numbers or rows of shares; or for one logit and its label. A class of -100 does not count."""
-    if logits.numel() == targets.numel() and (logits.ndim == 1 or logits.shape[1] == 1):
-        return ((logits.reshape(targets.shape) > 0) == (targets > 0.5)).float().mean()
-    if logits.shape == targets.shape:
-        targets = targets.argmax(1)
-    # PyTorch's losses have the classes second, and transformers has them last.
-    axis = 1 if logits.shape[:1] + logits.shape[2:] == targets.shape else -1
-    return (logits.argmax(axis) == targets).sum() / (targets != -100).sum()
+_POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 
 
-def _named_metrics(metrics: Any) -> dict[str, Callable[..., Any]]:
-    if isinstance(metrics, str) or callable(metrics):
-        metrics = [metrics]
+def _threshold_of(loss: Any) -> float | None:
+    """For a binary cross-entropy, the output from which on the answer is yes."""
+    if isinstance(loss, torch.nn.BCEWithLogitsLoss) or loss is torch.nn.functional.binary_cross_entropy_with_logits:
+        return 0
+    return 0.5 if isinstance(loss, torch.nn.BCELoss) or loss is torch.nn.functional.binary_cross_entropy else None
+
+
+def _accuracy(threshold: float | None, outputs: Any, targets: Any) -> Any:
+    """A class of -100 does not count."""
+    if threshold is not None:
+        return ((outputs > threshold) == (targets > 0.5)).float().mean()
+    targets = targets.argmax(1) if outputs.shape == targets.shape and outputs.ndim > 1 else targets
+    # A language model has its classes last, and its labels may have to be shifted.
+    if outputs.ndim < 2 or outputs.shape[1] < 2 or outputs.shape[:1] + outputs.shape[2:] != targets.shape:
+        raise Error(
+            '"accuracy" is for classes along the second axis, or a binary cross-entropy; pass a function instead'
+        )
+    return (outputs.argmax(1) == targets).sum() / (targets != -100).sum()
+
+
+def _named_metrics(metrics: Any, loss: Any) -> dict[str, Callable[..., Any]]:
     if not isinstance(metrics, Mapping):
-        metrics = {each if isinstance(each, str) else name_of(each): each for each in metrics or ()}
+        listed = [metrics] if isinstance(metrics, str) or callable(metrics) else list(metrics or ())
+        metrics = {each if isinstance(each, str) else name_of(each): each for each in listed}
+        if len(metrics) < len(listed):
+            raise Error("two metrics have one name; pass a dictionary from names to functions")
     for name, metric in metrics.items():
         if metric != "accuracy" and (not callable(metric) or hasattr(metric, "compute")):
             raise Error(f"the metric '{name}' must be \"accuracy\", or a function of the outputs and the targets")
+    accuracy = partial(_accuracy, _threshold_of(loss))
     return {name: accuracy if metric == "accuracy" else metric for name, metric in metrics.items()}
+
+
+def takes_as_inputs(module: Any, count: int) -> bool:
+    """Whether the last of so many parts of a batch is an argument of the module, and not its targets."""
+    parameters = list(inspect.signature(module.forward).parameters.values())
+    if len(parameters) < count or parameters[count - 1].kind not in _POSITIONAL:
+        return False
+    is_needed = parameters[count - 1].default is inspect.Parameter.empty
+    return is_needed or parameters[count - 1].name not in ("y", "label", "labels", "target", "targets")
 
 
 def name_of(function: Any) -> str:
@@ -56,7 +79,7 @@ class Objective:
             raise TypeError(
                 f"loss must be a function of the outputs and the targets, such as nn.MSELoss(), not {loss!r}"
             )
-        self._module, self.loss, self.metrics = module, loss, _named_metrics(metrics)
+        self._module, self.loss, self.metrics = module, loss, _named_metrics(metrics, loss)
 
     def modules(self) -> list[Any]:
         return [each for each in (self.loss, *self.metrics.values()) if isinstance(each, torch.nn.Module)]

@@ -14,7 +14,7 @@ from fulltilt._keras_objects import Task
 from fulltilt._native import Error
 from fulltilt._torch.batches import Batches
 from fulltilt._torch.fit import announce_compiling
-from fulltilt._torch.objective import Objective
+from fulltilt._torch.objective import Objective, takes_as_inputs
 from fulltilt._torch.steps import Steps
 from fulltilt._torch.variables import Variables
 
@@ -39,7 +39,10 @@ def _run_pass(
 ) -> tuple[Any, Steps]:
     placement = device, threads, steps_per_execution, replicas, batch_size_per_replica
     hardware = Hardware.of(None, *placement, precision, matmul_precision, seed, memory_limit=memory_limit)
-    source = Batches(*given, "the data", optional_count("batch_size", batch_size), seed)
+    size = optional_count("batch_size", batch_size)
+    source = Batches(
+        *given, "the data", size, seed, are_inputs=lambda count: task == "predict" and takes_as_inputs(model, count)
+    )
     data, loudness = source.dataset(has_targets=task == "test"), verbosity(verbose)
     own = Steps(model, objective, Variables([model, *objective.modules()], []), {task: source})
     with own.trainer(hardware) as trainer:

@@ -64,8 +64,8 @@ class Schedule:
             _native.set_exported_variables(native, {_TABLE: np.array(rows[0], np.float32)})
             return
         state = self.state()
-        # A scheduler that has ended raises an error, which it will do again if the run gets so far.
-        with suppress(ValueError):
+        # Beyond its last step, a scheduler may fail in any way. It will do so again if the run gets so far.
+        with suppress(Exception):
             while len(rows) < min(steps_ahead, ROWS):
                 self.by_step.step()
                 rows.append(self._row())

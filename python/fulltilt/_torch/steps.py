@@ -56,6 +56,8 @@ class Steps:
         self.output_dtypes: list[Any] = []
         self._programs: dict[Any, tuple[Any, Any]] = {}
         self._limits: list[str] = []
+        # Each tensor that has become a constant of a step, and a copy of its value then.
+        self._constants: list[tuple[Any, Any]] = []
         self.native: _native.Model
 
     @contextmanager
@@ -79,6 +81,11 @@ class Steps:
             # The model holds this object by a function that Python's collector cannot see.
             del self.native
             _native.return_borrowed()
+
+    def require_same_tensors(self) -> None:
+        self.variables.require_same()
+        if not all(torch.allclose(now, then, 0, 0, equal_nan=True) for now, then in self._constants):
+            raise Error("a callback changed a tensor that the step has as a constant; make it a buffer of the module")
 
     def range_hint(self) -> str:
         return f"An index out of range gives NaN: {'; '.join(self._limits)}." if self._limits else ""
@@ -132,6 +139,8 @@ class Steps:
                 program.constants[spec.target] if spec.kind == InputKind.CONSTANT_TENSOR else tensor_at(spec.target)
             )
             variable = self.variables.of(tensor)
+            if variable is None:
+                self._constants.append((tensor, tensor.detach().clone()))
             inputs.append(
                 tensor.detach().cpu() if variable is None else Value(builder.read(variable.name), variable.order)
             )
@@ -140,7 +149,7 @@ class Steps:
             program.graph_signature.output_specs, import_graph(builder, program.graph, inputs), strict=True
         ):
             if spec.kind == OutputKind.USER_OUTPUT:
-                outputs.append(value.plain)
+                outputs.append(builder.checked(value.plain))
             elif spec.kind != OutputKind.USER_INPUT_MUTATION:
                 if (variable := self.variables.of(tensor_at(spec.target))) is None:
                     raise Error(f"the module changes '{spec.target}', which must then be a buffer; see register_buffer")

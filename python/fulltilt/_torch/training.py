@@ -6,14 +6,22 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import torch
 
 from fulltilt import _native
 from fulltilt._history import history_html
 from fulltilt._run import Run
 from fulltilt._torch.schedule import ROWS
 from fulltilt._torch.steps import Steps, Update
+from fulltilt._torch.variables import Variable
 
 EpochCallback = Callable[[int, dict[str, float]], bool | None]
+
+
+def _is_true(answer: Any) -> bool:
+    """A callback may return anything, such as what its last call did."""
+    is_truth = isinstance(answer, bool | np.bool_) or (isinstance(answer, torch.Tensor) and answer.dtype == torch.bool)
+    return is_truth and bool(answer)
 
 
 @dataclass
@@ -33,9 +41,9 @@ class Training:
         self, module: Any, steps: Steps, update: Update, callbacks: Sequence[EpochCallback], patience: int | None
     ) -> None:
         self.module, self.steps, self.update, self.patience = module, steps, update, patience
-        self._callbacks = callbacks
+        self.callbacks = callbacks
         self.history = History()
-        # For early stopping: the least loss so far, its epoch, and the module's state then.
+        # For early stopping: the least loss so far, its epoch, and the variables then.
         self.best: dict[str, Any] = {"loss": math.inf, "epoch": 0, "state": {}}
         # In an epoch, if that is known.
         self.steps_per_epoch: int | None = None
@@ -55,13 +63,15 @@ class Training:
         self.update.schedule.to_engine(self.steps.native, 1)
 
     def to_torch(self) -> None:
-        trained = (member.variable for member in self.update.optimizer.members)
-        self.steps.variables.to_torch(self.steps.native, {*trained, *self.steps.mutated})
+        self.steps.variables.to_torch(self.steps.native, self._changing())
         self.update.optimizer.to_torch(self.steps.native)
 
     def catch_up(self) -> None:
         """Brings the scheduler to the engine's count of steps, which a run that fails has taken back too."""
         self.update.schedule.catch_up(int(_native.exported_variable(self.steps.native, "steps")))
+
+    def _changing(self) -> set[Variable]:
+        return {*(member.variable for member in self.update.optimizer.members), *self.steps.mutated}
 
     def _fill_schedule(self, training: _native.Training) -> None:
         self.update.schedule.catch_up(training.progress().steps)
@@ -77,23 +87,26 @@ class Training:
         schedule.catch_up(training.progress().steps)
         schedule.end_epoch(loss)
         is_best = self.patience is not None and loss < self.best["loss"]
-        if is_best or self._callbacks:
-            self.to_torch()
         if is_best:
-            state = {name: value.to("cpu", copy=True) for name, value in self.module.state_dict().items()}
+            values = {each.name: _native.exported_variable(self.steps.native, each.name) for each in self._changing()}
+            state = {name: torch.from_numpy(value) for name, value in values.items()}
             self.best = {"loss": loss, "epoch": epoch, "state": state}
-        answers = [callback(epoch, logs) for callback in self._callbacks]
-        if self._callbacks:
-            self.steps.variables.to_engine(self.steps.native)
-            self.update.optimizer.to_engine(self.steps.native)
-        if self._callbacks or schedule.by_step is not None or schedule.by_epoch is not None:
+        is_asked_to_stop = bool(self.callbacks) and self._call_back(epoch, logs)
+        if self.callbacks or schedule.by_step is not None or schedule.by_epoch is not None:
             self._fill_schedule(training)
-        if any(answer is True for answer in answers) or epoch - self.best["epoch"] >= (self.patience or math.inf):
+        if is_asked_to_stop or epoch - self.best["epoch"] >= (self.patience or math.inf):
             training.stop()
+
+    def _call_back(self, epoch: int, logs: dict[str, float]) -> bool:
+        self.to_torch()
+        answers = [callback(epoch, logs) for callback in self.callbacks]
+        self.steps.require_same_tensors()
+        self.steps.variables.to_engine(self.steps.native)
+        self.update.optimizer.to_engine(self.steps.native)
+        return any(_is_true(answer) for answer in answers)
 
     def _end(self, training: _native.Training) -> None:
         if self.best["state"]:
-            self.to_torch()
-            self.module.load_state_dict(self.best["state"])
-            self.steps.variables.to_engine(self.steps.native)
+            values = {name: tensor.numpy() for name, tensor in self.best["state"].items()}
+            _native.set_exported_variables(self.steps.native, values)
             training.set_kept_epoch(self.best["epoch"] + 1)

@@ -49,9 +49,10 @@ class Variables:
         convolutions = torch.nn.Conv1d | torch.nn.Conv2d | torch.nn.Conv3d
         parts = (part for module in modules for part in module.modules() if isinstance(part, convolutions))
         kernels = {id(part._parameters.get("weight")) for part in parts}
+        self._modules, self._owned = modules, list(_named_tensors(modules))
         trained_ids = set(map(id, trained))
         self._by_id: dict[int, Variable] = {}
-        for path, tensor in (*_named_tensors(modules), *((f"outside_{i}", each) for i, each in enumerate(trained))):
+        for path, tensor in (*self._owned, *((f"outside_{i}", each) for i, each in enumerate(trained))):
             if torch.nn.parameter.is_lazy(tensor) or tensor.is_meta:
                 raise Error(f"'{path}' has no values yet; load its weights, or call a lazy module once")
             if tensor.dtype == torch.float64 and id(tensor) in trained_ids:
@@ -68,6 +69,11 @@ class Variables:
         """The export gives a tensor that a function closes over as another one, in the same memory."""
         same = (each for each in self if each.tensor.device == tensor.device and each.tensor.is_set_to(tensor))
         return self._by_id.get(id(tensor)) or next(same, None)
+
+    def require_same(self) -> None:
+        present = dict(_named_tensors(self._modules))
+        if replaced := [path for path, tensor in self._owned if present.get(path) is not tensor]:
+            raise Error(f"a callback replaced '{replaced[0]}'; change it in place, as with copy_ or fill_")
 
     def to_engine(self, native: _native.Model) -> None:
         for each in self:
