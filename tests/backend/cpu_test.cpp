@@ -29,6 +29,39 @@ TEST(CpuFusion, AnUpdateOfSeveralSlotsIsOneLoop) {
   EXPECT_EQ(groups[0].outputs.size(), 3);
 }
 
+TEST(CpuFusion, TheGradientOfALargeEmbeddingIsNeverWholeInMemory) {
+  const std::vector p{floats({5000, 64}), parameter({DType::int32, {2, 4}}), floats({2, 4, 64})};
+  const Program program{simplify({p, {(0.5 * p[0]) - scatter_add(zeros_like(p[0]), p[1], p[2], 0)}}), 1};
+  const std::vector arguments{random_floats({5000, 64}, 0), Array({2, 4}, std::vector{7, 0, 7, 4999, -3, 6000, 12, 7}),
+                              random_floats({2, 4, 64}, 1)};
+  EXPECT_EQ(first_difference(run_once(*cpu::make_backend(2), program, arguments),
+                             run_once(*reference::make_backend(), program, arguments), 1e-6),
+            "");
+  EXPECT_LT(cpu::make_backend(2)->footprint(program).value().bytes, byte_size(p[0].type()) / 10);
+}
+
+TEST(CpuFusion, TheBackwardPassComputesAnActivationAgain) {
+  const std::vector p{floats({512, 64}), floats({64, 256}), floats({256, 64})};
+  const Tensor hidden = matmul(p[0], p[1]);
+  const Tensor loss = sum(square(matmul(hidden * sigmoid(hidden), p[2])));
+  const std::vector<cpu::FusionGroup> groups = cpu::fuse(simplify({p, grad(loss, {p[1], p[2]})}), 0);
+  // The product and the activation, but not the sigmoid.
+  EXPECT_EQ(groups[0].outputs.size(), 2);
+}
+
+TEST(CpuFusion, ALargeActivationIsNotKeptForAWeightsGradient) {
+  const std::vector p{floats({2048, 8}), floats({8, 128}), floats({128, 128})};
+  Tensor hidden = matmul(p[0], p[1]);
+  constexpr int layers = 8;
+  for (int i = 0; i < layers; ++i) hidden = matmul(hidden * sigmoid(hidden), p[2] * 0.1);
+  const Program program{simplify({p, grad(mean(square(hidden)), {p[1], p[2]})})};
+  const std::vector arguments{random_floats({2048, 8}, 0), random_floats({8, 128}, 1), random_floats({128, 128}, 2)};
+  EXPECT_EQ(first_difference(run_once(*cpu::make_backend(2), program, arguments),
+                             run_once(*reference::make_backend(), program, arguments), 1e-4),
+            "");
+  EXPECT_LT(cpu::make_backend(2)->footprint(program).value().bytes, (layers + 5) * byte_size(hidden.type()));
+}
+
 TEST(CpuFusion, ComputesATablesFirstValueOnlyIfItsLoopLeavesOrReadsSomeOfIt) {
   const Tensor x = floats({4, 3});
   const auto is_computed = [&](int trips, const std::function<Tensor(const Tensor&, const Tensor&)>& update) {

@@ -102,11 +102,13 @@ TEST(CpuProducts, RandomGroupedConvolutionsInBfloat16MatchTheReference) {
 }
 
 TEST(CpuProducts, RandomDepthwiseConvolutionsMatchTheReference) {
-  for (uint64_t seed = 0; seed < 10; ++seed) {
+  for (uint64_t seed = 0; seed < 30; ++seed) {
     Random random(seed, "depthwise");
-    WindowSpec spec = random_windows(random, {1, 2, 3, 5}, {1});
-    spec.groups = spec.input[3];
-    expect_agreement(spec, spec.groups);
+    WindowSpec spec = random_windows(random, {1, 2, 3, 5, 7}, {1, 1, 2});
+    spec.input[0] = one_of(random, {1, 3});
+    spec.input[2] += one_of(random, {0, 12, 45});
+    spec.groups = spec.input[3] = one_of(random, {2, 5, 16, 35, 150});
+    expect_agreement(spec, spec.groups, seed % 3 == 0 ? DType::bfloat16 : DType::float32);
   }
 }
 

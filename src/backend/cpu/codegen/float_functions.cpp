@@ -38,10 +38,13 @@ Value* FloatFunctions::at_least(Value* x, double bound) const {
   return ir_.CreateSelect(ir_.CreateFCmpOLT(x, number(bound)), number(bound), x);
 }
 
-Value* FloatFunctions::sqrt(Value* x) const {
+bool FloatFunctions::is_avx512() const {
   constexpr int64_t avx512_lanes = 16;
-  if (type_ != FunctionBuilder::vector_of(ir_.getFloatTy(), avx512_lanes))
-    return ir_.CreateUnaryIntrinsic(llvm::Intrinsic::sqrt, x);
+  return type_ == FunctionBuilder::vector_of(ir_.getFloatTy(), avx512_lanes);
+}
+
+Value* FloatFunctions::sqrt(Value* x) const {
+  if (!is_avx512()) return ir_.CreateUnaryIntrinsic(llvm::Intrinsic::sqrt, x);
   // vsqrtps occupies the divider for up to 20 cycles, and Adam needs the divider for a quotient too. Two Newton steps
   // from an estimate round as vsqrtps does, unless x is so small that the last residual is flushed to zero.
   Value* estimate = ir_.CreateIntrinsic(llvm::Intrinsic::x86_avx512_rsqrt14_ps_512, {}, {x, x, ir_.getInt16(0xffff)});
@@ -66,25 +69,31 @@ FloatFunctions::Exponential FloatFunctions::split_exponential(Value* x) const {
   Value* n = ir_.CreateFSub(shifted, number(rounder));
   Value* r = multiply_add(n, number(-ln2_low), multiply_add(n, number(-ln2_high), bounded));
   Value* series = polynomial(r, {1.0 / 2, 1.0 / 6, 1.0 / 24, 1.0 / 120, 1.0 / 720, 1.0 / 5040});
-  return {ir_.CreateSub(ir_.CreateBitCast(shifted, integer_type()), integer(std::bit_cast<int32_t>(rounder))),
+  return {n, ir_.CreateSub(ir_.CreateBitCast(shifted, integer_type()), integer(std::bit_cast<int32_t>(rounder))),
           multiply_add(ir_.CreateFMul(r, r), series, r)};
 }
 
 Value* FloatFunctions::joined(const Exponential& parts) const {
+  if (is_avx512()) {
+    Value* mantissa = ir_.CreateFAdd(parts.excess, number(1));
+    return ir_.CreateIntrinsic(llvm::Intrinsic::x86_avx512_mask_scalef_ps_512, {},
+                               {mantissa, parts.power, mantissa, ir_.getInt16(0xffff), ir_.getInt32(4)});
+  }
   const auto two_to = [&](Value* power) {
     return ir_.CreateBitCast(ir_.CreateShl(ir_.CreateAdd(power, integer(127)), mantissa_bits), type_);
   };
   // The scale is applied in two halves, because 2^power alone may lie outside float32 where the result does not.
-  Value* half = ir_.CreateAShr(parts.power, 1);
+  Value* half = ir_.CreateAShr(parts.integer_power, 1);
   Value* scale = two_to(half);
-  return ir_.CreateFMul(multiply_add(parts.excess, scale, scale), two_to(ir_.CreateSub(parts.power, half)));
+  return ir_.CreateFMul(multiply_add(parts.excess, scale, scale), two_to(ir_.CreateSub(parts.integer_power, half)));
 }
 
 Value* FloatFunctions::exp(Value* x) const { return joined(split_exponential(x)); }
 
 Value* FloatFunctions::expm1(Value* x) const {
   const Exponential parts = split_exponential(x);
-  return ir_.CreateSelect(ir_.CreateIsNull(parts.power), parts.excess, ir_.CreateFSub(joined(parts), number(1)));
+  return ir_.CreateSelect(ir_.CreateFCmpOEQ(parts.power, number(0)), parts.excess,
+                          ir_.CreateFSub(joined(parts), number(1)));
 }
 
 Value* FloatFunctions::log(Value* x) const {

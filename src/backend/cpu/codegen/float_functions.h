@@ -25,9 +25,11 @@ class FloatFunctions {
   /// e^x = 2^power * (1 + excess), with the excess between -0.3 and 0.42.
   struct Exponential {
     llvm::Value* power;
+    llvm::Value* integer_power;
     llvm::Value* excess;
   };
 
+  bool is_avx512() const;
   Exponential split_exponential(llvm::Value* x) const;
   llvm::Value* joined(const Exponential& parts) const;
   /// The coefficients start with the constant term.

@@ -185,6 +185,8 @@ llvm::Function& emit_kernel(llvm::Module& module, const Kernel& kernel, const Ta
   FunctionBuilder ir(module, kernel.first_store_argument() + std::ssize(kernel.stores), target.has_bfloat16);
   if (kernel.gemm) {
     emit_gemm(ir, kernel, *kernel.gemm, target);
+  } else if (kernel.depthwise) {
+    emit_depthwise(ir, kernel, *kernel.depthwise, target);
   } else {
     emit_loop_nest(ir, kernel, target);
   }

@@ -9,20 +9,12 @@
 namespace fulltilt::cpu {
 namespace {
 
-constexpr int64_t wanted_tasks = 64;
 /// An NC of four cache lines. Shorter contiguous runs get little of the memory's bandwidth.
 constexpr int64_t narrow_nc = 64;
 constexpr int64_t l1_floats = 8192;
 
 int64_t lanes_for(int64_t extent, const Target& target) {
   return std::min(target.lanes, static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(extent))));
-}
-
-/// The size of the fewest equal parts of at most `limit` that cover `total`.
-int64_t even_part(int64_t total, int64_t limit) { return ceil_div(total, ceil_div(total, limit)); }
-
-int64_t reduction_count(const Kernel& kernel) {
-  return std::ranges::count_if(kernel.stores, [](const Store& store) { return store.reduction.has_value(); });
 }
 
 int64_t unroll_for(const Kernel& kernel, const Target& target) {
@@ -158,6 +150,12 @@ void choose_packing(GemmTiling& tiling, const Gemm& gemm) {
 }
 
 }  // namespace
+
+int64_t even_part(int64_t total, int64_t limit) { return ceil_div(total, ceil_div(total, limit)); }
+
+int64_t reduction_count(const Kernel& kernel) {
+  return std::ranges::count_if(kernel.stores, [](const Store& store) { return store.reduction.has_value(); });
+}
 
 LoopTiling tile_loop(const Kernel& kernel, const Target& target) {
   LoopTiling tiling;

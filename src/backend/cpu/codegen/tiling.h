@@ -9,6 +9,11 @@
 namespace fulltilt::cpu {
 
 inline constexpr int64_t line_floats = cache_line / sizeof(float);
+inline constexpr int64_t wanted_tasks = 64;
+
+/// The size of the fewest equal parts of at most `limit` that cover `total`.
+int64_t even_part(int64_t total, int64_t limit);
+int64_t reduction_count(const Kernel& kernel);
 
 /// The last axis is the vector axis. A task is one chunk of the split axis at one point of the task axes.
 struct LoopTiling {

@@ -7,6 +7,7 @@
 
 #include "backend/cpu/lowering/dependency_graph.h"
 #include "backend/cpu/lowering/loop_outputs.h"
+#include "backend/cpu/lowering/recompute.h"
 #include "core/integers.h"
 
 namespace fulltilt::cpu {
@@ -20,12 +21,12 @@ struct Cluster {
   std::vector<Tensor> roots;
   /// Absent for an opaque node.
   std::optional<IterationSpace> space;
-  bool has_gemm = false;
+  bool has_product = false;
   size_t reductions = 0;
   std::vector<KernelInput> reads{};
 };
 
-/// Whether a reduction sums over M, which is the only kind that a GEMM's epilogue can compute.
+/// Whether a reduction sums over M, which is the only kind that a product's epilogue can compute.
 bool sums_columns(const Node& reduction) {
   const Tensor& x = reduction.operands[0];
   return reduction.op == Op::ReduceSum && x.dtype() == DType::float32 &&
@@ -60,8 +61,8 @@ class Fuser {
  private:
   Cluster cluster_of(const Node& node) const {
     const Tensor root = node.result();
-    const bool has_gemm = has_generated_kernel(node);
-    if (is_opaque(node.op) && !has_gemm) {
+    const bool has_product = has_generated_kernel(node) || as_depthwise(node);
+    if (is_opaque(node.op) && !has_product) {
       Cluster cluster{node.results(), std::nullopt};
       for (const Tensor& operand : node.operands) cluster.reads.push_back({under_reshapes(operand), false});
       // The trip count keeps the place of each operand that a loop does not need, so that nothing computes that.
@@ -72,19 +73,44 @@ class Fuser {
       return cluster;
     }
     const IterationSpace space = iteration_space(root);
-    return {{root}, space, has_gemm, space.reduced.empty() ? 0U : 1U, build_kernel({root}, {root}, inlining_).inputs};
+    return {
+        {root}, space, has_product, space.reduced.empty() ? 0U : 1U, build_kernel({root}, {root}, inlining_).inputs};
+  }
+
+  /// Whether the cluster is a large value of the backward pass that needs no gradient. In the loop that makes its
+  /// inputs, it would hold its memory from the forward pass on.
+  static bool is_recomputation(const Cluster& cluster) {
+    const Tensor& root = cluster.roots[0];
+    const auto is_of_forward = [](const Tensor& x) { return x.node().origin.phase == Phase::forward; };
+    const auto is_early = [&](const KernelInput& read) {
+      return is_of_forward(read.tensor) || read.tensor.node().op == Op::Parameter;
+    };
+    return root.node().origin.phase == Phase::backward && is_elementwise(root.node().op) &&
+           byte_size(root.type()) >= smallest_recomputed_bytes && std::ranges::all_of(cluster.reads, is_early);
+  }
+
+  /// The product that has just made an activation's gradient mostly reads what the activation is made of.
+  std::vector<size_t> latest_gradient_of_shape(const Shape& shape) const {
+    for (size_t i = clusters_.size(); i-- > 0;) {
+      const Tensor& root = clusters_[i].roots[0];
+      if (!clusters_[i].has_product) continue;
+      if (root.node().origin.phase == Phase::backward && root.shape() == shape) return {i};
+      break;
+    }
+    return {};
   }
 
   /// The clusters that `incoming` might join, best first: the producers of its pointwise inputs, from the latest back,
   /// and then their other consumers.
   std::vector<size_t> candidates(const Cluster& incoming) {
+    if (is_recomputation(incoming)) return latest_gradient_of_shape(incoming.roots[0].shape());
     std::set<size_t, std::greater<>> writers;
     std::set<size_t, std::greater<>> siblings;
     for (const KernelInput& read : incoming.reads) {
       if (!read.pointwise) continue;
       if (const auto writer = writers_.find(read.tensor); writer != writers_.end()) writers.insert(writer->second);
       for (const size_t reader : readers_[read.tensor]) {
-        if (!clusters_[reader].has_gemm) siblings.insert(reader);
+        if (!clusters_[reader].has_product) siblings.insert(reader);
       }
     }
     return join<size_t>({writers.begin(), writers.end()}, {siblings.begin(), siblings.end()});
@@ -92,12 +118,12 @@ class Fuser {
 
   bool can_join(const Cluster& incoming, size_t target) const {
     const Cluster& cluster = clusters_[target];
-    if (!incoming.space || !cluster.space || incoming.has_gemm || incoming.space->extents != cluster.space->extents)
+    if (!incoming.space || !cluster.space || incoming.has_product || incoming.space->extents != cluster.space->extents)
       return false;
     if (cluster.roots.size() >= most_roots) return false;
     if (incoming.reductions > 0) {
       if (cluster.reductions >= most_reductions) return false;
-      if (cluster.has_gemm && !sums_columns(incoming.roots[0].node())) return false;
+      if (cluster.has_product && !sums_columns(incoming.roots[0].node())) return false;
       if (cluster.reductions > 0 && cluster.space->reduced != incoming.space->reduced) return false;
     }
     return std::ranges::all_of(incoming.reads, [&](const KernelInput& read) {

@@ -13,6 +13,9 @@ constexpr int64_t longest_unrolled = 9;
 // Recomputing a value pays only where it saves memory traffic beyond the L2 cache.
 constexpr size_t smallest_repeated = size_t{256} << 10;
 constexpr int64_t most_repeated_cycles = 16;
+// A value that the backward pass uses would hold its memory until then, and leave every cache. This allows an
+// activation.
+constexpr int64_t most_cycles_repeated_later = 48;
 constexpr size_t most_repeats = 6;
 // Bounds the recursion in `build_kernel`.
 constexpr int deepest_inlining = 200;
@@ -31,6 +34,11 @@ bool repeats_elements(const Node& user, const Tensor& operand) {
   if (user.op == Op::Concatenate) return true;
   const int64_t allowed = user.op == Op::Pad ? 2 * operand.size() : operand.size();
   return is_view(user) && user.result().size() > allowed;
+}
+
+bool adds_a_product(const Node& node) {
+  return node.op == Op::Add &&
+         std::ranges::any_of(node.operands, [](const Tensor& x) { return is_product(x.node().op); });
 }
 
 /// One evaluation of a value: the id of the stored node whose loop evaluates it, and a hash of the index it is
@@ -88,6 +96,9 @@ void Inlining::store_required(const Node& node) {
   if (node.op == Op::Reshape && !only_splits_axes(node.operands[0].shape(), result.shape())) store(result);
   for (const Tensor& operand : node.operands) {
     if (repeats_elements(node, operand)) store_behind_views(operand);
+    // Each product of a long sum adds itself to the total in its epilogue, so the terms are not all in memory at once.
+    if (adds_a_product(node) && adds_a_product(operand.node()) && byte_size(operand.type()) >= smallest_repeated)
+      store(operand);
   }
 }
 
@@ -100,12 +111,17 @@ void Inlining::store_behind_views(const Tensor& x) {
 void Inlining::store_shared(const std::vector<const Node*>& nodes) {
   TensorMap<std::set<Use>> uses;
   TensorMap<int> depths;
+  TensorSet used_in_backward;
   for (const Node* node : nodes | std::views::reverse) {
     if (is_opaque(node->op)) continue;
     const Tensor x = node->result();
     std::set<Use> own = std::move(uses[x]);
     const bool repeats_work = own.size() > 1 && !is_view(*node) && !trivial_.contains(x);
-    if (depths[x] > deepest_inlining || (repeats_work && (own.size() > most_repeats || !is_cheap_to_repeat(x))))
+    const bool is_forward = node->origin.phase == Phase::forward;
+    const int64_t allowed =
+        is_forward && used_in_backward.contains(x) ? most_cycles_repeated_later : most_repeated_cycles;
+    if (depths[x] > deepest_inlining ||
+        (repeats_work && (own.size() > most_repeats || !is_cheap_to_repeat(x, allowed))))
       store(x);
     if (is_stored(x)) own = {{node->id, 0}};
     // Beyond `most_repeats` uses a value is stored anyway, so the exact number does not matter.
@@ -113,6 +129,7 @@ void Inlining::store_shared(const std::vector<const Node*>& nodes) {
 
     for (const Tensor& operand : node->operands) {
       depths[operand] = std::max(depths[operand], is_stored(x) ? 1 : depths[x] + 1);
+      if (!is_forward || (!is_stored(x) && used_in_backward.contains(x))) used_in_backward.insert(operand);
       for (const auto& [root, index] : own) {
         const bool same_index = is_elementwise(node->op) || is_reduction(node->op);
         uses[operand].emplace(root, same_index ? index : (index * 1'000'003) + node->id + 1);
@@ -121,11 +138,11 @@ void Inlining::store_shared(const std::vector<const Node*>& nodes) {
   }
 }
 
-bool Inlining::is_cheap_to_repeat(const Tensor& x) const {
+bool Inlining::is_cheap_to_repeat(const Tensor& x, int64_t most_cycles) const {
   int64_t cycles = 0;
   size_t bytes_read = 0;
   TensorSet seen{x};
-  for (std::vector<Tensor> pending{x}; !pending.empty() && cycles <= most_repeated_cycles;) {
+  for (std::vector<Tensor> pending{x}; !pending.empty() && cycles <= most_cycles;) {
     const Tensor value = std::move(pending.back());
     pending.pop_back();
     if (trivial_.contains(value)) continue;
@@ -140,7 +157,7 @@ bool Inlining::is_cheap_to_repeat(const Tensor& x) const {
   }
   const size_t bytes = x.size() * byte_size(x.dtype() == DType::bfloat16 ? DType::bfloat16 : DType::float32);
   // Storing costs a write and a read for each user, so reading up to twice as much is no worse.
-  return cycles <= (bytes >= smallest_repeated ? most_repeated_cycles : 1) && bytes_read <= (2 * bytes) + (bytes / 8);
+  return cycles <= (bytes >= smallest_repeated ? most_cycles : 1) && bytes_read <= (2 * bytes) + (bytes / 8);
 }
 
 }  // namespace fulltilt::cpu

@@ -29,7 +29,7 @@ class Inlining {
   void store_required(const Node& node);
   void store_behind_views(const Tensor& x);
   void store_shared(const std::vector<const Node*>& nodes);
-  bool is_cheap_to_repeat(const Tensor& x) const;
+  bool is_cheap_to_repeat(const Tensor& x, int64_t most_cycles) const;
 
   TensorSet stored_;
   /// Values that need no memory and next to no work: constants, and index arithmetic.

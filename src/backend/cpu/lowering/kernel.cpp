@@ -151,7 +151,7 @@ int64_t Kernel::cycles() const {
 }
 
 void collapse_axes(Kernel& kernel) {
-  const int64_t pinned = kernel.gemm ? 1 : 0;
+  const int64_t pinned = kernel.has_product() ? 1 : 0;
   for (int64_t axis = kernel.rank() - pinned - 1; axis >= 0; --axis) {
     if (kernel.extents[axis] == 1) {
       remove_axis(kernel, axis);
@@ -181,6 +181,10 @@ std::string to_string(const Kernel& kernel) {
       text += fmt::format("  as {} of {} {}\n", name(op), fulltilt::to_string(spec.input), describe(spec));
     }
     text += fmt::format("  in {} slice(s), for {} thread(s)\n", p->k_splits, p->threads);
+  }
+  if (const auto& p = kernel.depthwise) {
+    text += fmt::format("  depthwise {} of {} {}\n", name(p->op),
+                        fulltilt::to_string(TensorType{p->dtype, p->spec.input}), describe(p->spec));
   }
   for (size_t id = 0; id < kernel.instructions.size(); ++id) {
     const Instruction& instruction = kernel.instructions[id];

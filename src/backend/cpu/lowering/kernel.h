@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "backend/cpu/lowering/depthwise.h"
 #include "backend/cpu/lowering/gemm.h"
 #include "graph/op.h"
 
@@ -49,7 +50,7 @@ struct Instruction {
     index,
     /// Element `affine` of input `buffer`. Where a bool operand is given and false, nothing is read.
     load,
-    /// This point's element of the kernel's GEMM.
+    /// This point's element of the kernel's GEMM or depthwise convolution.
     product,
     /// An element-wise primitive.
     apply,
@@ -77,7 +78,7 @@ struct Store {
   std::optional<Op> reduction{};
 };
 
-/// A kernel's arguments are its inputs, then A and B if it has a GEMM, then a buffer for each store.
+/// A kernel's arguments are its inputs, then the two operands of any product, then a buffer for each store.
 struct Kernel {
   Shape extents;
   /// Whether each axis is reduced. All of a kernel's reductions are over the same axes.
@@ -89,9 +90,12 @@ struct Kernel {
   /// With a GEMM, the instructions are its epilogue. C has the shape `extents`, whose last axis is N, and any
   /// reductions are sums over M.
   std::optional<Gemm> gemm{};
+  /// In place of a GEMM, with the channels for N.
+  std::optional<Depthwise> depthwise{};
 
+  bool has_product() const { return gemm || depthwise; }
   int64_t rank() const { return std::ssize(extents); }
-  int64_t first_store_argument() const { return std::ssize(input_sizes) + (gemm ? 2 : 0); }
+  int64_t first_store_argument() const { return std::ssize(input_sizes) + (has_product() ? 2 : 0); }
   /// How many results each reduction has.
   int64_t kept_count() const;
   /// Where a store writes at the current point.

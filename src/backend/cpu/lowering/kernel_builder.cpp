@@ -218,7 +218,8 @@ BuiltKernel build_kernel(const std::vector<Tensor>& roots, const std::vector<Ten
   for (const Tensor& root : roots) builder.compute(root);
   BuiltKernel built = builder.finish(outputs);
   if (const Node& first = roots[0].node(); is_product(first.op)) {
-    built.kernel.gemm = as_kernel_gemm(first);
+    built.kernel.depthwise = as_depthwise(first);
+    if (!built.kernel.depthwise) built.kernel.gemm = as_kernel_gemm(first);
     for (const Tensor& operand : gemm_operands(first)) built.inputs.push_back({under_reshapes(operand), false});
   }
   collapse_axes(built.kernel);

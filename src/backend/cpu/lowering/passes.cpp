@@ -1,9 +1,11 @@
 #include "backend/cpu/lowering/passes.h"
 
 #include "backend/cpu/lowering/common_factors.h"
-#include "backend/cpu/lowering/depthwise.h"
 #include "backend/cpu/lowering/gemm.h"
 #include "backend/cpu/lowering/im2col.h"
+#include "backend/cpu/lowering/recompute.h"
+#include "backend/cpu/lowering/sparse_rows.h"
+#include "transforms/rewrite.h"
 #include "transforms/transforms.h"
 
 namespace fulltilt::cpu {
@@ -15,11 +17,12 @@ Graph lower(const Graph& graph) {
                                {"expand-composites", expand_composites},
                                {"expand-pooling", expand_pooling},
                                {"common-factors", take_out_common_factors},
-                               {"depthwise", expand_depthwise},
+                               {"sparse-rows", compact_scattered_rows},
                                {"thin-convolutions", im2col_thin_convolutions},
                                {"matrices", canonicalize_dots},
                                {"widened", widen_unpaired_products},
-                               {"lowered", simplify},
+                               {"simplified", simplify},
+                               {"lowered", in_loops_too(recompute_activations)},
                            });
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backend/cpu/codegen/depthwise_tiling.h"
 #include "backend/cpu/codegen/tiling.h"
 #include "backend/cpu/runtime/threads.h"
 #include "backend/cpu/runtime/worker_team.h"
@@ -157,29 +158,43 @@ std::unique_ptr<Thunk> make_gemm_thunk(Kernel kernel, const Gemm& gemm, KernelLi
   return with_final_reduction(std::move(thunk), gemm.batch * tiling.m_chunks, kernel, library, threads);
 }
 
-/// Split-K: multiplies each part of K, adds up the partial products, and then runs the epilogue as a plain loop.
-std::unique_ptr<Thunk> make_split_k_thunk(const Kernel& kernel, const Gemm& split, KernelLibrary& library,
-                                          int threads) {
+std::unique_ptr<Thunk> make_depthwise_thunk(Kernel kernel, const Depthwise& depthwise, KernelLibrary& library,
+                                            int threads) {
+  kernel.depthwise = depthwise;
+  const DepthwiseTiling tiling = tile_depthwise(kernel, depthwise, library.target());
+  auto thunk = std::make_unique<KernelThunk>(library.request(kernel), tiling.tasks, tiling.cycles,
+                                             tiling.scratch_size * sizeof(float), threads);
+  return with_final_reduction(std::move(thunk), tiling.chunks, kernel, library, threads);
+}
+
+/// A kernel with no epilogue that stacks `parts` partial products of `kernel`.
+Kernel partial_products(const Kernel& kernel, int64_t parts) {
+  const int64_t columns = kernel.extents.back();
+  return {.extents = {parts * element_count(kernel.extents) / columns, columns},
+          .reduced = {false, false},
+          .instructions = {{.kind = Kind::product, .dtype = DType::float32}},
+          .stores = {{0}}};
+}
+
+/// Split-K: runs `multiply`, adds up its partial products, and then runs the epilogue as a plain loop.
+std::unique_ptr<Thunk> make_split_k_thunk(std::unique_ptr<Thunk> multiply, int64_t parts, const Kernel& kernel,
+                                          KernelLibrary& library, int threads) {
   auto sequence = std::make_unique<SequentialThunk>();
   const int64_t size = element_count(kernel.extents);
-  const BufferRef partials = sequence->reserve({DType::float32, {split.k_splits, size}});
+  const BufferRef partials = sequence->reserve({DType::float32, {parts, size}});
   const BufferRef sums = sequence->reserve({DType::float32, {size}});
   std::vector<BufferRef> arguments = SequentialThunk::arguments_of(kernel);
   const auto operands = arguments.begin() + std::ssize(kernel.input_sizes);
+  sequence->add(std::move(multiply), {operands[0], operands[1], partials});
 
-  const Kernel multiply{.extents = {split.k_splits * size / split.n, split.n},
-                        .reduced = {false, false},
-                        .instructions = {{.kind = Kind::product, .dtype = DType::float32}},
-                        .stores = {{0}}};
-  sequence->add(make_gemm_thunk(multiply, split, library, threads), {operands[0], operands[1], partials});
-
-  Kernel add_up{{split.k_splits, size}, {true, false}, {}, {}, {}};
+  Kernel add_up{{parts, size}, {true, false}, {}, {}, {}};
   add_partial_reduction(add_up, Op::ReduceSum, DType::float32);
   collapse_axes(add_up);
   sequence->add(make_kernel_thunk(add_up, library, threads), {partials, sums});
 
   Kernel finish = kernel;
   finish.gemm.reset();
+  finish.depthwise.reset();
   for (Instruction& instruction : finish.instructions) {
     if (instruction.kind == Kind::product)
       instruction = own_element(kernel.extents, DType::float32, kernel.input_sizes.size());
@@ -198,8 +213,15 @@ std::unique_ptr<Thunk> make_kernel_thunk(const Kernel& kernel, KernelLibrary& li
     Gemm gemm = *kernel.gemm;
     gemm.threads = useful_threads(gemm.multiply_adds() / library.target().lanes, threads);
     gemm.k_splits = useful_k_splits(gemm, library.target());
-    return gemm.k_splits > 1 ? make_split_k_thunk(kernel, gemm, library, threads)
-                             : make_gemm_thunk(kernel, gemm, library, threads);
+    if (gemm.k_splits == 1) return make_gemm_thunk(kernel, gemm, library, threads);
+    return make_split_k_thunk(make_gemm_thunk(partial_products(kernel, gemm.k_splits), gemm, library, threads),
+                              gemm.k_splits, kernel, library, threads);
+  }
+  if (const auto& depthwise = kernel.depthwise) {
+    if (depthwise->op != Op::ConvKernelGrad) return make_depthwise_thunk(kernel, *depthwise, library, threads);
+    const int64_t parts = tile_depthwise(kernel, *depthwise, library.target()).chunks;
+    return make_split_k_thunk(make_depthwise_thunk(partial_products(kernel, parts), *depthwise, library, threads),
+                              parts, kernel, library, threads);
   }
   const LoopTiling tiling = tile_loop(kernel, library.target());
   auto thunk = std::make_unique<KernelThunk>(library.request(kernel), tiling.tasks, tiling.cycles, 0, threads);
