@@ -29,7 +29,8 @@ void Splitter::visit(const Node& node) {
   if (node.op == Op::Barrier) {
     const OperandSplits splits = splits_of(node.operands);
     define(node.results(), barrier(values(node.operands, splits)), splits);
-  } else if (node.op != Op::Parameter && !follow_an_operand(node) && !follow_random_numbers(node)) {
+  } else if (node.op != Op::Parameter && !follow_an_operand(node) && !add_partial_sums(node) &&
+             !follow_random_numbers(node)) {
     compute_whole(node);
   }
   if (const Tensor& rows = partition_.rows; same(node.result(), rows)) {
@@ -100,8 +101,21 @@ bool Splitter::compute_total(const Node& node, size_t operand, BatchSplit split)
   }
   Attributes attributes = node.attributes;
   if (auto* window = std::get_if<WindowSpec>(&attributes)) window->input[0] = shares_.own_extent(window->input[0]);
-  const Tensor total = shares_.combined(apply(node.op, operands, attributes), reduction);
+  const Tensor partial = apply(node.op, operands, attributes);
+  if (reduction == Op::ReduceSum && (*splits)[0]) partial_sums_.emplace(node.result(), partial);
+  const Tensor total = shares_.combined(partial, reduction);
   wholes_.emplace(node.result(), (*splits)[0] ? total : whole(node.operands[0]) + total);
+  totals_.insert(node.result());
+  return true;
+}
+
+/// The terms of a shared weight's gradient are added up by each replica, which then holds and sends only one.
+bool Splitter::add_partial_sums(const Node& node) {
+  const auto is_partial = [&](const Tensor& x) { return partial_sums_.contains(x); };
+  if (node.op != Op::Add || node.result().rank() == 0 || !std::ranges::all_of(node.operands, is_partial)) return false;
+  const Tensor partial = partial_sums_.at(node.operands[0]) + partial_sums_.at(node.operands[1]);
+  partial_sums_.emplace(node.result(), partial);
+  wholes_.emplace(node.result(), shares_.combined(partial, Op::ReduceSum));
   totals_.insert(node.result());
   return true;
 }

@@ -31,6 +31,7 @@ class Splitter {
   bool follow_random_numbers(const Node& node);
   void compute_share(const Node& node, BatchSplit split);
   bool compute_total(const Node& node, size_t operand, BatchSplit split);
+  bool add_partial_sums(const Node& node);
   void normalize_across_replicas(const Node& node, BatchSplit split);
   void compute_whole(const Node& node);
   Tensor on_shares(const Node& node, BatchSplit split, const OperandSplits& splits, int depth);
@@ -56,6 +57,8 @@ class Splitter {
   TensorMap<Tensor> wholes_;
   TensorMap<std::map<BatchSplit, Tensor>> own_;
   TensorSet totals_;
+  /// A replica's own term of each total that is a plain sum.
+  TensorMap<Tensor> partial_sums_;
   /// The whole values that are computed from random bits.
   TensorSet drawn_;
   /// For whole values that come of an all-gather, the layer that needed it.

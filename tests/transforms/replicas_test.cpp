@@ -96,6 +96,17 @@ TEST(Splitting, SumsAllGradientsAtOnceAndDrawsOnlyAShareOfTheMask) {
   }
 }
 
+TEST(Splitting, SendsTheGradientOfASharedWeightOnce) {
+  const Tensor x = parameter({DType::float32, {6, 5}});
+  const Tensor weight = parameter({DType::float32, {5, 5}});
+  const Graph whole{{x, weight},
+                    grad(sum(matmul(tanh(matmul(tanh(matmul(x, weight)), weight)), weight)), std::vector{weight})};
+  const Graph graph = split(whole, 0, 6, 2);
+  ASSERT_EQ(nodes_of(graph, Op::AllReduce).size(), 1);
+  EXPECT_EQ(nodes_of(graph, Op::AllReduce)[0]->operands.size(), 1);
+  expect_same_when_split(whole, {random_floats({6, 5}, 0), random_floats({5, 5}, 1)}, 4, "shared weight");
+}
+
 TEST(Splitting, SaysWhenEveryReplicaMustRunALayerOnTheWholeBatch) {
   const Tensor x = parameter({DType::float32, {8, 5}});
   const Tensor weight = parameter({DType::float32, {5, 3}});
