@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from fine_tune import MODELS
+from fine_tune import JOBS
 from fine_tune_peer import in_batches, rows_of
 from huggingface_hub import snapshot_download
 from sklearn.linear_model import LogisticRegression
@@ -26,6 +26,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import Normalizer, StandardScaler
 from timing import BUILD, last_line_of
 
+NATIVE = [name for name, job in JOBS.items() if not job.is_imported]
 RECIPES = {"default": [], "three_epochs": ["--epochs", "3"]}
 EXAMPLES_PER_CLASS = 10
 FOLDS = 3
@@ -111,15 +112,15 @@ def on_photographs(model: str, data: Path, seed: int, recipes: Sequence[str], sc
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds text/ and clothing/")
-    parser.add_argument("--only", choices=MODELS)
+    parser.add_argument("--only", choices=NATIVE)
     parser.add_argument("--recipe", choices=RECIPES)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2], help="each draws other texts and folds")
     args = parser.parse_args()
     torch.set_grad_enabled(False)
     recipes = [args.recipe] if args.recipe else list(RECIPES)
     is_met = True
-    for job in [args.only] if args.only else MODELS:
-        model = snapshot_download(MODELS[job], allow_patterns=["*.json", "model.safetensors", "vocab.txt"])
+    for job in [args.only] if args.only else NATIVE:
+        model = snapshot_download(JOBS[job].model, allow_patterns=["*.json", "model.safetensors", "vocab.txt"])
         compare = on_text if job == "text" else on_photographs
         rounds = []
         for seed in args.seeds:

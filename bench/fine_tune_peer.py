@@ -65,8 +65,9 @@ def on_text(args: argparse.Namespace) -> float:
     model = AutoModelForSequenceClassification.from_pretrained(args.model, num_labels=len(names))
 
     def forward(batch: list[int]) -> Any:
-        padded = torch.nn.utils.rnn.pad_sequence([torch.tensor(ids[i]) for i in batch], batch_first=True)
-        return model(padded, attention_mask=padded != 0).logits
+        padding = model.config.pad_token_id
+        padded = torch.nn.utils.rnn.pad_sequence([torch.tensor(ids[i]) for i in batch], True, padding)
+        return model(padded, attention_mask=padded != padding).logits
 
     def by_length(positions: Sequence[int]) -> list[list[int]]:
         return in_batches(sorted(positions, key=lambda i: len(ids[i])), args.batch_size)
@@ -77,7 +78,7 @@ def on_text(args: argparse.Namespace) -> float:
         batches = [batch for part in in_batches(order, 50 * args.batch_size) for batch in by_length(part)]
         return random.sample(batches, len(batches))
 
-    train(model, forward, labels, [epoch() for _ in range(args.epochs)], 1.2e-4)
+    train(model, forward, labels, [epoch() for _ in range(args.epochs)], args.lr)
     model.save_pretrained(args.run / "pytorch")
     return accuracy_of(forward, labels, by_length(range(len(training), len(ids))))
 
@@ -108,7 +109,7 @@ def on_photographs(args: argparse.Namespace) -> float:
             return model(images[batch].contiguous(memory_format=torch.channels_last))
 
         epochs = [in_batches(random.sample(training, len(training)), args.batch_size) for _ in range(args.epochs)]
-        train(model, forward, labels, epochs, 1e-3)
+        train(model, forward, labels, epochs, args.lr)
         torch.save(model.state_dict(), args.run / f"pytorch-{fold}.pt")
         return accuracy_of(forward, labels, in_batches(held_out, args.batch_size))
 
@@ -119,6 +120,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model")
     parser.add_argument("--run", type=Path, help="Fulltilt's run folder, which has the folds")
+    parser.add_argument("--lr", type=float, required=True, help="the peak learning rate")
     for name in ("--data", "--validation"):
         parser.add_argument(name, type=Path)
     for name, usual in {"--seed": 0, "--epochs": 1, "--batch-size": 32, "--folds": 0, "--image-size": 224}.items():

@@ -12,13 +12,14 @@ import shutil
 import signal
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from importlib import metadata, util
 from pathlib import Path
 from statistics import median
 from typing import Any
 
-from race_job import run_job
+from module_workloads import MODULES
+from race_job import run_job, run_jobs
 from time_peer import PRECISIONS
 
 BUNDLE = Path(__file__).resolve().parent
@@ -31,7 +32,9 @@ ENVIRONMENT = os.environ | {
     "KERAS_HOME": str(CACHE / "keras"),
     "TORCHINDUCTOR_CACHE_DIR": str(CACHE / "torch"),
 }
-PACKAGES = re.compile(r"fulltilt|keras|numpy|optax|torch|jax(lib|.cuda\d+.pjrt)?|libtpu|nvidia.(cublas|cudnn|nccl).*")
+PACKAGES = re.compile(
+    r"fulltilt|keras|numpy|optax|torch|timm|transformers|peft|jax(lib|.cuda\d+.pjrt)?|libtpu|nvidia.(cublas|cudnn|nccl).*"
+)
 DESCRIBE_DEVICE = """
 import json, sys, time_peer
 time_peer.import_keras("jax", "float32", sys.argv[1])
@@ -45,8 +48,10 @@ FULLTILT = "fulltilt"
 RIVALS = ["keras-jax-default", "keras-jax-tuned", "jax-scan", "torch-eager", "torch-compile"]
 # An accelerator would finish the workloads' own epochs in a few milliseconds.
 ACCELERATOR_STEPS = {"tabular": 2048, "mlp": 1024, "cnn": 512, "resnet50": 128, "bert": 256}
-SECTIONS = ["check", "demo", "race", "scaling"]
+SECTIONS = ["check", "demo", "race", "modules", "scaling"]
 LONGEST_JOB_SECONDS, LONGEST_PROBE_SECONDS = 300, 100
+# What each other job of a group adds to that limit.
+SECONDS_OF_TURNS = 10
 # With less of a part left than this, a job would probably be cut short.
 LEAST_SECONDS_TO_START = 45
 UNFINISHED = 3
@@ -101,8 +106,13 @@ def fastest_rival(times: dict[str, float]) -> str | None:
 
 def timing_flags(args: argparse.Namespace, workload: str, device: str) -> list[str]:
     if args.quick:
-        return ["--steps=4", "--repeats=1"]
-    return ["--seconds=2"] + [f"--steps={ACCELERATOR_STEPS[workload]}"] * (rivals_device(device) != "cpu")
+        return ["--by-turns", "--steps=4", "--repeats=1"]
+    steps = [f"--steps={ACCELERATOR_STEPS[workload]}"] * (rivals_device(device) != "cpu")
+    return ["--by-turns", f"--seconds={args.seconds}", *steps]
+
+
+def precisions_of(args: argparse.Namespace, device: dict[str, Any]) -> list[str]:
+    return [mixed_precision_of(device) if given == "mixed" else given for given in args.precisions]
 
 
 def race_jobs(args: argparse.Namespace, device: dict[str, Any], results: Results, number: int) -> Iterator[Job]:
@@ -111,7 +121,7 @@ def race_jobs(args: argparse.Namespace, device: dict[str, Any], results: Results
     has_torch = name != "tpu" and util.find_spec("torch") is not None
     rivals = [rival for rival in args.rivals if has_torch or not rival.startswith("torch")]
     for workload in args.workloads:
-        for precision in (mixed_precision_of(device) if given == "mixed" else given for given in args.precisions):
+        for precision in precisions_of(args, device):
             heat = f"race/{workload}/{precision}"
             flags = [workload, f"--precision={precision}", *timing_flags(args, workload, name)]
             yield f"{heat}/{FULLTILT}/{number}", [str(BUNDLE / "time_fit.py"), *flags, f"--device={name}"]
@@ -122,33 +132,46 @@ def race_jobs(args: argparse.Namespace, device: dict[str, Any], results: Results
                     yield f"{heat}/{rival}/{number}", command
 
 
+def module_jobs(args: argparse.Namespace, device: dict[str, Any]) -> Iterator[Job]:
+    """Only in the last of the precisions, since each job compiles for minutes."""
+    if not all(map(util.find_spec, ("torch", "timm", "transformers", "peft"))):
+        return
+    precision, name = precisions_of(args, device)[-1], device["name"]
+    rivals = [rival for rival in args.rivals if rival.startswith("torch") and name != "tpu"]
+    flags = [f"--precision={precision}", f"--device={name}", "--by-turns", *["--steps=2", "--repeats=1"] * args.quick]
+    for module in args.modules:
+        for trainer in (FULLTILT, *rivals):
+            yield f"modules/{module}/{precision}/{trainer}/1", [str(BUNDLE / "time_module.py"), trainer, module, *flags]
+
+
 def scaling_jobs(args: argparse.Namespace, cores: int) -> Iterator[Job]:
-    for workload in ["cnn"] if args.quick else ["cnn", "resnet50"]:
+    for workload in ["cnn"] if args.quick else ["cnn", "resnet50", "bert"]:
         flags = [workload, "--device=cpu", *timing_flags(args, workload, "cpu")]
         for threads in sorted({1 << power for power in range(cores.bit_length())} | {cores}):
             yield f"scaling/{workload}/{threads}", [str(BUNDLE / "time_fit.py"), *flags, f"--threads={threads}"]
 
 
-def all_jobs(args: argparse.Namespace, machine: dict[str, Any], results: Results) -> Iterator[Job]:
-    """Yields the most informative jobs first. Later jobs depend on the results of earlier ones."""
+def stages(args: argparse.Namespace, machine: dict[str, Any], results: Results) -> Iterator[Iterable[Job]]:
+    """The jobs of a stage may get ready together. The most informative come first, and later ones depend on them."""
     on_device = ["--device", machine["device"]["name"], "--json"]
-    yield "check", ["-m", "fulltilt", "devices", "--check", *on_device]
+    yield [("check", ["-m", "fulltilt", "devices", "--check", *on_device])]
     demo = ["train", "convnet", "--data", str(BUNDLE / "fashion-mnist"), "--batch-size=128"]
-    yield "demo", ["-m", "fulltilt", *demo, "--steps=20" if args.quick else "--epochs=3", *on_device]
-    yield from race_jobs(args, machine["device"], results, 1)
-    yield from scaling_jobs(args, machine["cores"])
+    yield [("demo", ["-m", "fulltilt", *demo, "--steps=20" if args.quick else "--epochs=3", *on_device])]
+    yield race_jobs(args, machine["device"], results, 1)
+    yield scaling_jobs(args, machine["cores"])
+    yield module_jobs(args, machine["device"])
     for number in range(2, args.rounds + 1):
-        yield from race_jobs(args, machine["device"], results, number)
+        yield race_jobs(args, machine["device"], results, number)
 
 
 def summary(results: Results) -> str:
-    lines = [f"{'µs a step':<18}" + "".join(f"{name:>19}" for name in [FULLTILT, *RIVALS]) + f"{'lead':>8}"]
-    for heat in dict.fromkeys(name.rsplit("/", 2)[0] for name in results if name.startswith("race/")):
+    lines = [f"{'µs a step':<30}" + "".join(f"{name:>19}" for name in [FULLTILT, *RIVALS]) + f"{'lead':>8}"]
+    for heat in dict.fromkeys(name.rsplit("/", 2)[0] for name in results if name.startswith(("race/", "modules/"))):
         times = step_times(results, heat)
         cells = "".join(f"{times[name]:>19,.1f}" if name in times else f"{'-':>19}" for name in [FULLTILT, *RIVALS])
         rival = fastest_rival(times)
         lead = f"{times[rival] / times[FULLTILT]:>7.2f}x" if rival and FULLTILT in times else ""
-        lines.append(f"{heat.removeprefix('race/'):<18}{cells}{lead}")
+        lines.append(f"{heat:<30}{cells}{lead}")
     return "\n".join(lines)
 
 
@@ -195,21 +218,25 @@ def open_report(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def run_part(args: argparse.Namespace, report: dict[str, Any], deadline: float) -> bool:
-    """Returns whether no job is left. The first job always gets its whole time, so every part makes progress."""
+    """Returns whether no job is left. The first jobs always get their whole time, so every part makes progress."""
     results, is_first = report["results"], True
-    for name, arguments in all_jobs(args, report["machine"], results):
-        if name in results or name.partition("/")[0] not in args.sections:
-            continue
-        seconds = LONGEST_JOB_SECONDS if is_first else min(LONGEST_JOB_SECONDS, deadline - time.monotonic())
-        if seconds < LEAST_SECONDS_TO_START:
-            return False
-        result = run_job(arguments, ENVIRONMENT, seconds)
-        if result["status"] == "timed out" and seconds < LONGEST_JOB_SECONDS:
-            return False
-        results[name], is_first = result, False
-        save(report, args.out)
-        reason = result["messages"][-1:] if result["status"] != "ok" else []
-        print(f"{name}: {result['status']} after {result['seconds']:.0f} s", *reason, sep="\n  ", flush=True)
+    environment = ENVIRONMENT | ({"XLA_PYTHON_CLIENT_PREALLOCATE": "false"} if args.together > 1 else {})
+    for stage in stages(args, report["machine"], results):
+        left = [job for job in stage if job[0] not in results and job[0].partition("/")[0] in args.sections]
+        for start in range(0, len(left), args.together):
+            group = dict(left[start : start + args.together])
+            longest = LONGEST_JOB_SECONDS + SECONDS_OF_TURNS * (len(group) - 1)
+            seconds = longest if is_first else min(longest, deadline - time.monotonic())
+            if seconds < LEAST_SECONDS_TO_START:
+                return False
+            found, is_first = dict(zip(group, run_jobs([*group.values()], environment, seconds), strict=True)), False
+            if seconds < longest and any(result["status"] == "timed out" for result in found.values()):
+                return False
+            results |= found
+            save(report, args.out)
+            for name, result in found.items():
+                reason = result["messages"][-1:] if result["status"] != "ok" else []
+                print(f"{name}: {result['status']} after {result['seconds']:.0f} s", *reason, sep="\n  ", flush=True)
     return True
 
 
@@ -224,12 +251,17 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--precisions", nargs="+", choices=[*PRECISIONS, "mixed"], default=["float32", "mixed"])
     parser.add_argument("--rivals", nargs="*", choices=RIVALS, default=RIVALS)
     parser.add_argument("--rounds", type=int, choices=range(1, 10), default=2, metavar="N")
+    parser.add_argument("--modules", nargs="+", choices=MODULES)
+    parser.add_argument("--seconds", type=float, default=2, help="the least length of a repeat; default: %(default)s")
+    together = "so many jobs get ready at once, and are then timed by turns"
+    parser.add_argument("--together", type=int, choices=range(1, 65), default=1, metavar="N", help=together)
     args = parser.parse_args()
     if not os.access(args.out.parent, os.W_OK):
         parser.error(f"--out: {args.out.parent} is not a folder that can be written to")
     if not (BUNDLE / "wheel").is_dir():
         parser.error("this runs from the archive that `make device-bundle` makes")
     args.workloads = args.workloads or (["tabular"] if args.quick else list(ACCELERATOR_STEPS))
+    args.modules = args.modules or (["vit"] if args.quick else list(MODULES))
     return args
 
 

@@ -4,10 +4,10 @@ Whole calls are timed, so moving the data and the weights to the device and back
 """
 
 import argparse
-import json
 from typing import Any
 
 from time_peer import Repeat, add_timing_arguments, import_keras, time_steps
+from turns import report
 from workloads import WORKLOADS, keras_model, random_data
 
 
@@ -47,7 +47,7 @@ def main() -> None:
         "remedies": last.remedies,
         "advice": [advice.code for advice in last.advice],
     }
-    print(json.dumps(timing | metrics))
+    report(timing | metrics, args)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,17 @@ from make_wheel import ROOT, only_entry, run
 
 NAME = "fulltilt-device-bundle"
 MOST_MIB = 50
-SCRIPTS = ["race.py", "race_job.py", "time_fit.py", "time_peer.py", "torch_models.py", "workloads.py"]
+SCRIPTS = [
+    "module_workloads.py",
+    "race.py",
+    "race_job.py",
+    "time_fit.py",
+    "time_module.py",
+    "time_peer.py",
+    "torch_models.py",
+    "turns.py",
+    "workloads.py",
+]
 FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
 
 
