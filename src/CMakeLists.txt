@@ -65,9 +65,9 @@ fulltilt_module(state USES core backend backend/reference data nn models step)
 fulltilt_module(plan USES core ranks device formats data nn models cost profile step LINKS nlohmann_json::nlohmann_json)
 fulltilt_module(store USES core ranks formats data nn models cost profile step plan
                 LINKS ZLIB::ZLIB nlohmann_json::nlohmann_json)
-fulltilt_module(train USES core backend ranks device data nn models profile step state plan store
+fulltilt_module(train USES core backend ranks device data nn models cost profile step state plan store
                 LINKS nlohmann_json::nlohmann_json)
-fulltilt_module(recipes USES core ranks formats data models profile step store LINKS nlohmann_json::nlohmann_json)
+fulltilt_module(recipes USES core ranks formats data models profile step store train LINKS nlohmann_json::nlohmann_json)
 fulltilt_module(check USES core graph transforms backend backend/reference device)
 
 # The fuzzers link the modules above instead of the library.

@@ -70,7 +70,8 @@ void add_data_options(CLI::App& app, DataOptions& data, bool splits) {
   app.option_defaults()->group("Data");
   add_names(app, "--label", data.labels, "What to predict; repeat it for several (default: by its name)");
   app.add_option("--text", data.text, "What a model of text reads (default: by its name)")->type_name("COLUMN");
-  app.add_option("--text-pair", data.text_pair, "The second text of a pair (default: by its name)")
+  app.add_option("--text-pair", data.text_pair,
+                 "The second text of a pair, or a language model's answer (default: by its name)")
       ->type_name("COLUMN");
   add_count(app, "--max-length", data.max_length, "Cut each text to so many tokens (default: the model's most)", 3);
   app.add_option("--id", data.id, "What names each example (default: by its name)")->type_name("COLUMN");
@@ -221,6 +222,9 @@ void add_planning_options(CLI::App& app, TrainOptions& options) {
         options.frozen_blocks = text.empty() || text == "all" ? all_blocks : whole_number(text, 0);
       })
       ->expected(0, 1);
+  add_count(app, "--lora", options.lora_rank,
+            "Train adapters of this rank in a Hugging Face model, and keep its weights fixed")
+      ->type_name("RANK");
   add_count(app, "--accumulate", options.accumulate,
             "Work through each batch in at least N parts; batch normalisation then sees one at a time");
 }
@@ -268,6 +272,8 @@ void add_training_options(CLI::App& train, TrainOptions& options) {
   add_switch(train, "--overwrite", options.existing, ExistingRun::overwrite, "Replace the run in the folder")
       ->needs(out)
       ->excludes(resume);
+  train.add_flag("--merge", options.merges_lora, "Save the whole model with the adapters added in, and not them alone")
+      ->needs("--lora");
   train.add_flag("--profile", options.profile, "Time each layer");
 }
 

@@ -15,7 +15,7 @@ namespace fulltilt {
 
 #pragma GCC visibility push(default)
 
-/// bfloat16 and float16 exist only inside compiled programs; see `Precision`.
+/// bfloat16 and float16 are for compiled programs, and for weights that never change; see `Precision`.
 enum class DType : uint8_t { boolean, uint8, int32, uint32, float32, bfloat16, float16 };
 
 constexpr bool is_half(DType dtype) { return dtype == DType::bfloat16 || dtype == DType::float16; }

@@ -91,6 +91,8 @@ Model built_model(BuildFunction build_step);
 void set_exported_variables(const Model& model, const std::map<std::string, Array>& values);
 /// The current value of a variable that a step has named.
 Array exported_variable(const Model& model, const std::string& name);
+/// Takes every variable out of the model. After `Trainer::restart`, nothing else shares their memory.
+std::map<std::string, Array> take_exported_variables(const Model& model);
 /// The current values of the variables that any step may have changed.
 std::map<std::string, Array> written_variables(const Model& model);
 

@@ -16,6 +16,7 @@
 #include "fulltilt/losses.h"
 #include "fulltilt/metrics.h"
 #include "fulltilt/model.h"
+#include "fulltilt/model_library.h"
 #include "fulltilt/ops.h"
 #include "fulltilt/optimizers.h"
 #include "fulltilt/parquet.h"

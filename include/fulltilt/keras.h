@@ -16,6 +16,8 @@ struct KerasCode {
   std::function<Tensor(const Tensor&)> schedule{};
   /// Positions in `Model::weights`.
   std::vector<size_t> exclude_from_weight_decay{};
+  /// The layers that the configuration refers to as {"class_name": "__imported__", "config": {"index": ..., ...}}.
+  std::vector<Imported> layers{};
 };
 
 /// `config` is the JSON that a `.keras` file of that version of Keras would hold. The weights are yet to be set.

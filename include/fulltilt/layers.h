@@ -12,6 +12,7 @@
 #include "fulltilt/layers/attention.h"
 #include "fulltilt/layers/core.h"
 #include "fulltilt/layers/images.h"
+#include "fulltilt/layers/imported.h"
 #include "fulltilt/layers/normalization.h"
 #include "fulltilt/layers/recurrent.h"
 #include "fulltilt/layers/reshaping.h"
@@ -25,19 +26,18 @@ struct SymbolDefinition;
 
 #pragma GCC visibility push(default)
 
-using LayerConfig =
-    std::variant<Activation, Dense, Conv1D, Conv2D, DepthwiseConv1D, DepthwiseConv2D, SeparableConv1D, SeparableConv2D,
-                 Conv1DTranspose, Conv2DTranspose, MaxPooling1D, MaxPooling2D, AveragePooling1D, AveragePooling2D,
-                 GlobalMaxPooling1D, GlobalMaxPooling2D, GlobalAveragePooling1D, GlobalAveragePooling2D, UpSampling1D,
-                 UpSampling2D, ZeroPadding1D, ZeroPadding2D, Cropping1D, Cropping2D, Embedding, MultiHeadAttention,
-                 BatchNormalization, LayerNormalization, GroupNormalization, UnitNormalization, Normalization, Dropout,
-                 SpatialDropout1D, SpatialDropout2D, GaussianNoise, ReLU, LeakyReLU, PReLU, ELU, Softmax, Rescaling,
-                 Resizing, CenterCrop, RandomFlip, RandomRotation, RandomZoom, RandomTranslation, RandomShear,
-                 RandomCrop, RandomBrightness, RandomContrast, RandomSaturation, RandomHue, RandomGrayscale,
-                 RandomInvert, RandomErasing, Flatten, Reshape, Permute, RepeatVector, Identity, Add, Subtract,
-                 Multiply, Average, Maximum, Minimum, Concatenate, Dot, Lambda, Conv3D, Conv3DTranspose, MaxPooling3D,
-                 AveragePooling3D, GlobalMaxPooling3D, GlobalAveragePooling3D, UpSampling3D, ZeroPadding3D, Cropping3D,
-                 SpatialDropout3D, Masking, SimpleRNN, GRU, LSTM, Bidirectional, Attention, AdditiveAttention>;
+using LayerConfig = std::variant<
+    Activation, Dense, Conv1D, Conv2D, DepthwiseConv1D, DepthwiseConv2D, SeparableConv1D, SeparableConv2D,
+    Conv1DTranspose, Conv2DTranspose, MaxPooling1D, MaxPooling2D, AveragePooling1D, AveragePooling2D,
+    GlobalMaxPooling1D, GlobalMaxPooling2D, GlobalAveragePooling1D, GlobalAveragePooling2D, UpSampling1D, UpSampling2D,
+    ZeroPadding1D, ZeroPadding2D, Cropping1D, Cropping2D, Embedding, MultiHeadAttention, BatchNormalization,
+    LayerNormalization, GroupNormalization, UnitNormalization, Normalization, Dropout, SpatialDropout1D,
+    SpatialDropout2D, GaussianNoise, ReLU, LeakyReLU, PReLU, ELU, Softmax, Rescaling, Resizing, CenterCrop, RandomFlip,
+    RandomRotation, RandomZoom, RandomTranslation, RandomShear, RandomCrop, RandomBrightness, RandomContrast,
+    RandomSaturation, RandomHue, RandomGrayscale, RandomInvert, RandomErasing, Flatten, Reshape, Permute, RepeatVector,
+    Identity, Add, Subtract, Multiply, Average, Maximum, Minimum, Concatenate, Dot, Lambda, Conv3D, Conv3DTranspose,
+    MaxPooling3D, AveragePooling3D, GlobalMaxPooling3D, GlobalAveragePooling3D, UpSampling3D, ZeroPadding3D, Cropping3D,
+    SpatialDropout3D, Masking, SimpleRNN, GRU, LSTM, Bidirectional, Attention, AdditiveAttention, Imported>;
 
 /// Keras's dtype policies. One mixed layer makes its model train in 16 bits, except the layers that say float32.
 enum class Policy : uint8_t { float32, mixed_bfloat16, mixed_float16 };

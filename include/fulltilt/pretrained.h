@@ -12,7 +12,7 @@ namespace fulltilt {
 std::optional<std::filesystem::path> find_pretrained(std::string_view name);
 /// Glob patterns for the files that Fulltilt reads of a Hugging Face repository. The rest need not be downloaded.
 std::vector<std::string> pretrained_file_patterns();
-/// The shell command that downloads a model into Hugging Face's cache. Empty for an invalid name or a refused kind.
+/// The shell command that downloads a model into Hugging Face's cache. Empty for an invalid name.
 std::string download_command(std::string_view name);
 
 /// Whether the model is stored as a Hugging Face folder, as the built-in `bert` is too.
@@ -21,6 +21,24 @@ bool is_hugging_face(const Model& model);
 bool takes_text(const Model& model);
 /// False for a Hugging Face model that has been trained for no labels, whose outputs are features.
 bool has_head(const Model& model);
+/// Whether the model predicts each next token of a text. With `FineTuningOptions::new_head` it becomes a classifier.
+bool is_language_model(const Model& model);
+
+/// Low-rank adaptation: the weights stay fixed, and each linear layer gets two thin matrices that are trained.
+struct LoraOptions {
+  int64_t rank = 8;
+  /// What the fixed matrices are held in: float32, bfloat16 or float16.
+  DType fixed_type = DType::float32;
+  /// Whether `save_pretrained` writes the whole model with the adapters added in, in place of the adapters alone.
+  bool merges = false;
+  /// Seeds the adapters.
+  uint64_t seed = 0;
+  /// Without weights, the result is enough for `plan_training`.
+  bool with_weights = true;
+};
+
+/// Loads a Hugging Face model as `load_model` does, and gives it adapters. It needs a `ModelLibrary`.
+Model load_with_lora(const std::filesystem::path& path, const LoraOptions& options);
 
 /// Adapts `metric` to a model whose outputs are each the logit of a label, so that it scores their probabilities.
 Metric of_binary_logits(Metric metric);

@@ -95,6 +95,10 @@ struct TrainOptions {
   std::function<bool()> interrupted{};
   /// For the whole job, with all its folds.
   std::optional<TimeLimit> time_limit{};
+
+  /// See `LoraOptions`. The fixed weights are held in the precision of the run.
+  std::optional<int64_t> lora_rank{};
+  bool merges_lora = false;
 };
 
 struct TrainResult {

@@ -1,4 +1,4 @@
-"""Hands over to the fulltilt command. It runs within this process if it needs JAX's devices, or pyarrow."""
+"""Hands over to the fulltilt command. It runs within this process if it needs JAX's devices, pyarrow or PyTorch."""
 
 import argparse
 import os
@@ -42,7 +42,7 @@ def main() -> NoReturn:
     parser.add_argument("--device")
     device = parser.parse_known_args(words)[0].device
     arguments = [os.fsencode(word) for word in words]
-    if own.hosts is None and device != "jax" and not _native.command_names_parquet(arguments):
+    if own.hosts is None and device != "jax" and not _native.command_needs_python(arguments):
         os.execve(PROGRAM, [str(PROGRAM), *sys.argv[1:]], program_environment())
     # Nothing else here needs the GPU, so JAX or a plugin may reserve its memory after all.
     environment = program_environment()

@@ -3,7 +3,7 @@
 import operator
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from fulltilt._keras_objects import is_built_in, json_of, keras_of, named_only
@@ -60,8 +60,14 @@ def _annotate_layer(layer: Any, config: dict[str, Any]) -> None:
 
 
 def _attributes_within(model: Any) -> list[Any]:
-    of_layers = [value for layer in _layers_within(model) for value in (layer, *vars(layer).values())]
-    return of_layers + [value for weight in model.weights for value in (weight.regularizer, weight.constraint)]
+    layers = list(_layers_within(model))
+    layers += [
+        inner for layer in layers if not is_built_in(layer) for inner in layer._flatten_layers(include_self=False)
+    ]
+    of_layers = [value for layer in layers for value in (layer, *vars(layer).values())]
+    return of_layers + [
+        value for weight in model.weights for value in (weight.regularizer, weight.constraint, weight.trainable)
+    ]
 
 
 class Architecture:
@@ -73,7 +79,8 @@ class Architecture:
             model if is_sequential or is_built_in(model) else keras.Model(model.input, model.output, name=model.name)
         )
         layers = _layers_within(model)
-        own = [layer for layer in layers if not is_built_in(layer) or isinstance(layer, keras.layers.Lambda)]
+        wrappers = keras.layers.Lambda | keras.layers.TorchModuleWrapper
+        own = [layer for layer in layers if not is_built_in(layer) or isinstance(layer, wrappers)]
         # Keras's warnings here are about saving, and whatever it cannot describe has the user's code within.
         with named_only(own), warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -82,6 +89,12 @@ class Architecture:
                 _annotate(plain, config)
             except (NotImplementedError, TypeError, ValueError) as error:
                 raise Error(f"the model: Keras cannot describe its layers: {error}") from error
+        # On the other back ends, a model with such layers is exported whole.
+        self.imported: Sequence[object] = ()
+        if own and keras.backend.backend() == "torch":
+            from fulltilt._torch.keras_layers import import_layers
+
+            self.imported = tuple(import_layers(plain, config, own))
         if is_sequential:
             self.inputs, self.outputs = (Structure([config["layers"][i]["config"]["name"], 0, 0]) for i in (0, -1))
         else:

@@ -109,12 +109,12 @@ def _layer_bridge(known: _Bridges, model: Any, task: Task, description: Descript
 def _obstacle_to_export(model: Any, steps: Steps, softens_targets: bool) -> str | None:
     """The end of the sentence that tells the user so."""
     if keras_of(model).backend.backend() not in EXPORTING_BACKENDS:
-        return "with Keras on PyTorch. On JAX or TensorFlow, it trains any model"
+        return "Sequential and Functional models with Keras on PyTorch. On JAX or TensorFlow, it trains any model"
     if os.environ.get("OMPI_COMM_WORLD_SIZE", "1") != "1":
-        return "under mpirun. In one process, it trains any model"
+        return "its own layers under mpirun. In one process, it trains any model"
     if any(steps.values()):
-        return "with `train_step` or `test_step`. Without those arguments, it trains any model"
-    return "with mixup, cutmix or label_smoothing in `augment`" if softens_targets else None
+        return "its own layers with `train_step` or `test_step`. Without those arguments, it trains any model"
+    return "its own layers with mixup, cutmix or label_smoothing in `augment`" if softens_targets else None
 
 
 def _choose(known: _Bridges, model: Any, task: Task, steps: Steps, obstacle: str | None) -> Bridge:
@@ -130,7 +130,7 @@ def _choose(known: _Bridges, model: Any, task: Task, steps: Steps, obstacle: str
             return _layer_bridge(known, model, task, description)
     except Error as error:
         if obstacle:
-            raise Error(f"Fulltilt is limited to its own layers {obstacle}.\n{error}") from None
+            raise Error(f"Fulltilt is limited to {obstacle}.\n{error}") from None
     # It imports Keras, which the package itself must not.
     from fulltilt._export.bridge import ExportedBridge
 

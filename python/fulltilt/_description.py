@@ -52,7 +52,7 @@ class Description:
         # As in Keras, the user's code is traced again once the model has been compiled again.
         compilation = model._compile_config if self._scores or self._schedule else None
         schedule = optimizer_of(model)._learning_rate if self._schedule else None
-        self.identity = (self._config, tuple(self._undecayed), compilation, schedule)
+        self.identity = (self._config, tuple(self._undecayed), compilation, schedule, self.architecture.imported)
 
     @property
     def has_user_code(self) -> bool:
@@ -62,7 +62,12 @@ class Description:
     def native_model(self) -> _native.Model:
         try:
             return _native.Model.from_keras(
-                self._config, self._keras.__version__, self._scores, self._schedule, self._undecayed
+                self._config,
+                self._keras.__version__,
+                self._scores,
+                self._schedule,
+                self._undecayed,
+                self.architecture.imported,
             )
         except _native.Error as error:
             raise _native.Error("\n  ".join([str(error), *self._problems])) from None

@@ -14,15 +14,17 @@ nb::dlpack::dtype numpy_type(DType dtype) {
     case DType::uint8: return nb::dtype<uint8_t>();
     case DType::int32: return nb::dtype<int32_t>();
     case DType::uint32: return nb::dtype<uint32_t>();
-    case DType::float32:
-    case DType::bfloat16:
-    case DType::float16: break;
+    case DType::float16: return {static_cast<uint8_t>(nb::dlpack::dtype_code::Float), 16, 1};
+    // NumPy has no bfloat16, so its bits cross as uint16, which means nothing else here.
+    case DType::bfloat16: return nb::dtype<uint16_t>();
+    case DType::float32: break;
   }
   return nb::dtype<float>();
 }
 
 TensorType type_of(const NumpyArray& values) {
-  for (const DType dtype : {DType::float32, DType::int32, DType::uint8, DType::uint32, DType::boolean}) {
+  for (const DType dtype :
+       {DType::float32, DType::int32, DType::uint8, DType::uint32, DType::boolean, DType::bfloat16, DType::float16}) {
     if (numpy_type(dtype) == values.dtype()) return {dtype, {values.shape_ptr(), values.shape_ptr() + values.ndim()}};
   }
   throw Error("an array must hold float32, int32, uint32, uint8 or bool");

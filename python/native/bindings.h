@@ -40,6 +40,9 @@ TimeLimit begun_earlier(double seconds, double seconds_used);
 /// A command line crosses as bytes, since a path need not be UTF-8.
 std::vector<std::string> words_of(const std::vector<nb::bytes>& given);
 
+/// Wraps an `ImportedCode` of `_torch/imported_code.py`.
+Imported imported_layer(const nb::object& code);
+
 void bind_data(nb::module_& module);
 void bind_tracing(nb::module_& module);
 void bind_model(nb::module_& module);
@@ -48,6 +51,9 @@ void bind_training(nb::module_& module);
 void bind_runtime(nb::module_& module);
 void bind_runs(nb::module_& module);
 void bind_jobs(nb::module_& module);
-void bind_parquet(nb::module_& module);
+void bind_lending(nb::module_& module);
+
+void lend_parquet_reader();
+void lend_model_library();
 
 }  // namespace fulltilt::python

@@ -84,6 +84,9 @@ void bind_exported(nb::module_& module) {
   module.def("exported_model", &model_of);
   module.def("set_exported_variables",
              [](const Model& model, const Variables& values) { set_exported_variables(model, arrays_of(values)); });
+  module.def("lend_exported_variable", [](const Model& model, const std::string& name, const NumpyArray& values) {
+    set_exported_variables(model, {{name, borrow(values)}});
+  });
   module.def("written_variables", [](const Model& model) {
     nb::dict values;
     for (auto& [name, value] : written_variables(model)) values[name.c_str()] = variable_to_python(std::move(value));

@@ -6,8 +6,10 @@ namespace {
 
 Model import_model(const std::string& config, const std::string& keras_version, const std::vector<Score>& scores,
                    const std::optional<std::function<Tensor(const Tensor&)>>& schedule,
-                   const std::vector<size_t>& undecayed) {
-  return model_from_keras(config, keras_version, {scores, schedule.value_or(nullptr), undecayed});
+                   const std::vector<size_t>& undecayed, const std::vector<nb::object>& layers) {
+  KerasCode code{scores, schedule.value_or(nullptr), undecayed};
+  std::ranges::transform(layers, std::back_inserter(code.layers), imported_layer);
+  return model_from_keras(config, keras_version, code);
 }
 
 nb::list weights_at(const Model& model, const std::vector<size_t>& positions) {
@@ -37,7 +39,7 @@ void bind_model(nb::module_& module) {
       .def_ro("updated_by_layer", &WeightInfo::updated_by_layer);
   nb::class_<Model>(module, "Model")
       .def_static("from_keras", &import_model, nb::arg("config"), nb::arg("keras_version"), nb::arg("scores"),
-                  nb::arg("schedule").none(), nb::arg("undecayed"))
+                  nb::arg("schedule").none(), nb::arg("undecayed"), nb::arg("layers"))
       .def("weights", [](const Model& model) { return model.weights(); })
       .def("unsupported_settings", &unsupported_settings)
       .def("outputs_with_loss",

@@ -15,5 +15,5 @@ NB_MODULE(_native, module) {
   python::bind_training(module);
   python::bind_runs(module);
   python::bind_jobs(module);
-  python::bind_parquet(module);
+  python::bind_lending(module);
 }

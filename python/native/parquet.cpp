@@ -1,7 +1,6 @@
 // Lending pyarrow to the engine as its reader of Parquet files.
 #include <exception>
 
-#include "flags/arguments.h"
 #include "python_calls.h"
 
 namespace fulltilt::python {
@@ -27,20 +26,8 @@ void read_with_pyarrow(const std::filesystem::path& file, const std::function<vo
   if (failure) std::rethrow_exception(failure);
 }
 
-bool command_names_parquet(const std::vector<nb::bytes>& given) try {
-  const TrainOptions options = cli::parse_arguments(words_of(given)).options;
-  return (!options.data.paths.empty() && holds_parquet(options.data.paths)) ||
-         (!options.validation.paths.empty() && holds_parquet(options.validation.paths));
-} catch (const std::exception&) {
-  // The command reports the mistake itself.
-  return false;
-}
-
 }  // namespace
 
-void bind_parquet(nb::module_& module) {
-  set_parquet_reader(read_with_pyarrow);
-  module.def("command_names_parquet", &command_names_parquet);
-}
+void lend_parquet_reader() { set_parquet_reader(read_with_pyarrow); }
 
 }  // namespace fulltilt::python

@@ -212,6 +212,14 @@ void bind_training(nb::module_& module) {
            })
       .def("set_learning_rate", &Trainer::set_learning_rate)
       .def("fit", &fit)
+      .def("hand_over",
+           [](Trainer& trainer) {
+             const auto values =
+                 std::make_shared<std::map<std::string, Array>>(take_exported_variables(trainer.model()));
+             trainer.restart();
+             return nb::cpp_function(
+                 [values](const std::string& name) { return variable_to_python(std::exchange(values->at(name), {})); });
+           })
       .def("evaluate",
            [](Trainer& trainer, const Dataset& data, const PassOptions& options, const Writer& warn) {
              return run_pass(&Trainer::evaluate, trainer, data, options, warn).logs;

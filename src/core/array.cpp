@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "core/check.h"
+#include "core/half.h"
 #include "core/memory.h"
 
 namespace fulltilt {
@@ -43,9 +44,7 @@ std::string to_string(const Shape& shape) { return fmt::format("[{}]", fmt::join
 std::string to_string(const TensorType& type) { return to_string(type.dtype) + to_string(type.shape); }
 
 Array::Array(TensorType type)
-    : type_(std::move(type)), size_(element_count(type_.shape)), storage_(allocate_zeroed(byte_size(type_))) {
-  if (is_half(dtype())) fail("an array cannot hold {}; use float32", to_string(dtype()));
-}
+    : type_(std::move(type)), size_(element_count(type_.shape)), storage_(allocate_zeroed(byte_size(type_))) {}
 
 Array::Array(TensorType type, std::shared_ptr<std::byte> storage, bool is_borrowed)
     : type_(std::move(type)),
@@ -100,7 +99,10 @@ double Array::at(int64_t position) const {
     case DType::uint32: return values<uint32_t>()[position];
     case DType::float32: return values<float>()[position];
     case DType::bfloat16:
-    case DType::float16: break;
+    case DType::float16: {
+      const uint16_t bits = reinterpret_cast<const uint16_t*>(bytes().data())[position];
+      return dtype() == DType::bfloat16 ? from_bfloat16(bits) : from_float16(bits);
+    }
   }
   fault("unknown element type");
 }

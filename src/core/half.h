@@ -21,6 +21,14 @@ inline double rounded_to_float16(double value) {
   return std::abs(rounded) > largest ? std::copysign(INFINITY, single) : rounded;
 }
 
+inline double from_float16(uint16_t bits) {
+  const int exponent = (bits >> 10) & 31;
+  const int fraction = bits & 1023;
+  const double finite = exponent == 0 ? std::ldexp(fraction, -24) : std::ldexp(1024 + fraction, exponent - 25);
+  const double size = exponent < 31 ? finite : fraction == 0 ? INFINITY : NAN;
+  return (bits >> 15) != 0 ? -size : size;
+}
+
 inline double rounded_to(DType half, double value) {
   return half == DType::bfloat16 ? rounded_to_bfloat16(value) : rounded_to_float16(value);
 }

@@ -9,8 +9,10 @@ namespace fulltilt {
 void set_offloading(bool is_on);
 bool is_offloading();
 
-/// While offloading is on, returns the same values mapped from a temporary file, so that the system can take their
-/// memory back. An array that is small or deferred is returned as it is, and so is one that is offloaded already.
+/// The same values mapped from a temporary file, so that the system can take their memory back. An array that is small
+/// or deferred is returned as it is, and so is one that is on the disk already.
+Array on_disk(const Array& array);
+/// `on_disk` while offloading is on, and otherwise the array itself.
 Array offloaded(const Array& array);
 
 }  // namespace fulltilt

@@ -174,6 +174,7 @@ bool DataFiles::has(Split split) const { return contents_->arrays.contains(split
 bool DataFiles::has_targets(Split split, const Preprocessing& like) const {
   if (!has(split)) return false;
   if (contents_->arrays.contains(split)) return contents_->arrays.at(split).has_targets;
+  if (models_language(contents_->options)) return true;
   const Records records = contents_->records_of(split, like);
   if (!like) return seems_labelled(*records.table, records.options);
   const Encoding& encoding = *like.encoding();
@@ -218,6 +219,8 @@ Dataset DataFiles::open(Split split, Purpose purpose, const Preprocessing& like)
 }
 
 Dataset DataFiles::Contents::open_arrays(Split split, Purpose purpose, const Preprocessing& like) const {
+  if (models_language(options))
+    fail("{} holds arrays, and a language model takes a table of texts; for a classifier, pass --new-head", name);
   if (like && !like.encoding()->input.features.empty())
     fail("{} holds arrays, but the model was trained on a table, whose columns it finds by name", name);
   Dataset data = with_token_types(arrays.at(split).open(), options.model, like);
@@ -234,7 +237,12 @@ Dataset DataFiles::Contents::open(Split split, Purpose purpose, const Preprocess
   Records records = records_of(split, like);
   const Table& table = *records.table;
   if ((!options.text.empty() || options.max_length) && !takes_text(options) && !(like && like.encoding()->input.text))
-    fail("--text and --max-length are for models of text: bert, or a pretrained BERT, DistilBERT or XLM-RoBERTa");
+    fail("--text and --max-length are for models of text: bert, or a pretrained one");
+  if (models_language(options)) {
+    records.roles = language_roles(table, records.options, like ? &like.encoding()->input.text.value() : nullptr);
+    return dataset_of(select_rows(std::make_shared<Records>(records), purpose, with_max_length(like, options)),
+                      table.name());
+  }
   const bool needs_labels = purpose != Purpose::prediction;
   if (like && like.output_names().empty() && purpose == Purpose::training && records.options.labels.empty())
     records.options.labels = {records.column(guess_roles(table, records.options, true).labels[0]).name};

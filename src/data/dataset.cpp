@@ -12,6 +12,7 @@ namespace fulltilt {
 int64_t Examples::count() const {
   if (inputs.empty()) fail("there are no inputs");
   for (const Array& array : all_arrays(*this)) {
+    if (is_half(array.dtype())) fail("data cannot be {}; use float32", to_string(array.dtype()));
     if (array.shape().empty()) fail("an array is a single number, with no axis of examples");
     if (array.shape()[0] != inputs[0].shape()[0]) {
       fail("the inputs, {}, have {} examples, but {} beside them has {}", to_string(inputs[0].type()),

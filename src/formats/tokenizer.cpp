@@ -1,6 +1,7 @@
 #include "formats/tokenizer.h"
 
 #include <algorithm>
+#include <span>
 
 #include "core/check.h"
 #include "core/files.h"
@@ -32,6 +33,14 @@ void split_at(const Literals& literals, std::string_view text, std::vector<int32
   visit(text.substr(start));
 }
 
+TokenizerFiles files_in(const std::filesystem::path& folder, std::span<const char* const> names) {
+  TokenizerFiles files;
+  for (const char* name : names) {
+    if (path_exists(folder / name)) files.emplace(name, read_file(folder / name));
+  }
+  return files;
+}
+
 }  // namespace
 
 Tokenizer::Tokenizer(TokenizerFiles files) : files_(std::move(files)) {
@@ -52,6 +61,16 @@ Tokenizer::Tokenizer(TokenizerFiles files) : files_(std::move(files)) {
   for (const auto& entry : files_) checksum_ = fingerprint(entry.second, checksum_);
 }
 
+Tokenizer::Tokenizer(TokenizerFiles files, LibraryTokenizer lent)
+    : files_(std::move(files)),
+      end_(lent.separator_id),
+      padding_(lent.padding_id),
+      has_token_types_(lent.has_token_types),
+      size_(lent.size),
+      lent_(std::move(lent)) {
+  for (const auto& entry : files_) checksum_ = fingerprint(entry.second, checksum_);
+}
+
 Tokenizer::~Tokenizer() = default;
 
 void Tokenizer::require_support() const {
@@ -68,6 +87,7 @@ std::vector<int32_t> Tokenizer::ids_of(std::string_view text) const {
 }
 
 std::vector<int32_t> Tokenizer::encode(std::string_view text, int64_t most) const {
+  if (lent_) return lent_->encode(text, std::nullopt, most);
   std::vector<int32_t> ids = ids_of(text);
   ids.resize(std::min(std::ssize(ids), most - 2));
   ids.insert(ids.begin(), start_);
@@ -76,6 +96,7 @@ std::vector<int32_t> Tokenizer::encode(std::string_view text, int64_t most) cons
 }
 
 std::vector<int32_t> Tokenizer::encode_pair(std::string_view first, std::string_view second, int64_t most) const {
+  if (lent_) return lent_->encode(first, second, most);
   std::vector<int32_t> ids = ids_of(first);
   std::vector<int32_t> rest = ids_of(second);
   const int64_t room = most - special_tokens_of_pair();
@@ -92,12 +113,20 @@ std::vector<int32_t> Tokenizer::encode_pair(std::string_view first, std::string_
 }
 
 TokenizerPtr read_tokenizer(const std::filesystem::path& folder) {
-  TokenizerFiles files;
-  for (const char* name : tokenizer_file_names) {
-    if (path_exists(folder / name)) files.emplace(name, read_file(folder / name));
-  }
+  TokenizerFiles files = files_in(folder, tokenizer_file_names);
   if (!has_vocabulary(files)) return nullptr;
   return in_context(folder.string(), [&] { return std::make_shared<const Tokenizer>(std::move(files)); });
+}
+
+TokenizerPtr read_tokenizer(const std::filesystem::path& folder, const ModelLibrary& library) {
+  TokenizerFiles files = files_in(folder, tokenizer_file_names);
+  TokenizerFiles others = files_in(folder, library_tokenizer_file_names);
+  // A tokenizer of bytes or characters has nothing but its settings.
+  if (files.empty() && others.empty()) return nullptr;
+  files.merge(others);
+  return in_context(folder.string(), [&] {
+    return std::make_shared<const Tokenizer>(std::move(files), library.open_tokenizer(folder));
+  });
 }
 
 }  // namespace fulltilt

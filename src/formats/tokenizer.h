@@ -1,4 +1,5 @@
-// Converting text to token ids, as Hugging Face's tokenizers for BERT and XLM-RoBERTa do it.
+// Converting text to token ids, as Hugging Face's tokenizers do it: those of BERT and XLM-RoBERTa here, and any other
+// in its own library.
 #pragma once
 
 #include <array>
@@ -9,6 +10,8 @@
 #include <string>
 #include <vector>
 
+#include "fulltilt/model_library.h"
+
 namespace fulltilt {
 
 /// The contents of a tokenizer's files, by file name.
@@ -17,6 +20,10 @@ using TokenizerFiles = std::map<std::string, std::string>;
 inline constexpr std::array tokenizer_file_names{
     "tokenizer.json", "tokenizer_config.json",  "special_tokens_map.json", "added_tokens.json",
     "vocab.txt",      "sentencepiece.bpe.model"};
+
+/// The further files that a library's tokenizer may have.
+inline constexpr std::array library_tokenizer_file_names{
+    "vocab.json", "merges.txt", "bpe.codes", "spm.model", "spiece.model", "tokenizer.model", "chat_template.jinja"};
 
 /// A model of text has one input, so the id of a token of type 1, which is in the second text of a pair, has this added
 /// to it. Separators could not tell the types, because a text may hold the separator itself.
@@ -28,6 +35,7 @@ class Segmenter;
 class Tokenizer {
  public:
   explicit Tokenizer(TokenizerFiles files);
+  Tokenizer(TokenizerFiles files, LibraryTokenizer lent);
   Tokenizer(const Tokenizer&) = delete;
   Tokenizer& operator=(const Tokenizer&) = delete;
   ~Tokenizer();
@@ -38,13 +46,17 @@ class Tokenizer {
   /// The ids of a pair, with `second_text_mark` where the token type is 1. The longer text is truncated first. `most`
   /// must be at least `special_tokens_of_pair()`.
   std::vector<int32_t> encode_pair(std::string_view first, std::string_view second, int64_t most = INT64_MAX) const;
-  int64_t special_tokens_of_pair() const { return has_token_types_ ? 3 : 4; }
+  int64_t special_tokens_of_pair() const { return lent_ ? lent_->special_tokens_of_pair : has_token_types_ ? 3 : 4; }
   /// BERT gives a pair's second text the token type 1. XLM-RoBERTa doubles the separator before it instead.
   bool has_token_types() const { return has_token_types_; }
 
   /// Throws if the files have a setting that this tokenizer ignores. A stored run skips the check, because it was
   /// trained with the setting ignored.
   void require_support() const;
+
+  /// Null unless a library does the work.
+  const LibraryTokenizer* lent() const { return lent_ ? &*lent_ : nullptr; }
+  bool is_supported() const { return unsupported_.empty(); }
 
   int32_t separator_id() const { return end_; }
   int32_t padding_id() const { return padding_; }
@@ -70,12 +82,14 @@ class Tokenizer {
   bool has_token_types_ = false;
   int64_t size_ = 0;
   std::string unsupported_;
+  std::optional<LibraryTokenizer> lent_;
 };
 
 using TokenizerPtr = std::shared_ptr<const Tokenizer>;
 
 /// Null if the folder has no vocabulary.
 TokenizerPtr read_tokenizer(const std::filesystem::path& folder);
+TokenizerPtr read_tokenizer(const std::filesystem::path& folder, const ModelLibrary& library);
 
 /// Calls its argument with each text.
 using TextSource = std::function<void(const std::function<void(std::string_view)>&)>;

@@ -34,6 +34,10 @@ Array exported_variable(const Model& model, const std::string& name) {
   return values.at(name);
 }
 
+std::map<std::string, Array> take_exported_variables(const Model& model) {
+  return exported_contents(model).take_exported_variables();
+}
+
 std::map<std::string, Array> written_variables(const Model& model) {
   ModelContents& contents = exported_contents(model);
   std::map<std::string, Array> values;

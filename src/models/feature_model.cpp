@@ -93,6 +93,12 @@ Model feature_model(const Model& model) {
   const Architecture& architecture = model.contents().architecture;
   if (architecture.outputs.size() != 1)
     fail("the model has {} outputs, so it has no one last layer to take features from", architecture.outputs.size());
+  if (const auto& origin = model.contents().hub; origin && origin->layout.library) {
+    if (origin->layout.last_layer.empty())
+      fail("the model does not end in one linear layer with a bias, whose input would be its embedding");
+    if (takes_text(model) && !has_head(model))
+      fail("the embeddings of this kind of text model are those that its head sees, and it has none; train it first");
+  }
   if (has_head(model)) return cut_at(model, features_in(model));
   return takes_text(model) ? sentence_embedder(model) : cut_at(model, architecture.outputs[0]);
 }

@@ -5,6 +5,7 @@
 #include "models/freezing.h"
 #include "models/heads.h"
 #include "models/hub/hub_model.h"
+#include "models/hub/library.h"
 #include "models/keras/model_changes.h"
 #include "models/model_contents.h"
 #include "models/tuning_recipe.h"
@@ -13,7 +14,20 @@ namespace fulltilt {
 namespace {
 
 bool makes_a_head(const Model& backbone, const FineTuningOptions& options) {
-  return options.new_head || (is_hugging_face(backbone) && !backbone.contents().hub->is_of_run);
+  return options.new_head ||
+         (is_hugging_face(backbone) && !backbone.contents().hub->is_of_run && !is_language_model(backbone));
+}
+
+/// Whether a new head would end in a Dense layer, which can be fitted, reordered and rescaled.
+bool ends_in_dense(const Model& backbone) {
+  return !is_hugging_face(backbone) || !backbone.contents().hub->layout.last_layer.empty();
+}
+
+/// A library's text model has no block that takes the mean. Its first token varies so little from text to text that a
+/// head fitted to it would magnify every change that tuning makes, so such a head is fitted only if nothing else moves.
+bool may_fit_head(const Model& backbone, const FineTuningOptions& options) {
+  const bool is_library_text = takes_text(backbone) && backbone.contents().hub->layout.library;
+  return ends_in_dense(backbone) && (!is_library_text || options.frozen_blocks == all_blocks);
 }
 
 /// The model's output for each of the data's labels, or nothing if its head is for other labels. If either side only
@@ -31,6 +45,7 @@ std::optional<Axes> outputs_for(const HubOrigin& origin, const Selection& data, 
     return in_order;
   Axes outputs;
   for (const std::string& name : data.encoding->target.names.names()) outputs.push_back(own.find(name).value_or(-1));
+  if (origin.layout.last_layer.empty() && outputs != in_order) return std::nullopt;
   return std::ranges::is_permutation(outputs, in_order) ? std::optional(outputs) : std::nullopt;
 }
 
@@ -60,16 +75,20 @@ enum class HeadStart : uint8_t { kept, random, fitted };
 
 Model with_hub_head(const Model& backbone, int64_t outputs, HeadStart start, uint64_t seed) {
   const HubOrigin& origin = *backbone.contents().hub;
-  const bool has_pooler = start == HeadStart::fitted && takes_text(backbone);
+  const bool has_pooler = start == HeadStart::fitted && takes_text(backbone) && !origin.layout.library;
   Json config = origin.config;
   // The data names the labels from now on.
   for (const char* key : {"id2label", "label_names"}) config.erase(key);
+  if (is_language_model(backbone)) config[hub::library_key].erase("language");
   // A fitted head has its penalty in place of dropout, which would only blur the features that it was fitted to.
   if (has_pooler) config[config.at("model_type") == "distilbert" ? "seq_classif_dropout" : "classifier_dropout"] = 0.0;
   Model model = hub::make_model(config, origin.layout.preprocessor.tokenizer, outputs, {backbone.name(), seed});
   for (const hub::Link& link : origin.layout.links) {
-    if ((start == HeadStart::kept || link.part != hub::Link::Part::head) && backbone.contents().has_value(link.ours))
-      model.set_weight(link.ours, backbone.weight(link.ours));
+    // A classifier has none of the layers with which a language model predicts tokens.
+    const bool is_wanted =
+        start == HeadStart::kept ||
+        (link.part != hub::Link::Part::head && std::ranges::count(model.weights(), link.ours, &WeightInfo::name) > 0);
+    if (is_wanted && backbone.contents().has_value(link.ours)) model.set_weight(link.ours, backbone.weight(link.ours));
   }
   if (!has_pooler) return model;
   // Of the layers between the encoder and the last one, only a classifier's pooler has learnt anything of use.
@@ -108,16 +127,18 @@ Headed with_head(const Model& backbone, const Selection& data, const FineTuningO
   Head head = head_for(data, options.loss);
   if (origin) head = of_logits(head);
   const std::optional<Axes> kept = options.new_head ? std::nullopt : outputs_for(*origin, data, head);
-  const std::optional<LinearLoss> linear = kept || data.is_of_format_1 ? std::nullopt : linear_loss_for(head.loss);
+  const bool may_fit = !kept && !data.is_of_format_1 && may_fit_head(backbone, options);
+  const std::optional<LinearLoss> linear = may_fit ? linear_loss_for(head.loss) : std::nullopt;
   const HeadStart start = kept ? HeadStart::kept : linear ? HeadStart::fitted : HeadStart::random;
-  const bool takes_mean = linear && takes_text(backbone) && !has_head(backbone) && !origin->pooling.takes_first_token;
+  const bool takes_mean = linear && takes_text(backbone) && !has_head(backbone) && !origin->layout.library &&
+                          !origin->pooling.takes_first_token;
   const int64_t outputs = head.layer.units;
   Headed headed{
       origin ? with_hub_head(takes_mean ? hub::with_mean_block(backbone) : backbone, outputs, start, options.seed)
              : keras::with_new_head(backbone, head.layer, options.seed),
       fmt::format("{}, with {} output{}", kept ? "the model's own" : "new", outputs, outputs == 1 ? "" : "s"), linear};
-  if (kept) reorder_outputs(headed.model, *kept);
-  if (start == HeadStart::random && !data.is_of_format_1)
+  if (kept && ends_in_dense(backbone)) reorder_outputs(headed.model, *kept);
+  if (start == HeadStart::random && may_fit)
     headed.description += fmt::format("; it starts at random, as it cannot be fitted first for {}", name_of(head.loss));
   headed.model.contents().settings = {{}, head.loss, metrics_for(head.loss)};
   return headed;
@@ -148,7 +169,12 @@ ModelNeeds needs_of_backbone(const Model& backbone, const FineTuningOptions& opt
   // A head that was trained for a regression gives the original units.
   const bool may_keep_regression =
       !options.new_head && backbone.settings().loss && needs_of(backbone.settings().loss).task == TargetKind::numeric;
-  needs.standardize_targets = of_loss.standardize_targets && !may_keep_regression;
+  needs.standardize_targets = of_loss.standardize_targets && !may_keep_regression && ends_in_dense(backbone);
+  if (is_language_model(backbone)) {
+    PreprocessorSpec of_classifier = *needs.preprocessor;
+    of_classifier.is_language = false;
+    needs.preprocessor = std::make_shared<const PreprocessorSpec>(std::move(of_classifier));
+  }
   return needs;
 }
 

@@ -67,7 +67,12 @@ Model with_frozen(const Model& model, const std::set<std::string>& layers) {
   for (auto& [name, layer] : architecture.layers) {
     LayerOptions options = layer.options();
     options.trainable = !layers.contains(name);
-    layer = Layer(layer.config(), options);
+    LayerConfig config = layer.config();
+    if (auto* imported = std::get_if<Imported>(&config)) {
+      for (ImportedWeight& weight : imported->weights)
+        weight.is_frozen = layers.contains(weight.layer.empty() ? name : weight.layer);
+    }
+    layer = Layer(std::move(config), options);
   }
   const Model frozen = rewired(model, std::move(architecture));
   if (std::string& config = frozen.contents().keras_config; !config.empty())
@@ -91,6 +96,20 @@ Model with_inference_mode(const Model& model, const std::function<bool(const std
   return rewired(model, std::move(architecture));
 }
 
+Model with_statistics_kept(const Model& model) {
+  Architecture architecture = model.contents().architecture;
+  for (auto& [name, layer] : architecture.layers) {
+    if (!std::holds_alternative<Imported>(layer.config())) continue;
+    Imported imported = std::get<Imported>(layer.config());
+    imported.keeps_statistics = true;
+    layer = Layer(std::move(imported), layer.options());
+  }
+  return with_inference_mode(rewired(model, std::move(architecture)),
+                             [](const std::string& /*name*/, const Layer& layer) {
+                               return std::holds_alternative<BatchNormalization>(layer.config());
+                             });
+}
+
 Model with_prefix_frozen(const Model& model, const std::string& prefix) {
   std::set<std::string> layers;
   for (const auto& [name, layer] : model.contents().architecture.layers) {
@@ -107,12 +126,15 @@ Frozen freeze(const Model& model, int64_t blocks) {
   if (count == 0) fail("the model is one block, so there is nothing to freeze before its head");
   if (blocks != all_blocks && (blocks < 0 || blocks > count))
     fail("the model has {} block{} before its head, so {} cannot be frozen", count, count == 1 ? "" : "s", blocks);
+  if (blocks == all_blocks && is_language_model(model))
+    fail("a language model has no head of its own to train; give --freeze a number of blocks, or use --lora");
   std::set<std::string> layers;
   for (int64_t i = 0; i < stem + std::min(blocks, count); ++i) layers.insert(all[i].begin(), all[i].end());
   if (contents.hub && blocks == all_blocks) {
     // A pooler that the folder lacks is random, and so a part of the head.
-    std::ranges::copy_if(all.back(), std::inserter(layers, layers.end()),
-                         [&](const std::string& layer) { return contents.has_value(layer + "/kernel"); });
+    std::ranges::copy_if(all.back(), std::inserter(layers, layers.end()), [&](const std::string& layer) {
+      return contents.hub->layout.library || contents.has_value(layer + "/kernel");
+    });
   }
   const std::string before = !contents.hub ? "" : takes_text(model) ? "the embeddings and " : "the stem and ";
   const std::string last =

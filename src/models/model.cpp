@@ -77,16 +77,26 @@ const std::map<std::string, Array>& ModelContents::exported_variables() {
   return exported_variables_;
 }
 
+std::map<std::string, Array> ModelContents::take_exported_variables() {
+  reclaim();
+  ++version_;
+  return std::exchange(exported_variables_, {});
+}
+
 void ModelContents::set_exported_variables(const std::map<std::string, Array>& values) {
   for (const auto& [name, value] : values) {
-    reclaim();
+    // A step that is built in Python gets its rates as variables, which change far more often than any weight is read.
+    if (!is_built() || !exported_variables_.contains(name)) reclaim();
     const auto [known, is_new] = exported_variables_.try_emplace(name, value);
     if (known->second.type() != value.type())
       fail("the variable '{}' is {}, and cannot be set to {}", name, to_string(known->second.type()),
            to_string(value.type()));
-    if (!is_new && known->second == value) continue;
-    known->second = value;
-    ++version_;
+    if (owner_ != nullptr) {
+      owner_->change(name, value);
+    } else if (is_new || known->second != value) {
+      known->second = value;
+      ++version_;
+    }
   }
 }
 

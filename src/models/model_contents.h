@@ -43,6 +43,8 @@ class StateOwner {
   virtual ~StateOwner() = default;
   /// Stores the newest values in the model, which no longer has an owner when this is called.
   virtual void return_to_model() = 0;
+  /// Changes one variable, and leaves the others where they are.
+  virtual void change(const std::string& name, const Array& value) = 0;
 };
 
 /// While a `StateOwner` holds the variables, those here are stale. Reading or setting any of them reclaims them first.
@@ -68,6 +70,10 @@ class ModelContents {
   /// If it is set, the architecture, the weights and the settings are empty.
   std::optional<ExportedCode> exported;
   bool is_built() const { return exported && exported->build_step; }
+  /// Whether only the framework that the model came from knows its code, and so can save it.
+  bool is_python_code() const { return exported || (!hub && has_imported_layers(architecture)); }
+  /// Whether a weight is one that adapters leave as it is. Checkpoints leave those out.
+  bool is_fixed(const WeightInfo& weight) const;
 
   CompileSettings settings;
   UnsupportedSettings unsupported;
@@ -86,6 +92,7 @@ class ModelContents {
   void set_optimizer_state(std::map<std::string, Array> state);
   /// All the variables of an exported model, by their names in a step's state.
   const std::map<std::string, Array>& exported_variables();
+  std::map<std::string, Array> take_exported_variables();
   /// Adds or replaces some of them.
   void set_exported_variables(const std::map<std::string, Array>& values);
   /// Reclaims nothing, as no step changes a type.

@@ -75,7 +75,8 @@ Activation Model::output_activation() const {
     // An operation may be a softmax or a sigmoid, which the losses find by themselves.
     const bool has_weights =
         std::ranges::count(contents_->outline.weights, architecture.layers[call.layer].name, &WeightRequest::layer) > 0;
-    if (has_weights || is_merge(layer) || is_plain_attention(layer) || std::holds_alternative<Lambda>(layer)) break;
+    const bool is_code = std::holds_alternative<Lambda>(layer) || std::holds_alternative<Imported>(layer);
+    if (has_weights || is_merge(layer) || is_plain_attention(layer) || is_code) break;
     value = call.inputs[0];
   }
   return Activation::linear;

@@ -46,11 +46,7 @@ std::map<std::string, double> factors_by_depth(const Model& model) {
 }  // namespace
 
 Model with_tuning_recipe(Model model, const TuningTask& task) {
-  if (task.fits_head && task.examples < many_examples) {
-    model = with_inference_mode(model, [](const std::string& /*name*/, const Layer& layer) {
-      return std::holds_alternative<BatchNormalization>(layer.config());
-    });
-  }
+  if (task.fits_head && task.examples < many_examples) model = with_statistics_kept(model);
   Optimizer optimizer = hub::fine_tuning_optimizer(model, peak_rate(model, task));
   if (task.fits_head) optimizer.rate_factors = factors_by_depth(model);
   model.contents().settings.optimizer = optimizer;
@@ -60,6 +56,8 @@ Model with_tuning_recipe(Model model, const TuningTask& task) {
                              .patience_steps = 100,
                              .most_patience = 4,
                              .tolerance = 1e-2};
+  // Each of these examples is a row of many texts.
+  if (is_language_model(model)) model.contents().recipe.batch_size = 8;
   return model;
 }
 

@@ -188,6 +188,12 @@ void reorder_layers(Architecture& architecture, const std::vector<Layer>& order)
   for (Architecture::Call& call : architecture.calls) call.layer = new_numbers[call.layer];
 }
 
+bool has_imported_layers(const Architecture& architecture) {
+  return std::ranges::any_of(architecture.layers, [](const Architecture::NamedLayer& named) {
+    return std::holds_alternative<Imported>(named.layer.config());
+  });
+}
+
 Policy policy_of(const Architecture& architecture) {
   Policy found = Policy::float32;
   for (const Architecture::NamedLayer& each : architecture.layers) {

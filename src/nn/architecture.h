@@ -56,6 +56,8 @@ Architecture connect(const std::vector<Symbol>& inputs, const std::vector<Symbol
 /// Puts the layers in the order that they have in `order`, which must have them all.
 void reorder_layers(Architecture& architecture, const std::vector<Layer>& order);
 
+bool has_imported_layers(const Architecture& architecture);
+
 /// The model's dtype policy, which is mixed if any layer's is. mixed_bfloat16 wins over mixed_float16.
 Policy policy_of(const Architecture& architecture);
 

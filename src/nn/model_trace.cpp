@@ -33,7 +33,7 @@ class OutlineEnvironment final : public Environment {
  public:
   Tensor weight(const WeightRequest& request) override {
     const auto [known, is_new] = shapes_.try_emplace(request.name, request.shape);
-    if (is_new) requests[request.layer].push_back(request);
+    if (is_new) requests[OriginScope::current().layer].push_back(request);
     if (known->second != request.shape) {
       fail("it is shared, but its inputs need a weight of {} in one place and of {} in another",
            to_string(known->second), to_string(request.shape));
@@ -46,6 +46,13 @@ class OutlineEnvironment final : public Environment {
   }
 
   void penalize(const Tensor& /*penalty*/) override {}
+  ImportedResults build(const Imported& layer, const ImportedCall& call) override {
+    std::vector<TensorType> types(call.inputs.size());
+    std::ranges::transform(call.inputs, types.begin(), &Tensor::type);
+    ImportedResults results;
+    for (const TensorType& type : layer.result_types(types)) results.outputs.push_back(parameter(type));
+    return results;
+  }
 
   /// The weights that each layer asked for, by the layer's name.
   std::map<std::string, std::vector<WeightRequest>> requests;

@@ -46,8 +46,16 @@ std::optional<std::string> in_half_precision(MemoryPlanner& planner, const Execu
 }
 
 /// Suggestions for a run whose weights and optimizer state are too large at any batch size.
-Lines smaller_state(const Usage& usage, uint64_t limit) {
+Lines smaller_state(const Usage& usage, uint64_t limit, const Constraints& constraints) {
   Lines ways;
+  if (constraints.narrowable_share > 0) {
+    const auto saving = static_cast<uint64_t>(static_cast<double>(usage.parameters) * constraints.narrowable_share / 2);
+    ways.push_back(fmt::format("--precision {} holds the fixed weights in 16 bits, which saves about {} and is {}",
+                               to_string(constraints.half_precision), size_text(saving),
+                               usage.peak() - saving <= limit ? "enough" : "not enough alone"));
+    if (!usage.is_host) ways.emplace_back("more devices, over which the weights are then sharded");
+    return ways;
+  }
   if (usage.optimizer > usage.parameters / 100) {
     // The host's copy has the slots too.
     const uint64_t saving = usage.optimizer + (usage.checkpoint - std::min(usage.checkpoint, usage.parameters));
@@ -86,7 +94,7 @@ std::string diagnose(MemoryPlanner& planner, const ExecutionConfig& config, cons
   if (is_state_too_large) {
     text += fmt::format("\nThe weights and the optimizer's state alone take {}{}, so no batch size will help.",
                         size_text(state), state > limit ? "" : ", and their gradients too much of the rest");
-    ways = smaller_state(usage, limit);
+    ways = smaller_state(usage, limit, constraints);
   } else {
     const ExecutionConfig parts = usage.has_batch_statistics ? planner.accumulated(config) : config;
     if (parts != config && planner.is_likely_to_fit(parts)) {

@@ -15,6 +15,8 @@ struct Constraints {
   bool may_change_batch = true;
   /// The 16-bit precision to suggest when a run does not fit.
   Precision half_precision = Precision::bfloat16;
+  /// The share of the weights' bytes that is fixed and in float32, and so would be halved by that precision.
+  double narrowable_share = 0;
 };
 
 class MemoryPlanner {

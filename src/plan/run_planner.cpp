@@ -6,6 +6,7 @@
 #include "cost/precision.h"
 #include "data/selection.h"
 #include "device/open_backend.h"
+#include "models/model_contents.h"
 #include "nn/augmentation/augment.h"
 #include "plan/config_json.h"
 #include "plan/make_plan.h"
@@ -138,13 +139,26 @@ class PlanSearch {
     return plan_options;
   }
 
+  double narrowable_share() const {
+    const Model& model = trainer_.model();
+    uint64_t all = 1;
+    uint64_t narrowable = 0;
+    for (const WeightInfo& weight : model.weights()) {
+      const uint64_t bytes = byte_size(TensorType{weight.dtype, weight.shape});
+      all += bytes;
+      if (model.contents().is_fixed(weight) && weight.dtype == DType::float32 && weight.shape.size() > 1)
+        narrowable += bytes;
+    }
+    return static_cast<double>(narrowable) / static_cast<double>(all);
+  }
+
   MemoryPlanner planner(std::optional<uint64_t> limit) {
     const bool may_ask = !trainer_.traits().is_host && request_.use != PlanUse::estimate;
     const MemoryPlanner::UsageFunction ask = [this](const ExecutionConfig& config) {
       return estimator_.ask_compiler(config);
     };
     return {{limit, trainer_.device().replicas, may_shard(trainer_), request_.stream == nullptr,
-             half_precision_for(trainer_.device())},
+             half_precision_for(trainer_.device()), narrowable_share()},
             [this](const ExecutionConfig& config) { return estimator_.measure(config); },
             may_ask ? ask : nullptr};
   }

@@ -1,4 +1,6 @@
 // Measuring a stored model's loss and metrics on files.
+#include "fulltilt/pretrained.h"
+#include "recipes/backbone.h"
 #include "recipes/fold_folder.h"
 #include "recipes/job_inputs.h"
 #include "recipes/run_log.h"
@@ -13,9 +15,11 @@ EvaluateResult evaluate_model(const EvaluateOptions& options, const std::string&
   require_head(model, name);
   const TrainerOptions settings = suited_to_outputs(options.trainer, model);
   const Preprocessing saved = load_preprocessing(name);
-  const Dataset data =
-      held_out_split(find_held_out_data(options.data, options.data_options, model, options.trainer.loss), options.data,
-                     saved, Purpose::evaluation);
+  if (is_language_model(model) && (settings.loss || settings.metrics))
+    fail("--loss and --metrics are not for a language model");
+  Dataset data = held_out_split(find_held_out_data(options.data, options.data_options, model, options.trainer.loss),
+                                options.data, saved, Purpose::evaluation);
+  if (is_language_model(model)) data = packed_rows(data, "scores");
   Trainer trainer(model, suited_to_targets(settings, model, data));
   if (is_first) {
     announce("device", to_string(trainer.device()));

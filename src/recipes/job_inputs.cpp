@@ -20,13 +20,11 @@ void require_stored_model(const std::string& name) {
   }
   const auto is_meant = [&](const std::string& builtin) { return builtin.starts_with(name); };
   const std::string download = std::ranges::any_of(builtin_model_names(), is_meant) ? "" : download_command(name);
-  fail(
-      "there is no model '{}': it is not a file, a run folder, or one of the built-in models ({}).\n       Of Hugging "
-      "Face's models, BERT, DistilBERT, XLM-RoBERTa and timm's resnet18 and resnet50 open.{}",
-      name, fmt::join(builtin_model_names(), ", "),
-      download.empty()
-          ? ""
-          : "\n       If it is one of those, fetch it with (pip install huggingface_hub):\n       " + download);
+  fail("there is no model '{}': it is not a file, a run folder, or one of the built-in models ({}).{}", name,
+       fmt::join(builtin_model_names(), ", "),
+       download.empty()
+           ? ""
+           : "\n       If it is on Hugging Face, fetch it with (pip install huggingface_hub):\n       " + download);
 }
 
 Model open_model(const std::string& name) {

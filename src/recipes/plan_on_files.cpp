@@ -1,4 +1,6 @@
 // Planning the memory of a training run, with its data or with stand-ins for it.
+#include "data/records/encoding.h"
+#include "recipes/backbone.h"
 #include "recipes/job_inputs.h"
 #include "recipes/run_log.h"
 #include "recipes/training_setup.h"
@@ -7,8 +9,11 @@ namespace fulltilt {
 namespace recipes {
 namespace {
 
-Dataset usual_text(const TrainOptions& options) {
-  const int64_t length = options.data_options.max_length.value_or(128);
+Dataset usual_text(const TrainOptions& options, const std::optional<Model>& stored) {
+  const int64_t usual = trains_language(options, stored)
+                            ? std::min<int64_t>(512, needs_of(stored.value()).preprocessor->longest_text)
+                            : 128;
+  const int64_t length = options.data_options.max_length.value_or(usual);
   if (length > 8192) fail("no model takes texts of {} tokens", length);
   announce("data", fmt::format("none given, so texts of {} tokens", length));
   return {Array({2, length}, std::vector<int32_t>(2 * length, 16'383)), Array({2}, std::vector{0, 1})};
@@ -16,10 +21,10 @@ Dataset usual_text(const TrainOptions& options) {
 
 /// Two examples of what a model is best known for: sentences, ImageNet's photographs, or MNIST's digits.
 Dataset usual_data(const TrainOptions& options, const std::optional<Model>& stored) {
-  if (stored ? takes_text(*stored) : options.model == "bert") return usual_text(options);
+  if (stored ? takes_text(*stored) : options.model == "bert") return usual_text(options, stored);
   const bool is_resnet = stored || options.model.starts_with("resnet");
   const std::optional<Size2> given = options.data_options.image_size;
-  const Size2 size = given.value_or(is_resnet ? 224 : 28);
+  const Size2 size = given.value_or(stored ? needs_of(*stored).usual_image_size : is_resnet ? 224 : 28);
   const int32_t classes = is_resnet ? 1000 : 10;
   const int64_t channels = is_resnet || given ? 3 : 1;
   announce("data",
@@ -28,12 +33,9 @@ Dataset usual_data(const TrainOptions& options, const std::optional<Model>& stor
           Array({2}, std::vector{0, classes - 1})};
 }
 
-PlanResult plan_run(const TrainOptions& options, const std::string& target) {
-  std::optional<Model> stored;
-  if (!is_builtin(options.model)) {
-    require_stored_model(options.model);
-    stored = load_architecture(options.model);
-  }
+PlanResult plan_run(const TrainOptions& given, const std::string& target) {
+  const std::optional<Model> stored = open_backbone(given, target);
+  const TrainOptions options = suited_to_backbone(given, stored);
   std::optional<TrainingData> data;
   if (!options.data.empty()) {
     ModelNeeds needs = needs_in_training(options, stored);
@@ -52,11 +54,12 @@ PlanResult plan_run(const TrainOptions& options, const std::string& target) {
   suit_optimizer(model, data ? data->length : run_length(options, stored));
   const TrainerOptions trainer = options_for_training(options, model);
   FitOptions fit = data ? fit_options(options, *data, model, trainer)
-                        : FitOptions{.batch_size = options.batch_size,
+                        : FitOptions{.batch_size = batch_size_for(options, model),
                                      .augmentation = options.augmentation.value_or(Augmentation{}),
                                      .accumulate = options.accumulate};
   // Plan for a run that has a folder, since its checkpoints take memory too.
   fit.run.emplace();
+  announce_adapters(model);
   PlanOptions planning{target};
   if (!data && is_hugging_face(model)) {
     const Shape& shape = examples.examples().inputs[0].shape();

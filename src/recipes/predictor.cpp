@@ -6,6 +6,7 @@
 #include "data/records/records.h"
 #include "data/values.h"
 #include "fulltilt/predictions.h"
+#include "fulltilt/pretrained.h"
 #include "recipes/fold_folder.h"
 #include "step/example_checks.h"
 
@@ -57,7 +58,11 @@ Predictions::Scoring scoring_of(const fs::path& path, const Model& model) {
 Predictor::Predictor(const fs::path& model, const TrainerOptions& options)
     : paths_(models_in(model)),
       trainer_(load_model(paths_[0]), options),
-      preprocessing_(load_preprocessing(paths_[0])) {}
+      preprocessing_(load_preprocessing(paths_[0])) {
+  if (is_language_model(trainer_.model()))
+    fail("{} is a language model, which Fulltilt trains and evaluates; generate text with transformers",
+         model.string());
+}
 
 Augmentation Predictor::usual_views() const {
   Augmentation trained = geometric_part(parse_augmentation(setting_of(paths_[0], "augment")));

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "models/model_contents.h"
+#include "recipes/backbone.h"
 #include "recipes/job_inputs.h"
 #include "recipes/run_log.h"
 #include "recipes/training_setup.h"
@@ -54,6 +55,7 @@ void announce_run(const TrainOptions& options, const Trainer& trainer, const Tra
   const Model model = trainer.model();
   announce("model", fmt::format("{}, {} parameters{}, {}", options.model, grouped(model.parameter_count()),
                                 is_builtin(options.model) ? ", random weights" : "", describe_memory(plan)));
+  announce_adapters(model);
   announce("data", data);
   if (!plan.batch_reason.empty()) announce("batch", fmt::format("{}: {}", plan.batch_size, plan.batch_reason));
   for (const std::string& remedy : plan.remedies) announce("remedy", remedy);
@@ -62,8 +64,10 @@ void announce_run(const TrainOptions& options, const Trainer& trainer, const Tra
   const Score& loss = settings.loss ? settings.loss : model.settings().loss;
   if (!optimizer || !loss) return;
   optimizer->learning_rate = options.learning_rate.value_or(optimizer->learning_rate);
-  announce("training", fmt::format("{}; {}{}", name_of(loss), to_string(*optimizer),
-                                   optimizer->schedule ? "; " + to_string(*optimizer->schedule) + " schedule" : ""));
+  announce("training",
+           fmt::format("{}; {}{}", is_language_model(model) ? "cross-entropy of each next token" : name_of(loss),
+                       to_string(*optimizer),
+                       optimizer->schedule ? "; " + to_string(*optimizer->schedule) + " schedule" : ""));
   if (!settings.hardware.scale_lr) return;
   if (std::error_code ignored; options.existing == ExistingRun::resume && exists(options.out / "run.json", ignored)) {
     announce("scaled", "the learning rate as when the run began");
@@ -108,12 +112,10 @@ int64_t global_batch_size(const TrainOptions& options, const Model& model, const
   return per_replica ? *per_replica * device.replicas : batch_size_for(options, model).value_or(default_batch_size);
 }
 
-TrainResult set_up_and_train(const TrainOptions& options, bool is_leader) {
-  std::optional<Model> stored;
-  if (!is_builtin(options.model)) {
-    require_other_folder(options);
-    stored = open_model(options.model);
-  }
+TrainResult set_up_and_train(const TrainOptions& given, bool is_leader) {
+  if (!is_builtin(given.model)) require_other_folder(given);
+  std::optional<Model> stored = open_backbone(given);
+  const TrainOptions options = suited_to_backbone(given, stored);
   const TrainingData data = open_training_data(options, stored, needs_in_training(options, stored));
   std::optional<Folds> folds;
   if (options.folds || options.fold) folds.emplace(data.train, options.folds.value_or(automatic), options.trainer.seed);

@@ -6,6 +6,8 @@
 #include "data/records/records.h"
 #include "data/splits.h"
 #include "data/time_order.h"
+#include "fulltilt/pretrained.h"
+#include "recipes/backbone.h"
 #include "recipes/job_inputs.h"
 #include "recipes/run_log.h"
 #include "store/run_description.h"
@@ -21,6 +23,7 @@ Preprocessing earlier_preprocessing(const TrainOptions& options, const std::opti
   std::error_code ignored;
   if (!stored || !(exists(path / "run.json", ignored) || is_regular_file(path, ignored))) return {};
   if (!options.new_head) return load_preprocessing(path);
+  if (is_language_model(*stored)) return {};
   return options.data_options.image_size ? Preprocessing() : load_preprocessing(path).without_targets();
 }
 
@@ -144,6 +147,10 @@ TrainingData open_training_data(const TrainOptions& options, const std::optional
       with_validation(reading, files, training_split(files, options.data, options.preview, earlier), needs, length);
   if (!options.folds && !options.fold) announce_periods(data);
   warn_of_earlier_training(options, data);
+  if (trains_language(options, stored)) {
+    data.train = packed_rows(data.train, "learns");
+    if (data.validation) data.validation = packed_rows(*data.validation, "scores");
+  }
   data.length = length;
   data.resumes_format_1 = resumed.has_value();
   return data;

@@ -72,6 +72,7 @@ void require_consistent(const TrainOptions& options) {
     fail("set at most one of validation, validation_fraction, no_validation and the folds");
   if (!options.optimizer.empty() && options.trainer.optimizer) fail("set optimizer or trainer.optimizer, not both");
   if (options.balance_classes && !options.class_weight.empty()) fail("set class_weight or balance_classes, not both");
+  if (options.merges_lora && !options.lora_rank) fail("merges_lora needs a lora_rank");
   if (!options.preview.empty() && !options.augmentation) fail("a preview needs an augmentation to draw");
 }
 

@@ -4,8 +4,10 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <ranges>
 
+#include "fulltilt/pretrained.h"
 #include "profile/text.h"
 #include "recipes/assessment/assess.h"
 #include "recipes/run_log.h"
@@ -136,6 +138,9 @@ void conclude_training(const TrainOptions& options, Trainer& trainer, const Trai
   announce_scores(result.runs, is_loss_standardised(preprocessing_of(data.train), name_of(loss_in({}, result.model))));
   if (const std::optional<Assessment> assessment = assess(options, trainer, data, folds, result))
     announce_baseline(*assessment);
+  if (const Logs kept = kept_metrics(result.runs.histories.back());
+      is_language_model(result.model) && kept.contains("val_loss"))
+    announce("score", fmt::format("a perplexity of {:#.4g} on the validation data", std::exp(kept.at("val_loss"))));
   if (result.interrupted()) {
     announce_interruption(options, result);
     return;

@@ -1,18 +1,27 @@
 #include "state/device_variables.h"
 
+#include "core/offload.h"
 #include "data/values.h"
 
 namespace fulltilt {
 
-BufferPtr& DeviceVariables::buffer(const StateArgument& argument) {
+const BufferPtr& DeviceVariables::buffer(const StateArgument& argument) {
   downloaded_.clear();
   const auto& [name, type, is_sharded] = argument;
   const auto held = current_.on_device.find(name);
   if (held != current_.on_device.end() && held->second.whole.has_value() == is_sharded) return held->second.buffer;
-  const Array value = held != current_.on_device.end() || current_.on_host.contains(name) ? get(name) : Array(type);
+  const bool is_from_host =
+      held != current_.on_device.end() ? held->second.is_unchanged : current_.on_host.contains(name);
+  const Array value = held != current_.on_device.end() || is_from_host ? get(name) : Array(type);
   current_.on_device.erase(name);
-  const DeviceValue fresh{upload(value, is_sharded), is_sharded ? std::optional(type) : std::nullopt};
+  const DeviceValue fresh{upload(value, is_sharded), is_sharded ? std::optional(type) : std::nullopt, is_from_host};
   return current_.on_device.emplace(name, fresh).first->second.buffer;
+}
+
+void DeviceVariables::replace(const StateArgument& argument, BufferPtr result) {
+  downloaded_.clear();
+  current_.on_device[argument.name] = {std::move(result),
+                                       argument.is_sharded ? std::optional(argument.type) : std::nullopt};
 }
 
 BufferPtr DeviceVariables::upload(const Array& value, bool is_sharded) const {
@@ -44,7 +53,7 @@ bool DeviceVariables::stays_on_device(const DeviceValue& held) const {
 }
 
 Array DeviceVariables::get(const std::string& name) const {
-  if (!current_.on_device.contains(name)) return current_.on_host.at(name);
+  if (!current_.on_device.contains(name) || current_.on_device.at(name).is_unchanged) return current_.on_host.at(name);
   const DeviceValue& held = current_.on_device.at(name);
   if (stays_on_device(held))
     return backend_.share(held.buffer, held.whole.value_or(held.buffer->type()), held.whole.has_value());
@@ -71,7 +80,7 @@ const VariableValues& DeviceVariables::get_all() {
   std::vector<std::string> names;
   std::vector<BufferPtr> buffers;
   for (const auto& [name, held] : current_.on_device) {
-    if (held.whole || stays_on_device(held)) {
+    if (held.is_unchanged || held.whole || stays_on_device(held)) {
       all.emplace(name, get(name));
       continue;
     }
@@ -83,6 +92,19 @@ const VariableValues& DeviceVariables::get_all() {
   downloaded_ = std::move(all);
   downloaded_.insert(current_.on_host.begin(), current_.on_host.end());
   return downloaded_;
+}
+
+void DeviceVariables::download_to_disk() {
+  get_all();
+  for (const auto& [name, held] : current_.on_device) {
+    if (!held.is_unchanged) downloaded_.at(name) = on_disk(downloaded_.at(name));
+  }
+}
+
+uint64_t DeviceVariables::changed_bytes() const {
+  uint64_t bytes = 0;
+  for (const auto& [name, held] : current_.on_device) bytes += held.is_unchanged ? 0 : byte_size(held.buffer->type());
+  return bytes;
 }
 
 std::optional<std::string> DeviceVariables::non_finite_among(const VariableValues& values, int64_t threads) const {
@@ -106,6 +128,12 @@ std::optional<std::string> DeviceVariables::non_finite_among(const VariableValue
       return names[i];
   }
   return std::nullopt;
+}
+
+bool DeviceVariables::was_given(const std::string& name, const Array& value) const {
+  const auto held = current_.on_host.find(name);
+  if (held == current_.on_host.end() || held->second.source() != value.source()) return false;
+  return value.source() || held->second.bytes().data() == value.bytes().data();
 }
 
 void DeviceVariables::set_all(StateCopy copy) {

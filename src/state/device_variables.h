@@ -13,6 +13,8 @@ struct DeviceValue {
   BufferPtr buffer;
   /// If each replica has only a shard of the variable, the type of the whole.
   std::optional<TensorType> whole{};
+  /// Whether the host has the same value, as it does of a frozen weight.
+  bool is_unchanged = false;
 };
 
 /// Every variable at one moment. A value on the device takes the place of a value of the same name on the host.
@@ -27,14 +29,22 @@ class DeviceVariables {
   explicit DeviceVariables(Backend& backend) : backend_(backend), shares_buffers_(backend.traits().shares_buffers) {}
 
   /// Uploads the variable if need be. One that was never set is zeros.
-  BufferPtr& buffer(const StateArgument& argument);
+  const BufferPtr& buffer(const StateArgument& argument);
+  /// Takes a program's result as the variable's new value.
+  void replace(const StateArgument& argument, BufferPtr result);
   const DeviceValue& on_device(const std::string& name) const { return current_.on_device.at(name); }
 
   /// If the back end shares its buffers, this and `get_all` give deferred arrays, and download only scalars.
   Array get(const std::string& name) const;
   /// Downloads every variable, unless none has changed since the last call.
   const VariableValues& get_all();
+  /// Makes `get_all` give copies on the disk, until a variable changes.
+  void download_to_disk();
+  /// Of the variables that programs have written.
+  uint64_t changed_bytes() const;
   void set(const std::string& name, const Array& value);
+  /// Whether the last `set` or `commit` left this very array as the variable's value.
+  bool was_given(const std::string& name, const Array& value) const;
   void set_all(StateCopy copy);
   /// The name of one that is NaN or infinite. Of a value that is spread over hosts, it sees only this host's part.
   std::optional<std::string> non_finite_among(const VariableValues& values, int64_t threads) const;

@@ -2,8 +2,17 @@
 
 namespace fulltilt {
 
+bool LastGoodState::goes_to_disk() const {
+  constexpr uint64_t most_bytes_in_memory = uint64_t{128} << 20;
+  return is_device_the_host_ && state_.changed_bytes() > most_bytes_in_memory;
+}
+
 void LastGoodState::copy_to_host() {
   if (state_.non_finite_variable()) return;
+  try {
+    if (goes_to_disk()) state_.download_to_disk();
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the memory plan has room for what the disk has none for.
+  }
   // The model then shares this copy, and lets go of its older one.
   state_.write_back();
   candidate_ = {state_.values()};
@@ -15,8 +24,9 @@ void LastGoodState::copy_to_host() {
 
 void LastGoodState::keep_buffers(std::span<const StateArgument> variables) {
   StateCopy& copy = candidate_.emplace(StateCopy{good_.on_host});
+  // The copy's values on the host may be older than those that the state compares its buffers with.
   for (const StateArgument& variable : variables)
-    copy.on_device.emplace(variable.name, state_.on_device(variable.name));
+    copy.on_device.emplace(variable.name, state_.on_device(variable.name)).first->second.is_unchanged = false;
 }
 
 void LastGoodState::judge(bool is_good) {

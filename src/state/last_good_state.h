@@ -9,9 +9,12 @@ namespace fulltilt {
 /// weights are any good.
 class LastGoodState {
  public:
-  explicit LastGoodState(TrainingState& state) : state_(state) {}
+  LastGoodState(TrainingState& state, bool is_device_the_host)
+      : state_(state), is_device_the_host_(is_device_the_host) {}
 
   bool exists() const { return !good_.on_host.empty(); }
+  /// Whether a copy would take so much of the memory that the steps run in, that it goes to temporary files.
+  bool goes_to_disk() const;
   /// Copies the state to the host, unless any of it is NaN or infinite. The first copy is accepted at once. So is a
   /// copy of a large state, as there is no room for two.
   void copy_to_host();
@@ -24,6 +27,7 @@ class LastGoodState {
 
  private:
   TrainingState& state_;
+  bool is_device_the_host_;
   StateCopy good_;
   std::optional<StateCopy> candidate_;
 };

@@ -57,6 +57,10 @@ void TrainingState::load(const std::string& name, const Array& value) {
   take_ownership();
 }
 
+void TrainingState::change(const std::string& name, const Array& value) {
+  if (variables_.get(name) != value) variables_.set(name, value);
+}
+
 void TrainingState::load_model_changes() {
   if (owns_model()) return;
   // Another trainer of the same model may be its owner.
@@ -65,7 +69,9 @@ void TrainingState::load_model_changes() {
   has_news_ = true;
   for (const WeightInfo& weight : model_.weights)
     variables_.set(weights_prefix + weight.name, model_.value(weight.name));
-  for (const auto& [name, value] : model_.exported_variables()) variables_.set(name, value);
+  for (const auto& [name, value] : model_.exported_variables()) {
+    if (!model_.is_built() || !variables_.was_given(name, value)) variables_.set(name, value);
+  }
   model_version_ = model_.version();
   if (!shares_optimizer(trainer_, model_)) return;
   for (const auto& [name, value] : model_.optimizer_state()) variables_.set(name, value);
@@ -138,7 +144,7 @@ BufferPtr TrainingState::buffer(const StateArgument& argument) {
 }
 
 void TrainingState::take_results(Task task, std::span<const StateArgument> donated, std::span<BufferPtr> results) {
-  for (size_t i = 0; i < donated.size(); ++i) variables_.buffer(donated[i]) = std::move(results[i]);
+  for (size_t i = 0; i < donated.size(); ++i) variables_.replace(donated[i], std::move(results[i]));
   // In the other tasks, native layers change only their count of random draws, which the model does not keep.
   if (task == Task::train || model_.exported) take_ownership();
 }

@@ -29,7 +29,11 @@ class TrainingState final : private StateOwner {
 
   /// Gives the model the variables and the trainer's settings, unless it has them already.
   void write_back();
-  /// Does so after a failure. If the device can no longer be read, the model keeps the last values that it was given.
+  /// Has the next `write_back` give copies on the disk, so that the step after it need not copy the state in memory.
+  void download_to_disk() { variables_.download_to_disk(); }
+  uint64_t changed_bytes() const { return variables_.changed_bytes(); }
+  /// Does a `write_back` after a failure. If the device can no longer be read, the model keeps the last values that it
+  /// was given.
   void write_back_what_survives();
 
   /// These two read without changing the model, so the values may still be checked and rejected.
@@ -61,6 +65,7 @@ class TrainingState final : private StateOwner {
 
  private:
   void return_to_model() override;
+  void change(const std::string& name, const Array& value) override;
   void initialize_counters();
   void load_model_changes();
   void take_ownership() { model_.set_owner(this); }

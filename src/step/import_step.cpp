@@ -6,8 +6,8 @@
 #include "core/integers.h"
 #include "graph/primitives.h"
 #include "hlo/import.h"
-#include "step/graph_functions.h"
 #include "step/native_calls.h"
+#include "step/tracing_builder.h"
 
 namespace fulltilt {
 namespace {
@@ -60,30 +60,6 @@ ExportRequest request_for(const TrainerConfig& trainer, Task task, const Batch& 
   return {task, types_of_each(batch.inputs), types_of_each(batch.targets), types_of_each(batch.sample_weights),
           task == Task::train ? trainer.run_constants().learning_rate_scale : 1};
 }
-
-class TracingBuilder final : public StepBuilder {
- public:
-  TracingBuilder(const ModelContents& model, StepTracer& step) : model_(model), step_(step) {}
-
-  Tensor read(const std::string& name) override { return step_.state().read(name, model_.exported_type(name)); }
-  void write(const std::string& name, const Tensor& value) override {
-    if (const TensorType type = read(name).type(); value.type() != type)
-      fail("the variable '{}' is {}, and cannot be set to {}", name, to_string(type), to_string(value.type()));
-    step_.state().write(name, value);
-  }
-  void log(const std::string& name, const Tensor& value) override { step_.log(name, value); }
-  void enter(const ExportedScope& scope) override {
-    origin_.emplace(Origin{scope.layer, scope.is_update ? Phase::update : Phase::forward, scope.keeps_float32});
-  }
-  Tensors call(const std::string& function, const std::string& options, const Tensors& operands) override {
-    return call_graph_function(step_, function, parse_json(options), operands);
-  }
-
- private:
-  const ModelContents& model_;
-  StepTracer& step_;
-  std::optional<OriginScope> origin_;
-};
 
 }  // namespace
 

@@ -144,7 +144,8 @@ Graph branch_by_length(const std::vector<Body>& bodies, const Chunk& chunk) {
 }  // namespace
 
 bool is_to_be_sharded(const StateArgument& piece, const StepVariant& variant) {
-  if (piece.type.dtype != DType::float32 || element_count(piece.type.shape) < 4096) return false;
+  if ((piece.type.dtype != DType::float32 && !is_half(piece.type.dtype)) || element_count(piece.type.shape) < 4096)
+    return false;
   if (piece.name.starts_with(optimizer_prefix)) return variant.shards_optimizer;
   const bool is_weight = piece.name.starts_with(weights_prefix) || piece.name.starts_with(other_state_prefix);
   return variant.shards_weights && is_weight && piece.type.shape.size() > 1;

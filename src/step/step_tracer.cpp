@@ -9,6 +9,7 @@
 #include "step/augmented_batch.h"
 #include "step/draws.h"
 #include "step/scoring.h"
+#include "step/tracing_builder.h"
 
 namespace fulltilt {
 namespace {
@@ -226,6 +227,11 @@ void StepTracer::update(const std::string& weight, const Tensor& value) {
   // A batch that overflows float16 must not spoil the moving statistics permanently.
   state_.write(name,
                gradient_scale_ ? where(less(abs(value), INFINITY), value, state_.read(name, value.type())) : value);
+}
+
+ImportedResults StepTracer::build(const Imported& layer, const ImportedCall& call) {
+  TracingBuilder builder(model_, *this);
+  return layer.build(builder, call);
 }
 
 WordPair StepTracer::random_key(const std::string& caller, const std::string& path) {

@@ -61,6 +61,7 @@ class StepTracer final : public Step, private Environment {
   void update(const std::string& weight, const Tensor& value) override;
   WordPair random_key(const std::string& caller, const std::string& path) override;
   void penalize(const Tensor& penalty) override { activity_penalties_.push_back(penalty); }
+  ImportedResults build(const Imported& layer, const ImportedCall& call) override;
   /// What the step computes with for a weight. See `Optimizer::averaging`.
   Tensor value_of(const std::string& weight, const TensorType& type) const;
   void require_training(std::string_view action) const;

@@ -5,6 +5,7 @@
 #include "data/records/encoding.h"
 #include "models/hub/hub_folder.h"
 #include "models/hub/hub_model.h"
+#include "models/hub/weight_files.h"
 #include "models/keras/keras_file.h"
 #include "models/model_contents.h"
 #include "nn/traced_state.h"
@@ -47,10 +48,12 @@ Model with_pooling(Model model, const fs::path& folder) {
   return model;
 }
 
-Model read_model(const fs::path& path, bool with_weights) {
+Model read_model(const fs::path& path, bool with_weights, const std::optional<LoraOptions>& lora = {}) {
   const fs::path stored = stored_model(path);
   if (hub::holds_model(stored))
-    return with_pooling(hub::read_folder(stored, path.string(), with_weights, saved_preprocessing(path)), stored);
+    return with_pooling(hub::read_folder(stored, path.string(), {with_weights, saved_preprocessing(path), lora}),
+                        stored);
+  if (lora) fail("--lora is for Hugging Face models, and {} is a Keras model", path.string());
   Model model = is_checkpoint(path) && stored.extension() == ".json" ? keras::read_without_weights(stored)
                                                                      : keras::read_keras_file(stored, with_weights);
   model.contents().is_from_file = true;
@@ -71,7 +74,7 @@ Preprocessing load_preprocessing(const fs::path& model) {
   const fs::path folder = stored_model(is_checkpoint(model) ? model : run);
   Encoding encoding = *saved.encoding();
   TextEncoding& text = encoding.input.text.value();
-  text.tokenizer = read_tokenizer(folder);
+  text.tokenizer = hub::saved_tokenizer(folder);
   if (!text.tokenizer || text.tokenizer->checksum() != text.checksum) {
     fail("the tokenizer's files in {} are not those that the run was trained with; restore them{}", folder.string(),
          is_checkpoint(model) ? "" : ", or name that folder as the model");
@@ -91,13 +94,35 @@ std::optional<Format1Run> format_1_run(const fs::path& run) {
   return std::nullopt;
 }
 
+bool needs_model_library(const fs::path& model) try {
+  const std::optional<RunDescription> run = readable_run_description(model);
+  for (int64_t fold = 0; run && fold < run->folds; ++fold) {
+    if (holds_run(folder_of_fold(model, fold))) return needs_model_library(folder_of_fold(model, fold));
+  }
+  const fs::path stored = stored_model(model);
+  return hub::holds_model(stored) && hub::needs_library(stored);
+} catch (const Error&) {
+  // Opening the model will report it.
+  return false;
+}
+
+Model load_with_lora(const fs::path& path, const LoraOptions& options) {
+  if (is_checkpoint(path))
+    fail("--lora starts from a model or a run folder, and not from the checkpoint {}", path.string());
+  return read_model(path, options.with_weights, options);
+}
+
 Model load_architecture(const fs::path& path) { return read_model(path, false); }
 
 Model load_model(const fs::path& path) {
   if (!is_checkpoint(path)) return read_model(path, true);
   const Checkpoint checkpoint = read_checkpoint(path);
   Model model = load_architecture(path);
+  // The weights that adapters leave fixed are those of their base.
+  if (is_hugging_face(model) && !model.contents().hub->layout.fixed.empty())
+    hub::read_weights(stored_model(path), model);
   for (const WeightInfo& weight : model.weights()) {
+    if (model.contents().is_fixed(weight)) continue;
     const auto value = checkpoint.variables.find(weights_prefix + weight.name);
     if (value == checkpoint.variables.end()) fail("{} is of another model, with no '{}'", path.string(), weight.name);
     model.set_weight(weight.name, value->second);

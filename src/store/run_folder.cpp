@@ -99,7 +99,7 @@ void RunFolder::begin(const Model& model, const CompileSettings& compiled, const
   settings_.config = config;
   write_run_description(folder, {settings_});
   // A run that resumes may have a new length, and with it a new schedule. But the names must stay the checkpoints'.
-  if (!model.contents().exported && !to_stored_.renames_variables())
+  if (!model.contents().is_python_code() && !to_stored_.renames_variables())
     write_architecture(folder, model, compiled, settings_.preprocessing);
   resume_point_.reset();
   create_folder(folder / checkpoint_folder);
@@ -152,7 +152,7 @@ std::optional<double> RunFolder::longest_write_seconds() const {
 }
 
 void RunFolder::save_model(const Model& model) const {
-  if (model.contents().exported) {
+  if (model.contents().is_python_code()) {
     make_file(options_.folder / weights_file_for(model), options_.save_weights);
   } else if (is_hugging_face(model)) {
     save_pretrained(model, options_.folder / model_folder, settings_.preprocessing);

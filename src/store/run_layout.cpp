@@ -132,7 +132,7 @@ void require_savable(const Model& model, const RunOptions& run) {
     if (std::error_code ignored; path_exists(run.folder / name) && !is_directory(run.folder / name, ignored))
       fail("{} is a file, where a run keeps a folder; move it, or choose another folder", (run.folder / name).string());
   }
-  if (model.contents().exported) {
+  if (model.contents().is_python_code()) {
     if (!run.identify || !run.save_weights) fail("the run of an exported model needs `identify` and `save_weights`");
     const fs::path weights = run.folder / weights_file_for(model);
     if (run.existing != ExistingRun::overwrite && !holds_run(run.folder) && path_exists(weights))

@@ -8,6 +8,7 @@
 #include "formats/json.h"
 #include "fulltilt/pretrained.h"
 #include "models/hub/hub_model.h"
+#include "models/hub/library.h"
 #include "models/keras/model_writer.h"
 #include "models/keras/score_configs.h"
 #include "store/checkpoint.h"
@@ -49,8 +50,9 @@ std::string describe(const Metric& metric) {
 }  // namespace
 
 std::string describe_model(const Model& model) {
-  const std::string structure = json_text(
-      model.contents().hub ? model.contents().hub->config : keras::write_model_config(model).at("config").at("layers"));
+  const std::string structure =
+      json_text(model.contents().hub ? hub::without_places(model.contents().hub->config)
+                                     : keras::write_model_config(model).at("config").at("layers"));
   // Runs compare this text, and in format 1 a model of text had no layer to take the token types out of its ids.
   const size_t layers = model.contents().architecture.layers.size() - (takes_text(model) ? 1 : 0);
   return fmt::format("{} layers and {} parameters with checksum {}", layers, model.parameter_count(),
@@ -99,10 +101,10 @@ std::map<std::string, std::string> training_settings(const TrainerConfig& traine
       {"precision", to_string(trainer.device().precision)},
       {"undecayed", list(optimizer.exclude_from_weight_decay, std::identity())},
       {"callbacks", list(described, [](const Callback& callback) { return callback.description; })},
-      {"step", trainer.is_built()             ? "built"
-               : trainer.is_exported()        ? "exported"
-               : trainer.options().train_step ? "custom"
-                                              : "default"},
+      {"step", trainer.is_built()                            ? "built"
+               : trainer.model().contents().is_python_code() ? "exported"
+               : trainer.options().train_step                ? "custom"
+                                                             : "default"},
       {"class_weight",
        list(options.class_weight, [](const auto& entry) { return fmt::format("{}={}", entry.first, entry.second); })},
       {"batch_size",

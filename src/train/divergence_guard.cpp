@@ -24,7 +24,7 @@ DivergenceGuard::DivergenceGuard(TrainerParts& parts, const Dataset& data, const
       run_(run),
       recorder_(recorder),
       is_float16_(parts.config().device().precision == Precision::float16),
-      last_good_(parts.state()) {}
+      last_good_(parts.state(), parts.config().traits().is_host) {}
 
 void DivergenceGuard::keep_initial_state() {
   if (!options_.run) last_good_.copy_to_host();
@@ -42,9 +42,11 @@ void DivergenceGuard::keep_epoch_state(bool is_speculating) {
   // A copy that stays on the device is moved to the host only when the next step needs its memory.
   const double parking = parts_.backend().parking_seconds();
   last_copy_seconds_ += parking - std::exchange(parking_at_last_copy_, std::nullopt).value_or(parking);
-  // An accelerator stands still for a slow copy, which is made only so often that it takes 1% of the time.
+  // The steps stand still for a slow copy, from an accelerator or to the disk, which is made only so often that it
+  // takes 1% of the time.
   constexpr double negligible_seconds = 0.005;
-  const bool is_too_soon = !parts_.config().traits().is_host && last_copy_seconds_ > negligible_seconds &&
+  const bool is_too_soon = (!parts_.config().traits().is_host || last_good_.goes_to_disk()) &&
+                           last_copy_seconds_ > negligible_seconds &&
                            since_last_copy_.seconds() < 100 * last_copy_seconds_;
   if (parts_.ranks().any("copying the state", is_too_soon) || is_speculating || has_blown_up(all.back())) return;
   const auto span = parts_.timeline().span(Activity::checkpoint);

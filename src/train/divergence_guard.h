@@ -14,7 +14,7 @@ class DivergenceGuard {
 
   /// Copies the state that the run starts from, if it will have no checkpoints.
   void keep_initial_state();
-  /// Copies the state after an epoch, unless the loss has blown up, or the copy would hold up an accelerator.
+  /// Copies the state after an epoch, unless the loss has blown up, or the copy would hold up the run.
   /// `is_speculating` leaves the copy to `keep_state_behind_speculation`.
   void keep_epoch_state(bool is_speculating);
   /// For `Runner::observe_speculations`. Intact buffers make a copy that costs nothing.

@@ -3,6 +3,17 @@
 #include "train/host_state.h"
 
 namespace fulltilt {
+namespace {
+
+std::vector<std::string> fixed_variables(const Model& model) {
+  std::vector<std::string> names;
+  for (const WeightInfo& weight : model.weights()) {
+    if (model.contents().is_fixed(weight)) names.push_back(weights_prefix + weight.name);
+  }
+  return names;
+}
+
+}  // namespace
 
 RunRecorder::RunRecorder(TrainerParts& parts, const FitOptions& options, RunProgress& run,
                          const PlannedRunners& runners)
@@ -46,8 +57,9 @@ void RunRecorder::gather_state() {
 
 void RunRecorder::load(const Checkpoint& checkpoint) {
   VariableValues variables = checkpoint.variables;
-  // An exported model also has what `variables_to_keep` leaves out.
+  // These are what `variables_to_keep` leaves out.
   if (parts_.config().is_exported()) variables.insert(parts_.state().values().begin(), parts_.state().values().end());
+  for (const std::string& name : fixed_variables(run_.model())) variables.emplace(name, parts_.state().value(name));
   parts_.state().load({std::move(variables)});
 }
 
@@ -102,6 +114,7 @@ std::optional<int64_t> RunRecorder::best_step() {
 /// An exported model's unlisted variables are constants of its traces, and another start may number them otherwise.
 VariableValues RunRecorder::variables_to_keep() {
   VariableValues variables = parts_.state().values();
+  for (const std::string& name : fixed_variables(run_.model())) variables.erase(name);
   if (!parts_.config().is_exported()) return variables;
   std::erase_if(variables, [&](const auto& entry) {
     const bool is_the_trainers = entry.first.find('/') == std::string::npos;

@@ -26,7 +26,8 @@ void require_view(Task task, const Augmentation& augmentation, int64_t number) {
 std::map<std::string, std::string> pass_settings(const TrainerConfig& trainer, Task task, const Dataset& data,
                                                  const BatchOptions& options) {
   std::map<std::string, std::string> facts{
-      {"model or its layers' names", trainer.is_exported() ? "exported" : describe_model(trainer.model())},
+      {"model or its layers' names",
+       trainer.model().contents().is_python_code() ? "exported" : describe_model(trainer.model())},
       // Hosts take the first one's weights instead.
       {"weights", has_joined_hosts() ? "" : describe_weights(trainer.model())},
       {"data", describe_data(data)},

@@ -70,6 +70,7 @@ class Lowering {
     const TensorSet to_round = values_to_round(nodes);
     for (const Node* node : nodes) {
       const OriginScope scope(node->origin);
+      if (keeps_narrow_weight(*node)) continue;
       const Tensor copy =
           node->op == Op::Parameter ? node->result() : apply(node->op, operands_for(*node), node->attributes);
       for (const Tensor& result : node->results()) {
@@ -88,6 +89,19 @@ class Lowering {
   }
 
  private:
+  /// Handles a parameter that is held in 16 bits, or its widening. Returns whether the node is either.
+  bool keeps_narrow_weight(const Node& node) {
+    const Tensor result = node.result();
+    const Tensor weight = node.op == Op::Convert ? node.operands[0] : result;
+    if (weight.node().op != Op::Parameter || !is_half(weight.dtype())) return false;
+    wide_.emplace(result, node.op == Op::Convert ? cast(weight, DType::float32) : weight);
+    if (weight.dtype() == half_) {
+      rounded_.insert(result);
+      narrow_.emplace(result, weight);
+    }
+    return true;
+  }
+
   std::vector<Tensor> operands_for(const Node& node) {
     const std::span<const Tensor> moved = moved_operands(node);
     const bool moves_narrow = std::ranges::all_of(moved, [&](const Tensor& x) { return rounded_.contains(x); });

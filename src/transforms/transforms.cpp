@@ -1,6 +1,7 @@
 #include "transforms/transforms.h"
 
 #include "core/dump.h"
+#include "graph/primitives.h"
 #include "graph/print.h"
 #include "graph/verify.h"
 #include "transforms/rewrite.h"
@@ -9,13 +10,27 @@ namespace fulltilt {
 namespace {
 
 /// A pass makes every node anew, so `followed`, which may be undefined, is replaced by its copy.
-Graph streamline_scans_following(Graph graph, Tensor& followed) {
-  if (!followed.defined()) return streamline_scans(graph);
+Graph following(const Transform& transform, Graph graph, Tensor& followed) {
+  if (!followed.defined()) return transform(graph);
   graph.results.push_back(followed);
-  graph = streamline_scans(graph);
+  graph = transform(graph);
   followed = graph.results.back();
   graph.results.pop_back();
   return graph;
+}
+
+/// Whether the node is `x - stop_gradient(x)` for a scalar, which adds nothing to a loss but the gradient of x.
+bool is_surrogate(const Node& node) {
+  if (node.op != Op::Subtract || node.result().rank() > 0) return false;
+  const Node& fixed = node.operands[1].node();
+  return fixed.op == Op::StopGradient && same(fixed.operands[0], node.operands[0]);
+}
+
+/// The gradients have been taken by now, so nothing needs the value of x.
+Graph drop_surrogates(const Graph& graph) {
+  return rewrite(graph, [](const Node& node) {
+    return is_surrogate(node) ? std::vector{scalar(0, node.result().dtype())} : std::vector<Tensor>{};
+  });
 }
 
 }  // namespace
@@ -36,8 +51,10 @@ Graph optimize(const Graph& graph, const StepPlan& plan) {
     if (is_wanted) passes.push_back({name, transform});
   };
   add(true, "trace", [](const Graph& traced) { return traced; });
+  add(std::ranges::any_of(graph.nodes(), [](const Node* node) { return is_surrogate(*node); }), "surrogates",
+      [&](const Graph& step) { return following(drop_surrogates, step, partition.rows); });
   const bool has_scans = std::ranges::count(graph.nested_nodes(), Op::Scan, &Node::op) > 0;
-  add(has_scans, "scans", [&](const Graph& step) { return streamline_scans_following(step, partition.rows); });
+  add(has_scans, "scans", [&](const Graph& step) { return following(streamline_scans, step, partition.rows); });
   add(partition.replicas * partition.microbatches > 1, "replicas",
       [&](const Graph& step) { return split_over_replicas(step, partition); });
   add(partition.microbatches > 1, "microbatches",

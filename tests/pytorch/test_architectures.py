@@ -1,10 +1,15 @@
 """Small configurations of timm's and transformers' models, with random weights, against PyTorch."""
 
+import math
+import re
+from contextlib import suppress
+
 import pytest
 import timm
 import torch
 import torch.nn.functional as F
 import transformers
+from small_hub import without_dropout
 from torch_loop import QUIET, batches_of, loop, normal, twins
 
 import fulltilt
@@ -62,13 +67,6 @@ CLASSIFIERS = {
 LANGUAGE_MODELS = {"gpt2": {}, "llama": GROUPED, "gemma2": GROUPED | {"sliding_window": 4}}
 
 
-def without_dropout(config):
-    for name, value in config.to_dict().items():
-        if ("dropout" in name or "pdrop" in name) and isinstance(value, float):
-            setattr(config, name, 0.0)
-    return config
-
-
 def expect_near(ours, theirs, tolerance):
     """Relative to the size of the whole, as some gradients are nothing but rounding."""
     ours, theirs = (torch.cat([torch.as_tensor(each).flatten().float() for each in part]) for part in (ours, theirs))
@@ -123,3 +121,34 @@ def test_transformers(name, device):
     y = torch.arange(9) % 3 if name in CLASSIFIERS else ids.masked_fill(mask == 0, -100)
     x = {"input_ids": ids, "attention_mask": mask}
     expect_three_steps_alike(lambda: kind.from_config(config), x, y, call, None, device)
+
+
+def further_families():
+    """Every second of timm's modules, in alphabetical order, that has no model above."""
+    known = {timm.models._registry._model_to_module[name] for name in TIMM}
+    return [module for module in sorted(timm.list_modules()) if module not in known][::2][:40]
+
+
+def small_model_of(family):
+    def parameters(name):
+        with suppress(NotImplementedError, RuntimeError), torch.device("meta"):
+            return sum(each.numel() for each in timm.create_model(name).parameters())
+        return math.inf
+
+    names = timm.list_models(module=family)
+    return min(
+        ([name for name in names if re.search("tiny|nano|xxs|atto|_t$|_s$|small", name)] or names)[:2], key=parameters
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("family", further_families())
+def test_the_outputs_of_further_families(family):
+    torch.manual_seed(0)
+    module = timm.create_model(small_model_of(family)).eval()
+    x = normal(1, *module.pretrained_cfg["input_size"])
+    with torch.no_grad():
+        expected = module(x)
+    if expected.norm() < 1e-20:
+        pytest.skip("with random weights, its outputs underflow")
+    expect_near([fulltilt.predict(module, x, verbose=0, device="cpu")], [expected], 1e-4)

@@ -170,6 +170,26 @@ TEST(TrainerErrors, NameANaNThatTheTrainingLossDoesNotShow) {
               HasSubstr("'weights/dense/kernel' became NaN"));
 }
 
+TEST(TrainerErrors, ALargeStateGoesBackToItsLastGoodEpochFromTheDiskOrWithoutIt) {
+  const Dataset data(random_floats({2, 3500}, 0), random_floats({2, 3500}, 1));
+  const std::string usual = std::getenv("TMPDIR") != nullptr ? std::getenv("TMPDIR") : "/tmp";
+  for (const bool has_disk : {false, true}) {
+    setenv("TMPDIR", has_disk ? usual.c_str() : "/nonexistent", 1);
+    const Model model = sequential({3500}, {Dense{3500}});
+    Trainer trainer(model, {.optimizer = adam(), .loss = MeanSquaredError{}, .hardware = {.device = "cpu"}});
+    const Model twin = sequential({3500}, {Dense{3500}});
+    Trainer(twin, {.optimizer = adam(), .loss = MeanSquaredError{}, .hardware = {.device = "cpu"}})
+        .fit(data, {.epochs = 1});
+    const Callback spoil{.on_epoch_begin = [](Training& training) {
+      if (training.progress().epoch == 1) training.set_learning_rate(1e38);
+    }};
+    EXPECT_THROW(trainer.fit(data, {.epochs = 4, .callbacks = {spoil}}), Error);
+    const std::string kernel = model.weights()[0].name;
+    EXPECT_EQ(model.weight(kernel).is_borrowed(), has_disk);
+    EXPECT_TRUE(model.weight(kernel) == twin.weight(twin.weights()[0].name));
+  }
+}
+
 TEST_P(Fitting, ARunThatDivergesLeavesNoNaNInTheModel) {
   const Model model = sequential({4}, {Dense{4}});
   Trainer trainer(model, {.optimizer = sgd(1e6), .loss = MeanSquaredError{}, .hardware = {.device = GetParam()}});

@@ -63,6 +63,8 @@ class JaxRuntime:
         return facts
 
     def upload(self, arrays: list[Array]) -> Any:
+        # The engine hands over bfloat16 as its bits.
+        arrays = [each.view(jax.numpy.bfloat16) if each.dtype == np.uint16 else each for each in arrays]
         if len(arrays) == 1:
             return internals.replicate(arrays[0], self._replicas.replicated, self._replicas.local)
         return self._buffer(jax.device_put(arrays, self._replicas.local))

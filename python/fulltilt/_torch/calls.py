@@ -38,6 +38,8 @@ class Builder:
     limits: list[str] = field(default_factory=list)
     # The checks whose results are integers, which cannot be NaN. The outputs of the step then are.
     conditions: list[Tensor] = field(default_factory=list)
+    # Whether all the operations belong to the layer that the engine is tracing, and have its precision.
+    keeps_scope: bool = False
 
     def checked(self, output: Tensor) -> Tensor:
         for condition in self.conditions if output.dtype == "float32" else ():
@@ -51,7 +53,8 @@ class Builder:
         self.native.write(name, value_of(value))
 
     def enter(self, layer: str, keeps_float32: bool = False, is_update: bool = False) -> None:
-        self.native.enter(layer, is_update, keeps_float32)
+        if not self.keeps_scope:
+            self.native.enter(layer, is_update, keeps_float32)
 
     def results(self, function: str, *operands: Any, **options: Any) -> list[Any]:
         """Of a function in src/step/graph_functions.cpp. Each is a Tensor or None."""

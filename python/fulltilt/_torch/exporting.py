@@ -14,6 +14,7 @@ import torch
 from fulltilt._export.user_code import blame
 from fulltilt._torch.gradient_flow import require_no_hooks, with_true_gradients
 from fulltilt._torch.importer import decompositions
+from fulltilt._torch.programs import Program
 from fulltilt._trace_error import TraceError
 
 # PyTorch keeps some of the state of an export in globals.
@@ -71,20 +72,34 @@ def _explained(error: Exception) -> str:
     return f"the module cannot be exported{line and f', at {line}'}: {message}"
 
 
-def export(
-    module: Any, others: Sequence[Any], function: Callable[..., list[Any]], examples: Sequence[Any], is_training: bool
-) -> tuple[Any, Any]:
-    """Returns the program of `function`, and the module in which the program's names are paths."""
-    wrapper = _Wrapper(module, others, function)
-    if is_training:
-        require_no_hooks(module)
+def _exported(wrapper: _Wrapper, examples: Sequence[Any], is_training: bool, decomposes: bool) -> Any:
     try:
         # A failure prints the whole graph so far, which would bury the error.
-        with _lock, _in_mode(module, is_training), torch.enable_grad(), redirect_stderr(io.StringIO()) as printed:
+        with (
+            _lock,
+            _in_mode(wrapper.module, is_training),
+            torch.enable_grad(),
+            redirect_stderr(io.StringIO()) as printed,
+        ):
             with nullcontext() if is_training else torch.no_grad():
                 program = torch.export.export(wrapper, tuple(examples), strict=False)
-            program = program.run_decompositions(decompositions())
+            program = program.run_decompositions(decompositions()) if decomposes else program
     except Exception as error:
         raise TraceError(_explained(error)) from error
     print(printed.getvalue(), end="", file=sys.stderr)
-    return program, wrapper
+    return program
+
+
+def export(
+    module: Any, others: Sequence[Any], function: Callable[..., list[Any]], examples: Sequence[Any], is_training: bool
+) -> Program:
+    """`others` are modules that `function` uses beside the model."""
+    wrapper = _Wrapper(module, others, function)
+    if is_training:
+        require_no_hooks(module)
+    return Program(_exported(wrapper, examples, is_training, decomposes=True), wrapper)
+
+
+def try_export(module: Any, function: Callable[..., list[Any]], examples: Sequence[Any]) -> None:
+    """Runs `function` on tensors without values, in evaluation mode."""
+    _exported(_Wrapper(module, [], function), examples, is_training=False, decomposes=False)

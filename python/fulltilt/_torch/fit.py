@@ -115,11 +115,12 @@ def fit(
         raise Error("early_stop needs validation_data or validation_split")
 
     objective = Objective(model, loss, metrics)
-    variables = Variables([model, *objective.modules()], trained_by(optimizer))
+    at_epoch_end = _callbacks_in(callbacks)
+    variables = Variables([model, *objective.modules()], trained_by(optimizer), bool(at_epoch_end))
     sources: dict[Task, Batches] = {"train": source, "test": held_out or source}
     steps, own = Steps(model, objective, variables, sources), Optimizer(optimizer, variables)
     steps.update = Update(own, Schedule(own, step_scheduler, epoch_scheduler), clip_grad_norm)
-    training = Training(model, steps, steps.update, _callbacks_in(callbacks), optional_count("early_stop", early_stop))
+    training = Training(model, steps, steps.update, at_epoch_end, optional_count("early_stop", early_stop))
 
     options, data = _native.FitOptions(), source.dataset()
     if held_out is not None:
@@ -174,8 +175,8 @@ def _train(
         finally:
             # Ends an unfinished progress line, and lets go of the user's arrays.
             options.clear()
-            training.to_torch()
             training.catch_up()
+            training.to_torch(trainer.hand_over())
     if loudness:
         write(advice_lines(run))
     if run.ran_out_of_time:

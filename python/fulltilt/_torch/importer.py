@@ -24,6 +24,7 @@ from fulltilt._torch import (  # noqa: F401
     windows,
 )
 from fulltilt._torch.calls import RULES, Builder, Call
+from fulltilt._torch.chunked_loss import chunked_cross_entropy, large_head
 from fulltilt._torch.values import Value, engine_dtype
 
 # These take nothing from their first argument but its type.
@@ -130,7 +131,11 @@ class _Walk:
         given = list(map_arg(_arguments(node), self.results.__getitem__))
         is_list = isinstance(example, list | tuple)
         call = Call(self._builder, node.target, example[0] if is_list else example, layer, given)
-        result = RULES[node.target](call, *map_aggregate(given, as_value))
+        arguments = map_aggregate(given, as_value)
+        if node.target is torch.ops.aten.cross_entropy_loss.default and (head := large_head(node, arguments[3])):
+            operands = {each: as_value(self.results[each]) for each in head.linear.all_input_nodes}
+            return chunked_cross_entropy(call, head, _layer_of(head.linear)[0], operands, *arguments[1:])
+        result = RULES[node.target](call, *arguments)
         if not is_list:
             return _checked(result, example)
         padded = [*result, *[None] * (len(example) - len(result))]

@@ -19,10 +19,19 @@ from fulltilt._torch.batches import Batches
 from fulltilt._torch.objective import name_of
 from fulltilt._torch.steps import LOSS_SCALE
 from fulltilt._torch.training import Training
+from fulltilt._torch.variables import Variables
 
 
 def _checksum(text: str) -> str:
     return f"{zlib.crc32(text.encode()):08x}"
+
+
+def _describe_fixed(variables: Variables) -> str:
+    checksum = 0
+    for each in variables:
+        if each in variables.fixed:
+            checksum = zlib.crc32(each.tensor.detach().cpu().contiguous().view(torch.uint8).numpy(), checksum)
+    return f"checksum {checksum:08x}" if variables.fixed else "none"
 
 
 def _describe_groups(training: Training) -> str:
@@ -50,6 +59,7 @@ class KeptRun:
             "model": f"{name_of(training.module)} with checksum {_checksum(shapes)}",
             "optimizer": f"{name_of(update.optimizer.own)} with {_describe_groups(training)}",
             "schedule": " and ".join("none" if each is None else name_of(each) for each in schedulers),
+            "frozen_weights": _describe_fixed(training.steps.variables),
             "clip_grad_norm": str(update.clip_grad_norm),
             "early_stop": str(training.patience),
         }
@@ -73,7 +83,8 @@ class KeptRun:
 
     def _identify(self) -> tuple[dict[str, str], list[str], list[str]]:
         steps = self._training.steps
-        names = [*(each.name for each in steps.variables), *self._training.update.optimizer.names()]
+        kept = (each.name for each in steps.variables if each not in steps.variables.fixed)
+        names = [*kept, *self._training.update.optimizer.names()]
         return self._settings, names + list(LOSS_SCALE) * steps.scales_loss, []
 
     def _store(self, run: _native.Training) -> None:
@@ -100,8 +111,9 @@ class KeptRun:
         training.update.optimizer.updated.update(state["updated"])
         training.steps.mutated.update(each for each in training.steps.variables if each.name in state["mutated"])
         (training.history.epoch, training.history.history), training.best = state["history"], state["best"]
-        # Frozen weights and buffers are the run's too.
-        training.steps.variables.to_torch(training.steps.native, training.steps.variables)
+        # Buffers, and the frozen weights that a checkpoint has, are the run's too.
+        variables = training.steps.variables
+        variables.to_torch(training.steps.native, (each for each in variables if each not in variables.fixed))
         source, held_out = self._sources["train"], self._sources["test"]
         if not self._shares_passes:
             source.skip_passes(progress.epoch)

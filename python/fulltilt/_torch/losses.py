@@ -7,15 +7,38 @@ from fulltilt._tensor import Tensor
 from fulltilt._torch.calls import Call, is_within, rule
 from fulltilt._torch.values import Value, elementwise
 
-_NONE, _MEAN = 0, 1
+NO_REDUCTION, MEAN = 0, 1
 
 
 def _reduced(losses: Value, reduction: int, count: Tensor | None = None) -> Value:
-    if reduction == _NONE:
+    if reduction == NO_REDUCTION:
         return losses
-    if reduction != _MEAN:
+    if reduction != MEAN:
         return Value.of(ops.sum(losses.stored))
     return Value.of(ops.mean(losses.stored) if count is None else ops.sum(losses.stored) / count)
+
+
+def _of_shares(own: Call, scores: Tensor, shares: Tensor, weights: Value | None, smoothing: float) -> Tensor:
+    smoothed = shares * (1 - smoothing) + smoothing / scores.shape[-1] if smoothing else shares
+    return own.builder.apply("cross_entropy", scores, smoothed if weights is None else smoothed * weights.plain)
+
+
+def class_losses(
+    own: Call, scores: Tensor, labels: Tensor, weights: Value | None, ignored: int, smoothing: float
+) -> Value:
+    """The classes are along the last axis of `scores`."""
+    classes, counts = scores.shape[-1], labels != ignored
+    losses = _of_shares(own, scores, ops.one_hot(labels, classes), weights, smoothing)
+    is_valid = Value.of(is_within(Value.of(labels), 0, classes).stored | ~counts)
+    return own.only_if(is_valid, Value.of(ops.where(counts, losses, 0.0)), f"classes from 0 to {classes - 1}")
+
+
+def total_weight(labels: Tensor, weights: Value | None, ignored: int) -> Tensor:
+    """What a mean over these labels divides by."""
+    counts = ops.cast(labels != ignored, "float32")
+    if weights is not None:
+        counts *= ops.sum(ops.one_hot(labels, weights.shape[0]) * weights.plain, -1)
+    return ops.sum(counts)
 
 
 @rule("cross_entropy_loss")
@@ -23,27 +46,12 @@ def _cross_entropy(
     own: Call, logits: Value, targets: Value, weights: Value | None, reduction: int, ignored: int, smoothing: float
 ) -> Value:
     axis = min(1, logits.rank - 1)
-    classes = logits.shape[axis]
     scores = logits.moved(axis, -1).plain
-
-    def weighted(shares: Tensor) -> Tensor:
-        return shares if weights is None else shares * weights.plain
-
-    def losses_for(shares: Tensor) -> Tensor:
-        smoothed = shares * (1 - smoothing) + smoothing / classes if smoothing else shares
-        return own.builder.apply("cross_entropy", scores, weighted(smoothed))
-
     if targets.dtype == "float32":
-        return _reduced(Value.of(losses_for(targets.moved(axis, -1).plain)), reduction)
+        return _reduced(Value.of(_of_shares(own, scores, targets.moved(axis, -1).plain, weights, smoothing)), reduction)
     labels = targets.cast("int32").plain
-    counts = labels != ignored
-    hot = ops.one_hot(labels, classes)
-    is_valid = Value.of(is_within(Value.of(labels), 0, classes).stored | ~counts)
-    losses = own.only_if(
-        is_valid, Value.of(ops.where(counts, losses_for(hot), 0.0)), f"classes from 0 to {classes - 1}"
-    )
-    own_weights = ops.cast(counts, "float32") * (1 if weights is None else ops.sum(weighted(hot), -1))
-    return _reduced(losses, reduction, ops.sum(own_weights))
+    losses = class_losses(own, scores, labels, weights, ignored, smoothing)
+    return _reduced(losses, reduction, total_weight(labels, weights, ignored))
 
 
 @rule("binary_cross_entropy_with_logits")

@@ -1,7 +1,7 @@
 """The arithmetic of `torch.optim`'s SGD, Adam and AdamW, and their state's crossing to the engine and back."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from fulltilt import _native, ops
+from fulltilt._arrays import Array
 from fulltilt._native import Error
 from fulltilt._tensor import Tensor
 from fulltilt._torch.calls import Builder
@@ -90,13 +91,19 @@ class Optimizer:
             state = self.own.state.get(tensor, {})
             counts[member.counter] = max(counts.get(member.counter, 0), self._updates_of(tensor))
             for slot in member.slots:
-                value = torch.zeros_like(tensor) if state.get(slot) is None else state[slot]
-                _native.set_exported_variables(native, {member.slot_name(slot): member.variable.stored(value)})
+                name, variable = member.slot_name(slot), member.variable
+                if state.get(slot) is None:
+                    # Zeros that nobody writes to take no memory.
+                    zeros = np.zeros([tensor.shape[axis] for axis in variable.order], np.float32)
+                    _native.lend_exported_variable(native, name, zeros)
+                else:
+                    _native.set_exported_variables(native, {name: variable.stored(state[slot])})
         _native.set_exported_variables(native, {name: np.array(count, np.int32) for name, count in counts.items()})
 
-    def to_torch(self, native: _native.Model) -> None:
+    def to_torch(self, read: Callable[[str], Array]) -> None:
+        counts = {name: int(read(name)) for name in {member.counter for member in self.members}}
         for member in self.members:
-            count, tensor = int(_native.exported_variable(native, member.counter)), member.variable.tensor
+            count, tensor = counts[member.counter], member.variable.tensor
             if member.variable.name not in self.updated or not member.slots or count == 0:
                 continue
             state, group = self.own.state[tensor], self.own.param_groups[member.group]
@@ -104,9 +111,11 @@ class Optimizer:
                 is_on_device = group["capturable"] or group["fused"]
                 state["step"] = torch.tensor(float(count), device=tensor.device if is_on_device else "cpu")
             for slot in member.slots:
+                stored = read(member.slot_name(slot))
                 if state.get(slot) is None:
-                    state[slot] = torch.zeros_like(tensor)
-                member.variable.load(state[slot], _native.exported_variable(native, member.slot_name(slot)))
+                    state[slot] = member.variable.like_own(stored)
+                else:
+                    member.variable.load(state[slot], stored)
 
     def apply(
         self,

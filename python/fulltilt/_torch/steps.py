@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
-from torch.export.graph_signature import InputKind, OutputKind
 from torch.utils import _pytree as pytree
 
 from fulltilt import _native, ops
@@ -20,9 +20,9 @@ from fulltilt._tensor import Tensor, tracing, value_of
 from fulltilt._torch.batches import Batches
 from fulltilt._torch.calls import Builder
 from fulltilt._torch.exporting import export
-from fulltilt._torch.importer import import_graph
 from fulltilt._torch.objective import Objective, called, only_tensors
 from fulltilt._torch.optimizers import Optimizer
+from fulltilt._torch.programs import Program
 from fulltilt._torch.schedule import Schedule
 from fulltilt._torch.values import Value, engine_dtype
 from fulltilt._torch.variables import Variable, Variables
@@ -54,7 +54,7 @@ class Steps:
         # How a prediction's outputs are nested, and their element types.
         self.nesting: Any = None
         self.output_dtypes: list[Any] = []
-        self._programs: dict[Any, tuple[Any, Any]] = {}
+        self._programs: dict[Any, Program] = {}
         self._limits: list[str] = []
         # Each tensor that has become a constant of a step, and a copy of its value then.
         self._constants: list[tuple[Any, Any]] = []
@@ -67,8 +67,8 @@ class Steps:
             raise Error("a PyTorch module cannot run on several hosts; pass replicas=1, or use one host")
         self.native = _native.built_model(self._build)
         try:
-            self.variables.to_engine(self.native)
             trainer = _native.Trainer.open(self.native, hardware.native(), hardware.seed, None, None, warn)
+            self.variables.to_engine(self.native, trainer.device()[3])
             self.scales_loss = self.update is not None and trainer.device()[3] == "float16"
             if self.scales_loss:
                 _native.set_exported_variables(self.native, LOSS_SCALE)
@@ -99,7 +99,8 @@ class Steps:
             self._programs[key] = self._export(*key)
         with tracing("the module"):
             weights = {each: builder.read(each.name) for each in self.variables if each.name.startswith("weights/")}
-            outputs = self._import(builder, *self._programs[key], batch)
+            read, write = partial(self._read, builder), partial(self._write, builder)
+            outputs = self._programs[key].add_to(builder, batch, read, write)
             if task == "predict":
                 return [value_of(each) for each in outputs]
             builder.enter("loss", keeps_float32=True)
@@ -109,7 +110,7 @@ class Steps:
                 self._apply_update(builder, ops.reshape(outputs[0], ()), weights, rate_scale)
         return []
 
-    def _export(self, task: Task, shapes: Sequence[Sequence[int]]) -> tuple[Any, Any]:
+    def _export(self, task: Task, shapes: Sequence[Sequence[int]]) -> Program:
         source = self._sources[task]
 
         def function(*leaves: Any) -> list[Any]:
@@ -124,38 +125,17 @@ class Steps:
         examples = source.examples(shapes, first.dtype, first.device)
         return export(self._module, self._objective.modules(), function, examples, task == "train")
 
-    def _import(self, builder: Builder, program: Any, wrapper: Any, batch: Sequence[Tensor]) -> list[Tensor]:
-        def tensor_at(path: str) -> Any:
-            owner, _, name = path.rpartition(".")
-            return getattr(wrapper.get_submodule(owner), name)
+    def _read(self, builder: Builder, tensor: Any) -> Value | None:
+        if (variable := self.variables.of(tensor)) is None:
+            self._constants.append((tensor, tensor.detach().clone()))
+            return None
+        return Value(builder.read(variable.name), variable.order).cast(engine_dtype(tensor.dtype))
 
-        inputs, rest = [], iter(batch)
-        for spec in program.graph_signature.input_specs:
-            if spec.kind == InputKind.USER_INPUT:
-                leaf = next(rest)
-                inputs.append(Value.of(ops.cast(leaf, "int32") if leaf.dtype == "uint32" else leaf))
-                continue
-            tensor = (
-                program.constants[spec.target] if spec.kind == InputKind.CONSTANT_TENSOR else tensor_at(spec.target)
-            )
-            variable = self.variables.of(tensor)
-            if variable is None:
-                self._constants.append((tensor, tensor.detach().clone()))
-            inputs.append(
-                tensor.detach().cpu() if variable is None else Value(builder.read(variable.name), variable.order)
-            )
-        outputs = []
-        for spec, value in zip(
-            program.graph_signature.output_specs, import_graph(builder, program.graph, inputs), strict=True
-        ):
-            if spec.kind == OutputKind.USER_OUTPUT:
-                outputs.append(builder.checked(value.plain))
-            elif spec.kind != OutputKind.USER_INPUT_MUTATION:
-                if (variable := self.variables.of(tensor_at(spec.target))) is None:
-                    raise Error(f"the module changes '{spec.target}', which must then be a buffer; see register_buffer")
-                builder.write(variable.name, self._new_state(builder, variable, value))
-                self.mutated.add(variable)
-        return outputs
+    def _write(self, builder: Builder, name: str, tensor: Any, value: Value) -> None:
+        if (variable := self.variables.of(tensor)) is None or variable in self.variables.fixed:
+            raise Error(f"the module changes '{name}', which must then be a buffer; see register_buffer")
+        builder.write(variable.name, self._new_state(builder, variable, value))
+        self.mutated.add(variable)
 
     def _new_state(self, builder: Builder, variable: Variable, value: Value) -> Tensor:
         stored = value.cast(engine_dtype(variable.tensor.dtype)).laid_out(variable.order)

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 
 from fulltilt import _native
+from fulltilt._arrays import Array
 from fulltilt._history import history_html
 from fulltilt._run import Run
 from fulltilt._torch.schedule import ROWS
@@ -62,9 +64,12 @@ class Training:
         self.update.optimizer.to_engine(self.steps.native)
         self.update.schedule.to_engine(self.steps.native, 1)
 
-    def to_torch(self) -> None:
-        self.steps.variables.to_torch(self.steps.native, self._changing())
-        self.update.optimizer.to_torch(self.steps.native)
+    def to_torch(self, read: Callable[[str], Array] | None = None) -> None:
+        """`read` gives a variable as an array that nothing else has. By default, that is a copy."""
+        read = read or partial(_native.exported_variable, self.steps.native)
+        for each in self._changing():
+            each.load(each.tensor, read(each.name))
+        self.update.optimizer.to_torch(read)
 
     def catch_up(self) -> None:
         """Brings the scheduler to the engine's count of steps, which a run that fails has taken back too."""

@@ -24,12 +24,13 @@ def engine_dtype(dtype: Any) -> str:
     return "float32" if dtype.is_floating_point else {torch.bool: "bool", torch.uint8: "uint8"}.get(dtype, "int32")
 
 
-def engine_array(tensor: Any) -> Array:
-    tensor, dtype = tensor.detach().cpu(), engine_dtype(tensor.dtype)
+def engine_array(tensor: Any, floats: str | None = None) -> Array:
+    """`floats` may name a type of 16 bits for a floating-point tensor. The bits of bfloat16 come as uint16."""
+    tensor, dtype = tensor.detach().cpu(), floats or engine_dtype(tensor.dtype)
     narrow = tensor.to(getattr(torch, dtype))
     if dtype == "int32" and not torch.equal(narrow.to(tensor.dtype), tensor):
         raise Error("it has integers beyond 32 bits, which Fulltilt does not compute with")
-    array: Array = narrow.contiguous().numpy()
+    array: Array = (narrow.view(torch.uint16) if dtype == "bfloat16" else narrow).contiguous().numpy()
     return array
 
 

@@ -24,16 +24,36 @@ class Variable:
     def path(self) -> str:
         return self.name.partition("/")[2]
 
-    def stored(self, tensor: Any) -> Array:
+    def stored(self, tensor: Any, floats: str | None = None) -> Array:
         """Of the variable's own tensor, or of an optimizer's for it."""
         try:
-            return engine_array(tensor.permute(self.order))
+            return engine_array(tensor.permute(self.order), floats)
         except Error as error:
             raise Error(f"'{self.path}': {error}") from None
 
     def load(self, tensor: Any, stored: Array) -> None:
         with torch.no_grad():
             tensor.permute(self.order).copy_(torch.from_numpy(stored))
+
+    def like_own(self, stored: Array) -> Any:
+        """A tensor of the variable's kind, which takes over the array's memory where it can."""
+        given, own = torch.from_numpy(stored), self.tensor
+        if self.order == tuple(range(own.ndim)) and own.is_contiguous():
+            return given.to(own.device, own.dtype)
+        self.load(result := torch.empty_like(own), stored)
+        return result
+
+
+def kernel_ids(modules: Sequence[Any]) -> set[int]:
+    """The ids of the weights of convolutions."""
+    convolutions = torch.nn.Conv1d | torch.nn.Conv2d | torch.nn.Conv3d
+    parts = (part for module in modules for part in module.modules() if isinstance(part, convolutions))
+    return {id(part._parameters.get("weight")) for part in parts}
+
+
+def _is_frozen_matrix(tensor: Any) -> bool:
+    is_frozen = isinstance(tensor, torch.nn.Parameter) and not tensor.requires_grad
+    return is_frozen and tensor.ndim > 1 and tensor.is_floating_point()
 
 
 def _named_tensors(modules: Sequence[Any]) -> Iterator[tuple[str, Any]]:
@@ -44,11 +64,10 @@ def _named_tensors(modules: Sequence[Any]) -> Iterator[tuple[str, Any]]:
 
 
 class Variables:
-    def __init__(self, modules: Sequence[Any], trained: Sequence[Any]) -> None:
+    def __init__(self, modules: Sequence[Any], trained: Sequence[Any], has_callbacks: bool = False) -> None:
         """The first module is the model, and any others are its loss and metrics. `trained` may have more tensors."""
-        convolutions = torch.nn.Conv1d | torch.nn.Conv2d | torch.nn.Conv3d
-        parts = (part for module in modules for part in module.modules() if isinstance(part, convolutions))
-        kernels = {id(part._parameters.get("weight")) for part in parts}
+        kernels = kernel_ids(modules)
+        self._has_callbacks = has_callbacks
         self._modules, self._owned = modules, list(_named_tensors(modules))
         trained_ids = set(map(id, trained))
         self._by_id: dict[int, Variable] = {}
@@ -61,6 +80,8 @@ class Variables:
             order = kernel_order(tensor.ndim) if id(tensor) in kernels else tuple(range(tensor.ndim))
             if tensor.numel():
                 self._by_id.setdefault(id(tensor), Variable(name, tensor, order))
+        # The frozen matrices, which nothing can change. They are held in the run's precision, and in no checkpoint.
+        self.fixed = {each for each in self if _is_frozen_matrix(each.tensor) and not has_callbacks}
 
     def __iter__(self) -> Iterator[Variable]:
         return iter(self._by_id.values())
@@ -75,9 +96,14 @@ class Variables:
         if replaced := [path for path, tensor in self._owned if present.get(path) is not tensor]:
             raise Error(f"a callback replaced '{replaced[0]}'; change it in place, as with copy_ or fill_")
 
-    def to_engine(self, native: _native.Model) -> None:
+    def to_engine(self, native: _native.Model, precision: str = "float32") -> None:
+        """The engine reads PyTorch's own memory until a step changes it, unless a callback might write there."""
         for each in self:
-            _native.set_exported_variables(native, {each.name: each.stored(each.tensor)})
+            value = each.stored(each.tensor, precision if each in self.fixed else None)
+            if self._has_callbacks:
+                _native.set_exported_variables(native, {each.name: value})
+            else:
+                _native.lend_exported_variable(native, each.name, value)
 
     @staticmethod
     def to_torch(native: _native.Model, variables: Iterable[Variable]) -> None:

@@ -75,7 +75,8 @@ std::vector<std::pair<std::string, std::string>> describe_columns(const Dataset&
   for (const auto& [reason, columns] : by_reason(roles.inputs)) {
     if (!reason.empty()) lines.emplace_back("", column_names(table, columns) + ": " + reason);
   }
-  if (const TargetEncoding& target = selection->encoding->target; !selection->targets.empty()) {
+  if (const TargetEncoding& target = selection->encoding->target;
+      !selection->targets.empty() && !roles.labels.empty()) {
     lines.emplace_back("label", fmt::format("{}: {}{}", column_names(table, roles.labels), describe_task(target),
                                             target.reason.empty() ? "" : ", as " + target.reason + "; see --task"));
   }

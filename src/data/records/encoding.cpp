@@ -50,6 +50,7 @@ InputEncoding input_in(const Json& json) {
   if (json.contains("text")) {
     input.text = {json["text"].at("column"), nullptr, json["text"].at("tokenizer_checksum")};
     input.text->pair_column = json["text"].value("pair_column", "");
+    input.text->is_language = json["text"].value("is_language", false);
     if (dtype != DType::int32 || shape.size() != 1 || shape[0] < 2)
       fail("its text cannot be {}", to_string(input.example));
   }
@@ -67,6 +68,7 @@ Json json_of(const InputEncoding& input) {
             {"features", features}};
   if (input.text) json["text"] = {{"column", input.text->column}, {"tokenizer_checksum", input.text->checksum}};
   if (input.text && !input.text->pair_column.empty()) json["text"]["pair_column"] = input.text->pair_column;
+  if (input.text && input.text->is_language) json["text"]["is_language"] = true;
   if (input.framing) json["framing"] = json_of(*input.framing);
   if (!input.pixel_range.empty()) json["pixel_range"] = input.pixel_range;
   return json;
@@ -94,6 +96,8 @@ Preprocessing Preprocessing::without_targets() const {
   encoding.target = {};
   return Preprocessing(std::make_shared<Encoding>(std::move(encoding)));
 }
+
+TargetEncoding language_target() { return {.task = TargetKind::numeric, .names = Vocabulary({"tokens"})}; }
 
 std::string to_string(TargetKind task) { return std::string(name_in(task_names, task)); }
 

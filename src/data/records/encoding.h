@@ -18,6 +18,13 @@ struct PreprocessorSpec {
   std::optional<Framing> framing{};
   /// Whether the model has an embedding for each text of a pair, as BERT has.
   bool has_token_types = false;
+  /// Whether the model learns the texts themselves, or the answers to prompts, and no label.
+  bool is_language = false;
+  /// Whether no text of a language model's row attends to another, so that several may share the row.
+  bool keeps_texts_apart = false;
+
+  /// The default of --max-length. Many language models have positions for more tokens than would fit any device.
+  int64_t usual_length() const { return is_language ? std::min<int64_t>(longest_text, 2048) : longest_text; }
 };
 
 struct TextEncoding {
@@ -32,6 +39,8 @@ struct TextEncoding {
   std::string pair_column{};
   /// Whether the model was trained elsewhere, so that only the data can tell if it takes pairs. It is not stored.
   bool may_take_pairs = false;
+  /// See `PreprocessorSpec`. A pair is then a prompt and its answer.
+  bool is_language = false;
 };
 
 struct InputEncoding {
@@ -78,6 +87,9 @@ struct Encoding {
   /// The base names of the CSV files that the encoding was fitted to. `encoding_text` leaves them out.
   std::vector<std::string> tables{};
 };
+
+/// What stands for the label of a language model's text, which has none.
+TargetEncoding language_target();
 
 std::string to_string(TargetKind task);
 

@@ -27,18 +27,22 @@ std::vector<int32_t> rows_for(const Records& records, Purpose purpose, const Tar
   const Table& table = *records.table;
   std::vector<int32_t> rows;
   Skipped unlabelled;
+  const bool is_language = models_language(records.options);
   Table::Reader reader(table);
   for (int32_t row = 0; row < table.rows(); ++row) {
     const std::vector<Cell>& cells = reader.row(row);
     if (purpose != Purpose::training && is_marked(records, cells)) continue;
-    if (purpose != Purpose::prediction && lacks_label(records, cells, known)) {
+    // What a language model learns is its last text.
+    if (is_language ? cells[records.roles.inputs.back()].bytes.empty()
+                    : purpose != Purpose::prediction && lacks_label(records, cells, known)) {
       unlabelled.add(reader.place());
     } else {
       rows.push_back(row);
     }
   }
   if (rows.empty()) fail("{} has no {}examples", table.name(), purpose == Purpose::prediction ? "" : "labelled ");
-  unlabelled.report(table.name(), "example without a label", "examples without a label");
+  const std::string lack = is_language ? " without a text to learn" : " without a label";
+  unlabelled.report(table.name(), "example" + lack, "examples" + lack);
   return rows;
 }
 
@@ -89,6 +93,7 @@ double time_in(const Cell& cell, const Column& column) {
 }
 
 TargetEncoding fit_target(const Records& records, Rows rows) {
+  if (models_language(records.options)) return language_target();
   TargetEncoding target = choose_target(records, rows);
   target.scalings = fit_target_scalings(records, rows, target);
   return target;
@@ -96,7 +101,9 @@ TargetEncoding fit_target(const Records& records, Rows rows) {
 
 void encode_labels(Selection& selection) {
   const TargetEncoding& target = selection.encoding->target;
-  selection.targets = {encode_targets(*selection.records, selection.rows, target)};
+  selection.targets = {models_language(selection.records->options)
+                           ? Array(TensorType{DType::float32, {std::ssize(selection.rows), 1}})
+                           : encode_targets(*selection.records, selection.rows, target)};
   selection.target_scaling.reset();
   if (target.scalings.empty()) return;
   std::vector<float> values(2 * target.scalings.size());
@@ -171,7 +178,7 @@ Selection select_rows(const RecordsPtr& records, Purpose purpose, std::shared_pt
   const Roles& roles = records->roles;
   require_times(*records, purpose);
   if (!records->options.text_pair.empty() && !(like ? like->input.text.has_value() : takes_text(records->options)))
-    fail("--text-pair is for models of text: bert, or a pretrained BERT, DistilBERT or XLM-RoBERTa");
+    fail("--text-pair is for models of text: bert, or a pretrained one");
   if (like) like = with_asked_resizing(*records, like);
   const bool lacks_target = like && like->target.names.size() == 0 && purpose == Purpose::training;
   Selection selection{.inputs = {},

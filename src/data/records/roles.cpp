@@ -207,6 +207,39 @@ class RoleAssigner {
     return text;
   }
 
+  /// The text, or the prompt and the answer, of a language model.
+  void assign_language(const TextEncoding* trained) {
+    std::optional<size_t> first = take_known_text(options_.text, trained != nullptr ? trained->column : "", "--text");
+    std::optional<size_t> second = take_known_text(
+        options_.text_pair, trained != nullptr && options_.text.empty() ? trained->pair_column : "", "--text-pair");
+    const bool is_known = first.has_value();
+    const auto named = [this](std::initializer_list<std::string_view> names) {
+      return unchosen(free([&](const Column& column) { return column.kind == Kind::text && is_named(column, names); }));
+    };
+    const Columns prompts = named({"prompt", "instruction", "question", "query", "input"});
+    const Columns answers = named({"answer", "response", "completion", "output"});
+    if (!first && !prompts.empty() && (second || !answers.empty())) {
+      const std::string advice = "put each prompt into one column, or choose with --text and --text-pair";
+      first = take_only(prompts, "the prompt", advice, "the prompt, by its name");
+      if (!second) second = take_only(answers, "the answer", advice, "the answer, by its name");
+    }
+    if (const Columns labels = label_candidates(); !is_known && !second && !labels.empty()) {
+      fail(
+          "{0}: a language model learns the text itself, but there is a column '{1}'. For a classifier pass --label "
+          "{1}, "
+          "for answers --text-pair {1}, and otherwise --ignore {1}",
+          table_.name(), (*this)[labels[0]].name);
+    }
+    if (!first) first = take_likeliest_text(false);
+    const Columns others = free([](const Column& column) { return is_free_text(column) && !is_named_as_id(column); });
+    if (!is_known && !others.empty()) {
+      fail("{}: the model would not read {}; --ignore that, or choose with --text and --text-pair", table_.name(),
+           column_names(table_, others));
+    }
+    roles.inputs = {first.value()};
+    if (second) roles.inputs.push_back(*second);
+  }
+
   void assign_folds() {
     const auto numbers_folds = [](const Column& column) {
       return column.kind == Kind::number && column.is_whole && is_named(column, {"fold", "kfold"});
@@ -370,6 +403,26 @@ Roles guess_roles(const Table& table, const DataOptions& options, bool needs_lab
         "model",
         table.name());
   }
+  return roles;
+}
+
+Roles language_roles(const Table& table, const DataOptions& options, const TextEncoding* trained) {
+  if (!options.weight.empty() || !options.categorical.empty() || !options.numeric.empty())
+    fail("--weight, --categorical and --numeric are not for a language model");
+  if (!options.labels.empty() || options.task)
+    fail("a language model has no labels; --label is for training a classifier");
+  RoleAssigner assigner(table, options);
+  Roles& roles = assigner.roles;
+  if (!options.id.empty()) roles.id = assigner.take_named(options.id, "--id");
+  // Held-out data need not have the columns that a split is made by.
+  const bool is_first = trained == nullptr;
+  if (!options.group.empty() && (is_first || table.find(options.group)))
+    roles.group = assigner.take_named(options.group, "--group");
+  if (!options.time.empty() && (is_first || table.find(options.time)))
+    roles.time = assigner.require(options.time, "--time");
+  assigner.assign_language(trained);
+  assigner.assign_ids(is_first);
+  assigner.leave_the_rest("a language model takes a text, or a prompt and its answer");
   return roles;
 }
 

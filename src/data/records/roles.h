@@ -9,6 +9,7 @@
 namespace fulltilt {
 
 struct Encoding;
+struct TextEncoding;
 
 struct Roles {
   /// One column of images or of lists, one or two of text, or any number of numeric and categorical columns.
@@ -38,6 +39,10 @@ Roles guess_roles(const Table& table, const DataOptions& options, bool needs_lab
 /// Finds by name the columns that `encoding` was fitted to. Missing inputs are an error that names them all. If any
 /// label column is missing, the result has no labels.
 Roles match_roles(const Table& table, const DataOptions& options, const Encoding& encoding);
+
+/// For a language model, whose inputs are a text, or a prompt and its answer. `trained` is what it learnt before, if
+/// known.
+Roles language_roles(const Table& table, const DataOptions& options, const TextEncoding* trained);
 
 /// The columns' names for a message: quoted, separated by commas, and cut short if there are many.
 std::string column_names(const Table& table, const std::vector<size_t>& columns);

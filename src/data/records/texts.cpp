@@ -20,6 +20,8 @@ constexpr int64_t longest_from_scratch = 8192;
 struct TextLengths {
   std::vector<int32_t> padded_lengths;
   int64_t cut = 0;
+  /// Each text's ids, if the tokenizer is a library's.
+  std::vector<std::vector<int32_t>> kept_ids{};
 };
 
 bool has_pairs(const Records& records) { return records.roles.inputs.size() == 2; }
@@ -27,17 +29,27 @@ bool has_pairs(const Records& records) { return records.roles.inputs.size() == 2
 std::vector<int32_t> token_ids(const Records& records, const Tokenizer& tokenizer, const std::vector<Cell>& cells,
                                int64_t most = INT64_MAX) {
   const std::vector<size_t>& columns = records.roles.inputs;
+  if (models_language(records.options)) {
+    return tokenizer.lent()->encode_example(cells[columns[0]].bytes,
+                                            has_pairs(records) ? std::optional(cells[columns[1]].bytes) : std::nullopt);
+  }
   return has_pairs(records) ? tokenizer.encode_pair(cells[columns[0]].bytes, cells[columns[1]].bytes, most)
                             : tokenizer.encode(cells[columns[0]].bytes, most);
 }
 
 TextEncoding text_encoding(const Records& records, const TokenizerPtr& tokenizer, bool is_fitted) {
   const std::vector<size_t>& columns = records.roles.inputs;
-  return {records.column(columns[0]).name, tokenizer, tokenizer->checksum(), is_fitted,
-          has_pairs(records) ? records.column(columns[1]).name : ""};
+  return {records.column(columns[0]).name,
+          tokenizer,
+          tokenizer->checksum(),
+          is_fitted,
+          has_pairs(records) ? records.column(columns[1]).name : "",
+          false,
+          models_language(records.options)};
 }
 
 /// Only the lengths are kept. A text is tokenised again whenever a batch needs it, which costs little beside the model.
+/// A library's tokenizer is slower and needs Python's lock, so its ids are kept.
 class TextRows final : public RowSource {
  public:
   TextRows(const RecordsPtr& records, const InputEncoding& encoding, TextLengths text_lengths)
@@ -52,7 +64,9 @@ class TextRows final : public RowSource {
     std::ranges::fill(all, tokenizer_->padding_id());
     for_each_row(*records_, rows, [&](size_t i, const std::vector<Cell>& cells) {
       const size_t width = example().shape[0];
-      const std::vector<int32_t> ids = token_ids(*records_, *tokenizer_, cells, limit_);
+      std::vector<int32_t> ids = tokenizer_->lent() != nullptr ? text_lengths_.kept_ids[rows[i]]
+                                                               : token_ids(*records_, *tokenizer_, cells, limit_);
+      ids.resize(std::min(std::ssize(ids), limit_));
       ensure(ids.size() <= width, "a text has grown");
       std::ranges::copy(ids, all.subspan(i * width).begin());
     });
@@ -72,13 +86,18 @@ class TextRows final : public RowSource {
     return prints;
   }
 
+  std::span<const int32_t> kept_ids(int32_t row) const { return text_lengths_.kept_ids.at(row); }
+
   void warn_of_cuts(const std::string& name) const {
-    if (text_lengths_.cut > 0)
+    // A language model's long text goes on in the next row.
+    if (text_lengths_.cut > 0 && (has_pairs(*records_) || !models_language(records_->options)))
       warn("{}: {} of {} {} were cut to {} tokens; see --max-length", name, text_lengths_.cut, count(), plural(),
            limit_);
   }
 
   std::string description() const {
+    if (models_language(records_->options))
+      return has_pairs(*records_) ? "prompts, and the answers to learn" : "the text to learn";
     const std::set<int32_t> buckets(lengths().begin(), lengths().end());
     return fmt::format("{} of at most {} tokens; {} of {} {} cut; padded to {}",
                        has_pairs(*records_) ? "a pair of texts" : "text", limit_, text_lengths_.cut, count(), plural(),
@@ -99,22 +118,30 @@ TextLengths measure_text_lengths(const Records& records, const Tokenizer& tokeni
   const int64_t count = records.table->rows();
   std::vector<int32_t> lengths(count);
   std::atomic<int64_t> cut = 0;
-  parallel_for(ceil_div(count, rows_per_task), records.budget.threads, [&](int64_t task) {
+  const bool is_lent = tokenizer.lent() != nullptr;
+  std::vector<std::vector<int32_t>> kept_ids(is_lent ? count : 0);
+  parallel_for(ceil_div(count, rows_per_task), is_lent ? 1 : records.budget.threads, [&](int64_t task) {
     std::vector<int32_t> rows(std::min(rows_per_task, count - (task * rows_per_task)));
     std::iota(rows.begin(), rows.end(), task * rows_per_task);
     for_each_row(records, rows, [&](size_t i, const std::vector<Cell>& cells) {
-      const int64_t length = std::ssize(token_ids(records, tokenizer, cells));
+      std::vector<int32_t> ids = token_ids(records, tokenizer, cells);
+      const int64_t length = std::ssize(ids);
+      if (is_lent) kept_ids[rows[i]] = length > limit ? token_ids(records, tokenizer, cells, limit) : std::move(ids);
       cut += length > limit ? 1 : 0;
-      lengths[rows[i]] = static_cast<int32_t>(std::min(length, limit));
+      lengths[rows[i]] = static_cast<int32_t>(std::clamp<int64_t>(length, 1, limit));
     });
   });
-  return {padded_lengths(lengths, limit), cut};
+  return {padded_lengths(lengths, limit), cut, std::move(kept_ids)};
 }
 
 }  // namespace
 
 bool takes_text(const DataOptions& options) {
   return options.model.preprocessor && options.model.preprocessor->longest_text > 0;
+}
+
+bool models_language(const DataOptions& options) {
+  return takes_text(options) && options.model.preprocessor->is_language;
 }
 
 TextEncoding fit_vocabulary(const Records& records, Rows rows, int64_t room) {
@@ -137,7 +164,7 @@ InputEncoding fit_text(const Records& records, Rows rows) {
   if (own.tokenizer) own.tokenizer->require_support();
   const TextEncoding text = own.is_from_scratch ? fit_vocabulary(records, rows, fitted_vocabulary_size)
                                                 : text_encoding(records, own.tokenizer, false);
-  return with_asked_length({.example = {DType::int32, {own.longest_text}}, .text = text}, records.options);
+  return with_asked_length({.example = {DType::int32, {own.usual_length()}}, .text = text}, records.options);
 }
 
 InputEncoding with_asked_length(InputEncoding encoding, const DataOptions& options) {
@@ -162,12 +189,16 @@ RowSourcePtr text_source(const RecordsPtr& records, const InputEncoding& encodin
   return std::make_shared<TextRows>(records, encoding, measure_text_lengths(*records, *tokenizer, limit));
 }
 
+std::span<const int32_t> example_ids(const RowSource& source, int32_t row) {
+  return dynamic_cast<const TextRows&>(source).kept_ids(row);
+}
+
 void warn_of_cut_texts(const RowSource& source, const std::string& name) {
   dynamic_cast<const TextRows&>(source).warn_of_cuts(name);
 }
 
 void warn_of_unread_text(const Records& records, const TextEncoding& text) {
-  if (!text.may_take_pairs || has_pairs(records) || !records.options.text.empty()) return;
+  if (!text.may_take_pairs || text.is_language || has_pairs(records) || !records.options.text.empty()) return;
   for (const size_t position : records.roles.unused) {
     const Column& column = records.column(position);
     if (column.kind != Column::Kind::text || !column.seldom_repeats() || is_named_as_id(column) ||

@@ -7,7 +7,6 @@
 #include "core/check.h"
 #include "core/files.h"
 #include "core/integers.h"
-#include "data/array_names.h"
 #include "models/hub/hub_folder.h"
 
 namespace fulltilt {
@@ -43,19 +42,6 @@ std::optional<fs::path> main_snapshot(const fs::path& repository) {
   return is_word(commit) && hub::holds_model(folder) ? std::optional(folder) : std::nullopt;
 }
 
-/// Whether the name suggests an unsupported architecture. Only the model's files could tell for sure.
-bool is_named_as_another_kind(std::string_view name) {
-  const std::string lower = lower_case(name);
-  if (lower.starts_with("timm/")) return !lower.starts_with("timm/resnet18.") && !lower.starts_with("timm/resnet50.");
-  const auto has = [&](const char* part) { return lower.find(part, lower.find('/') + 1) != std::string::npos; };
-  constexpr std::array others{"roberta",      "deberta",   "albert",  "modernbert", "mobilebert", "camembert",
-                              "electra",      "xlnet",     "mpnet",   "longformer", "bart",       "t5-",
-                              "gpt",          "llama",     "mistral", "qwen",       "gemma",      "phi-",
-                              "bloom",        "vit-",      "swin",    "clip",       "resnet",     "convnext",
-                              "efficientnet", "mobilenet", "whisper", "wav2vec",    "hubert"};
-  return !has("xlm-roberta") && std::ranges::any_of(others, has);
-}
-
 }  // namespace
 
 std::optional<fs::path> find_pretrained(std::string_view name) {
@@ -64,16 +50,18 @@ std::optional<fs::path> find_pretrained(std::string_view name) {
   if (const size_t slash = entry.find('/'); slash != std::string::npos) entry.replace(slash, 1, "--");
   if (auto folder = main_snapshot(cache_folder() / ("models--" + entry))) return folder;
   // The oldest models are known by their names alone, and were given these owners later.
-  for (const char* owner : {"google-bert", "distilbert", "FacebookAI"}) {
+  for (const char* owner : {"google-bert", "distilbert", "FacebookAI", "openai-community"}) {
     if (auto folder = main_snapshot(cache_folder() / fmt::format("models--{}--{}", owner, entry))) return folder;
   }
   return std::nullopt;
 }
 
-std::vector<std::string> pretrained_file_patterns() { return {"*.json", "model*.safetensors", "vocab.txt", "*.model"}; }
+std::vector<std::string> pretrained_file_patterns() {
+  return {"*.json", "model*.safetensors", "vocab.txt", "merges.txt", "bpe.codes", "*.model", "chat_template.jinja"};
+}
 
 std::string download_command(std::string_view name) {
-  if (!is_model_name(name) || is_named_as_another_kind(name)) return {};
+  if (!is_model_name(name)) return {};
   std::vector<std::string> words = pretrained_file_patterns();
   for (std::string& word : words) {
     if (word.find('*') != std::string::npos) word = fmt::format("'{}'", word);

@@ -5,9 +5,11 @@
 #include "fulltilt/predictions.h"
 #include "models/heads.h"
 #include "models/hub/hub_model.h"
+#include "models/hub/library.h"
 #include "models/hub/timm_framing.h"
 #include "models/hub/weight_files.h"
 #include "models/keras/compile_configs.h"
+#include "models/language_loss.h"
 #include "models/model_contents.h"
 
 namespace fulltilt {
@@ -18,13 +20,20 @@ namespace fs = std::filesystem;
 
 constexpr const char* config_file = "config.json";
 constexpr const char* settings_file = "fulltilt.json";
+constexpr const char* processor_file = "preprocessor_config.json";
+constexpr std::array adapter_files{"adapter_config.json", "adapter_model.safetensors"};
 constexpr int64_t most_outputs = 1'000'000;
 
 bool was_written_here(const fs::path& folder) { return path_exists(folder / settings_file); }
 
-std::vector<const char*> saved_file_names() {
+std::vector<const char*> all_tokenizer_file_names() {
   return join<const char*>({tokenizer_file_names.begin(), tokenizer_file_names.end()},
-                           {config_file, weights_file, settings_file});
+                           {library_tokenizer_file_names.begin(), library_tokenizer_file_names.end()});
+}
+
+std::vector<const char*> saved_file_names() {
+  return join<const char*>(all_tokenizer_file_names(), {config_file, weights_file, processor_file, adapter_files[0],
+                                                        adapter_files[1], settings_file});
 }
 
 Json read_object(const fs::path& path) {
@@ -34,10 +43,22 @@ Json read_object(const fs::path& path) {
   return json;
 }
 
+bool has_class_named(const Json& config, std::string_view ending) {
+  const Json classes = config.value("architectures", Json());
+  return !classes.empty() && classes.at(0).get<std::string>().ends_with(ending);
+}
+
+bool is_of_language_model(const Json& config) {
+  return has_class_named(config, "ForCausalLM") || has_class_named(config, "GPT2LMHeadModel") ||
+         has_class_named(config, "GPTLMHeadModel");
+}
+
 int64_t outputs_in(const Json& config) {
   if (is_of_timm(config)) return config.value<int64_t>("num_classes", 1000);
-  const Json classes = config.value("architectures", Json());
-  if (classes.empty() || !classes.at(0).get<std::string>().ends_with("ForSequenceClassification")) return 0;
+  // A language model's one output is its loss.
+  if (is_of_library(config) && is_of_language_model(config)) return 1;
+  if (!has_class_named(config, "ForSequenceClassification") && !has_class_named(config, "ForImageClassification"))
+    return 0;
   const Json names = config.value("id2label", Json());
   return names.is_null() ? config.value<int64_t>("num_labels", 2) : std::ssize(names);
 }
@@ -55,7 +76,9 @@ void read_settings(const fs::path& folder, Model& model) {
                      : task == TargetKind::multi_label ? Score(BinaryCrossentropy{.from_logits = true})
                                                        : SparseCategoricalCrossentropy{.from_logits = true};
   contents.settings = {{}, loss, metrics_for(loss)};
-  if (was_written_here(folder)) {
+  if (is_language_model(model)) {
+    contents.settings = {{}, loss_per_token};
+  } else if (was_written_here(folder)) {
     const Json own = read_object(folder / settings_file);
     const keras::CompileConfig compiled = in_context((folder / settings_file).string(), [&] {
       return reading_json([&] { return keras::read_compile_config(own, contents.architecture.output_names, {}); });
@@ -96,6 +119,7 @@ std::string problem_type(const Score& loss) {
 
 Json config_for(const Model& model, const Score& loss, const Preprocessing& preprocessing) {
   const HubOrigin& origin = *model.contents().hub;
+  if (is_language_model(model)) return origin.config;
   std::vector<std::string> names = preprocessing ? preprocessing.output_names() : label_names(origin);
   // A single logit for two classes belongs to the second class.
   if (origin.outputs == 1 && names.size() == 2) names.erase(names.begin());
@@ -103,10 +127,21 @@ Json config_for(const Model& model, const Score& loss, const Preprocessing& prep
     fail("the model has {} outputs, but its preprocessing names {}", origin.outputs, names.size());
   Json config = origin.config;
   for (const char* key : {"_name_or_path", "_num_labels", "num_labels", "torch_dtype", "dtype", "id2label", "label2id",
-                          "label_descriptions", "model_args"})
+                          "label_descriptions"})
     config.erase(key);
+  if (origin.layout.library && config.contains("model_args")) {
+    config["model_args"].erase("num_classes");
+  } else {
+    config.erase("model_args");
+  }
+  const PreprocessorSpec& own = origin.layout.preprocessor;
+  // A decoder finds the last token of each text by this.
+  if (origin.layout.library && own.tokenizer) config["pad_token_id"] = own.tokenizer->padding_id();
   config["problem_type"] = problem_type(loss);
   if (!is_of_timm(config)) {
+    const bool has_images = preprocessing && preprocessing.encoding()->input.is_image;
+    if (has_images && preprocessing.encoding()->input.framing.value().mode != own.framing.value().mode)
+      fail("this model keeps the preprocessing of its preprocessor_config.json; leave out --resize");
     config["architectures"] = {origin.layout.classifier};
     for (size_t i = 0; i < names.size(); ++i) {
       config["id2label"][std::to_string(i)] = names[i];
@@ -130,10 +165,17 @@ Json config_for(const Model& model, const Score& loss, const Preprocessing& prep
 /// The configuration comes last, as it marks the folder as a model's.
 void write_folder(const fs::path& folder, const Model& model, CompileSettings settings,
                   const Preprocessing& preprocessing, bool with_weights) {
-  const Json config = config_for(model, settings.loss, preprocessing);
+  Json config = config_for(model, settings.loss, preprocessing);
   settings.optimizer.emplace();
-  Json compiled = keras::write_compile_config(settings, 1);
+  Json compiled = is_language_model(model) ? Json::object() : keras::write_compile_config(settings, 1);
   compiled.erase("optimizer");
+  const Json lora = lora_of(config);
+  const bool keeps_adapters = !lora.is_null() && !(with_weights && lora.at("merges") == true);
+  if (is_of_library(config)) {
+    compiled[library_key] = config[library_key];
+    config.erase(library_key);
+    if (!keeps_adapters) compiled[library_key].erase("lora");
+  }
   const TextEncoding* text =
       preprocessing && preprocessing.encoding()->input.text ? &*preprocessing.encoding()->input.text : nullptr;
   if (text != nullptr) compiled["max_length"] = preprocessing.encoding()->input.example.shape[0];
@@ -144,14 +186,17 @@ void write_folder(const fs::path& folder, const Model& model, CompileSettings se
   // Each fold of a model that is trained from scratch has a vocabulary of its own.
   const TokenizerPtr& tokenizer =
       text != nullptr && text->tokenizer ? text->tokenizer : model.contents().hub->layout.preprocessor.tokenizer;
-  for (const char* name : tokenizer_file_names) {
-    if (tokenizer && tokenizer->files().contains(name)) {
-      write_file(folder / name, tokenizer->files().at(name));
-    } else {
-      // Any such file was left by a model that was saved here before.
-      std::error_code ignored;
-      fs::remove(folder / name, ignored);
-    }
+  std::map<std::string, std::string> files = tokenizer ? tokenizer->files() : TokenizerFiles{};
+  if (const Json processor = compiled.value(library_key, Json::object()).value("image_processor", Json());
+      !processor.is_null())
+    files[processor_file] = json_text(processor, 2) + "\n";
+  for (const auto& [name, contents] : files) write_file(folder / name, contents);
+  // Any other such file was left by a model that was saved here before.
+  std::vector<const char*> stale = join<const char*>(all_tokenizer_file_names(), {processor_file});
+  if (with_weights && keeps_adapters) stale.push_back(weights_file);
+  if (!keeps_adapters) stale.insert(stale.end(), adapter_files.begin(), adapter_files.end());
+  for (const char* name : stale) {
+    if (std::error_code ignored; !files.contains(name)) fs::remove(folder / name, ignored);
   }
   write_file(folder / config_file, json_text(config, 2) + "\n");
 }
@@ -159,6 +204,7 @@ void write_folder(const fs::path& folder, const Model& model, CompileSettings se
 InputEncoding text_input_of(const fs::path& folder, const PreprocessorSpec& own) {
   TextEncoding text{"", own.tokenizer, own.tokenizer->checksum()};
   text.may_take_pairs = !was_written_here(folder);
+  text.is_language = own.is_language;
   const Json settings = was_written_here(folder) ? read_object(folder / settings_file) : Json::object();
   if (settings.contains("text_pair")) {
     in_context((folder / settings_file).string(), [&] {
@@ -170,7 +216,92 @@ InputEncoding text_input_of(const fs::path& folder, const PreprocessorSpec& own)
   }
   const Json length = settings.value("max_length", Json());
   const bool has_length = length.is_number_integer() && length >= 2 && length <= own.longest_text;
-  return {.example = {DType::int32, {has_length ? length.get<int64_t>() : own.longest_text}}, .text = text};
+  return {.example = {DType::int32, {has_length ? length.get<int64_t>() : own.usual_length()}}, .text = text};
+}
+
+/// Null unless Fulltilt wrote the folder, of a library's model.
+Json saved_library_settings(const fs::path& folder) {
+  return was_written_here(folder) ? read_object(folder / settings_file).value(library_key, Json()) : Json();
+}
+
+Json read_config(const fs::path& folder) {
+  Json config = read_object(folder / config_file);
+  if (!is_of_timm(config) && !config.contains("model_type")) {
+    fail("{}: it has neither the model_type of transformers nor the architecture of timm",
+         (folder / config_file).string());
+  }
+  config.erase(library_key);
+  return config;
+}
+
+Model build_model(const fs::path& folder, const Json& config, const TokenizerPtr& tokenizer,
+                  const ModelOptions& options) {
+  return in_context((folder / config_file).string(), [&] {
+    const int64_t outputs = reading_json([&] { return outputs_in(config); });
+    if (outputs < 0 || outputs > most_outputs) fail("it cannot have {} labels", outputs);
+    return make_model(config, tokenizer, outputs, options);
+  });
+}
+
+Model native_model(const fs::path& folder, const Json& config, const std::string& name) {
+  // The model is built before its tokenizer is read, so that an unsupported architecture is the error that is reported.
+  const Model model = build_model(folder, config, nullptr, {name});
+  return takes_text(model) ? build_model(folder, config, read_tokenizer(folder), {name}) : model;
+}
+
+/// Whether a native model reads texts otherwise than its folder says. A stored run was trained so, and stays as it is.
+bool misreads_texts(const Model& native, const fs::path& folder) {
+  const TokenizerPtr& tokenizer = native.contents().hub->layout.preprocessor.tokenizer;
+  return tokenizer && !tokenizer->is_supported() && !was_written_here(folder);
+}
+
+Json lora_settings(const fs::path& folder, const std::string& name, const Json& saved, const LoraOptions& lora) {
+  constexpr int64_t largest_rank = 1024;
+  if (lora.rank < 1 || lora.rank > largest_rank)
+    fail("the rank of --lora must be from 1 to {}, not {}", largest_rank, lora.rank);
+  if (lora.fixed_type != DType::float32 && !is_half(lora.fixed_type))
+    fail("fixed weights cannot be held as {}", to_string(lora.fixed_type));
+  if (!saved.is_null() && saved.at("rank") != lora.rank)
+    fail("{} has adapters of the rank {} already; pass that to --lora", name, json_text(saved.at("rank")));
+  const Json base = !saved.is_null() ? saved.at("base")
+                                     : Json(path_exists(name) ? absolute(folder).lexically_normal().string() : name);
+  return {{"rank", lora.rank}, {"fixed_type", to_string(lora.fixed_type)}, {"merges", lora.merges}, {"base", base}};
+}
+
+Model library_model(const fs::path& folder, Json config, const std::string& name,
+                    const std::optional<LoraOptions>& lora) {
+  Json own = saved_library_settings(folder);
+  if (!own.is_object()) own = Json::object();
+  reading_json([&] {
+    if (is_of_language_model(config)) own["language"] = true;
+    if (lora) own["lora"] = lora_settings(folder, name, own.value("lora", Json()), *lora);
+  });
+  const TokenizerPtr tokenizer = is_of_timm(config) ? nullptr : read_tokenizer(folder, library());
+  if (!is_of_timm(config) && path_exists(folder / processor_file))
+    own["image_processor"] = read_object(folder / processor_file);
+  config[library_key] = own;
+  return build_model(folder, config, tokenizer, {name, lora ? lora->seed : 0});
+}
+
+/// In native layers if they can be had, and otherwise in the library's.
+Model model_without_weights(const fs::path& folder, const std::string& name, const std::optional<LoraOptions>& lora) {
+  const Json config = read_config(folder);
+  std::string obstacle;
+  if (!lora && saved_library_settings(folder).is_null()) {
+    try {
+      Model model = native_model(folder, config, name);
+      if (!has_library() || !misreads_texts(model, folder)) return model;
+    } catch (const Error& error) {
+      if (was_written_here(folder)) throw;
+      obstacle = error.what();
+    }
+  }
+  try {
+    return library_model(folder, config, name, lora);
+  } catch (const Error& error) {
+    if (obstacle.empty()) throw;
+    fail("{}\n       Without PyTorch: {}", error.what(), obstacle);
+  }
 }
 
 }  // namespace
@@ -193,26 +324,28 @@ void require_room(const fs::path& folder, bool may_replace) {
   }
 }
 
-Model read_folder(const fs::path& folder, const std::string& name, bool with_weights,
-                  const std::optional<Preprocessing>& of_run) {
-  const Json config = read_object(folder / config_file);
-  const auto build = [&](const TokenizerPtr& tokenizer) {
-    return in_context((folder / config_file).string(), [&] {
-      if (!is_of_timm(config) && !config.contains("model_type"))
-        fail("it has neither the model_type of transformers nor the architecture of timm");
-      const int64_t outputs = reading_json([&] { return outputs_in(config); });
-      if (outputs < 0 || outputs > most_outputs) fail("it cannot have {} labels", outputs);
-      return make_model(config, tokenizer, outputs, {name});
-    });
-  };
-  // The model is built before its tokenizer is read, so that an unsupported architecture is the error that is reported.
-  Model model = build(nullptr);
-  if (takes_text(model)) model = build(read_tokenizer(folder));
+bool needs_library(const fs::path& folder) {
+  if (was_written_here(folder)) return !saved_library_settings(folder).is_null();
+  const Json config = read_config(folder);
+  try {
+    return misreads_texts(native_model(folder, config, "model"), folder);
+  } catch (const Error&) {
+    return true;
+  }
+}
+
+TokenizerPtr saved_tokenizer(const fs::path& folder) {
+  return saved_library_settings(folder).is_null() ? read_tokenizer(folder) : read_tokenizer(folder, library());
+}
+
+Model read_folder(const fs::path& folder, const std::string& name, const ReadOptions& options) {
+  const std::optional<Preprocessing>& of_run = options.of_run;
+  Model model = model_without_weights(folder, name, options.lora);
   HubOrigin origin = *model.contents().hub;
   origin.is_of_run = of_run.has_value();
   model.contents().hub = std::make_shared<HubOrigin>(std::move(origin));
   if (has_head(model)) read_settings(folder, model);
-  if (!with_weights) return model;
+  if (!options.with_weights) return model;
   read_weights(folder, model);
   for (const auto& [weight, value] : rescaled_head(model, of_run.value_or(Preprocessing()), false))
     model.set_weight(weight, value);
@@ -220,7 +353,7 @@ Model read_folder(const fs::path& folder, const std::string& name, bool with_wei
 }
 
 Preprocessing read_preprocessing(const fs::path& folder) {
-  const Model model = read_folder(folder, "model", false);
+  const Model model = read_folder(folder, "model", {.with_weights = false});
   const HubOrigin& origin = *model.contents().hub;
   const PreprocessorSpec& own = origin.layout.preprocessor;
   const TokenizerPtr& tokenizer = own.tokenizer;
@@ -231,6 +364,7 @@ Preprocessing read_preprocessing(const fs::path& folder) {
                     {.task = task_of(origin), .names = Vocabulary(label_names(origin))}};
   if (tokenizer) encoding.input = text_input_of(folder, own);
   TargetEncoding& target = encoding.target;
+  if (own.is_language) target = language_target();
   if (target.task == TargetKind::classes && has_head(model)) target.one_hot = needs_of(model).one_hot;
   if (target.task != TargetKind::classes && origin.outputs > 1) target.columns = target.names.names();
   return Preprocessing(std::make_shared<Encoding>(std::move(encoding)));

@@ -1,6 +1,6 @@
 // Reading and writing Hugging Face's folders: config.json, the weights and the tokenizer's files. A folder that
 // Fulltilt writes also has fulltilt.json, with the loss and the metrics in Keras's format, the maximum length of a
-// text, and the columns of a pair of texts.
+// text, the columns of a pair of texts, and what library.h lists.
 #pragma once
 
 #include "fulltilt/pretrained.h"
@@ -14,10 +14,19 @@ void remove_folder(const std::filesystem::path& folder);
 /// Throws if `folder` is a file, or if saving a model there would replace a file and `may_replace` is not set.
 void require_room(const std::filesystem::path& folder, bool may_replace);
 
-/// `of_run` is the preprocessing of the run through which the folder is opened, if any. The head is then rescaled to
-/// give standardised targets again, as it did before it was saved.
-Model read_folder(const std::filesystem::path& folder, const std::string& name, bool with_weights,
-                  const std::optional<Preprocessing>& of_run = {});
+struct ReadOptions {
+  bool with_weights = true;
+  /// The preprocessing of the run through which the folder is opened, if any. The head is then rescaled to give
+  /// standardised targets again, as it did before it was saved.
+  std::optional<Preprocessing> of_run{};
+  std::optional<LoraOptions> lora{};
+};
+
+Model read_folder(const std::filesystem::path& folder, const std::string& name, const ReadOptions& options);
+/// Whether the folder's model is one that only the `ModelLibrary` opens.
+bool needs_library(const std::filesystem::path& folder);
+/// The tokenizer in a folder that Fulltilt wrote. Null if it has none.
+TokenizerPtr saved_tokenizer(const std::filesystem::path& folder);
 /// Writes all that `save_pretrained` does, except the weights.
 void write_without_weights(const std::filesystem::path& folder, const Model& model, const CompileSettings& settings,
                            const Preprocessing& preprocessing);

@@ -1,6 +1,7 @@
 #include "models/hub/hub_model.h"
 
 #include "fulltilt/pretrained.h"
+#include "models/hub/library.h"
 #include "models/model_contents.h"
 
 namespace fulltilt {
@@ -18,8 +19,10 @@ namespace hub {
 bool is_of_timm(const Json& config) { return config.contains("architecture"); }
 
 Model make_model(const Json& config, const TokenizerPtr& tokenizer, int64_t outputs, const ModelOptions& options) {
-  Network network = reading_json(
-      [&] { return is_of_timm(config) ? wire_resnet(config, outputs) : wire_encoder(config, tokenizer, outputs); });
+  Network network = reading_json([&] {
+    if (is_of_library(config)) return wire_library_model(config, tokenizer, outputs);
+    return is_of_timm(config) ? wire_resnet(config, outputs) : wire_encoder(config, tokenizer, outputs);
+  });
   Model model({network.input}, {network.output}, options);
   model.contents().hub = std::make_shared<HubOrigin>(HubOrigin{config, std::move(network.layout), outputs});
   return model;

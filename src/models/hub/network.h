@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "data/records/encoding.h"
 #include "formats/json.h"
@@ -35,6 +36,10 @@ struct Layout {
   PreprocessorSpec preprocessor{};
   Size2 image_size = 224;
   double learning_rate = 0;
+  /// Null unless the code is a library's. `last_layer` may then be empty.
+  std::shared_ptr<const LibraryModel> library{};
+  /// The weights that adapters leave as they are.
+  std::set<std::string> fixed{};
 };
 
 struct Network {

@@ -101,7 +101,7 @@ Model with_mean_block(const Model& encoder) {
 }
 
 bool has_mean_block(const Model& model) {
-  if (!takes_text(model)) return false;
+  if (!takes_text(model) || model.contents().hub->layout.library) return false;
   const Json& config = model.contents().hub->config;
   const Json number = config.value(mean_block_key, Json());
   return number.is_number_integer() && config.value(depth_key(config), Json()) == number.get<int64_t>() + 1;

@@ -105,6 +105,13 @@ std::string plain_name(std::string name, const std::string& prefix) {
 
 void read_weights(const fs::path& folder, Model& model) {
   const Layout& layout = model.contents().hub->layout;
+  if (layout.library) {
+    in_context(folder.string(), [&] {
+      layout.library->read_weights(folder,
+                                   [&](const std::string& name, const Array& value) { model.set_weight(name, value); });
+    });
+    return;
+  }
   std::map<std::string, Array> stored;
   for (const std::string& file : file_names(folder)) {
     const std::unique_ptr<ByteSource> source = open_bytes(folder / file);
@@ -127,11 +134,17 @@ void read_weights(const fs::path& folder, Model& model) {
 }
 
 void write_weights(const fs::path& folder, const Model& model, const std::map<std::string, Array>& replacements) {
-  Safetensors contents{{}, {{"format", "pt"}}};
-  for (const Link& link : model.contents().hub->layout.links) {
-    const Array value = replacements.contains(link.ours) ? replacements.at(link.ours) : model.weight(link.ours);
-    contents.arrays.emplace(link.theirs, offloaded(conversion_for(link, model).to_theirs(value.fetched())));
+  const Layout& layout = model.contents().hub->layout;
+  const auto value_of = [&](const std::string& name) {
+    return (replacements.contains(name) ? replacements.at(name) : model.weight(name)).fetched();
+  };
+  if (layout.library) {
+    in_context(folder.string(), [&] { layout.library->write_weights(folder, value_of); });
+    return;
   }
+  Safetensors contents{{}, {{"format", "pt"}}};
+  for (const Link& link : layout.links)
+    contents.arrays.emplace(link.theirs, offloaded(conversion_for(link, model).to_theirs(value_of(link.ours))));
   write_safetensors(folder / weights_file, contents);
 }
 

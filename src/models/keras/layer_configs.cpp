@@ -184,7 +184,8 @@ std::optional<Layer> read_layer(const Json& entry, const std::string& name, Prob
   const Json& config = entry.at("config");
   const std::string kind = entry.at("class_name");
   const std::string owner = fmt::format("layer '{}' ({})", name, kind);
-  const bool is_code = (!is_from_keras(entry, "") && member(entry, "module") != "keras") || kind == "Lambda";
+  const bool is_code =
+      (!is_from_keras(entry, "") && member(entry, "module") != "keras") || kind == "Lambda" || kind == "Imported";
   const LayerConfig* prototype = find_named(layer_kinds(), kind);
   if (is_code || prototype == nullptr) {
     problems.push_back(owner + (is_code ? " is Python code; build it from Keras's own layers and keras.ops"
@@ -216,6 +217,14 @@ std::optional<Layer> read_layer(const Json& entry, const std::string& name, Prob
   if (both != nullptr && !read_directions(options, *both, own, problems)) return std::nullopt;
   check_common_options(config, options);
   return Layer(layer, own);
+}
+
+Layer read_imported_layer(const Json& entry, const std::string& name, const std::vector<Imported>& layers,
+                          Problems& problems) {
+  Options options(entry.at("config"), fmt::format("layer '{}'", name), problems);
+  const size_t index = options.take("index");
+  if (index >= layers.size()) fail("its layer '{}' is Python code, which a file does not hold", name);
+  return {layers[index], {.name = name, .policy = read_policy(options)}};
 }
 
 Layer read_wrapper_output(const Json& entry, const std::string& name, Problems& problems) {

@@ -8,6 +8,9 @@ namespace fulltilt::keras {
 
 /// Returns nothing if the class is unknown. An unknown class, and each unsupported option, is added to `problems`.
 std::optional<Layer> read_layer(const Json& entry, const std::string& name, Problems& problems);
+/// An entry that stands for one of `layers`; see `KerasCode`.
+Layer read_imported_layer(const Json& entry, const std::string& name, const std::vector<Imported>& layers,
+                          Problems& problems);
 /// The last step of a TimeDistributed: an Identity with the wrapper's own options, such as its activity regularizer.
 Layer read_wrapper_output(const Json& entry, const std::string& name, Problems& problems);
 Symbol read_input(const Json& entry, Problems& problems);

@@ -16,7 +16,7 @@ const std::string sharing_key = "shared_object_id";
 
 class PartReader {
  public:
-  explicit PartReader(Problems& problems) : problems_(problems) {}
+  PartReader(Problems& problems, const std::vector<Imported>& imported) : problems_(problems), imported_(imported) {}
 
   PartPtr read(const Json& entry, const std::string& name) {
     if (PartPtr known = shared(entry, name)) return known;
@@ -24,6 +24,8 @@ class PartReader {
     Part part{&entry, name};
     if (entry.at("class_name") == "InputLayer") {
       part.input = read_input(entry, problems_);
+    } else if (entry.at("class_name") == "__imported__") {
+      part.layer = read_imported_layer(entry, name, imported_, problems_);
     } else if (is_model(entry)) {
       read_members(part);
     } else if (is_time_distributed(entry)) {
@@ -73,6 +75,7 @@ class PartReader {
   static Json identity(const Json& entry) { return member(entry.at("config"), "name"); }
 
   Problems& problems_;
+  const std::vector<Imported>& imported_;
   std::vector<PartPtr> parts_;
   std::map<Json, PartPtr> by_id_;
 };
@@ -102,12 +105,12 @@ bool is_model(const Json& entry) {
   return entry.at("class_name") == "Sequential" || entry.at("class_name") == "Functional";
 }
 
-PartPtr read_parts(const Json& root, Problems& problems) {
+PartPtr read_parts(const Json& root, Problems& problems, const std::vector<Imported>& imported) {
   if (!is_model(root)) {
     fail("its model is a {}, whose layers are wired by Python code; rebuild it as Sequential or Functional",
          json_text(root.at("class_name")));
   }
-  return PartReader(problems).read(root, "");
+  return PartReader(problems, imported).read(root, "");
 }
 
 std::vector<LayerPlace> layer_places(const Part& model) {

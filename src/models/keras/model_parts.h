@@ -30,7 +30,8 @@ struct Part {
 bool is_model(const Json& entry);
 
 /// Adds every layer and option that is not supported to `problems`.
-std::shared_ptr<const Part> read_parts(const Json& root, Problems& problems);
+std::shared_ptr<const Part> read_parts(const Json& root, Problems& problems,
+                                       const std::vector<Imported>& imported = {});
 
 struct LayerPlace {
   Layer layer;

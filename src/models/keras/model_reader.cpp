@@ -305,7 +305,7 @@ bool is_at_least_3_16(const std::string& version) {
 
 Model read_model(const Json& root, const std::string& keras_version, const KerasCode& code) {
   Problems problems;
-  const std::shared_ptr<const Part> parts = read_parts(root, problems);
+  const std::shared_ptr<const Part> parts = read_parts(root, problems, code.layers);
   std::set<const Part*> seen;
   check_calls(*parts, seen, problems);
   const std::vector<std::string> names = output_names(root);

@@ -79,8 +79,10 @@ void require_savable(const Model& model) {
   require_layers(model, "save it");
   if (!model.contents().keras_config.empty()) return;
   for (const auto& [name, layer] : model.contents().architecture.layers) {
-    if (std::holds_alternative<Lambda>(layer.config()))
-      fail("the model cannot be saved: its layer '{}' is a Lambda, and a file holds no code", name);
+    if (std::holds_alternative<Lambda>(layer.config()) || std::holds_alternative<Imported>(layer.config())) {
+      fail("the model cannot be saved: its layer '{}' is {}, and a file holds no code", name,
+           std::holds_alternative<Lambda>(layer.config()) ? "a Lambda" : "imported");
+    }
   }
 }
 

@@ -19,6 +19,9 @@ Masked compute(const Rescaling& layer, const LayerCall& call);
 Masked compute(const Identity& layer, const LayerCall& call);
 Masked compute(const Lambda& layer, const LayerCall& call);
 
+// imported.cpp
+std::vector<Masked> compute(const Imported& layer, const LayerCall& call);
+
 // noise.cpp
 Masked compute(const Dropout& layer, const LayerCall& call);
 template <int rank>

@@ -96,6 +96,7 @@ const NameTable<LayerConfig>& layer_kinds() {
       {"Bidirectional", Bidirectional{SimpleRNN{1}}},
       {"Attention", Attention{}},
       {"AdditiveAttention", AdditiveAttention{}},
+      {"Imported", Imported{}},
   };
   return kinds;
 }
@@ -126,6 +127,7 @@ size_t result_count(const LayerConfig& config) {
     return result_count(as_layer(forward)) + result_count(as_layer(backward)) -
            (both->merge_mode == MergeMode::none ? 0 : 1);
   }
+  if (const auto* imported = std::get_if<Imported>(&config)) return imported->results;
   const auto count = [](const auto& layer) -> size_t {
     if constexpr (requires { layer.return_state; }) return layer.return_state ? 1 + state_count(layer) : 1;
     return 1;

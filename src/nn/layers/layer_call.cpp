@@ -92,7 +92,8 @@ std::vector<Masked> call_layer(const LayerConfig& layer, const LayerCall& call) 
   const OriginScope scope({.layer = call.name, .keep_float32 = call.keeps_float32});
   const std::string_view kind = class_name(layer);
   // A Lambda's class is left out, because the errors of an operation already name the operation.
-  return in_context(fmt::format("layer '{}'{}", call.name, kind == "Lambda" ? "" : fmt::format(" ({})", kind)), [&] {
+  const bool is_code = kind == "Lambda" || kind == "Imported";
+  return in_context(fmt::format("layer '{}'{}", call.name, is_code ? "" : fmt::format(" ({})", kind)), [&] {
     const auto compute_all = [&](const LayerCall& own) {
       return std::visit([&](const auto& config) { return as_results(compute(config, own)); }, layer);
     };

@@ -34,6 +34,7 @@ class Environment {
   virtual WordPair random_key(const std::string& caller, const std::string& path) = 0;
   /// Adds a scalar to the loss.
   virtual void penalize(const Tensor& penalty) = 0;
+  virtual ImportedResults build(const Imported& layer, const ImportedCall& call) = 0;
 };
 
 /// A tensor with its Keras mask. The mask is bool, has the tensor's leading axes, and is false at padding. It is

@@ -3,6 +3,7 @@
 #include "core/files.h"
 #include "core/integers.h"
 #include "core/stopwatch.h"
+#include "fulltilt/pretrained.h"
 #include "profile/length_advice.h"
 #include "ranks/rank_group.h"
 #include "recipes/assessment/baseline.h"
@@ -106,7 +107,7 @@ RunScoring run_scoring(const TrainOptions& options, const TrainResult& result) {
 std::optional<Assessment> assess_predictions(const TrainOptions& options, Trainer& trainer, const TrainingData& data,
                                              const std::optional<Folds>& folds, const TrainResult& result,
                                              const Deadline& deadline) {
-  if (folds ? result.runs.folds.empty() : !data.validation) return std::nullopt;
+  if (folds ? result.runs.folds.empty() : !data.validation || is_language_model(trainer.model())) return std::nullopt;
   std::optional<Outcomes> outcomes =
       Outcomes::for_model(trainer.model(), folds ? folds->data() : data.validation.value());
   if (!outcomes) return std::nullopt;

@@ -1,6 +1,7 @@
 // Keeping the weights of the best epoch in a callback's state, and giving them back to the model.
 #pragma once
 
+#include "models/model_contents.h"
 #include "train/callbacks/best_metric.h"
 
 namespace fulltilt {
@@ -9,7 +10,9 @@ namespace fulltilt {
 inline void keep_weights(const Training& training, int64_t epoch, CallbackState& state) {
   state.numbers["kept_epoch"] = static_cast<double>(epoch);
   const Model model = training.model();
-  for (const WeightInfo& weight : model.weights()) state.arrays[weight.name] = model.weight(weight.name);
+  for (const WeightInfo& weight : model.weights()) {
+    if (!model.contents().is_fixed(weight)) state.arrays[weight.name] = model.weight(weight.name);
+  }
 }
 
 /// For the start of training. A run that has just fitted a new head has been validated, and tuning must beat that.
