@@ -56,7 +56,7 @@ if(FULLTILT_POINTER_CHECKS)
 endif()
 fulltilt_module(data USES core formats LINKS nlohmann_json::nlohmann_json Threads::Threads)
 fulltilt_module(nn USES core graph)
-fulltilt_module(models USES core formats data nn LINKS nlohmann_json::nlohmann_json)
+fulltilt_module(models USES core formats data nn LINKS ZLIB::ZLIB nlohmann_json::nlohmann_json)
 fulltilt_module(cost USES core graph backend)
 fulltilt_module(profile USES core graph backend formats cost LINKS nlohmann_json::nlohmann_json external::protozero)
 fulltilt_module(step USES core graph transforms backend hlo device formats data nn models cost profile

@@ -102,6 +102,10 @@ class Architecture:
         # Keras needs the module in order to open the model that a run saves.
         module, kind = ("keras", "Sequential") if is_sequential else ("keras.src.models.functional", "Functional")
         self._members = f'"module": "{module}", "class_name": "{kind}", "config": {json_of(config)}'
+        if is_sequential and model.built and self.imported and not hasattr(model, "input_shape"):
+            raise Error(
+                "Keras does not know the shapes of the model's layers; give a TorchModuleWrapper its output_shape"
+            )
         if is_sequential and model.built:
             # Without it, Keras would load the model unbuilt, and drop the optimizer's state.
             self._members += f', "build_config": {json_of({"input_shape": model.input_shape})}'

@@ -108,6 +108,7 @@ struct Headed {
   std::string description{};
   /// Set if the head is to be fitted.
   std::optional<LinearLoss> linear_loss{};
+  bool is_random = false;
 };
 
 /// Makes the block that takes the mean part of the head, so that it counts neither for freezing nor for the depth.
@@ -137,6 +138,7 @@ Headed with_head(const Model& backbone, const Selection& data, const FineTuningO
       origin ? with_hub_head(takes_mean ? hub::with_mean_block(backbone) : backbone, outputs, start, options.seed)
              : keras::with_new_head(backbone, head.layer, options.seed),
       fmt::format("{}, with {} output{}", kept ? "the model's own" : "new", outputs, outputs == 1 ? "" : "s"), linear};
+  headed.is_random = start == HeadStart::random;
   if (kept && ends_in_dense(backbone)) reorder_outputs(headed.model, *kept);
   if (start == HeadStart::random && may_fit)
     headed.description += fmt::format("; it starts at random, as it cannot be fitted first for {}", name_of(head.loss));
@@ -202,6 +204,8 @@ FineTuning fine_tuning(const Model& backbone, const Dataset& data, const FineTun
   if (!origin && !options.new_head) return tuning;
   const bool fits_head = headed.linear_loss && takes_one_vector(tuning.model.contents());
   TuningTask task{fits_head, options.frozen_blocks == all_blocks};
+  task.has_random_head = headed.is_random && is_hugging_face(backbone) && backbone.contents().hub->layout.library;
+  if (task.has_random_head) task.examples = data.count();
   if (fits_head) {
     const ModelContents& model = tuning.model.contents();
     const int64_t features = model.outline.shapes[head_call(model.architecture).inputs[0]].back();

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "core/integers.h"
 #include "fulltilt/pretrained.h"
 #include "models/freezing.h"
 #include "models/hub/hub_model.h"
@@ -27,6 +28,13 @@ double peak_rate(const Model& model, const TuningTask& task) {
   return origin && !takes_text(model) ? 0.4 * usual : usual;
 }
 
+/// At a pretrained model's rate, a random head needs some hundreds of steps, however few the examples are.
+int64_t usual_epochs(const TuningTask& task) {
+  constexpr int64_t wanted_steps = 300;
+  if (!task.has_random_head) return 3;
+  return std::clamp<int64_t>(wanted_steps / ceil_div(task.examples, default_batch_size), 3, 100);
+}
+
 std::map<std::string, double> factors_by_depth(const Model& model) {
   const std::vector<std::vector<std::string>> blocks = blocks_of(model);
   // The last block proper has the full rate, as the head does.
@@ -50,7 +58,7 @@ Model with_tuning_recipe(Model model, const TuningTask& task) {
   Optimizer optimizer = hub::fine_tuning_optimizer(model, peak_rate(model, task));
   if (task.fits_head) optimizer.rate_factors = factors_by_depth(model);
   model.contents().settings.optimizer = optimizer;
-  model.contents().recipe = {.usual_epochs = 3,
+  model.contents().recipe = {.usual_epochs = usual_epochs(task),
                              .warmup_steps = 20,
                              .averaging = 0.1,
                              .patience_steps = 100,

@@ -12,6 +12,8 @@ struct TuningTask {
   int64_t examples = 0;
   /// Whether the examples are so few that the head is fitted to all of them, and not to a sample.
   bool fits_head_to_all = false;
+  /// Whether the head is one of a library's that starts at random.
+  bool has_random_head = false;
 };
 
 /// The model with its optimizer and its `RunRecipe`.

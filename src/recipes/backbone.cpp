@@ -35,14 +35,20 @@ std::optional<Model> open_backbone(const TrainOptions& options, const std::optio
                                         .with_weights = !target});
 }
 
+std::optional<std::string> base_of_adapters(const Model& model) {
+  const Json lora = is_hugging_face(model) ? hub::lora_of(model.contents().hub->config) : Json();
+  return lora.is_null() ? std::nullopt : std::optional(lora.at("base").get<std::string>());
+}
+
 void announce_adapters(const Model& model) {
   const std::shared_ptr<const HubOrigin>& origin = model.contents().hub;
   if (!origin || origin->layout.fixed.empty()) return;
   int64_t fixed = 0;
   for (const WeightInfo& weight : model.weights())
     fixed += model.contents().is_fixed(weight) ? element_count(weight.shape) : 0;
-  announce("adapters", fmt::format("beside {} fixed weights, whose matrices are held in {}", grouped(fixed),
-                                   hub::lora_of(origin->config).at("fixed_type").get<std::string>()));
+  announce("adapters",
+           fmt::format("only those parameters are trained, beside {} fixed weights, whose matrices are held in {}",
+                       grouped(fixed), hub::lora_of(origin->config).at("fixed_type").get<std::string>()));
 }
 
 TrainOptions suited_to_backbone(TrainOptions options, const std::optional<Model>& stored) {

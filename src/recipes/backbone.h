@@ -9,6 +9,8 @@ namespace fulltilt::recipes {
 /// weights.
 std::optional<Model> open_backbone(const TrainOptions& options, const std::optional<std::string>& target = {});
 
+/// The name or the path of the model whose weights stay fixed, if this one has adapters.
+std::optional<std::string> base_of_adapters(const Model& model);
 /// Says nothing of a model without adapters.
 void announce_adapters(const Model& model);
 

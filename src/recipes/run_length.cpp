@@ -90,7 +90,7 @@ std::string describe(RunLength length, const Model& model) {
     case RunLength::as_asked: return "";
     case RunLength::until_converged: return "until it stops improving; see --epochs";
     case RunLength::usual:
-      return fmt::format("{} epochs, as it cannot stop by a hold-out; see --epochs",
+      return fmt::format("{} epochs, as no hold-out tells it when to stop; see --epochs",
                          model.contents().recipe.usual_epochs);
   }
   fault("unknown length of a run");

@@ -27,21 +27,20 @@ bool lies_in(const std::filesystem::path& path, const std::filesystem::path& fol
 }
 
 /// A run needs the model that it started from in order to be resumed, so it must not replace it.
-void require_other_folder(const TrainOptions& options) {
+void require_other_folder(const std::filesystem::path& out, const std::string& model) {
   std::error_code ignored;
-  const std::filesystem::path& out = options.out;
   const auto holds_model = [&](const std::filesystem::directory_entry& entry) {
     const std::string name = entry.path().filename().string();
-    if (name == "model.keras" || name == "model") return equivalent(entry, options.model, ignored);
+    if (name == "model.keras" || name == "model") return equivalent(entry, model, ignored);
     const bool is_fold = name.starts_with("fold-") && exists(entry.path() / "run.json", ignored);
-    return (is_fold || name == "checkpoints") && lies_in(options.model, entry);
+    return (is_fold || name == "checkpoints") && lies_in(model, entry);
   };
-  if (equivalent(out, options.model, ignored) ||
+  if (equivalent(out, model, ignored) ||
       std::ranges::any_of(std::filesystem::directory_iterator(out, ignored), holds_model)) {
     fail(
         "the run would replace {}, which it starts from; choose another --out, or repeat the first command "
         "with --resume and more --epochs",
-        options.model);
+        model);
   }
 }
 
@@ -113,8 +112,10 @@ int64_t global_batch_size(const TrainOptions& options, const Model& model, const
 }
 
 TrainResult set_up_and_train(const TrainOptions& given, bool is_leader) {
-  if (!is_builtin(given.model)) require_other_folder(given);
+  if (!is_builtin(given.model)) require_other_folder(given.out, given.model);
   std::optional<Model> stored = open_backbone(given);
+  if (const std::optional<std::string> base = stored ? base_of_adapters(*stored) : std::nullopt)
+    require_other_folder(given.out, *base);
   const TrainOptions options = suited_to_backbone(given, stored);
   const TrainingData data = open_training_data(options, stored, needs_in_training(options, stored));
   std::optional<Folds> folds;

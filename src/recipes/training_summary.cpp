@@ -10,6 +10,7 @@
 #include "fulltilt/pretrained.h"
 #include "profile/text.h"
 #include "recipes/assessment/assess.h"
+#include "recipes/backbone.h"
 #include "recipes/run_log.h"
 #include "recipes/scoring_setup.h"
 #include "store/run_reports.h"
@@ -147,8 +148,9 @@ void conclude_training(const TrainOptions& options, Trainer& trainer, const Trai
   }
   announce_profile(latest_profile(result));
   const Progress total = total_progress(result);
-  const std::string kept =
-      result.runs.folds.empty() ? "the model is in " : "the models and the out-of-fold predictions are in ";
+  const std::string kept = !result.runs.folds.empty() ? "the models and the out-of-fold predictions are in "
+                           : base_of_adapters(result.model) && !options.merges_lora ? "the adapters, for peft, are in "
+                                                                                    : "the model is in ";
   announce("done",
            fmt::format("{} in {}, {} a step; {}", counted(total.steps, "step"), counted(total.executions, "execution"),
                        duration_text(total.seconds / static_cast<double>(total.steps)),

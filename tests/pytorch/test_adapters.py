@@ -11,12 +11,23 @@ import transformers
 from command import DEVICES, steps_of
 from language_oracle import CAUSAL, losses_of, mean_loss, whole_texts, with_adapters
 from numpy.testing import assert_allclose
-from small_hub import GROUPED, classifier_in, logits_of, package_result, save_text_model, texts, write_table
+from small_hub import (
+    GROUPED,
+    classifier_in,
+    logits_of,
+    package_result,
+    save_text_model,
+    save_tokenizer,
+    texts,
+    write_table,
+)
 from torch_loop import QUIET, batches_of, expect_same_state, loop, twins
 
 import fulltilt
+from fulltilt._library import open_tokenizer
 
-DECODERS = {"llama": GROUPED, "gpt2": {}, "gemma2": GROUPED | {"sliding_window": 4}, "bloom": {}}
+DECODERS = {"llama": GROUPED, "gpt2": {}, "gemma2": GROUPED | {"sliding_window": 4}}
+DECODERS["lfm2"] = {"layer_types": ["conv", "full_attention"], "num_key_value_heads": 2}
 FIRST, LABELS = texts(40)
 PLAIN_STEPS = {"optimizer": "sgd", "lr": 0.5, "schedule": "constant", "batch_size": 64, "verbose": False}
 
@@ -26,7 +37,7 @@ def test_packed_texts_train_as_each_would_alone(kind, device):
     module = save_text_model("base", kind, CAUSAL, **DECODERS[kind])
     table, examples = write_table("train.csv", text=FIRST), whole_texts("base", FIRST)
     result = fulltilt.train("base", table, out="run", steps=3, device=device, **PLAIN_STEPS)
-    assert result["examples"] == 3 * (len(FIRST) if kind == "bloom" else 2)
+    assert result["examples"] == 3 * (len(FIRST) if kind == "lfm2" else 2)
     expected = loop(module, [(examples,)], mean_loss, torch.optim.SGD(module.parameters(), 0.5), 3)
     assert_allclose(losses_of("run"), expected, rtol=1e-4)
     loss = mean_loss(classifier_in("run/model", CAUSAL), examples).item()
@@ -118,15 +129,50 @@ def test_a_classifiers_adapters_bring_its_head_and_know_their_base():
     save_text_model("base", "roberta")
     table = write_table("train.csv", text=FIRST, label=LABELS)
     fulltilt.train("base", table, out="run", lora=4, epochs=2, lr=1e-2, verbose=False)
-    module = with_adapters("run/model", transformers.AutoModelForSequenceClassification, num_labels=3)
+    config = transformers.AutoConfig.from_pretrained("run/model")
+    module = with_adapters("run/model", transformers.AutoModelForSequenceClassification, config=config)
     assert_allclose(fulltilt.predict("run", table, verbose=0), logits_of(module, "base", FIRST), atol=1e-5)
     weights = safetensors.torch.load_file("base/model.safetensors")
     safetensors.torch.save_file({name: 2 * each for name, each in weights.items()}, "base/model.safetensors")
-    with pytest.raises(fulltilt.Error, match="are not those that its adapters were trained beside"):
-        fulltilt.predict("run", table, verbose=0)
+    for model in ("run", max(Path("run/checkpoints").iterdir())):
+        with pytest.raises(fulltilt.Error, match="are not those that its adapters were trained beside"):
+            fulltilt.predict(model, table, verbose=0)
     shutil.rmtree("base")
     with pytest.raises(fulltilt.Error, match="neither a folder here nor in Hugging Face's cache"):
         fulltilt.predict("run", table, verbose=0)
+
+
+def test_adapters_neither_replace_their_base_nor_go_missing_in_silence():
+    save_text_model("base", "gpt2", CAUSAL).bfloat16().save_pretrained("base")
+    table, options = write_table("train.csv", text=FIRST), {"steps": 1, "verbose": False}
+    fulltilt.train("base", table, out="whole", **options)
+    assert CAUSAL.from_pretrained("whole/model").dtype == torch.float32
+    fulltilt.train("whole", table, out="run", lora=2, **options)
+    assert len({path.stat().st_mode for run in ("whole", "run") for path in Path(run, "model").iterdir()}) == 1
+    with pytest.raises(fulltilt.Error, match="the run would replace"):
+        fulltilt.train("run", table, out="whole", lora=2, merge=True, overwrite=True, **options)
+    shutil.move("run/model/adapter_model.safetensors", "base")
+    shutil.copy("run/model/adapter_config.json", "base")
+    for model, message in {"run": "adapter_model.safetensors", "base": "both whole weights and"}.items():
+        with pytest.raises(fulltilt.Error, match=message):
+            fulltilt.evaluate(model, table, verbose=0)
+
+
+def test_no_part_of_an_example_is_dropped_in_silence():
+    save_text_model("base", "gpt2", CAUSAL)
+    Path("chat.jsonl").write_text('{"messages": [{"role": "user", "content": "my card"}]}\n' * 4)
+    with pytest.raises(fulltilt.Error, match="'messages' holds a list"):
+        fulltilt.train("base", "chat.jsonl", text="messages", verbose=False)
+    table = write_table("train.csv", instruction=FIRST, input=LABELS, output=FIRST)
+    with pytest.raises(fulltilt.Error, match="would not read 'input'"):
+        fulltilt.train("base", table, text="instruction", text_pair="output", verbose=False)
+
+
+def test_a_template_that_prints_the_time_gives_the_same_tokens_later():
+    template = "{{ strftime_now('%f') }}{% for m in messages %}{{ m.content }}{% endfor %}"
+    save_tokenizer("base", True, chat_template=template)
+    tokenizer = open_tokenizer(b"base")
+    assert tokenizer.encode_example(b"my card", b"lost") == tokenizer.encode_example(b"my card", b"lost")
 
 
 def test_what_a_language_model_cannot_do_is_refused():

@@ -62,9 +62,9 @@ def timm_logits(folder, images):
 
 
 @pytest.mark.parametrize("kind", slow_but("roberta", ENCODERS))
-def test_an_encoder_learns_and_loads_in_transformers(kind, table, device):
+def test_an_encoder_learns_with_no_flags_and_loads_in_transformers(kind, table, device):
     save_text_model("base", kind, **ENCODERS[kind])
-    fulltilt.fine_tune("base", table, out="run", device=device, lr=3e-3, **BRIEF | {"epochs": 50})
+    fulltilt.fine_tune("base", table, out="run", device=device, verbose=False)
     tuned = classifier_in("run/model")
     expected = logits_of(tuned, "run/model", FIRST)
     assert [tuned.config.id2label[each] for each in expected.argmax(1)] == LABELS
@@ -168,6 +168,9 @@ def test_no_code_of_a_repository_runs_and_no_pickle_is_read(table):
     Path("base/model.safetensors").unlink()
     torch.save(module.state_dict(), "base/pytorch_model.bin")
     with pytest.raises(fulltilt.Error, match=r"pytorch_model\.bin is a pickle"):
+        fulltilt.train("base", table, **BRIEF)
+    Path("base/model.safetensors.index.json").write_text('{"weight_map": {"a": "pytorch_model.bin"}}')
+    with pytest.raises(fulltilt.Error, match="only safetensors are read"):
         fulltilt.train("base", table, **BRIEF)
     edit_json("base/config.json", model_type="own")
     with pytest.raises(fulltilt.Error, match="runs none of a repository's code"):

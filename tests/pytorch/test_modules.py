@@ -84,6 +84,25 @@ def test_schedulers_and_clipping(name):
     expect_same_state(own, other)
 
 
+def test_the_steps_before_a_scheduler_fails_are_kept():
+    module, start = twins(lambda: torch.nn.Linear(3, 1))
+    optimizer = torch.optim.AdamW(module.parameters())
+    scheduler = torch.optim.lr_scheduler.OneCycleLR(optimizer, 0.1, total_steps=5)
+    with pytest.raises(ValueError, match="Tried to step"):
+        fulltilt.fit(
+            module,
+            normal(8, 3),
+            normal(8, 1),
+            1,
+            loss=F.mse_loss,
+            optimizer=optimizer,
+            step_scheduler=scheduler,
+            **QUIET,
+        )
+    assert not torch.equal(module.weight, start.weight)
+    assert optimizer.state[module.weight]["step"] >= 5
+
+
 def test_a_schedule_goes_on_through_a_long_epoch():
     ours, theirs = twins(lambda: nn.Linear(1, 1, bias=False))
     optimizer = SGD(ours.parameters(), 1e-4)

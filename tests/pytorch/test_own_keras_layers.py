@@ -121,6 +121,13 @@ def test_a_run_with_dropout_in_such_a_layer_resumes_exactly():
     assert all(map(np.array_equal, second.get_weights(), whole.get_weights()))
 
 
+def test_a_module_of_unknown_shape_is_refused():
+    model = keras.Sequential([keras.Input((5,)), layers.TorchModuleWrapper(torch.nn.Linear(5, 3)), layers.Dense(1)])
+    model.compile("sgd", "mse")
+    with pytest.raises(fulltilt.Error, match="its output_shape"):
+        fulltilt.fit(model, X, Y, verbose=0)
+
+
 def test_a_layer_that_cannot_be_exported_is_named_with_its_line():
     class Choosy(layers.Layer):
         def call(self, x):

@@ -1,5 +1,6 @@
 """What differs between the kinds of model in a library: how one is built, called, loaded and saved."""
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from pathlib import Path
@@ -9,13 +10,14 @@ import torch
 
 from fulltilt._native import Error
 
-WEIGHTS_FILE = "model.safetensors"
+WEIGHTS_FILE, ADAPTER_CONFIGURATION = "model.safetensors", "adapter_config.json"
+_INDEX_FILE = f"{WEIGHTS_FILE}.index.json"
 # The number of outputs that a model without a head is built with. Few other axes have it.
 PLACEHOLDER_OUTPUTS = 3
 
 
 def has_weights(folder: Path) -> bool:
-    return (folder / WEIGHTS_FILE).exists() or (folder / f"{WEIGHTS_FILE}.index.json").exists()
+    return (folder / WEIGHTS_FILE).exists() or (folder / _INDEX_FILE).exists()
 
 
 def require_weights(folder: Path) -> None:
@@ -26,6 +28,14 @@ def require_weights(folder: Path) -> None:
         raise Error(
             f"it has no {WEIGHTS_FILE}; {pickle if (folder / 'pytorch_model.bin').exists() else 'download that too'}"
         )
+
+    if (folder / ADAPTER_CONFIGURATION).exists():
+        raise Error(
+            f"it has both whole weights and an {ADAPTER_CONFIGURATION}; merge those adapters, or move them away"
+        )
+    shards = json.loads((folder / _INDEX_FILE).read_bytes())["weight_map"] if (folder / _INDEX_FILE).exists() else {}
+    if others := [name for name in shards.values() if not name.endswith(".safetensors")]:
+        raise Error(f"its {_INDEX_FILE} names '{others[0]}', and only safetensors are read")
 
 
 def is_within(path: str, modules: Iterable[str]) -> bool:

@@ -57,36 +57,33 @@ def merge(layer: Any, first: Any, second: Any) -> None:
     layer.weight.data = (layer.weight.float() + (change.T if _is_transposed(layer) else change)).to(layer.weight.dtype)
 
 
-def base_folder(name: str) -> Path:
+def base_folder(settings: Mapping[str, Any]) -> Path:
+    name = settings["base"]
     found = name if has_weights(Path(name)) else _native.find_pretrained(name)
     if found is None:
         raise Error(f"its adapters are for {name}, which is neither a folder here nor in Hugging Face's cache")
-    return Path(os.fsdecode(found))
-
-
-def checksum_of(base: Path) -> str:
-    checksum = 0
+    base, checksum = Path(os.fsdecode(found)), 0
     for path in sorted(base.glob("model*.safetensors")):
         with path.open("rb") as file:
             while block := file.read(2**24):
                 checksum = zlib.crc32(block, checksum)
-    return f"{checksum:08x}"
+    if checksum != settings["base_checksum"]:
+        raise Error(f"the weights in {base} are not those that its adapters were trained beside")
+    return base
 
 
 def _key_of(path: str) -> str:
     return _PREFIX + path + ".weight" * path.endswith(NAMES)
 
 
-def read_adapters(folder: Path, base: Path, paths: Sequence[str]) -> dict[str, Any]:
+def read_adapters(folder: Path, paths: Sequence[str]) -> dict[str, Any]:
     with safetensors.safe_open(folder / ADAPTER_FILE, "pt") as file:
-        if (file.metadata() or {}).get("base_checksum") != checksum_of(base):
-            raise Error(f"the weights in {base} are not those that its adapters were trained beside")
         return {path: file.get_tensor(_key_of(path)) for path in paths}
 
 
-def write_adapters(path: Path, base: Path, tensors: Mapping[str, Any]) -> None:
+def write_adapters(path: Path, tensors: Mapping[str, Any]) -> None:
     stored = {_key_of(name): tensor.contiguous() for name, tensor in tensors.items()}
-    safetensors.torch.save_file(stored, path, {"format": "pt", "base_checksum": checksum_of(base)})
+    safetensors.torch.save_file(stored, path, {"format": "pt"})
 
 
 def configuration(

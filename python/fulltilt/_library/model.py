@@ -12,7 +12,7 @@ import torch
 from fulltilt._arrays import Array
 from fulltilt._library import blaming_input, lora
 from fulltilt._library.body import Body
-from fulltilt._library.family import WEIGHTS_FILE, Family, has_weights, is_within
+from fulltilt._library.family import ADAPTER_CONFIGURATION, WEIGHTS_FILE, Family, has_weights, is_within
 from fulltilt._library.skeleton import skeleton
 from fulltilt._native import Error
 from fulltilt._torch.exporting import try_export
@@ -76,25 +76,25 @@ class Model:
         self.body = Body(family, module, in_body, self._last_layer)
         own = family.describe(module)
         if self._lora:
-            own["learning_rate"] = float(np.clip(10 * own["learning_rate"], *_LORA_RATES))
+            own["learning_rate"] = round(float(np.clip(10 * own["learning_rate"], *_LORA_RATES)), 8)
         sized = [_name_of(each) for path, each in self._weights.items() if self._is_sized_by_outputs(path)]
         self.description = json.dumps(
             own | {"blocks": self._blocks(blocks), "head": sized, "last_layer": self._last_layer}
         )
 
     def read_weights(self, folder: bytes) -> Iterator[tuple[str, Array]]:
-        """An adapter that the folder lacks is left to start afresh."""
+        """If the folder has no adapters, they are left to start afresh."""
         own = Path(os.fsdecode(folder))
         with blaming_input("its weights cannot be read"):
-            base = lora.base_folder(self._lora["base"]) if self._lora and not has_weights(own) else own
+            base = lora.base_folder(self._lora) if self._lora and not has_weights(own) else own
             tensors = _tensors_of(
                 self._load(base, getattr(torch, self._lora["fixed_type"]) if self._lora else torch.float32)
             )
-            if base != own and (own / lora.ADAPTER_FILE).exists():
-                tensors |= lora.read_adapters(own, base, [*self._trained()])
+            if base != own and (own / ADAPTER_CONFIGURATION).exists():
+                tensors |= lora.read_adapters(own, [*self._trained()])
         for path, weight in self._weights.items():
             is_unused = path.rpartition(".")[0] == (self._last_layer or None) and not self._family.has_head
-            if path not in tensors or is_unused:
+            if is_unused or (path not in tensors and weight.name in lora.NAMES):
                 continue
             tensor = tensors.pop(path)
             values = tensor.detach().permute(weight.order).to(getattr(torch, weight.dtype))
@@ -115,14 +115,16 @@ class Model:
         partial = path.with_name(f"{path.name}.partial")
         try:
             with blaming_input("the weights cannot be saved"):
+                # safetensors makes files that only their owner can read.
+                partial.touch()
+                mode = partial.stat().st_mode
                 if keeps_adapters:
-                    lora.write_adapters(
-                        partial, lora.base_folder(settings["base"]), {each: value_of(each) for each in self._trained()}
-                    )
+                    lora.write_adapters(partial, {each: value_of(each) for each in self._trained()})
                     text = lora.configuration(settings, self._family.task_type, self._adapted, self._head)
-                    (own / "adapter_config.json").write_text(text)
+                    (own / ADAPTER_CONFIGURATION).write_text(text)
                 else:
                     self._family.save(self._whole_module(value_of), partial)
+                partial.chmod(mode)
                 with partial.open("rb") as file:
                     os.fsync(file.fileno())
                 partial.replace(path)
@@ -137,7 +139,7 @@ class Model:
 
     def _whole_module(self, value_of: Callable[[str], Any]) -> Any:
         """Adapters are added to the base as its files have it, and not to what was rounded for training."""
-        module = self._load(lora.base_folder(self._lora["base"]), None) if self._lora else skeleton(self._family.build)
+        module = self._load(lora.base_folder(self._lora), None) if self._lora else skeleton(self._family.build)
         trained = set(self._trained())
         for path, tensor in _tensors_of(module).items():
             if path in trained or not self._lora:

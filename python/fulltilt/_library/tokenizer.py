@@ -1,6 +1,9 @@
 """A tokenizer of transformers, as the engine's `LibraryTokenizer`."""
 
+import re
 import threading
+from datetime import date
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +17,11 @@ SECOND_TEXT_MARK, FIRST_TOKEN_MARK = 2**30, 2**29
 
 def _text(given: bytes) -> str:
     return given.decode(errors="replace")
+
+
+def _undated(template: str) -> str:
+    """Some templates print the date, and a run must get the same tokens on the day that it resumes."""
+    return re.sub(r"""strftime_now\((["'])(.*?)\1\)""", lambda call: repr(date(2025, 1, 1).strftime(call[2])), template)
 
 
 def _marked(ids: list[int], marks: list[Any]) -> list[int]:
@@ -66,5 +74,7 @@ class Tokenizer:
             gap = "" if prompt[-1:].isspace() or answer[:1].isspace() else "\n"
             return self._ids(prompt + gap), self._ended(prompt + gap + answer)
         turns = [{"role": "user", "content": prompt}, {"role": "assistant", "content": answer}]
-        asked = self._own.apply_chat_template(turns[:1], tokenize=False, add_generation_prompt=True)
-        return self._ids(asked, False), self._ids(self._own.apply_chat_template(turns, tokenize=False), False)
+        render = partial(
+            self._own.apply_chat_template, chat_template=_undated(self._own.get_chat_template()), tokenize=False
+        )
+        return self._ids(render(turns[:1], add_generation_prompt=True), False), self._ids(render(turns), False)

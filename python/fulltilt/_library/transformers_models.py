@@ -161,6 +161,17 @@ class _TextClassifier(_Text):
         return module(**inputs).logits
 
 
+def _only_attends(module: Any) -> bool:
+    """Convolutions, recurrences and linear attention would carry one text on into the next, whatever the mask."""
+    kinds = getattr(module.config.get_text_config(), "layer_types", None) or ()
+    convolves = any(isinstance(part, torch.nn.Conv1d) for part in module.modules())
+    return (
+        {*kinds} <= {"full_attention", "sliding_attention"}
+        and not convolves
+        and not getattr(module, "_is_stateful", False)
+    )
+
+
 class _LanguageModel(_Text):
     _auto, _purpose, task_type = transformers.AutoModelForCausalLM, "predicting the next token", "CAUSAL_LM"
     is_language = True
@@ -182,7 +193,7 @@ class _LanguageModel(_Text):
             masking, "find_packed_sequence_indices", wraps=masking.find_packed_sequence_indices
         ) as asked:
             logits = module(**inputs).logits
-        self._keeps_texts_apart = asked.called and "position_ids" in inputs
+        self._keeps_texts_apart = asked.called and "position_ids" in inputs and _only_attends(module)
         labels = torch.nn.functional.pad(torch.where(x >= SECOND_TEXT_MARK, ids, -100)[:, 1:], (0, 1), value=-100)
         total = torch.nn.functional.cross_entropy(logits.flatten(0, 1).float(), labels.flatten(), reduction="sum")
         return (total / len(x)).expand(len(x), 1)

@@ -175,8 +175,10 @@ def _train(
         finally:
             # Ends an unfinished progress line, and lets go of the user's arrays.
             options.clear()
-            training.catch_up()
-            training.to_torch(trainer.hand_over())
+            try:
+                training.catch_up()
+            finally:
+                training.to_torch(trainer.hand_over())
     if loudness:
         write(advice_lines(run))
     if run.ran_out_of_time:

@@ -231,9 +231,13 @@ class RoleAssigner {
           table_.name(), (*this)[labels[0]].name);
     }
     if (!first) first = take_likeliest_text(false);
-    const Columns others = free([](const Column& column) { return is_free_text(column) && !is_named_as_id(column); });
-    if (!is_known && !others.empty()) {
-      fail("{}: the model would not read {}; --ignore that, or choose with --text and --text-pair", table_.name(),
+    // Alpaca's tables have half of each prompt in 'instruction', and half in 'input'.
+    const Columns others = free([&](const Column& column) {
+      return (!is_known && is_free_text(column) && !is_named_as_id(column)) ||
+             (second && column.kind == Kind::text && is_named(column, {"instruction", "input", "context", "system"}));
+    });
+    if (!others.empty()) {
+      fail("{}: the model would not read {}; put that into the column that it reads, or --ignore it", table_.name(),
            column_names(table_, others));
     }
     roles.inputs = {first.value()};

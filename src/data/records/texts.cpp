@@ -29,6 +29,12 @@ bool has_pairs(const Records& records) { return records.roles.inputs.size() == 2
 std::vector<int32_t> token_ids(const Records& records, const Tokenizer& tokenizer, const std::vector<Cell>& cells,
                                int64_t most = INT64_MAX) {
   const std::vector<size_t>& columns = records.roles.inputs;
+  for (const size_t column : columns) {
+    if (cells[column].kind < Cell::Kind::floats) continue;
+    fail("{}: the column '{}' holds a list, an object or an image, and the model reads plain text{}",
+         records.table->name(), records.column(column).name,
+         models_language(records.options) ? "; for conversations, give the columns 'prompt' and 'answer'" : "");
+  }
   if (models_language(records.options)) {
     return tokenizer.lent()->encode_example(cells[columns[0]].bytes,
                                             has_pairs(records) ? std::optional(cells[columns[1]].bytes) : std::nullopt);

@@ -4,6 +4,7 @@
 #include "core/integers.h"
 #include "fulltilt/predictions.h"
 #include "models/heads.h"
+#include "models/hub/adapters.h"
 #include "models/hub/hub_model.h"
 #include "models/hub/library.h"
 #include "models/hub/timm_framing.h"
@@ -119,16 +120,16 @@ std::string problem_type(const Score& loss) {
 
 Json config_for(const Model& model, const Score& loss, const Preprocessing& preprocessing) {
   const HubOrigin& origin = *model.contents().hub;
-  if (is_language_model(model)) return origin.config;
+  Json config = origin.config;
+  // Weights that have been trained are saved in float32, and must not be rounded to their base's type when loaded.
+  for (const char* key : {"_name_or_path", "torch_dtype", "dtype"}) config.erase(key);
+  if (is_language_model(model)) return config;
   std::vector<std::string> names = preprocessing ? preprocessing.output_names() : label_names(origin);
   // A single logit for two classes belongs to the second class.
   if (origin.outputs == 1 && names.size() == 2) names.erase(names.begin());
   if (std::ssize(names) != origin.outputs)
     fail("the model has {} outputs, but its preprocessing names {}", origin.outputs, names.size());
-  Json config = origin.config;
-  for (const char* key : {"_name_or_path", "_num_labels", "num_labels", "torch_dtype", "dtype", "id2label", "label2id",
-                          "label_descriptions"})
-    config.erase(key);
+  for (const char* key : {"_num_labels", "num_labels", "id2label", "label2id", "label_descriptions"}) config.erase(key);
   if (origin.layout.library && config.contains("model_args")) {
     config["model_args"].erase("num_classes");
   } else {
@@ -253,19 +254,6 @@ Model native_model(const fs::path& folder, const Json& config, const std::string
 bool misreads_texts(const Model& native, const fs::path& folder) {
   const TokenizerPtr& tokenizer = native.contents().hub->layout.preprocessor.tokenizer;
   return tokenizer && !tokenizer->is_supported() && !was_written_here(folder);
-}
-
-Json lora_settings(const fs::path& folder, const std::string& name, const Json& saved, const LoraOptions& lora) {
-  constexpr int64_t largest_rank = 1024;
-  if (lora.rank < 1 || lora.rank > largest_rank)
-    fail("the rank of --lora must be from 1 to {}, not {}", largest_rank, lora.rank);
-  if (lora.fixed_type != DType::float32 && !is_half(lora.fixed_type))
-    fail("fixed weights cannot be held as {}", to_string(lora.fixed_type));
-  if (!saved.is_null() && saved.at("rank") != lora.rank)
-    fail("{} has adapters of the rank {} already; pass that to --lora", name, json_text(saved.at("rank")));
-  const Json base = !saved.is_null() ? saved.at("base")
-                                     : Json(path_exists(name) ? absolute(folder).lexically_normal().string() : name);
-  return {{"rank", lora.rank}, {"fixed_type", to_string(lora.fixed_type)}, {"merges", lora.merges}, {"base", base}};
 }
 
 Model library_model(const fs::path& folder, Json config, const std::string& name,

@@ -4,7 +4,8 @@
 //
 //     language         true for a causal language model
 //     image_processor  the contents of preprocessor_config.json, for an image model of transformers
-//     lora             the adapters' rank, the fixed_type, whether saving merges them, and the name of their base
+//     lora             the adapters' rank, the fixed_type, whether saving merges them, and the name and the checksum of
+//     their base
 #pragma once
 
 #include "fulltilt/model_library.h"
