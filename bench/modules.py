@@ -19,7 +19,7 @@ LONGEST_SECONDS = 3600
 
 def measure(workload: str, trainers: list[str], flags: list[str]) -> dict[str, Any]:
     commands = [[str(BENCH / "time_module.py"), trainer, workload, "--by-turns", *flags] for trainer in trainers]
-    environment = os.environ | {"PYTHONPATH": str(BUILD / "python"), "KERAS_BACKEND": "jax", "JAX_PLATFORMS": "cpu"}
+    environment = os.environ | {"PYTHONPATH": str(BUILD / "python")}
     results = dict(zip(trainers, run_jobs(commands, environment, LONGEST_SECONDS), strict=True))
     for trainer, result in results.items():
         if result["status"] != "ok":
@@ -42,7 +42,7 @@ def compare(workload: str, args: argparse.Namespace) -> list[str]:
     )
     for trainer, own in found.items():
         memory = f"{own['peak_mib']:,.0f} MiB, of which {own['mib_before']:,.0f} before training"
-        print(f"{workload:<13}{trainer:<14}{own['us_per_step'] / 1e3:8.1f} ms a step  {memory}")
+        print(f"{workload:<13}{trainer:<14}{own['us_per_step'] / 1e3:8.1f} ms a step  {memory * (trainer != 'native')}")
     ours, rival = found["fulltilt"], min((found[name] for name in args.rivals), key=lambda own: own["us_per_step"])
     lead, share = rival["us_per_step"] / ours["us_per_step"], ours["peak_mib"] / rival["peak_mib"]
     added = (ours["peak_mib"] - ours["mib_before"]) / (rival["peak_mib"] - rival["mib_before"])

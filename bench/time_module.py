@@ -14,6 +14,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from module_workloads import MODULES, random_examples
 from time_peer import PRECISIONS, torch_place
 from turns import add_turn_argument, report, wait_for_turn
@@ -61,22 +62,24 @@ def fulltilt_fit(args: argparse.Namespace, module: Any, examples: Any, batch: in
 
 
 def native_fit(args: argparse.Namespace, _: Any, examples: Any, batch: int, clock: EpochClock) -> dict[str, Any]:
-    """The built-in model of the workload's name, in place of the module. Each call's own loop is what is timed."""
-    import keras
+    """The built-in model of the workload's name, in place of the module, as side_by_side.py would time it."""
+    from timing import BUILD, last_line_of
 
-    import fulltilt
-
-    data = examples["pixels"].numpy(), examples["labels"].numpy()
     with tempfile.TemporaryDirectory() as folder:
-        fulltilt.train(
-            args.workload, data, "none", steps=1, batch_size=batch, optimizer="adamw", out=folder, verbose=False
+        data, flags = (
+            Path(folder, "data.npz"),
+            [f"--batch-size={batch}", f"--precision={args.precision}", "--device=cpu"],
         )
-        model = keras.saving.load_model(Path(folder, "model.keras"))
-    hardware = {"device": args.device, "replicas": 1, "precision": args.precision}
-    for _ in range(clock.epochs):
-        run = fulltilt.fit(model, *data, batch, 2, verbose=0, **hardware).run
-        clock.end_epoch()
-        clock.seconds[-1] = run.seconds_per_step * run.steps / 2
+        # Each call of fit copies the state once, which a longer epoch makes up for.
+        np.savez(data, x=np.concatenate([examples["pixels"]] * 4), y=np.tile(examples["labels"], 4))
+        recipe = ["--steps=1", "--optimizer=adamw", "--schedule=constant", f"--out={folder}/run", "--json"]
+        last_line_of([BUILD / "bin/fulltilt", "train", args.workload, "--data", data, *recipe, *flags])
+        for _ in range(clock.epochs):
+            timed = last_line_of(
+                [BUILD / "bin/time_fulltilt", f"{folder}/run/model.keras", data, "--repeats=1", *flags]
+            )
+            clock.end_epoch()
+            clock.seconds[-1] = timed["us_per_step"] / 1e6 * len(examples["labels"]) / batch
     return {}
 
 

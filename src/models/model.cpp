@@ -83,6 +83,12 @@ std::map<std::string, Array> ModelContents::take_exported_variables() {
   return std::exchange(exported_variables_, {});
 }
 
+void ModelContents::replace_exported_variables(std::map<std::string, Array> values) {
+  values.merge(exported_variables_);
+  exported_variables_ = std::move(values);
+  ++version_;
+}
+
 void ModelContents::set_exported_variables(const std::map<std::string, Array>& values) {
   for (const auto& [name, value] : values) {
     // A step that is built in Python gets its rates as variables, which change far more often than any weight is read.

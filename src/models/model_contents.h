@@ -93,6 +93,8 @@ class ModelContents {
   /// All the variables of an exported model, by their names in a step's state.
   const std::map<std::string, Array>& exported_variables();
   std::map<std::string, Array> take_exported_variables();
+  /// For the owner. It reads no values, which may be on the disk.
+  void replace_exported_variables(std::map<std::string, Array> values);
   /// Adds or replaces some of them.
   void set_exported_variables(const std::map<std::string, Array>& values);
   /// Reclaims nothing, as no step changes a type.

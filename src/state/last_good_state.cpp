@@ -7,10 +7,10 @@ bool LastGoodState::goes_to_disk() const {
   return is_device_the_host_ && state_.changed_bytes() > most_bytes_in_memory;
 }
 
-void LastGoodState::copy_to_host() {
+void LastGoodState::copy_to_host(bool may_use_disk) {
   if (state_.non_finite_variable()) return;
   try {
-    if (goes_to_disk()) state_.download_to_disk();
+    if (may_use_disk && goes_to_disk()) state_.download_to_disk();
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the memory plan has room for what the disk has none for.
   }
   // The model then shares this copy, and lets go of its older one.

@@ -17,7 +17,7 @@ class LastGoodState {
   bool goes_to_disk() const;
   /// Copies the state to the host, unless any of it is NaN or infinite. The first copy is accepted at once. So is a
   /// copy of a large state, as there is no room for two.
-  void copy_to_host();
+  void copy_to_host(bool may_use_disk = false);
   /// Keeps the buffers of these variables as they are, with no wait and no transfer. They must not be donated later.
   void keep_buffers(std::span<const StateArgument> variables);
   /// Accepts or drops the candidate, if there is one.

@@ -103,7 +103,7 @@ void TrainingState::return_to_model() {
   if (model_.exported) {
     VariableValues own = values;
     std::erase_if(own, [&](const auto& entry) { return !model_.exported_variables().contains(entry.first); });
-    model_.set_exported_variables(own);
+    model_.replace_exported_variables(std::move(own));
     model_version_ = model_.version();
     return;
   }

@@ -51,7 +51,7 @@ void DivergenceGuard::keep_epoch_state(bool is_speculating) {
   if (parts_.ranks().any("copying the state", is_too_soon) || is_speculating || has_blown_up(all.back())) return;
   const auto span = parts_.timeline().span(Activity::checkpoint);
   const Stopwatch stopwatch;
-  last_good_.copy_to_host();
+  last_good_.copy_to_host(true);
   last_copy_seconds_ = stopwatch.seconds();
   parking_at_last_copy_ = parking;
   since_last_copy_ = {};

@@ -63,7 +63,8 @@ def _in_mode(module: Any, is_training: bool) -> Iterator[None]:
 
 def _explained(error: Exception) -> str:
     line, message = blame(error)
-    # Without a line of the user's, the model is a library's.
+    # Without a line of the user's, the model is a library's. "<string>" is a function that PyTorch has generated.
+    line = "" if line.startswith("<string>") else line
     frames = reversed(traceback.extract_tb(error.__traceback__))
     outside = (each for each in frames if not re.search("/torch/|/fulltilt/|contextlib|^<", each.filename))
     line = line or next((f"{each.filename}, line {each.lineno}" for each in outside), "")
