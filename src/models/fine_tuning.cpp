@@ -20,7 +20,8 @@ bool makes_a_head(const Model& backbone, const FineTuningOptions& options) {
 
 /// Whether a new head would end in a Dense layer, which can be fitted, reordered and rescaled.
 bool ends_in_dense(const Model& backbone) {
-  return !is_hugging_face(backbone) || !backbone.contents().hub->layout.last_layer.empty();
+  const std::shared_ptr<const HubOrigin>& origin = backbone.contents().hub;
+  return !origin || !origin->layout.library || !origin->layout.last_layer.empty();
 }
 
 /// A library's text model has no block that takes the mean. Its first token varies so little from text to text that a

@@ -33,7 +33,7 @@ def test_the_commands_run(page):
         write_tables()
     needs_hub = False
     for words in commands(page):
-        needs_hub = bool(HUB_NAME.search(words[2])) or (needs_hub and words[1] == "predict")
+        needs_hub = bool(HUB_NAME.search(words[2])) or (needs_hub and words[1] in ("predict", "evaluate"))
         if not needs_hub:
             run_command(words)
 

@@ -110,7 +110,7 @@ TEST(Plan, ShortensTheStagingOfAStreamFirst) {
 
 TEST(Plan, SplitsBatchStatisticsOnlyWhenAsked) {
   const Model model = deep_model(true);
-  const uint64_t limit = plan_training(model, options_for(), pictures(64), {.batch_size = 64}).peak_bytes / 9;
+  const uint64_t limit = plan_training(model, options_for(), pictures(64), {.batch_size = 64}).peak_bytes / 4;
   const std::vector<Array> before = weights_of(model);
   Trainer trainer(model, options_for(limit));
   const std::filesystem::path folder = scratch_folder() / "run";

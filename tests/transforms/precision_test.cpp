@@ -47,7 +47,8 @@ TEST(Bfloat16, IsForProductsAndTheActivationsBetweenThem) {
 
 TEST(Bfloat16, CannotBeAskedForByHand) {
   EXPECT_THAT(error_of([] { cast(scalar(1), DType::bfloat16); }), HasSubstr("set the trainer's precision"));
-  EXPECT_THAT(error_of([] { Array(TensorType{DType::bfloat16, {1}}); }), HasSubstr("use float32"));
+  const Array halves(TensorType{DType::bfloat16, {1}});
+  EXPECT_THAT(error_of([&] { Dataset(halves, halves); }), HasSubstr("use float32"));
 }
 
 TEST(Bfloat16, MultipliesLargeMatricesAsTheReferenceDoes) {

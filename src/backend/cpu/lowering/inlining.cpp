@@ -45,6 +45,13 @@ bool adds_a_product(const Node& node) {
 /// evaluated at.
 using Use = std::pair<uint64_t, uint64_t>;
 
+/// Adds the evaluations of an operand that `own` evaluations of its user cause.
+void add_uses(const Node& user, const std::set<Use>& own, std::set<Use>& of_operand) {
+  const bool same_index = is_elementwise(user.op) || is_reduction(user.op);
+  for (const auto& [root, index] : own)
+    of_operand.emplace(root, same_index ? index : (index * 1'000'003) + user.id + 1);
+}
+
 }  // namespace
 
 Tensor under_reshapes(Tensor x) {
@@ -130,10 +137,7 @@ void Inlining::store_shared(const std::vector<const Node*>& nodes) {
     for (const Tensor& operand : node->operands) {
       depths[operand] = std::max(depths[operand], is_stored(x) ? 1 : depths[x] + 1);
       if (!is_forward || (!is_stored(x) && used_in_backward.contains(x))) used_in_backward.insert(operand);
-      for (const auto& [root, index] : own) {
-        const bool same_index = is_elementwise(node->op) || is_reduction(node->op);
-        uses[operand].emplace(root, same_index ? index : (index * 1'000'003) + node->id + 1);
-      }
+      add_uses(*node, own, uses[operand]);
     }
   }
 }
