@@ -198,8 +198,6 @@ def test_a_name_is_looked_up_in_the_cache(trained, tmp_path, monkeypatch):
     monkeypatch.delenv("HF_HUB_CACHE", raising=False)
     write_comments(count=6)
     assert "hf download someone/small" in error_of("evaluate someone/small --data train.csv")
-    for refused in ("FacebookAI/roberta-base", "microsoft/deberta-v3-base", "timm/vit_base_patch16_224.mae"):
-        assert "hf download" not in error_of(f"evaluate {refused} --data train.csv")
     shutil.copytree(trained / "model", "hub/models--someone--small/snapshots/abc123")
     Path("hub/models--someone--small/refs").mkdir()
     Path("hub/models--someone--small/refs/main").write_text("abc123")

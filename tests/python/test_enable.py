@@ -82,7 +82,7 @@ def uncompilable():
     return model
 
 
-UNCOMPILABLE = "back into Python" if EXPORTS else "limited to its own layers"
+UNCOMPILABLE = "back into Python" if EXPORTS else "limited to Sequential and Functional"
 
 
 def test_the_three_methods_run_in_fulltilt_with_the_results_of_keras():

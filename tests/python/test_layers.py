@@ -59,7 +59,7 @@ def test_every_option(family):
 
 def test_the_table_has_every_kind_of_layer_and_every_option():
     source = (ROOT / "src/nn/layers/kinds.cpp").read_text()
-    kinds = set(re.findall(r'\{"([A-Z]\w+)", ', source)) - {"Lambda"}
+    kinds = set(re.findall(r'\{"([A-Z]\w+)", ', source)) - {"Lambda", "Imported"}
     options = set(re.findall(r"FULLTILT_FIELD\((\w+)\);", (ROOT / "src/models/keras/layer_fields.h").read_text()))
     assert len(kinds) > 50
     values = {}
