@@ -18,7 +18,7 @@ from fulltilt._keras_objects import Task, is_built_in, keras_of, overrides
 from fulltilt._native import Error
 from fulltilt._passes import evaluate, predict
 from fulltilt._replay import Replayable
-from fulltilt._trace_error import TraceError
+from fulltilt._trace_error import TraceError, untraceable_layers
 
 METHODS: dict[str, tuple[Task, Callable[..., Any]]] = {
     "fit": ("train", fit),
@@ -73,7 +73,8 @@ class Redirector:
             if attempt.is_committed:
                 raise
             # Keras runs after this block, when the traceback no longer holds the trainer and its memory.
-            reason, is_untraceable = str(error), isinstance(error, TraceError)
+            has_such_layer = any(layer in untraceable_layers for layer in model._flatten_layers())
+            reason, is_untraceable = str(error), isinstance(error, TraceError) or has_such_layer
 
         for name in _DATA:
             if isinstance(arguments.get(name), Replayable):

@@ -1,6 +1,12 @@
 """The error of a model whose step its framework cannot trace or compile."""
 
+from typing import Any
+from weakref import WeakSet
+
 from fulltilt._native import Error
+
+# The Keras layers that PyTorch has failed to export. Their errors pass through the engine, and lose their type there.
+untraceable_layers: WeakSet[Any] = WeakSet()
 
 
 class TraceError(Error):

@@ -70,7 +70,7 @@ class CallsPython(keras.layers.Layer):
         if keras.backend.backend() == "tensorflow":
             tf = sys.modules["tensorflow"]
             return tf.ensure_shape(tf.numpy_function(np.tanh, [x], x.dtype), x.shape)
-        return x.tanh()
+        return x.tanh() if x.isfinite().all() else x
 
     def compute_output_shape(self, shape):
         return shape
@@ -82,7 +82,7 @@ def uncompilable():
     return model
 
 
-UNCOMPILABLE = "back into Python" if EXPORTS else "limited to Sequential and Functional"
+UNCOMPILABLE = "back into Python" if EXPORTS else "branches on a tensor"
 
 
 def test_the_three_methods_run_in_fulltilt_with_the_results_of_keras():

@@ -15,6 +15,7 @@ from fulltilt._torch.exporting import export
 from fulltilt._torch.imported_code import ImportedCode, LayerCall, Results, Spec, Weight, example_of
 from fulltilt._torch.programs import Program
 from fulltilt._torch.values import Value, engine_dtype
+from fulltilt._trace_error import TraceError, untraceable_layers
 
 
 def _is_tensor(entry: Any) -> bool:
@@ -78,7 +79,11 @@ class KerasLayerCode(ImportedCode):
         arguments = [*call.inputs, *call.weights, *(mask for mask in call.masks if mask is not None)]
         key = (call.is_training, *(each is None for each in call.masks), *((x.shape, x.dtype) for x in arguments))
         if key not in self._traced:
-            self._traced[key] = self._export(call, [example_of(each) for each in arguments])
+            try:
+                self._traced[key] = self._export(call, [example_of(each) for each in arguments])
+            except TraceError:
+                untraceable_layers.add(self.layer)
+                raise
         traced = self._traced[key]
 
         def read(tensor: Any) -> Value | None:
