@@ -47,7 +47,12 @@ struct DeviceTraits {
   bool takes_float16 = true;
   /// Whether `Backend::share` works.
   bool shares_buffers = false;
+  /// Whether the compiler computes an element-wise function of one activation again for each user, and never stores it.
+  bool recomputes_activations = false;
 };
+
+/// A small product has sides of some tens, and a large one of hundreds.
+enum class ProductSize : uint8_t { small, large };
 
 /// In seconds, by layer and phase.
 using LayerTimes = std::map<std::pair<std::string, Phase>, double>;
@@ -125,6 +130,8 @@ class Backend {
   virtual std::optional<Footprint> footprint(const Program& /*program*/) { return std::nullopt; }
   /// One replica's peak rate in float32, if the back end can measure it.
   virtual std::optional<double> peak_flops_per_second() { return std::nullopt; }
+  /// How many times as fast as float32 a product in bfloat16 is, if the back end can measure it.
+  virtual std::optional<double> bfloat16_speedup(ProductSize /*size*/) const { return std::nullopt; }
   /// Makes later executions add to `times`, if the back end can time layers. Null stops the timing.
   virtual void time_layers(LayerTimes* /*times*/) {}
 

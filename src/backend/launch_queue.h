@@ -53,6 +53,7 @@ class LaunchQueue final : public Backend {
   Program lowered(const Program& program) override { return inner_->lowered(program); }
   std::optional<Footprint> footprint(const Program& program) override { return inner_->footprint(program); }
   std::optional<double> peak_flops_per_second() override { return inner_->peak_flops_per_second(); }
+  std::optional<double> bfloat16_speedup(ProductSize size) const override { return inner_->bfloat16_speedup(size); }
   bool is_asynchronous() const override { return true; }
   std::optional<Clock::time_point> wait_for(const Buffer& result) override;
 

@@ -198,6 +198,7 @@ class LocalReplicas final : public Backend {
     const std::optional<double> peak = each_[0]->peak_flops_per_second();
     return peak ? std::optional(*peak * share_of_time_) : peak;
   }
+  std::optional<double> bfloat16_speedup(ProductSize size) const override { return each_[0]->bfloat16_speedup(size); }
   void time_layers(LayerTimes* times) override { each_[0]->time_layers(times); }
 
  private:

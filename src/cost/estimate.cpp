@@ -17,6 +17,9 @@ void add_product(const Node& node, bool is_weight_gradient, Work& work) {
     const auto& spec = node.get<WindowSpec>();
     work.depth = element_count(spec.kernel(1));
     work.width = node.operands[1].extent(3);
+    work.is_3x3 = spec.groups == 1 && std::ranges::all_of(spec.axes, [](const WindowAxis& axis) {
+                    return axis.size == 3 && axis.stride == 1 && axis.dilation == 1;
+                  });
     return;
   }
   const auto& spec = node.get<DotSpec>();

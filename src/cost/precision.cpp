@@ -51,4 +51,14 @@ Precision choose_precision(std::optional<Precision> given, Policy policy, const 
   return precision;
 }
 
+Precision choose_precision(std::optional<Precision> given, Policy policy, const Backend& backend) {
+  DeviceInfo device = backend.device();
+  // Rounding the operands costs about this much.
+  constexpr double least_speedup = 1.15;
+  const bool wants_half = given ? given != Precision::float32 : policy != Policy::float32;
+  if (wants_half && device.has_bfloat16)
+    device.has_bfloat16 = backend.bfloat16_speedup(ProductSize::large).value_or(least_speedup) >= least_speedup;
+  return choose_precision(given, policy, device, backend.traits());
+}
+
 }  // namespace fulltilt

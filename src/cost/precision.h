@@ -14,5 +14,7 @@ bool has_instructions_for(const DeviceInfo& device, Precision precision);
 /// is slow on the device, and throws if the device cannot compute in it.
 Precision choose_precision(std::optional<Precision> given, Policy policy, const DeviceInfo& device,
                            const DeviceTraits& traits);
+/// The same, but instructions for bfloat16 count only if the back end does not measure them to be slow.
+Precision choose_precision(std::optional<Precision> given, Policy policy, const Backend& backend);
 
 }  // namespace fulltilt

@@ -26,11 +26,10 @@ Roofline roofline_of(const Chip& chip, Precision precision, MatmulPrecision matm
   return {1e12 * teraflops, 1e9 * chip.gigabytes_per_second, std::max<int64_t>(chip.matrix_unit, 1)};
 }
 
-Roofline roofline_of_host(double flops_per_second, const DeviceInfo& device) {
+Roofline roofline_of_host(double flops_per_second, double speedup) {
   // A typical ratio of arithmetic to bandwidth, for the outer caches and main memory together.
   constexpr double flops_per_byte = 4;
-  const bool is_doubled = device.precision == Precision::bfloat16 && device.has_bfloat16;
-  return {flops_per_second * (is_doubled ? 2 : 1), flops_per_second / flops_per_byte};
+  return {flops_per_second * speedup, flops_per_second / flops_per_byte};
 }
 
 }  // namespace fulltilt

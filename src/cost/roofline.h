@@ -18,6 +18,8 @@ struct Work {
   int64_t depth = 0;
   int64_t width = 0;
   bool has_weights = false;
+  /// Whether it is a convolution with a dense 3x3 window and no stride, or a gradient of one.
+  bool is_3x3 = false;
   /// Memory traffic, divided into the part that grows with the batch and the part that does not.
   double batch_bytes = 0;
   double weight_bytes = 0;
@@ -34,7 +36,7 @@ struct Roofline {
 };
 
 Roofline roofline_of(const Chip& chip, Precision precision, MatmulPrecision matmul = MatmulPrecision::highest);
-/// The roofline of a CPU whose float32 peak is `flops_per_second`.
-Roofline roofline_of_host(double flops_per_second, const DeviceInfo& device);
+/// The roofline of a CPU whose float32 peak is `flops_per_second`, for products that are `speedup` times as fast.
+Roofline roofline_of_host(double flops_per_second, double speedup = 1);
 
 }  // namespace fulltilt

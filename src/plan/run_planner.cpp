@@ -191,7 +191,13 @@ class PlanSearch {
     if (found.chip != nullptr) {
       found.roofline = roofline_of(*found.chip, device.precision, device.matmul_precision);
     } else if (const std::optional<double> peak = backend_.peak_flops_per_second()) {
-      found.roofline = roofline_of_host(*peak, device);
+      // Measuring compiles two kernels, so a run that is too small for the advice is spared that.
+      const bool is_half = device.precision == Precision::bfloat16;
+      if (device.has_bfloat16 && (is_half || std::ranges::any_of(found.work, gains_from_bfloat16_on_cpu)))
+        found.bfloat16_speedup = backend_.bfloat16_speedup(ProductSize::large).value_or(1);
+      if (device.has_bfloat16 && is_half)
+        found.small_bfloat16_speedup = backend_.bfloat16_speedup(ProductSize::small).value_or(1);
+      found.roofline = roofline_of_host(*peak, is_half ? found.bfloat16_speedup : 1);
     }
     if (trainer_.options().hardware.warn_of_unused) found.unused_accelerator = unused_accelerator(backend_);
     if (run.plan.unaided_peak_bytes > run.plan.limit_bytes.value_or(UINT64_MAX)) {

@@ -188,30 +188,22 @@ class RooflineAdvisor {
   }
 
   Finding precision() const {
-    if (context_.device.precision != Precision::float32) return std::nullopt;
-    const Chip* chip = context_.chip;
+    const bool is_cpu = context_.device.name == "cpu";
+    if (context_.device.precision != Precision::float32) return is_cpu ? needless_bfloat16() : std::nullopt;
     const Precision half = half_precision_for(context_.device);
-    // bfloat16 doubles a CPU's peak, but the operands must be rounded and paired first.
-    constexpr double speedup_on_cpu = 1.8;
-    const double speedup =
-        chip != nullptr ? roofline_of(*chip, half).flops_per_second / roofline_.flops_per_second : speedup_on_cpu;
-    double in_products = 0;
-    const double seconds = seconds_if([&](Work& work) {
-      // On a CPU, converting costs about what small products gain, and what is saved in traffic.
-      constexpr double smallest_flops = 1 << 27;
-      if (chip == nullptr && (work.flops <= smallest_flops || std::min(work.depth, work.width) <= 32)) return;
-      if (work.flops > 0) in_products += roofline_.seconds(work);
-      work.flops /= speedup;
-      work.batch_bytes /= chip != nullptr ? 2 : 1;
-    });
+    // What another compiler makes of half precision on a CPU is not known.
+    const double likely = context_.chip != nullptr ? gain(seconds_in(half, *context_.chip))
+                          : is_cpu                 ? gain(seconds_ / speedup_in_bfloat16_on_cpu())
+                                                   : 1;
     const std::optional<uint64_t> saving = context_.half_precision_saving;
     const std::string change = fmt::format("Use --precision {}, which keeps the weights in float32", to_string(half));
-    // What another compiler makes of half precision on a CPU is not known.
-    const bool is_known = chip != nullptr || context_.device.name == "cpu";
-    if (is_known && has_instructions_for(context_.device, half) && gain(seconds) >= least_gain_for_tradeoff) {
+    if (has_instructions_for(context_.device, half) && likely >= least_gain_for_tradeoff) {
+      const double beside_products = seconds_if([](Work& work) {
+        if (work.flops > 0) work = {};
+      });
       return item("precision",
-                  fmt::format("About {} of a step is products in float32", percent(in_products / seconds_)),
-                  saving ? fmt::format("{} and saves {}", change, size_text(*saving)) : change, gain(seconds));
+                  fmt::format("About {} of a step is products in float32", percent(1 - (beside_products / seconds_))),
+                  saving ? fmt::format("{} and saves {}", change, size_text(*saving)) : change, likely);
     }
     if (!saving) return std::nullopt;
     return Advice{"precision", fmt::format("Memory is short. {}: it saves {}.", change, size_text(*saving))};
@@ -219,6 +211,46 @@ class RooflineAdvisor {
 
  private:
   bool is_tpu() const { return context_.chip != nullptr && context_.chip->is_tpu(); }
+
+  double seconds_in(Precision half, const Chip& chip) const {
+    const double speedup = roofline_of(chip, half).flops_per_second / roofline_.flops_per_second;
+    return seconds_if([&](Work& work) {
+      work.flops /= speedup;
+      work.batch_bytes /= 2;
+    });
+  }
+
+  /// Of a whole step over float32, whichever of the two this run is in. The traffic that bfloat16 saves is taken to pay
+  /// for the rounding.
+  double speedup_in_bfloat16_on_cpu() const {
+    const double measured = context_.bfloat16_speedup;
+    const double to_float32 = context_.device.precision == Precision::float32 ? 1 : measured;
+    const auto seconds = [&](bool in_bfloat16) {
+      return seconds_if([&](Work& work) {
+        if (gains_from_bfloat16_on_cpu(work)) {
+          // Winograd's method works in float32, and a real product falls a little short of the measured one.
+          constexpr double by_winograd = 2;
+          work.flops /= std::max(work.is_3x3 ? by_winograd : 1, in_bfloat16 ? 0.9 * measured : 1);
+        } else if (in_bfloat16) {
+          work.flops /= context_.small_bfloat16_speedup;
+        }
+        work.flops *= to_float32;
+      });
+    };
+    return seconds(false) / seconds(true);
+  }
+
+  /// A device without the instructions has been warned of before the run.
+  Finding needless_bfloat16() const {
+    const double speedup = speedup_in_bfloat16_on_cpu();
+    const bool gains =
+        speedup >= least_gain || (speedup >= 1 && context_.small_bfloat16_speedup >= least_gain_for_tradeoff);
+    if (!context_.device.has_bfloat16 || gains) return std::nullopt;
+    return Advice{"precision",
+                  "On this processor, bfloat16 does little for products as small as this model's, and rounding takes "
+                  "time. --precision float32 may "
+                  "be faster."};
+  }
 
   double seconds_if(const std::function<void(Work&)>& change) const {
     std::vector<Work> step = context_.work;
@@ -275,6 +307,11 @@ Finding idle_accelerator(const RunContext& context, double busy_share) {
 }
 
 }  // namespace
+
+bool gains_from_bfloat16_on_cpu(const Work& work) {
+  constexpr double fewest_flops = 1 << 27;
+  return work.flops > fewest_flops && std::min(work.depth, work.width) > 32;
+}
 
 std::vector<Advice> advise(const RunContext& context, const Plan& plan, const std::optional<Timing>& timing) {
   // A shorter run is dominated by its start-up, so its times mean little.

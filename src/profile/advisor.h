@@ -20,7 +20,14 @@ struct RunContext {
   int64_t largest_batch = 0;
   /// The bytes that half precision would save. It is set only if memory is short.
   std::optional<uint64_t> half_precision_saving{};
+  /// On the cpu back end, how many times as fast as in float32 a product in bfloat16 has been measured to be.
+  double bfloat16_speedup = 1;
+  /// The same for a small product. It is measured only for a run in bfloat16.
+  double small_bfloat16_speedup = 1;
 };
+
+/// For a smaller product, rounding and pairing the operands may cost what the faster arithmetic saves.
+bool gains_from_bfloat16_on_cpu(const Work& work);
 
 enum class InputKind : uint8_t { arrays, files, stream };
 /// How many of the examples that were read are kept for later epochs.

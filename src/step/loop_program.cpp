@@ -112,7 +112,8 @@ Body make_body(const Chunk& chunk, std::optional<int64_t> length, const Capacity
   const int64_t microbatches = ceil_div(share, std::min(variant.microbatch_size, share));
   StepPlan plan{{rows, replicas, replica, microbatches, parameter(count_type, "microbatch")},
                 compute_type(variant.precision),
-                variant.rematerialization_fraction};
+                variant.rematerialization_fraction,
+                variant.recomputes_activations};
   std::vector<Tensor> outer_carried = parameters_like(carried);
   std::vector<Tensor> outer_fixed = parameters_like(fixed);
   for (size_t i = 0; replicas > 1 && i < loop.state.size(); ++i) {

@@ -26,6 +26,8 @@ struct StepVariant {
   bool shards_optimizer = false;
   Precision precision = Precision::float32;
   bool shards_weights = false;
+  /// See `DeviceTraits`.
+  bool recomputes_activations = false;
 
   friend auto operator<=>(const StepVariant&, const StepVariant&) = default;
 };

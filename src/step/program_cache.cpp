@@ -117,8 +117,10 @@ const LoopProgram& ProgramCache::traced(const ProgramRequest& request, Entry& en
     logs.clear();
     return trace_step(trainer_, request, batch, example_offsets, logs);
   };
-  const LoopProgram& loop = entry.traced.emplace(
-      make_loop_program(request.chunk, bounds, trainer_.device().replicas, request.variant, trace));
+  StepVariant variant = request.variant;
+  variant.recomputes_activations = trainer_.traits().recomputes_activations;
+  const LoopProgram& loop =
+      entry.traced.emplace(make_loop_program(request.chunk, bounds, trainer_.device().replicas, variant, trace));
   entry.logs = std::move(logs);
   return loop;
 }

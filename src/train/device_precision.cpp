@@ -13,7 +13,7 @@ Precision mixed_precision_on(HardwareOptions hardware, const std::string& target
   hardware.warn_of_unused = false;
   const std::unique_ptr<Backend> backend =
       target.empty() ? open_backend(hardware) : open_absent_device(target, hardware).backend;
-  return choose_precision(Precision::mixed, Policy::float32, backend->device(), backend->traits());
+  return choose_precision(Precision::mixed, Policy::float32, *backend);
 }
 
 }  // namespace fulltilt

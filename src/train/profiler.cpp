@@ -59,7 +59,7 @@ void Profiler::add_layers(const RunContext& context, const Timing& timing, Profi
   profile.layers_are_estimated = times.empty();
   if (times.empty()) {
     // Only the ratio of the roofline's two rates matters.
-    const Roofline roofline = context.roofline.value_or(roofline_of_host(1, context.device));
+    const Roofline roofline = context.roofline.value_or(roofline_of_host(1));
     const double scale = timing.execution / roofline.seconds(context.work);
     for (const Work& work : context.work) times[{work.layer, work.phase}] += scale * roofline.seconds(work);
   }

@@ -61,13 +61,40 @@ TensorSet values_to_round(const std::vector<const Node*>& nodes) {
   return rounded;
 }
 
+/// Leaves out the values that a back end will compute again from a single rounded one, such as the steps of an
+/// activation function. Rounding them would cost time and save no memory.
+void spare_recomputed(const std::vector<const Node*>& nodes, TensorSet& rounded) {
+  const TensorSet activations = activations_among(nodes);
+  TensorSet needed_in_memory;
+  for (const Node* node : nodes) {
+    if (!is_elementwise(node->op) && !is_reduction(node->op))
+      needed_in_memory.insert(node->operands.begin(), node->operands.end());
+  }
+  // The rounded value that each activation is a function of, where there is just one.
+  TensorMap<Tensor> sources;
+  for (const Node* node : nodes) {
+    const Tensor x = node->result();
+    if (!activations.contains(x)) continue;
+    TensorSet own;
+    bool has_one_source = is_elementwise(node->op) || node->op == Op::Normalize;
+    for (const Tensor& operand : node->operands) {
+      if (sources.contains(operand)) own.insert(sources.at(operand));
+      has_one_source = has_one_source && (sources.contains(operand) || !activations.contains(operand));
+    }
+    has_one_source = has_one_source && own.size() == 1;
+    if (has_one_source && !needed_in_memory.contains(x)) rounded.erase(x);
+    if (rounded.contains(x) || has_one_source) sources.emplace(x, rounded.contains(x) ? x : *own.begin());
+  }
+}
+
 class Lowering {
  public:
   explicit Lowering(DType half) : half_(half) {}
 
-  Graph lower(const Graph& graph) {
+  Graph lower(const Graph& graph, bool recomputes_activations) {
     const std::vector<const Node*> nodes = graph.nodes();
-    const TensorSet to_round = values_to_round(nodes);
+    TensorSet to_round = values_to_round(nodes);
+    if (recomputes_activations) spare_recomputed(nodes, to_round);
     for (const Node* node : nodes) {
       const OriginScope scope(node->origin);
       if (keeps_narrow_weight(*node)) continue;
@@ -125,6 +152,8 @@ class Lowering {
 
 }  // namespace
 
-Graph lower_precision(const Graph& graph, DType half) { return Lowering(half).lower(graph); }
+Graph lower_precision(const Graph& graph, DType half, bool recomputes_activations) {
+  return Lowering(half).lower(graph, recomputes_activations);
+}
 
 }  // namespace fulltilt

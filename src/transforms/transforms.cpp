@@ -63,8 +63,9 @@ Graph optimize(const Graph& graph, const StepPlan& plan) {
   add(true, "simplify", simplify);
   const bool is_sharded = !plan.shards.empty();
   add(partition.replicas > 1 && !is_sharded, "buckets", in_loops_too(bucket_all_reduces));
-  add(is_half(plan.compute_type), "precision",
-      in_loops_too([&](const Graph& step) { return lower_precision(step, plan.compute_type); }));
+  add(is_half(plan.compute_type), "precision", in_loops_too([&](const Graph& step) {
+        return lower_precision(step, plan.compute_type, plan.recomputes_activations);
+      }));
   add(plan.rematerialization_fraction > 0, "rematerialize",
       in_loops_too([&](const Graph& step) { return rematerialize(step, plan.rematerialization_fraction); }));
   // Sharding comes late, so that weights are gathered in 16 bits, and gathered again for what is computed again.

@@ -60,8 +60,9 @@ Graph rematerialize(const Graph& graph, double fraction);
 Graph bucket_all_reduces(const Graph& graph);
 
 /// Computes products in `half`, and rounds to it the activations and their gradients that lie between products.
-/// Arithmetic between two roundings stays in float32, as does every node whose origin has `keep_float32`.
-Graph lower_precision(const Graph& graph, DType half);
+/// Arithmetic between two roundings stays in float32, as does every node whose origin has `keep_float32`. With
+/// `recomputes_activations`, an element-wise function of one rounded value is not rounded for element-wise users.
+Graph lower_precision(const Graph& graph, DType half, bool recomputes_activations = false);
 
 struct TransformPass {
   std::string_view name;
@@ -77,6 +78,8 @@ struct StepPlan {
   DType compute_type = DType::float32;
   /// See `rematerialize`.
   double rematerialization_fraction = 0;
+  /// See `lower_precision`.
+  bool recomputes_activations = false;
   std::vector<Shard> shards{};
 };
 

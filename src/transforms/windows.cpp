@@ -37,7 +37,8 @@ Coverings::Along::Along(const WindowAxis& axis, int64_t input) {
   const Tensor padded = positions(shape, 0) + axis.pad_before;
   window = (padded / axis.stride) - positions(shape, 1);
   cell = padded - (window * axis.stride);
-  exists = less_equal(0, window) & less(window, axis.output_extent(input)) & less(cell, axis.size);
+  exists = less_equal(0, window) & less(window, axis.output_extent(input));
+  if (axis.size % axis.stride != 0) exists = exists & less(cell, axis.size);
 }
 
 Coverings::Coverings(const WindowSpec& spec)

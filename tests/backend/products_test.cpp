@@ -1,8 +1,10 @@
 // Random dots and convolutions with fused epilogues, in sizes that reach every way of tiling them.
 #include "backend/cpu/codegen/jit.h"
+#include "backend/cpu/codegen/tiling.h"
 #include "backend/cpu/cpu_backend.h"
 #include "backend/cpu/lowering/fusion.h"
 #include "backend/cpu/lowering/passes.h"
+#include "backend/product_checks.h"
 #include "backend/reference/reference_backend.h"
 #include "check/agreement.h"
 #include "check/random_products.h"
@@ -15,63 +17,6 @@
 
 namespace fulltilt::test {
 namespace {
-
-int64_t one_of(Random& random, const Shape& choices) { return choices[random.below(std::ssize(choices))]; }
-
-/// Recomputes `product` with its operands rounded to bfloat16.
-Tensor in_bfloat16(const Tensor& product) {
-  const Node& node = product.node();
-  return cast(apply(node.op, {as_half(node.operands[0], DType::bfloat16), as_half(node.operands[1], DType::bfloat16)},
-                    node.attributes),
-              DType::float32);
-}
-
-Graph with_epilogue(const Tensor& product, DType dtype = DType::float32) {
-  const Tensor bias = floats({product.shape().back()});
-  const Tensor skipped = floats(product.shape());
-  const Tensor y = relu((dtype == DType::float32 ? product : in_bfloat16(product)) + bias) + skipped;
-  return simplify({join(product.node().operands, {bias, skipped}), {y, sum(y, axis_range(y.rank() - 1))}});
-}
-
-std::vector<Array> random_arguments(const Graph& graph) {
-  std::vector<Array> arguments;
-  for (const Tensor& x : graph.parameters) arguments.push_back(random_floats(x.shape(), arguments.size()));
-  return arguments;
-}
-
-void expect_agreement(const Tensor& product, DType dtype) {
-  const Program program{with_epilogue(product, dtype)};
-  std::vector<Array> arguments = random_arguments(program.graph);
-  // Sums of whole numbers are exact in any order, and so round to the same bfloat16.
-  for (size_t i = 0; dtype == DType::bfloat16 && i < 2; ++i) {
-    for (float& value : arguments[i].mutable_values<float>()) value = std::round(3 * value);
-  }
-  const std::vector<Array> got = run_once(*cpu::make_backend(3), program, arguments);
-  EXPECT_EQ(first_difference(got, run_once(*reference::make_backend(), program, arguments), 1e-5), "")
-      << to_string(program.graph);
-}
-
-void expect_agreement(const WindowSpec& spec, int64_t filters, DType dtype = DType::float32) {
-  SCOPED_TRACE(to_string(spec.input));
-  const Tensor images = floats(spec.input);
-  const Tensor kernel = floats(spec.kernel(filters));
-  const Tensor output = floats(spec.output(filters));
-  expect_agreement(apply(Op::Conv, {images, kernel}, spec), dtype);
-  expect_agreement(apply(Op::ConvInputGrad, {kernel, output}, spec), dtype);
-  expect_agreement(apply(Op::ConvKernelGrad, {images, output}, spec), dtype);
-}
-
-WindowSpec random_windows(Random& random, const Shape& sizes, const Shape& dilations) {
-  WindowSpec spec{{one_of(random, {3, 4, 7, 13}), 0, 0, one_of(random, {5, 16, 35})}, {}};
-  for (const int axis : {0, 1}) {
-    WindowAxis& window = spec.axes.at(axis);
-    window = {one_of(random, sizes), one_of(random, {1, 1, 2, 3}), one_of(random, dilations)};
-    window.pad_before = random.below(window.span());
-    window.pad_after = random.below(window.span());
-    spec.input[axis + 1] = std::max<int64_t>(window.span() - window.pad_before - window.pad_after, 1) + random.below(4);
-  }
-  return spec;
-}
 
 TEST(CpuProducts, RandomConvolutionsMatchTheReference) {
   for (uint64_t seed = 0; seed < 20; ++seed) {
@@ -116,7 +61,9 @@ class LargeProducts : public ::testing::TestWithParam<uint64_t> {};
 INSTANTIATE_TEST_SUITE_P(Seeds, LargeProducts, ::testing::Range<uint64_t>(0, 20));
 
 TEST_P(LargeProducts, OfRandomShapesAreExact) {
-  const std::unique_ptr<Backend> backend = cpu::make_backend(1 + static_cast<int>(GetParam() % 2));
+  cpu::Target target = cpu::host_target();
+  target.uses_winograd = false;
+  const std::unique_ptr<Backend> backend = cpu::make_backend(target, 1 + static_cast<int>(GetParam() % 2));
   for (uint64_t kind = 0; kind < 8; ++kind) EXPECT_EQ(check_random_product(*backend, (8 * GetParam()) + kind, 0), "");
 }
 
@@ -138,6 +85,26 @@ TEST(CpuProducts, ThreadsDoNotChangeTheirRounding) {
   }
 }
 
+TEST(CpuProducts, ManyThreadsShareTheRowsOfAProductThatHasSums) {
+  const Graph graph = with_epilogue(matmul(floats({500, 512}), floats({512, 130})));
+  const cpu::Kernel kernel = cpu::fuse(graph, 0).back().kernel.value();
+  cpu::Gemm gemm = kernel.gemm.value();
+  gemm.threads = 32;
+  EXPECT_GE(cpu::tile_gemm(kernel, gemm, cpu::host_target()).tasks, 32);
+  const std::vector<Array> arguments = random_arguments(graph);
+  EXPECT_EQ(run_once(*cpu::make_backend(32), {graph}, arguments), run_once(*cpu::make_backend(1), {graph}, arguments));
+}
+
+TEST(CpuProducts, ConvolutionsOverOneChannelMatchTheReference) {
+  for (uint64_t seed = 0; seed < 6; ++seed) {
+    Random random(seed, "grey");
+    WindowSpec spec = random_windows(random, {1, 3, 5}, {1, 1, 2});
+    spec.input[2] += 17;
+    spec.input[3] = spec.axes[1].stride = 1;
+    expect_agreement(spec, one_of(random, {3, 32}), seed % 2 == 0 ? DType::bfloat16 : DType::float32);
+  }
+}
+
 TEST(CpuProducts, DeepConvolutionsMatchTheReference) {
   const WindowAxis same{3, 1, 1, 1, 1};
   expect_agreement({{4, 2, 2, 267}, {same, same}}, 259);
@@ -156,19 +123,6 @@ TEST(CpuProducts, DeepConvolutionsInBfloat16MatchTheReference) {
   expect_agreement({{1, 62, 67, 40}, {}}, 9, DType::bfloat16);
   expect_agreement({{4, 3, 3, 4102}, {WindowAxis{1, 2}, WindowAxis{1, 2}}}, 5, DType::bfloat16);
   expect_agreement({{4, 3, 3, 5}, {WindowAxis{1, 2}, WindowAxis{1, 2}}}, 4102, DType::bfloat16);
-}
-
-/// Each size is [batch, M, K, N].
-void expect_agreement_of_every_layout(const std::vector<Shape>& sizes, DType dtype) {
-  for (const Shape& size : sizes) {
-    for (const int64_t lhs_depth : {1, 2}) {
-      for (const int64_t rhs_depth : {1, 2}) {
-        const Tensor lhs = floats(pick(size, lhs_depth == 1 ? Axes{0, 2, 1} : Axes{0, 1, 2}));
-        const Tensor rhs = floats(pick(size, rhs_depth == 1 ? Axes{0, 2, 3} : Axes{0, 3, 2}));
-        expect_agreement(dot(lhs, rhs, {{lhs_depth}, {rhs_depth}, {0}, {0}}), dtype);
-      }
-    }
-  }
 }
 
 TEST(CpuProducts, DotsOfEveryLayoutMatchTheReference) {
@@ -222,7 +176,7 @@ TEST(CpuProducts, Bfloat16UsesItsInstructionsWhereThereAreAny) {
     const Graph graph = with_epilogue(matmul(floats({20, 30}), floats({30, columns})), DType::bfloat16);
     const std::vector<cpu::FusionGroup> groups = cpu::fuse(graph, 0);
     for (const bool has_bfloat16 : {false, true}) {
-      cpu::KernelCompiler compiler({"AVX-512", 16, 32, "znver4", has_bfloat16});
+      cpu::KernelCompiler compiler({"AVX-512", 16, 32, "znver4", has_bfloat16, has_bfloat16});
       const auto code_of = [&](const cpu::FusionGroup& group) { return compiler.compile(group.kernel.value()).bytes; };
       EXPECT_EQ(has_instruction(code_of(groups.front()), vcvtneps2bf16), has_bfloat16) << columns;
       EXPECT_EQ(has_instruction(code_of(groups.back()), vdpbf16ps), has_bfloat16) << columns;

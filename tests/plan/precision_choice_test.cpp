@@ -33,6 +33,30 @@ TEST_F(PrecisionChoice, MixedFloat16IsHonouredOnAGpu) {
   EXPECT_EQ(chosen(old_cpu, {}, Policy::mixed_float16), Precision::float32);
 }
 
+/// A device that has instructions for bfloat16, and measures them at some speed.
+class MeasuredBackend final : public Backend {
+ public:
+  explicit MeasuredBackend(double speedup) : speedup_(speedup) {}
+
+  DeviceInfo device() const override { return {.name = "cpu", .description = "", .has_bfloat16 = true}; }
+  std::optional<double> bfloat16_speedup(ProductSize /*size*/) const override { return speedup_; }
+  BufferPtr upload(const Array& /*array*/) override { return nullptr; }
+  Array download(const Buffer& /*buffer*/) override { throw Error("nothing is run"); }
+  std::unique_ptr<Executable> compile(const Program& /*program*/) override { return nullptr; }
+
+ private:
+  double speedup_;
+};
+
+TEST_F(PrecisionChoice, InstructionsThatAreMeasuredToBeSlowDoNotCount) {
+  EXPECT_EQ(choose_precision(Precision::mixed, Policy::float32, MeasuredBackend(1.9)), Precision::bfloat16);
+  EXPECT_EQ(choose_precision(Precision::bfloat16, Policy::float32, MeasuredBackend(1.9)), Precision::bfloat16);
+  EXPECT_EQ(choose_precision(Precision::mixed, Policy::float32, MeasuredBackend(0.6)), Precision::float32);
+  EXPECT_EQ(warnings, "");
+  EXPECT_EQ(choose_precision({}, Policy::mixed_bfloat16, MeasuredBackend(0.6)), Precision::bfloat16);
+  EXPECT_THAT(warnings, HasSubstr("--precision float32 may be faster"));
+}
+
 TEST_F(PrecisionChoice, ASlowOneIsKeptWithANoteOfTheFastOne) {
   EXPECT_EQ(chosen(t4, Precision::bfloat16), Precision::bfloat16);
   EXPECT_THAT(warnings, HasSubstr("no instructions for bfloat16"));

@@ -152,18 +152,25 @@ TEST(Advice, Precision) {
 }
 
 TEST(Advice, PrecisionOnACpuTakesTheInstructionsAndLargeProducts) {
-  const auto advice_for = [](bool has_bfloat16, int64_t side) {
+  const auto advice_for = [](bool has_bfloat16, int64_t side, double speedup = 2, Precision precision = {}) {
     const Work product{
         .layer = "dense", .phase = Phase::forward, .op = Op::Dot, .flops = 1e10, .depth = side, .width = side};
-    return with_code(advise({.device = {.name = "cpu", .has_bfloat16 = has_bfloat16},
+    return with_code(advise({.device = {.name = "cpu", .has_bfloat16 = has_bfloat16, .precision = precision},
                              .roofline = Roofline{1e11, 1e10},
-                             .work = {product}},
+                             .work = {product},
+                             .bfloat16_speedup = speedup},
                             {.batch_size = 32}),
                      "precision");
   };
   EXPECT_THAT(advice_for(true, 512).value().gain, AllOf(::testing::Gt(1.3), ::testing::Le(2)));
   EXPECT_FALSE(advice_for(false, 512));
   EXPECT_FALSE(advice_for(true, 16));
+  // The gain follows the measured rate.
+  EXPECT_FALSE(advice_for(true, 512, 0.7));
+  EXPECT_THAT(advice_for(true, 512, 6).value().gain, AllOf(::testing::Gt(4), ::testing::Le(6)));
+  // A run in bfloat16 hears if its products are too small to gain.
+  EXPECT_FALSE(advice_for(true, 512, 2, Precision::bfloat16));
+  EXPECT_THAT(advice_for(true, 16, 2, Precision::bfloat16).value().message, HasSubstr("float32 may be faster"));
 }
 
 using Profiled = OnEachDevice;

@@ -45,6 +45,23 @@ TEST(Bfloat16, IsForProductsAndTheActivationsBetweenThem) {
   for (const Tensor& result : graph.results) EXPECT_EQ(result.node().op, Op::Dot);
 }
 
+TEST(Bfloat16, IsNotForTheStepsOfAnActivationThatIsComputedAgain) {
+  const std::vector p{floats({4, 9}), floats({9, 9}), floats({9}), floats({9, 9})};
+  const Tensor z = matmul(p[0], p[1]) + p[2];
+  const Tensor gradient = grad(sum(square(matmul((z * 0.5) * (erf(z * 0.7) + 1), p[3]))), p[1]);
+  const auto forward_roundings = [&](bool recomputes) {
+    const Graph graph =
+        optimize({p, {gradient}}, {.compute_type = DType::bfloat16, .recomputes_activations = recomputes});
+    return std::ranges::count_if(graph.nodes(), [](const Node* node) {
+      return node->origin.phase == Phase::forward && node->types[0].dtype == DType::bfloat16 &&
+             node->operands[0].node().op != Op::Parameter;
+    });
+  };
+  // Only z and the activation's result are left.
+  EXPECT_EQ(forward_roundings(true), 2);
+  EXPECT_EQ(forward_roundings(false), 5);
+}
+
 TEST(Bfloat16, CannotBeAskedForByHand) {
   EXPECT_THAT(error_of([] { cast(scalar(1), DType::bfloat16); }), HasSubstr("set the trainer's precision"));
   const Array halves(TensorType{DType::bfloat16, {1}});

@@ -2,13 +2,16 @@
 
 #include <omp.h>
 
+#include <cstring>
+
 #include "backend/cpu/codegen/kernel_library.h"
 #include "backend/cpu/lowering/passes.h"
+#include "backend/cpu/runtime/bfloat16_trials.h"
 #include "backend/cpu/runtime/peak_rate.h"
+#include "backend/cpu/runtime/span_meter.h"
 #include "backend/cpu/runtime/threads.h"
 #include "backend/cpu/runtime/thunk_sequence.h"
 #include "backend/cpu/runtime/worker_team.h"
-#include "core/bfloat16.h"
 #include "core/check.h"
 #include "core/memory.h"
 #include "core/parallel.h"
@@ -21,7 +24,24 @@ struct CpuBuffer final : Buffer {
   explicit CpuBuffer(Array contents) : array(std::move(contents)) {}
   const TensorType& type() const override { return array.type(); }
 
+  /// Copies the array first if the host shares it.
+  std::byte* writable() {
+    if (array.is_shared()) {
+      Array shared = array;
+      if (spare && !spare->is_shared()) {
+        std::memcpy(spare->mutable_bytes().data(), shared.bytes().data(), shared.bytes().size());
+        array = std::move(*spare);
+      }
+      spare = std::exchange(has_been_copied, true) ? std::optional(std::move(shared)) : std::nullopt;
+    }
+    return array.mutable_bytes().data();
+  }
+
   Array array;
+  /// The value at the last copy. If the host takes the state again and again, it has mostly let go of that value by the
+  /// next copy, which then needs no fresh pages. In a virtual machine, those cost many times what the copy does.
+  std::optional<Array> spare;
+  bool has_been_copied = false;
 };
 
 /// The scratch memory that all of a back end's executables share.
@@ -67,7 +87,7 @@ class CpuExecutable final : public Executable {
       shared_bytes += array_of(result).is_shared() ? array_of(result).bytes().size() : 0;
     std::vector<std::byte*> outputs(results.size());
     parallel_for(std::ssize(results), threads_for_bytes(shared_bytes, threads_),
-                 [&](int64_t i) { outputs[i] = array_of(results[i]).mutable_bytes().data(); });
+                 [&](int64_t i) { outputs[i] = dynamic_cast<CpuBuffer&>(*results[i]).writable(); });
     std::vector<std::byte*> inputs;
     for (const BufferPtr& argument : arguments)
       inputs.push_back(const_cast<std::byte*>(array_of(argument).bytes().data()));
@@ -76,6 +96,7 @@ class CpuExecutable final : public Executable {
     // Opening a parallel region waits for all its threads, which is slow on a busy machine. So one worker team lasts
     // the whole execution, unless a thunk opens regions of its own.
     const bool has_one_team = !thunks_.opens_parallel_region();
+    const SpanMeter meter;
     with_worker_team(has_one_team ? thunks_.team_size() : 1, [&] {
       const FlushDenormals flush(has_one_team ? 1 : thunks_.team_size());
       thunks_.run();
@@ -92,27 +113,44 @@ class CpuExecutable final : public Executable {
   std::vector<TensorType> result_types_;
 };
 
+/// AMX is tried once in a process, and not until bfloat16 is wanted.
+Target tried_for_bfloat16(Target target) {
+  if (target.amx != Amx::native) return target;
+  static const bool works = [&] {
+    const std::string obstacle = obstacle_to_amx(target);
+    if (!obstacle.empty()) warn("this processor's AMX is not used, because {}", obstacle);
+    return obstacle.empty();
+  }();
+  if (!works) target.amx = Amx::none;
+  return target;
+}
+
 class CpuBackend final : public Backend {
  public:
-  CpuBackend(int threads, ExchangePtr exchange)
-      : threads_(threads > 0 ? threads : available_cores()), exchange_(std::move(exchange)), library_(host_target()) {}
+  CpuBackend(Target target, int threads, ExchangePtr exchange)
+      : threads_(threads > 0 ? threads : available_cores()),
+        exchange_(std::move(exchange)),
+        library_(std::move(target)) {}
 
   DeviceInfo device() const override {
     const Target& target = library_.target();
     return {.name = "cpu",
-            .description = fmt::format("{} thread{}{} ({})", threads_, threads_ == 1 ? "" : "s",
-                                       replicas().count > 1 ? " a replica" : "", target.instruction_set),
+            .description = fmt::format("{} thread{}{} ({}{})", threads_, threads_ == 1 ? "" : "s",
+                                       replicas().count > 1 ? " a replica" : "", target.instruction_set,
+                                       target.amx == Amx::native ? ", AMX" : ""),
             .replicas = replicas().count,
-            .has_bfloat16 = target.has_bfloat16 && processor_has_fast_bfloat16()};
+            .has_bfloat16 = target.has_fast_bfloat16 || target.amx == Amx::native};
   }
-  DeviceTraits traits() const override { return {.takes_float16 = false}; }
+  DeviceTraits traits() const override { return {.takes_float16 = false, .recomputes_activations = true}; }
   Replicas replicas() const override { return exchange_->replicas(); }
   BufferPtr upload(const Array& array) override { return std::make_shared<CpuBuffer>(array); }
   Array download(const Buffer& buffer) override { return dynamic_cast<const CpuBuffer&>(buffer).array; }
   std::unique_ptr<Executable> compile(const Program& program) override {
+    try_instructions_for(program);
     return std::make_unique<CpuExecutable>(program, RuntimeContext{library_, threads_, *exchange_, times_}, arena_);
   }
   std::optional<Footprint> footprint(const Program& program) override {
+    try_instructions_for(program);
     KernelLibrary never_compiled(library_.target());
     const ThunkSequence sequence(lower(program.graph), program.donated, {never_compiled, threads_, *exchange_, times_});
     return Footprint{sequence.arena_bytes(), sequence.live_buffers()};
@@ -121,15 +159,30 @@ class CpuBackend final : public Backend {
     if (!peak_) peak_ = measure_peak_rate(library_.target(), threads_);
     return peak_;
   }
+  std::optional<double> bfloat16_speedup(ProductSize size) const override {
+    if (!speedups_.contains(size))
+      speedups_[size] = measure_bfloat16_speedup(tried_for_bfloat16(library_.target()), size);
+    return speedups_[size];
+  }
   void time_layers(LayerTimes* times) override { times_ = times; }
 
  private:
+  void try_instructions_for(const Program& program) {
+    const auto takes_bfloat16 = [](const Node* node) {
+      return !node->operands.empty() && node->operands[0].dtype() == DType::bfloat16;
+    };
+    if (library_.target().amx == Amx::native && std::ranges::any_of(program.graph.nested_nodes(), takes_bfloat16) &&
+        tried_for_bfloat16(library_.target()).amx == Amx::none)
+      library_.disable_amx();
+  }
+
   int threads_;
   ExchangePtr exchange_;
   KernelLibrary library_;
   Arena arena_;
   LayerTimes* times_ = nullptr;
   std::optional<double> peak_;
+  mutable std::map<ProductSize, double> speedups_;
 };
 
 }  // namespace
@@ -137,8 +190,12 @@ class CpuBackend final : public Backend {
 int available_cores() { return static_cast<int>(within_quota(omp_get_max_threads())); }
 
 std::unique_ptr<Backend> make_backend(int threads, ExchangePtr exchange) {
+  return make_backend(host_target(), threads, std::move(exchange));
+}
+
+std::unique_ptr<Backend> make_backend(const Target& target, int threads, ExchangePtr exchange) {
   end_team_before_forks();
-  return std::make_unique<CpuBackend>(threads, std::move(exchange));
+  return std::make_unique<CpuBackend>(target, threads, std::move(exchange));
 }
 
 }  // namespace fulltilt::cpu

@@ -30,6 +30,14 @@ ElementalEmitter ElementalEmitter::at(int64_t axis, Value* coordinate, Value* ma
   return inner;
 }
 
+ElementalEmitter ElementalEmitter::at_row(Value* row) const {
+  ElementalEmitter inner = *this;
+  std::ranges::copy(ir_->unflatten(row, {kernel_->extents.begin(), kernel_->extents.end() - 1}),
+                    inner.coordinates_.begin());
+  inner.emit_ready();
+  return inner;
+}
+
 ElementalEmitter ElementalEmitter::with_product(Value* vector) const {
   ElementalEmitter inner = *this;
   inner.product_ = vector;
@@ -169,6 +177,12 @@ void ElementalEmitter::prefetch_gathered(int64_t axis, int64_t distance, Value* 
       ir_->loop(first, last, static_cast<int64_t>(cache_line / byte_size(load.dtype)), fetch);
     }
   }
+}
+
+void ElementalEmitter::prefetch_elements(int64_t distance) const {
+  Value* offset = ir_->plus(first_lane(kernel_->offset_of({0})), distance);
+  for (const auto& [argument, dtype] : kernel_->pointwise_arguments())
+    ir_->prefetch(ir_->CreateGEP(memory_type(dtype), ir_->buffer(argument), offset));
 }
 
 void ElementalEmitter::write_elements() const {

@@ -16,6 +16,8 @@ class ElementalEmitter {
   /// A copy with one more coordinate fixed. On the last axis, `coordinate` is the first lane's, and a non-null `mask`
   /// says which lanes are active.
   ElementalEmitter at(int64_t axis, llvm::Value* coordinate, llvm::Value* mask = nullptr) const;
+  /// A copy with all coordinates but the last fixed, by their row-major position.
+  ElementalEmitter at_row(llvm::Value* row) const;
   ElementalEmitter with_product(llvm::Value* vector) const;
 
   llvm::Value* vector(ValueId value) const { return ir_->splat(values_[value], lanes_); }
@@ -25,6 +27,8 @@ class ElementalEmitter {
   void write(size_t store, llvm::Value* value, llvm::Value* shift = nullptr) const;
   /// Emits all the stores that are not reductions.
   void write_elements() const;
+  /// Prefetches, `distance` elements beyond the current point, each input and output that has the shape of the space.
+  void prefetch_elements(int64_t distance) const;
   /// Prefetches columns `first` to `last` of the rows that will be gathered from large inputs `distance` iterations
   /// later along `axis`. Beyond the end of the axis, those rows are usually the next training step's. All axes but the
   /// last must be fixed.

@@ -19,5 +19,6 @@ llvm::Function& emit_kernel(llvm::Module& module, const Kernel& kernel, const Ta
 void emit_loop_nest(FunctionBuilder& ir, const Kernel& kernel, const Target& target);
 void emit_gemm(FunctionBuilder& ir, const Kernel& kernel, const Gemm& gemm, const Target& target);
 void emit_depthwise(FunctionBuilder& ir, const Kernel& kernel, const Depthwise& depthwise, const Target& target);
+void emit_transform(FunctionBuilder& ir, const Kernel& kernel, const TileTransform& transform, const Target& target);
 
 }  // namespace fulltilt::cpu

@@ -2,7 +2,9 @@
 
 #include <llvm/IR/IntrinsicsX86.h>
 
+#include <array>
 #include <bit>
+#include <cmath>
 #include <limits>
 #include <numbers>
 
@@ -126,7 +128,45 @@ Value* FloatFunctions::tanh(Value* x) const {
                                    x);
 }
 
+Value* FloatFunctions::look_up(Value* index, llvm::ArrayRef<float> table) const {
+  const auto half = [&](llvm::ArrayRef<float> entries) {
+    return llvm::ConstantDataVector::get(ir_.getContext(), entries);
+  };
+  return ir_.CreateIntrinsic(
+      llvm::Intrinsic::x86_avx512_vpermi2var_ps_512, {},
+      {half(table.take_front(table.size() / 2)), index, half(table.take_back(table.size() / 2))});
+}
+
+// Taylor's series about the nearest of 32 points takes half the instructions of the formula below.
+Value* FloatFunctions::erf_by_pieces(Value* x) const {
+  constexpr size_t pieces = 32;
+  constexpr double width = 0.125;
+  constexpr size_t terms = 6;
+  std::array<std::array<float, pieces>, terms> coefficients{};
+  for (size_t piece = 0; piece < pieces; ++piece) {
+    const double centre = static_cast<double>(piece) * width;
+    std::array<double, terms> series{std::erf(centre), 2 * std::numbers::inv_sqrtpi * std::exp(-centre * centre)};
+    // This follows from erf'' = -2 x erf'.
+    for (size_t n = 2; n < terms; ++n) {
+      const auto order = static_cast<double>(n);
+      series.at(n) = -2 * ((centre * series.at(n - 1)) + ((order - 2) / (order - 1) * series.at(n - 2))) / order;
+    }
+    for (size_t n = 0; n < terms; ++n) coefficients.at(n).at(piece) = static_cast<float>(series.at(n));
+  }
+  // From here on, the result rounds to 1.
+  Value* size = at_most(ir_.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, x), (pieces - 0.51) * width);
+  // Adding this rounds to a multiple of the width, and leaves the piece's number in the low bits.
+  Value* rounder = number(0x1.8p23 * width);
+  Value* shifted = ir_.CreateFAdd(size, rounder);
+  Value* offset = ir_.CreateFSub(size, ir_.CreateFSub(shifted, rounder));
+  Value* piece = ir_.CreateBitCast(shifted, integer_type());
+  Value* total = look_up(piece, coefficients.back());
+  for (size_t n = terms - 1; n-- > 0;) total = multiply_add(total, offset, look_up(piece, coefficients.at(n)));
+  return ir_.CreateBinaryIntrinsic(llvm::Intrinsic::copysign, total, x);
+}
+
 Value* FloatFunctions::erf(Value* x) const {
+  if (is_avx512()) return erf_by_pieces(x);
   // erf x = 1 - e^(-x q(x)), where q is a minimax fit on [0, 4] that leaves erf a relative error of 4e-9.
   Value* size = at_most(ir_.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, x), 4);
   // NOLINTNEXTLINE(modernize-use-std-numbers): the first coefficient is near 2 / sqrt(pi), but is part of the fit.

@@ -32,6 +32,9 @@ class FloatFunctions {
   bool is_avx512() const;
   Exponential split_exponential(llvm::Value* x) const;
   llvm::Value* joined(const Exponential& parts) const;
+  llvm::Value* erf_by_pieces(llvm::Value* x) const;
+  /// For AVX-512: the entry of 32 that the low bits of each lane pick.
+  llvm::Value* look_up(llvm::Value* index, llvm::ArrayRef<float> table) const;
   /// The coefficients start with the constant term.
   llvm::Value* polynomial(llvm::Value* x, llvm::ArrayRef<double> coefficients) const;
   /// `at_most` and `at_least` propagate a NaN.

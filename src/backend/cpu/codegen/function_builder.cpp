@@ -1,8 +1,10 @@
 #include "backend/cpu/codegen/function_builder.h"
 
+#include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/Module.h>
 
 #include "backend/cpu/codegen/emit.h"
+#include "core/memory.h"
 
 namespace fulltilt::cpu {
 
@@ -125,6 +127,13 @@ llvm::AllocaInst* FunctionBuilder::variable(Value* initial) {
   return slot;
 }
 
+Value* FunctionBuilder::floats_on_stack(int64_t count) {
+  llvm::BasicBlock& entry = function_->getEntryBlock();
+  llvm::AllocaInst* array = llvm::IRBuilder<>(&entry, entry.begin()).CreateAlloca(getFloatTy(), number(count));
+  array->setAlignment(llvm::Align(cache_line));
+  return array;
+}
+
 void FunctionBuilder::loop(Value* first, Value* last, int64_t step, llvm::function_ref<void(Value*)> body) {
   if (const auto* once = llvm::dyn_cast<llvm::ConstantInt>(first);
       once != nullptr && llvm::isa<llvm::ConstantInt>(last)) {
@@ -144,6 +153,16 @@ void FunctionBuilder::loop(Value* first, Value* last, int64_t step, llvm::functi
   counter->addIncoming(next, GetInsertBlock());
   CreateCondBr(CreateICmpSLT(next, last), start, after);
   SetInsertPoint(after);
+}
+
+void FunctionBuilder::plain_loop(Value* first, Value* last, int64_t step, llvm::function_ref<void(Value*)> body) {
+  loop(first, last, step, [&](Value* counter) {
+    if (llvm::isa<llvm::Constant>(counter)) return body(counter);
+    auto* type = llvm::FunctionType::get(getInt64Ty(), {getInt64Ty()}, false);
+    llvm::CallInst* copy = CreateCall(llvm::InlineAsm::get(type, "", "=r,0", false), {counter});
+    copy->setDoesNotAccessMemory();
+    body(copy);
+  });
 }
 
 void FunctionBuilder::branch(Value* condition, llvm::function_ref<void()> if_true,
@@ -187,6 +206,8 @@ llvm::Function& emit_kernel(llvm::Module& module, const Kernel& kernel, const Ta
     emit_gemm(ir, kernel, *kernel.gemm, target);
   } else if (kernel.depthwise) {
     emit_depthwise(ir, kernel, *kernel.depthwise, target);
+  } else if (kernel.transform) {
+    emit_transform(ir, kernel, *kernel.transform, target);
   } else {
     emit_loop_nest(ir, kernel, target);
   }

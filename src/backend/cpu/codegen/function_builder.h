@@ -59,10 +59,15 @@ class FunctionBuilder : public llvm::IRBuilder<> {
   llvm::Value* table(const std::vector<int64_t>& entries);
   /// A stack slot, which SROA later promotes to a register.
   llvm::AllocaInst* variable(llvm::Value* initial);
+  /// An array that starts on a cache line.
+  llvm::Value* floats_on_stack(int64_t count);
   llvm::Value* read(llvm::AllocaInst* variable) { return CreateLoad(variable->getAllocatedType(), variable); }
 
   /// for (i = first; i < last; i += step) body(i). Values made inside cannot be used afterwards.
   void loop(llvm::Value* first, llvm::Value* last, int64_t step, llvm::function_ref<void(llvm::Value*)> body);
+  /// The same, but LLVM cannot see that `i` is a counter. Its strength reduction, which takes long over a loop of many
+  /// addresses, then leaves them alone. That is a loss only in a loop as tight as the micro-kernel's.
+  void plain_loop(llvm::Value* first, llvm::Value* last, int64_t step, llvm::function_ref<void(llvm::Value*)> body);
   void branch(llvm::Value* condition, llvm::function_ref<void()> if_true, llvm::function_ref<void()> if_false = {});
   /// Calls `body(0)` to `body(count - 1)`, and interleaves their instructions, because a processor's out-of-order
   /// window is too short to overlap long dependency chains. The bodies must be independent, and free of loops and

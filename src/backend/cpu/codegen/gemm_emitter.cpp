@@ -1,5 +1,6 @@
 // A GEMM in the manner of BLIS: loops over cache blocks around a register-tiled micro-kernel. The kernel's instructions
 // are the epilogue, which runs on each tile of C after its last K block. `GemmTiling` describes the blocking.
+#include "backend/cpu/codegen/amx_micro_kernel.h"
 #include "backend/cpu/codegen/elemental_emitter.h"
 #include "backend/cpu/codegen/emit.h"
 #include "backend/cpu/codegen/gemm_operands.h"
@@ -23,17 +24,18 @@ class GemmEmitter {
         gemm_(gemm),
         tiling_(tile_gemm(kernel, gemm, target)),
         k_per_tap_(gemm.k / gemm.k_taps()),
-        parts_(lane_parts(gemm.paired, target.has_bfloat16, tiling_.lanes)),
+        parts_(lane_parts(gemm.paired, target.has_fast_bfloat16, tiling_.lanes)),
         vector_type_(FunctionBuilder::vector_of(ir.getFloatTy(), tiling_.lanes)),
         outside_(ir, kernel, tiling_.lanes) {
     for (size_t i = 0; i < kernel.stores.size(); ++i) {
       if (kernel.stores[i].reduction) reductions_.push_back(i);
     }
     if (tiling_.packed_a_tiles > 0) a_packer_.emplace(ir, gemm, tiling_);
+    if (tiling_.uses_amx) amx_.emplace(ir, gemm, tiling_, target.amx);
   }
 
   void emit() {
-    ir_.loop(ir_.first_task(), ir_.last_task(), 1, [&](Value* number) {
+    ir_.plain_loop(ir_.first_task(), ir_.last_task(), 1, [&](Value* number) {
       // N varies fastest, so that consecutive tasks read the same part of A.
       const std::vector<Value*> index =
           ir_.unflatten(number, {gemm_.k_splits, gemm_.batch, tiling_.m_chunks, tiling_.n_panels});
@@ -46,6 +48,7 @@ class GemmEmitter {
           last_width == width ? ir_.getTrue() : ir_.CreateICmpNE(index[3], ir_.number(tiling_.n_panels - 1));
       ir_.branch(is_whole, [&] { emit_with(width); }, [&] { emit_with(last_width); });
     });
+    if (amx_) amx_->release();
   }
 
  private:
@@ -90,7 +93,9 @@ class GemmEmitter {
     Value* buffer = ir_.buffer(std::ssize(kernel_.input_sizes) + (is_a ? 0 : 1));
     const int64_t pair_distance = is_a ? gemm_.a_pair_distance() : gemm_.b_pair_distance();
     if (!gemm_.has_odd_tail) {
-      const int64_t floats = gemm_.k * (is_a ? gemm_.m : gemm_.n);
+      const int64_t side = is_a ? gemm_.m : gemm_.n;
+      const bool has_rows_along_k = is_a ? !gemm_.a_transposed : gemm_.b_transposed;
+      const int64_t floats = (gemm_.k * side) + (gemm_.gap_rows * (has_rows_along_k ? gemm_.k : side));
       return {ir_.floats(buffer, ir_.times(task.matrix, floats)), pair_distance};
     }
     const int64_t size = gemm_.size_with_odd_tail(pair_distance);
@@ -106,7 +111,7 @@ class GemmEmitter {
   void for_each_micro_panel(const Task& task, llvm::function_ref<void(const MicroPanel&)> body) {
     const int64_t width = tiling_.nr;
     const int64_t whole = task.columns / width;
-    ir_.loop(ir_.number(0), ir_.number(whole), 1, [&](Value* n) { body({n, ir_.times(n, width), width}); });
+    ir_.plain_loop(ir_.number(0), ir_.number(whole), 1, [&](Value* n) { body({n, ir_.times(n, width), width}); });
     if (task.columns % width != 0) body({ir_.number(whole), ir_.number(whole * width), task.columns % width});
   }
 
@@ -127,9 +132,9 @@ class GemmEmitter {
     });
     Value* first_tile = ir_.times(task.chunk, tiling_.mc_tiles);
     Value* last_tile = ir_.smin(ir_.plus(first_tile, tiling_.mc_tiles), tiling_.tiles);
-    ir_.loop(ir_.number(0), ir_.number(tiling_.k_blocks), 1, [&](Value* block_number) {
+    ir_.plain_loop(ir_.number(0), ir_.number(tiling_.k_blocks), 1, [&](Value* block_number) {
       const BBlock block = prepare_b_block(task, block_number);
-      ir_.loop(first_tile, last_tile, 1, [&](Value* number) {
+      ir_.plain_loop(first_tile, last_tile, 1, [&](Value* number) {
         const Tile tile = locate_tile(number, first_tile);
         if (a_packer_) {
           a_packer_->pack(tile.row_block, ir_.CreateICmpEQ(number, first_tile), [&](KStepVisitor body) {
@@ -137,25 +142,47 @@ class GemmEmitter {
             for_each_k_step(task, block, {tile.origin.position, ir_.number(0)}, none, body);
           });
         }
+        if (amx_) amx_->pack_a(operand(task, true), tile.origin, tile.is_full, block.range);
         emit_tile(task, block, tile);
+        if (!reductions_.empty()) ir_.branch(block.is_last, [&] { write_reductions(task, number); });
       });
     });
-    // Each M chunk writes its partial reductions to a row of its own.
-    Value* shift = ir_.times(ir_.plus(ir_.times(task.matrix, tiling_.m_chunks), task.chunk), gemm_.n);
-    for_each_reduction_vector(task, [&](size_t i, Value* column, Value* mask) {
-      outside_.at(kernel_.rank() - 1, ir_.plus(task.column, column), mask)
-          .write(reductions_[i], ir_.load_vector(vector_type_, reduction_address(i, column), nullptr), shift);
+  }
+
+  /// If the tile ends a run of `reduction_tiles`, moves the sums to that run's row of partial results.
+  void write_reductions(const Task& task, Value* tile) {
+    Value* each = ir_.number(tiling_.reduction_tiles);
+    Value* next = ir_.plus(tile, 1);
+    Value* ends_run =
+        ir_.CreateOr(ir_.CreateIsNull(ir_.CreateURem(next, each)), ir_.CreateICmpEQ(next, ir_.number(tiling_.tiles)));
+    ir_.branch(ends_run, [&] {
+      Value* row = ir_.plus(ir_.times(task.matrix, tiling_.reduction_rows), ir_.CreateUDiv(tile, each));
+      for_each_reduction_vector(task, [&](size_t i, Value* column, Value* mask) {
+        Value* address = reduction_address(i, column);
+        outside_.at(kernel_.rank() - 1, ir_.plus(task.column, column), mask)
+            .write(reductions_[i], ir_.load_vector(vector_type_, address, nullptr), ir_.times(row, gemm_.n));
+        ir_.store_vector(llvm::Constant::getNullValue(vector_type_), address, nullptr);
+      });
     });
   }
 
   void emit_tile(const Task& task, const BBlock& block, const Tile& tile) {
     for_each_micro_panel(task, [&](const MicroPanel& micro_panel) {
       PrefetchSchedule prefetches = schedule_prefetches(task, block, tile, micro_panel);
-      ir_.branch(
-          tile.is_full, [&] { emit_micro_kernel(task, block, tile, micro_panel, tiling_.mr, prefetches); },
-          [&] { emit_micro_kernel(task, block, tile, micro_panel, tiling_.mr - 1, prefetches); });
+      if (amx_) {
+        amx_->multiply(tile.origin, block.range, b_of(block, micro_panel), micro_panel.columns,
+                       ir_.floats(tile.c_buffer, micro_panel.column), block.is_first, prefetches);
+      } else {
+        ir_.branch(
+            tile.is_full, [&] { emit_micro_kernel(task, block, tile, micro_panel, tiling_.mr, prefetches); },
+            [&] { emit_micro_kernel(task, block, tile, micro_panel, tiling_.mr - 1, prefetches); });
+      }
       ir_.branch(block.is_last, [&] { emit_epilogue(task, tile, micro_panel); });
     });
+  }
+
+  Value* b_of(const BBlock& block, const MicroPanel& micro_panel) {
+    return ir_.floats(block.rows, ir_.times(micro_panel.number, block.micro_panel_stride));
   }
 
   Tile locate_tile(Value* number, Value* first_tile) {
@@ -201,7 +228,7 @@ class GemmEmitter {
     if (tiling_.packed_b_rows == 0) return block;
     const int64_t packed_tap_floats = tiling_.packed_b_rows * tiling_.nr;
     block.micro_panel_stride = gemm_.k_taps() * packed_tap_floats;
-    ir_.loop(ir_.number(0), ir_.number(gemm_.k_taps()), 1, [&](Value* tap) {
+    ir_.plain_loop(ir_.number(0), ir_.number(gemm_.k_taps()), 1, [&](Value* tap) {
       const BPacking packing{
           .from = {ir_.floats(block.rows, ir_.times(tap, block.tap_stride)), source.pair_distance, source.end},
           .from_stride = stride,
@@ -212,6 +239,7 @@ class GemmEmitter {
           .columns = task.columns,
           .lanes = tiling_.lanes};
       (gemm_.b_transposed ? pack_b_transposed : pack_b)(ir_, packing);
+      if (amx_) clear_b_rows(ir_, packing, tiling_.packed_b_rows);
     });
     block.rows = ir_.scratch();
     block.row_stride = tiling_.nr;
@@ -246,7 +274,8 @@ class GemmEmitter {
                             .micro_panel_columns = micro_panel.columns,
                             .panel_columns = task.columns};
     // Many of a convolution's K steps may fall on padding and be skipped, so its prefetches go in the first half.
-    const int64_t steps = gemm_.k_taps() * tiling_.kc / (gemm_.conv ? 2 : 1);
+    int64_t steps = gemm_.k_taps() * tiling_.kc / (gemm_.conv ? 2 : 1);
+    if (amx_) steps = steps / amx_side * PrefetchSchedule::fewest_steps;
     return PrefetchSchedule(ir_, prefetch_regions(ir_, kernel_, gemm_, tiling_, here), steps, tiling_.unroll);
   }
 
@@ -257,7 +286,7 @@ class GemmEmitter {
     Accumulators accumulators(rows * vectors);
     for (llvm::AllocaInst*& sum : accumulators) sum = ir_.variable(llvm::Constant::getNullValue(vector_type_));
 
-    Value* b = ir_.floats(block.rows, ir_.times(micro_panel.number, block.micro_panel_stride));
+    Value* b = b_of(block, micro_panel);
     const auto step = [&](const OperandPointer& a, Value* offset) {
       for (const LanePart part : parts_)
         emit_rank_1_update(part, a.address, ir_.floats(b, offset), micro_panel, accumulators);
@@ -305,24 +334,13 @@ class GemmEmitter {
 
   /// The row of C that row `i` of the tile computes, counted over all K splits and the whole batch.
   Value* row_of(const Task& task, const Tile& tile, Value* i) {
-    Value* first = ir_.times(ir_.plus(ir_.times(task.k_split, gemm_.batch), task.matrix), gemm_.m);
+    Value* first = ir_.times(ir_.plus(ir_.times(task.k_split, gemm_.batch), task.matrix), gemm_.m + gemm_.gap_rows);
     return ir_.plus(first, result_row(ir_, gemm_, tile.origin, i));
   }
 
-  /// Calls `body(row in the tile, emitter at that row)`.
-  void for_each_row(const Task& task, const Tile& tile,
-                    llvm::function_ref<void(Value*, const ElementalEmitter&)> body) {
-    const Shape row_extents(kernel_.extents.begin(), kernel_.extents.end() - 1);
-    ir_.loop(ir_.number(0), tile.rows, 1, [&](Value* i) {
-      const std::vector<Value*> coordinates = ir_.unflatten(row_of(task, tile, i), row_extents);
-      ElementalEmitter emitter = outside_;
-      for (int64_t axis = 0; axis < std::ssize(coordinates); ++axis) emitter = emitter.at(axis, coordinates[axis]);
-      body(i, emitter);
-    });
-  }
-
   void emit_epilogue(const Task& task, const Tile& tile, const MicroPanel& micro_panel) {
-    for_each_row(task, tile, [&](Value* i, const ElementalEmitter& row) {
+    ir_.plain_loop(ir_.number(0), tile.rows, 1, [&](Value* i) {
+      const ElementalEmitter row = outside_.at_row(row_of(task, tile, i));
       Value* c_buffer = ir_.floats(tile.c_buffer, ir_.times(i, tiling_.nc));
       ir_.interleave(ceil_div(micro_panel.columns, tiling_.lanes), [&](int64_t vector) {
         const int64_t j = vector * tiling_.lanes;
@@ -349,6 +367,7 @@ class GemmEmitter {
   llvm::Type* vector_type_;
   ElementalEmitter outside_;
   std::optional<APacker> a_packer_;
+  std::optional<AmxMicroKernel> amx_;
   /// The indices of the kernel's stores that are reductions.
   std::vector<size_t> reductions_;
 };

@@ -54,9 +54,9 @@ void OperandPointer::prefetch_ahead(FunctionBuilder& ir, int64_t row_stride, int
   }
 }
 
-std::vector<LanePart> lane_parts(bool is_paired, bool has_bfloat16, int64_t lanes) {
+std::vector<LanePart> lane_parts(bool is_paired, bool has_fast_bfloat16, int64_t lanes) {
   if (!is_paired) return {LanePart::whole_float};
-  if (has_bfloat16 && lanes >= 4) return {LanePart::whole_pair};
+  if (has_fast_bfloat16 && lanes >= 4) return {LanePart::whole_pair};
   return {LanePart::upper_half, LanePart::lower_half};
 }
 

@@ -27,8 +27,8 @@ struct OperandPointer {
 /// The part of each 32-bit lane that one multiply-add instruction uses.
 enum class LanePart : uint8_t { whole_float, whole_pair, upper_half, lower_half };
 
-/// The multiply-adds of one step along K. Without AVX512-BF16 a pair takes two, in the order in which vdpbf16ps adds.
-std::vector<LanePart> lane_parts(bool is_paired, bool has_bfloat16, int64_t lanes);
+/// The multiply-adds of one step along K. Without a fast vdpbf16ps a pair takes two, in the order in which it adds.
+std::vector<LanePart> lane_parts(bool is_paired, bool has_fast_bfloat16, int64_t lanes);
 
 llvm::Value* take_part(FunctionBuilder& ir, LanePart part, llvm::Value* operand);
 /// Returns sums + a * b, where `a` and `b` come from `take_part`.

@@ -26,7 +26,7 @@ class ConvSegments {
     Value* left = ir_.plus(ir_.times(pixel[1], horizontal_.stride), -horizontal_.pad_before);
     const Interval rows = inside(top, vertical_.dilation, vertical_.size, input_[1]);
     const Interval columns = inside(left, horizontal_.dilation, horizontal_.size, input_[2]);
-    ir_.loop(rows.first, rows.last, 1, [&](Value* i) {
+    ir_.plain_loop(rows.first, rows.last, 1, [&](Value* i) {
       const auto segment = [&](Value* j, Value* count) {
         Value* y = ir_.plus(top, ir_.times(i, vertical_.dilation));
         Value* x = ir_.plus(left, ir_.times(j, horizontal_.dilation));
@@ -35,7 +35,7 @@ class ConvSegments {
       if (may_merge_taps && horizontal_.dilation == 1) {
         segment(columns.first, ir_.times(ir_.CreateSub(columns.last, columns.first), input_[3]));
       } else {
-        ir_.loop(columns.first, columns.last, 1, [&](Value* j) { segment(j, range_.count); });
+        ir_.plain_loop(columns.first, columns.last, 1, [&](Value* j) { segment(j, range_.count); });
       }
     });
   }
@@ -59,7 +59,7 @@ class ConvSegments {
     const int64_t width = output_[2];
     const Interval columns = inside(left, horizontal_.stride, width, input_[2]);
     Value* first_line = ir_.CreateUDiv(range_.start, ir_.number(width));
-    ir_.loop(first_line, steps_to(ir_.plus(range_.start, range_.count), width), 1, [&](Value* line) {
+    ir_.plain_loop(first_line, steps_to(ir_.plus(range_.start, range_.count), width), 1, [&](Value* line) {
       const std::vector<Value*> image_row = ir_.unflatten(line, {output_[0], output_[1]});
       Value* y = ir_.plus(top, ir_.times(image_row[1], vertical_.stride));
       ir_.branch(ir_.CreateICmpULT(y, ir_.number(input_[1])), [&] {
@@ -92,7 +92,7 @@ class ConvSegments {
   /// Calls `body(cell, window)` wherever that cell of that window lies at `position`.
   void over_windows(const WindowAxis& axis, Value* position, int64_t windows,
                     llvm::function_ref<void(Value*, Value*)> body) {
-    ir_.loop(ir_.number(0), ir_.number(axis.size), 1, [&](Value* cell) {
+    ir_.plain_loop(ir_.number(0), ir_.number(axis.size), 1, [&](Value* cell) {
       Value* start = ir_.CreateSub(ir_.plus(position, axis.pad_before), ir_.times(cell, axis.dilation));
       Value* stride = ir_.number(axis.stride);
       Value* exists = ir_.CreateAnd(ir_.CreateICmpULT(start, ir_.number(windows * axis.stride)),

@@ -17,6 +17,8 @@ class KernelLibrary {
   ~KernelLibrary();
 
   const Target& target() const { return target_; }
+  /// Call this before any product in bfloat16 has been requested.
+  void disable_amx() { target_.amx = Amx::none; }
 
   /// Queues the kernel for compilation. The returned reference lasts as long as the library, and is null until the next
   /// `compile_requested`.

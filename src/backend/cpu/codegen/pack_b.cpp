@@ -5,8 +5,15 @@ namespace {
 
 using llvm::Value;
 
-/// Transposes a square of vectors. Interleaving the top half with the bottom half log2(n) times does it.
-std::vector<Value*> transposed(FunctionBuilder& ir, std::vector<Value*> rows) {
+Value* offset_of_column(FunctionBuilder& ir, const BPacking& packing, Value* column) {
+  Value* width = ir.number(packing.nr);
+  return ir.plus(ir.times(ir.CreateUDiv(column, width), packing.micro_panel_stride), ir.CreateURem(column, width));
+}
+
+}  // namespace
+
+// Interleaving the top half with the bottom half log2(n) times does it.
+std::vector<Value*> transposed_square(FunctionBuilder& ir, std::vector<Value*> rows) {
   const auto n = static_cast<int>(rows.size());
   std::array<std::vector<int>, 2> interleave;
   for (int lane = 0; lane < 2 * n; ++lane) interleave.at(lane / n).push_back((lane / 2) + (lane % 2 * n));
@@ -19,13 +26,6 @@ std::vector<Value*> transposed(FunctionBuilder& ir, std::vector<Value*> rows) {
   }
   return rows;
 }
-
-Value* offset_of_column(FunctionBuilder& ir, const BPacking& packing, Value* column) {
-  Value* width = ir.number(packing.nr);
-  return ir.plus(ir.times(ir.CreateUDiv(column, width), packing.micro_panel_stride), ir.CreateURem(column, width));
-}
-
-}  // namespace
 
 void pack_b(FunctionBuilder& ir, const BPacking& packing) {
   ir.loop(ir.number(0), packing.kc, 1, [&](Value* k) {
@@ -44,8 +44,8 @@ void pack_b_transposed(FunctionBuilder& ir, const BPacking& packing) {
   llvm::Type* type = FunctionBuilder::vector_of(ir.getFloatTy(), lanes);
   const auto* known = llvm::dyn_cast<llvm::ConstantInt>(packing.kc);
   const bool is_ragged = known == nullptr || known->getSExtValue() % lanes != 0;
-  ir.loop(ir.number(0), ir.number(packing.columns), lanes, [&](Value* j) {
-    ir.loop(ir.number(0), packing.kc, lanes, [&](Value* k) {
+  ir.plain_loop(ir.number(0), ir.number(packing.columns), lanes, [&](Value* j) {
+    ir.plain_loop(ir.number(0), packing.kc, lanes, [&](Value* k) {
       Value* mask = is_ragged ? ir.first_lanes(ir.CreateSub(packing.kc, k), lanes) : nullptr;
       std::vector<Value*> square;
       for (int64_t i = 0; i < lanes; ++i) {
@@ -54,10 +54,20 @@ void pack_b_transposed(FunctionBuilder& ir, const BPacking& packing) {
         Value* from = ir.floats(packing.from.address, ir.plus(ir.times(column, packing.from_stride), k));
         square.push_back(ir.load_vector(type, from, mask));
       }
-      square = transposed(ir, square);
+      square = transposed_square(ir, square);
       Value* corner = ir.floats(packing.to, ir.plus(ir.times(k, packing.nr), offset_of_column(ir, packing, j)));
       for (int64_t i = 0; i < lanes; ++i) ir.store_vector(square[i], ir.floats(corner, i * packing.nr), nullptr);
     });
+  });
+}
+
+void clear_b_rows(FunctionBuilder& ir, const BPacking& packing, int64_t rows) {
+  Value* zeros = llvm::Constant::getNullValue(FunctionBuilder::vector_of(ir.getFloatTy(), packing.nr));
+  ir.loop(ir.smax(packing.kc, ir.number(0)), ir.number(rows), 1, [&](Value* k) {
+    for (int64_t j = 0; j < packing.columns; j += packing.nr) {
+      Value* offset = ir.plus(ir.times(k, packing.nr), offset_of_column(ir, packing, ir.number(j)));
+      ir.store_vector(zeros, ir.floats(packing.to, offset), nullptr);
+    }
   });
 }
 

@@ -21,5 +21,10 @@ struct BPacking {
 void pack_b(FunctionBuilder& ir, const BPacking& packing);
 /// Packs from a transposed B. It may write up to `lanes - 1` rows beyond KC.
 void pack_b_transposed(FunctionBuilder& ir, const BPacking& packing);
+/// Zeroes the packed rows from KC up to `rows`.
+void clear_b_rows(FunctionBuilder& ir, const BPacking& packing, int64_t rows);
+
+/// Transposes as many vectors as each has lanes.
+std::vector<llvm::Value*> transposed_square(FunctionBuilder& ir, std::vector<llvm::Value*> rows);
 
 }  // namespace fulltilt::cpu

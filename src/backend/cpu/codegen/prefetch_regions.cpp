@@ -18,17 +18,9 @@ class RegionFinder {
   /// The epilogue's inputs and outputs that have the shape of C, as one region for each element size.
   std::vector<PrefetchRegion> epilogue(const Kernel& kernel) {
     std::map<int64_t, std::vector<Value*>> starts;
-    const auto add = [&](int64_t argument, DType dtype) {
+    for (const auto& [argument, dtype] : kernel.pointwise_arguments()) {
       const auto bytes = static_cast<int64_t>(byte_size(dtype));
       starts[bytes].push_back(ir_.bytes(ir_.buffer(argument), ir_.times(here_.result, bytes)));
-    };
-    const Affine own = kernel.offset_of({0});
-    for (const Instruction& load : kernel.instructions) {
-      if (load.kind == Instruction::Kind::load && load.affine == own) add(load.buffer, load.dtype);
-    }
-    for (int64_t i = 0; i < std::ssize(kernel.stores); ++i) {
-      const Store& store = kernel.stores[i];
-      if (!store.reduction) add(kernel.first_store_argument() + i, kernel.instructions[store.value].dtype);
     }
     const int64_t stride = gemm_.n * (gemm_.a_transposed ? 1 : gemm_.positions());
     std::vector<PrefetchRegion> regions;

@@ -16,7 +16,6 @@ PrefetchSchedule::PrefetchSchedule(FunctionBuilder& ir, const std::vector<Prefet
   int64_t most_lines = 1;
   for (const PrefetchRegion& region : regions)
     most_lines = std::max(most_lines, std::ssize(lines_.emplace_back(own_share(region)).offsets));
-  constexpr int64_t fewest_steps = 8;
   bursts_ = ceil_div(most_lines, ceil_div(most_lines, std::max<int64_t>(steps / fewest_steps, 1)));
   steps_per_burst_ =
       std::max(fewest_steps, static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(steps / bursts_))));
@@ -58,15 +57,19 @@ void PrefetchSchedule::loop(Value* count, llvm::function_ref<void(Value*)> body)
     return;
   }
   ir_.loop(ir_.number(0), count, steps_per_burst_, [&](Value* first) {
-    Value* burst = ir_.read(burst_);
-    ir_.branch(ir_.CreateICmpULT(burst, ir_.number(bursts_)), [&] {
-      for (const CacheLines& lines : lines_) ir_.branch(lines.is_wanted, [&] { emit_burst(lines, burst); });
-    });
-    ir_.CreateStore(ir_.plus(burst, 1), burst_);
+    next_burst();
     Value* steps = ir_.number(steps_per_burst_);
     if (factor != steps_per_burst_) steps = ir_.smin(ir_.CreateSub(count, first), steps);
     take_steps(first, steps);
   });
+}
+
+void PrefetchSchedule::next_burst() {
+  Value* burst = ir_.read(burst_);
+  ir_.branch(ir_.CreateICmpULT(burst, ir_.number(bursts_)), [&] {
+    for (const CacheLines& lines : lines_) ir_.branch(lines.is_wanted, [&] { emit_burst(lines, burst); });
+  });
+  ir_.CreateStore(ir_.plus(burst, 1), burst_);
 }
 
 // The offsets come from a table, which takes fewer instructions than computing them would.

@@ -32,6 +32,11 @@ class PrefetchSchedule {
   /// Emits a K loop over `body(0)` to `body(count - 1)`. A later loop goes on prefetching where the previous loop
   /// stopped.
   void loop(llvm::Value* count, llvm::function_ref<void(llvm::Value*)> body);
+  /// For a caller with a K loop of its own, which has one turn for each `fewest_steps` of `steps`.
+  void next_burst();
+
+  /// Between two bursts.
+  static constexpr int64_t fewest_steps = 8;
 
  private:
   struct CacheLines {

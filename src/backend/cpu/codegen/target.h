@@ -6,6 +6,10 @@
 
 namespace fulltilt::cpu {
 
+/// Whether products in bfloat16 use the tile registers of Intel's Advanced Matrix Extensions. Emulated tiles are
+/// arrays, with loops for instructions, so that any processor can test the kernels.
+enum class Amx : uint8_t { none, emulated, native };
+
 struct Target {
   /// "AVX-512", "AVX2", and so on.
   std::string instruction_set;
@@ -14,7 +18,12 @@ struct Target {
   int64_t registers;
   /// LLVM's name for the processor that FULLTILT_CPU_ISA caps the instruction set to. Empty if there is no cap.
   std::string capped_to{};
+  /// Whether there is AVX512-BF16, and whether it multiplies faster than float32 does.
   bool has_bfloat16 = false;
+  bool has_fast_bfloat16 = false;
+  Amx amx = Amx::none;
+  /// Without Winograd's method, convolutions of small whole numbers are exact.
+  bool uses_winograd = true;
 };
 
 Target host_target();

@@ -10,6 +10,10 @@ namespace fulltilt::cpu {
 
 inline constexpr int64_t line_floats = cache_line / sizeof(float);
 inline constexpr int64_t wanted_tasks = 64;
+/// An AMX register has up to so many rows, each of so many lanes.
+inline constexpr int64_t amx_side = 16;
+/// The largest MR and NR with AMX.
+inline constexpr int64_t amx_tile_rows = 2 * amx_side;
 
 /// The size of the fewest equal parts of at most `limit` that cover `total`.
 int64_t even_part(int64_t total, int64_t limit);
@@ -45,6 +49,7 @@ LoopTiling tile_loop(const Kernel& kernel, const Target& target);
 /// one M chunk by one N panel, of one K split of one matrix, and takes K a block at a time. So a block of B stays in
 /// the L2 cache for a whole chunk, and a tile of A in the L1 cache for a whole panel.
 struct GemmTiling {
+  bool uses_amx = false;
   int64_t lanes = 1;
   int64_t nr = 1;
   int64_t nc = 1;
@@ -59,6 +64,11 @@ struct GemmTiling {
   /// MC, counted in tiles.
   int64_t mc_tiles = 1;
   int64_t m_chunks = 1;
+  /// The epilogue's reductions write a row of partial sums for each run of this many tiles. It divides MC, and does not
+  /// depend on the number of threads.
+  int64_t reduction_tiles = 1;
+  /// How many such rows each matrix has.
+  int64_t reduction_rows = 1;
 
   int64_t kc = 1;
   /// The unroll factor of the micro-kernel's K loop, where its trip count is a known multiple of that factor.
@@ -68,7 +78,7 @@ struct GemmTiling {
   /// The rows that one tap takes in the packed block of B. Zero if B is read in place.
   int64_t packed_b_rows = 0;
   /// The floats that one step along K takes in a packed tile of A. Zero if A is read in place; only a transposed A is
-  /// packed.
+  /// packed. AMX has a packing of its own.
   int64_t packed_a_width = 0;
   /// Neighbouring row blocks of a transposed A share cache lines, so this many are packed together.
   int64_t packed_a_tiles = 0;

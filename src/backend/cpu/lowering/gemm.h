@@ -41,6 +41,8 @@ struct Gemm {
   bool paired = false;
   /// For pairs with A transposed: whether the last image, or in a dot the last element along K, has no partner.
   bool has_odd_tail = false;
+  /// How many unused rows follow each matrix of A, B and C in memory.
+  int64_t gap_rows = 0;
 
   int64_t multiply_adds() const { return batch * m * n * k; }
   /// How many spatial positions M runs over: an image's pixels, or for a kernel's gradient the taps. A dot has one. All

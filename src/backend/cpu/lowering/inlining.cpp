@@ -17,6 +17,8 @@ constexpr int64_t most_repeated_cycles = 16;
 // activation.
 constexpr int64_t most_cycles_repeated_later = 48;
 constexpr size_t most_repeats = 6;
+// This allows the subtraction of a mean, which would otherwise be stored in float32 beside its operand in bfloat16.
+constexpr int64_t most_cycles_repeated_often = 1;
 // Bounds the recursion in `build_kernel`.
 constexpr int deepest_inlining = 200;
 
@@ -125,13 +127,12 @@ void Inlining::store_shared(const std::vector<const Node*>& nodes) {
     std::set<Use> own = std::move(uses[x]);
     const bool repeats_work = own.size() > 1 && !is_view(*node) && !trivial_.contains(x);
     const bool is_forward = node->origin.phase == Phase::forward;
-    const int64_t allowed =
-        is_forward && used_in_backward.contains(x) ? most_cycles_repeated_later : most_repeated_cycles;
-    if (depths[x] > deepest_inlining ||
-        (repeats_work && (own.size() > most_repeats || !is_cheap_to_repeat(x, allowed))))
-      store(x);
+    const int64_t allowed = own.size() > most_repeats                    ? most_cycles_repeated_often
+                            : is_forward && used_in_backward.contains(x) ? most_cycles_repeated_later
+                                                                         : most_repeated_cycles;
+    if (depths[x] > deepest_inlining || (repeats_work && !is_cheap_to_repeat(x, allowed))) store(x);
     if (is_stored(x)) own = {{node->id, 0}};
-    // Beyond `most_repeats` uses a value is stored anyway, so the exact number does not matter.
+    // Beyond `most_repeats` uses, the exact number does not matter.
     while (own.size() > most_repeats + 1) own.erase(own.begin());
 
     for (const Tensor& operand : node->operands) {
@@ -151,6 +152,8 @@ bool Inlining::is_cheap_to_repeat(const Tensor& x, int64_t most_cycles) const {
     pending.pop_back();
     if (trivial_.contains(value)) continue;
     if (is_stored(value)) {
+      // The product's epilogue had better store the rounded value, in place of its own in float32.
+      if (x.dtype() == DType::bfloat16 && value.dtype() == DType::float32 && is_product(value.node().op)) return false;
       bytes_read += std::min(value.size(), x.size()) * byte_size(value.dtype());
       continue;
     }

@@ -119,6 +119,18 @@ Affine Kernel::offset_of(const Store& store) const {
   return row_major_offset(identity_index(shape), shape);
 }
 
+std::vector<std::pair<int64_t, DType>> Kernel::pointwise_arguments() const {
+  std::vector<std::pair<int64_t, DType>> found;
+  const Affine own = offset_of({0});
+  for (const Instruction& load : instructions) {
+    if (load.kind == Kind::load && load.affine == own) found.emplace_back(load.buffer, load.dtype);
+  }
+  for (int64_t i = 0; i < std::ssize(stores); ++i) {
+    if (!stores[i].reduction) found.emplace_back(first_store_argument() + i, instructions[stores[i].value].dtype);
+  }
+  return found;
+}
+
 int64_t cycles_of(Op op, DType dtype) {
   switch (op) {
     case Op::Divide: return dtype == DType::float32 ? 6 : 2;
@@ -176,6 +188,7 @@ std::string to_string(const Kernel& kernel) {
     text += fmt::format("  product of {} x [{}, {}]{} by [{}, {}]{}\n", p->batch, p->m, p->k,
                         p->a_transposed ? "T" : "", p->k, p->n, p->b_transposed ? "T" : "");
     if (p->paired) text += fmt::format("  in pairs of bfloat16{}\n", p->has_odd_tail ? ", and a single" : "");
+    if (p->gap_rows > 0) text += fmt::format("  with {} row(s) between matrices\n", p->gap_rows);
     if (p->conv) {
       const auto& [op, spec] = *p->conv;
       text += fmt::format("  as {} of {} {}\n", name(op), fulltilt::to_string(spec.input), describe(spec));
@@ -186,6 +199,7 @@ std::string to_string(const Kernel& kernel) {
     text += fmt::format("  depthwise {} of {} {}\n", name(p->op),
                         fulltilt::to_string(TensorType{p->dtype, p->spec.input}), describe(p->spec));
   }
+  if (kernel.transform) text += fmt::format("  {}\n", to_string(*kernel.transform));
   for (size_t id = 0; id < kernel.instructions.size(); ++id) {
     const Instruction& instruction = kernel.instructions[id];
     text += fmt::format("  %{} = {} {}", id, fulltilt::to_string(instruction.dtype), text_of(instruction));

@@ -10,6 +10,7 @@
 
 #include "backend/cpu/lowering/depthwise.h"
 #include "backend/cpu/lowering/gemm.h"
+#include "backend/cpu/lowering/tile_transform.h"
 #include "graph/op.h"
 
 namespace fulltilt::cpu {
@@ -92,14 +93,18 @@ struct Kernel {
   std::optional<Gemm> gemm{};
   /// In place of a GEMM, with the channels for N.
   std::optional<Depthwise> depthwise{};
+  /// Likewise. Its two operands are the images and the spectra; an inverse transform has no use for the first.
+  std::optional<TileTransform> transform{};
 
-  bool has_product() const { return gemm || depthwise; }
+  bool has_product() const { return gemm || depthwise || transform; }
   int64_t rank() const { return std::ssize(extents); }
   int64_t first_store_argument() const { return std::ssize(input_sizes) + (has_product() ? 2 : 0); }
   /// How many results each reduction has.
   int64_t kept_count() const;
   /// Where a store writes at the current point.
   Affine offset_of(const Store& store) const;
+  /// The number and the type of each argument that has one element for each point.
+  std::vector<std::pair<int64_t, DType>> pointwise_arguments() const;
   /// A rough cost of the instructions, for one vector.
   int64_t cycles() const;
 };

@@ -5,6 +5,7 @@
 #include "backend/cpu/codegen/depthwise_tiling.h"
 #include "backend/cpu/codegen/tiling.h"
 #include "backend/cpu/runtime/threads.h"
+#include "backend/cpu/runtime/winograd_thunk.h"
 #include "backend/cpu/runtime/worker_team.h"
 #include "core/integers.h"
 #include "core/memory.h"
@@ -155,7 +156,7 @@ std::unique_ptr<Thunk> make_gemm_thunk(Kernel kernel, const Gemm& gemm, KernelLi
   const GemmTiling tiling = tile_gemm(kernel, gemm, library.target());
   auto thunk = std::make_unique<KernelThunk>(library.request(kernel), tiling.tasks, tiling.cycles,
                                              tiling.scratch_size * sizeof(float), threads);
-  return with_final_reduction(std::move(thunk), gemm.batch * tiling.m_chunks, kernel, library, threads);
+  return with_final_reduction(std::move(thunk), gemm.batch * tiling.reduction_rows, kernel, library, threads);
 }
 
 std::unique_ptr<Thunk> make_depthwise_thunk(Kernel kernel, const Depthwise& depthwise, KernelLibrary& library,
@@ -210,6 +211,10 @@ std::unique_ptr<Thunk> make_split_k_thunk(std::unique_ptr<Thunk> multiply, int64
 
 std::unique_ptr<Thunk> make_kernel_thunk(const Kernel& kernel, KernelLibrary& library, int threads) {
   if (kernel.gemm) {
+    if (const auto tiling = tile_winograd(*kernel.gemm, library.target(), threads)) {
+      return with_final_reduction(make_winograd_thunk(kernel, *tiling, library, threads),
+                                  tiling->transforms.back().chunks(), kernel, library, threads);
+    }
     Gemm gemm = *kernel.gemm;
     gemm.threads = useful_threads(gemm.multiply_adds() / library.target().lanes, threads);
     gemm.k_splits = useful_k_splits(gemm, library.target());

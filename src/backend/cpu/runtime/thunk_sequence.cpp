@@ -62,7 +62,7 @@ std::unique_ptr<Thunk> make_thunk(const FusionGroup& group, const RuntimeContext
   if (is_attention(node.op)) return make_attention_thunk(node, context);
   if (is_collective(node.op)) return make_collective_thunk(node, context.exchange);
   if (node.op == Op::ArgSort) return make_sort_thunk(node, context.threads);
-  return make_update_thunk(node);
+  return make_update_thunk(node, context.threads);
 }
 
 /// A result that is another donated parameter, as in a swap, must be copied before that parameter is overwritten.

@@ -5,8 +5,11 @@
 #include <cstring>
 #include <functional>
 
+#include "backend/cpu/codegen/tiling.h"
 #include "backend/cpu/lowering/loop_outputs.h"
+#include "backend/cpu/runtime/worker_team.h"
 #include "core/check.h"
+#include "core/integers.h"
 
 namespace fulltilt::cpu {
 namespace {
@@ -29,33 +32,53 @@ class UpdateRowThunk final : public UpdateThunk {
   size_t row_bytes_;
 };
 
+/// A task is one cache line of every row, for one position of the outer axes. So no two threads add to one cell.
 class ScatterAddThunk final : public UpdateThunk {
  public:
-  explicit ScatterAddThunk(const Node& node) : UpdateThunk(node), indices_(node.operands[1].size()) {
+  ScatterAddThunk(const Node& node, int threads) : UpdateThunk(node), indices_(node.operands[1].size()) {
     const Shape& shape = node.types[0].shape;
     const auto axis = shape.begin() + node.get<int64_t>();
-    outer_ = element_count({shape.begin(), axis});
     extent_ = *axis;
     inner_ = element_count({axis + 1, shape.end()});
+    lines_ = ceil_div(inner_, line_floats);
+    const int64_t tasks = element_count({shape.begin(), axis}) * lines_;
+    constexpr int64_t cycles_per_line = 4;
+    work_ = partition_work(tasks, tasks * indices_ * cycles_per_line, threads);
+    // The fewer chunks, the longer are the contiguous runs.
+    work_.chunks = work_.workers;
+    team_size_ = work_.workers > 1 ? threads : 1;
   }
+
+  int team_size() const override { return team_size_; }
 
  private:
   void update() override {
-    const auto* updates = reinterpret_cast<const float*>(operand(2));
-    for (int64_t outer = 0; outer < outer_; ++outer) {
-      for (int64_t i = 0; i < indices_; ++i, updates += inner_) {
-        const int64_t row = (outer * extent_) + clamped_position(operand(1), i, extent_);
-        float* const totals = reinterpret_cast<float*>(result(0)) + (row * inner_);
-#pragma omp simd
-        for (int64_t j = 0; j < inner_; ++j) totals[j] += updates[j];
+    run_tasks(work_, [this](int /*worker*/, int64_t first, int64_t last) {
+      for (int64_t outer = first / lines_; outer * lines_ < last; ++outer) {
+        const auto column = [&](int64_t task) {
+          return std::clamp<int64_t>((task - (outer * lines_)) * line_floats, 0, inner_);
+        };
+        add_columns(outer, column(first), column(last));
       }
+    });
+  }
+
+  void add_columns(int64_t outer, int64_t first, int64_t last) {
+    const float* updates = reinterpret_cast<const float*>(operand(2)) + (outer * indices_ * inner_);
+    for (int64_t i = 0; i < indices_; ++i, updates += inner_) {
+      const int64_t row = (outer * extent_) + clamped_position(operand(1), i, extent_);
+      float* const totals = reinterpret_cast<float*>(result(0)) + (row * inner_);
+#pragma omp simd
+      for (int64_t j = first; j < last; ++j) totals[j] += updates[j];
     }
   }
 
   int64_t indices_;
-  int64_t outer_;
   int64_t extent_;
   int64_t inner_;
+  int64_t lines_;
+  WorkPartition work_;
+  int team_size_;
 };
 
 /// `T` is unsigned where the combiner wraps round.
@@ -127,9 +150,9 @@ void UpdateThunk::run() {
   update();
 }
 
-std::unique_ptr<Thunk> make_update_thunk(const Node& node) {
+std::unique_ptr<Thunk> make_update_thunk(const Node& node, int threads) {
   if (node.op == Op::UpdateRow) return std::make_unique<UpdateRowThunk>(node);
-  if (node.op == Op::ScatterAdd) return std::make_unique<ScatterAddThunk>(node);
+  if (node.op == Op::ScatterAdd) return std::make_unique<ScatterAddThunk>(node, threads);
   if (node.op == Op::Scatter) return make_scatter_thunk(node);
   ensure(node.op == Op::Barrier, "the cpu back end has no step for a primitive");
   return std::make_unique<UpdateThunk>(node);

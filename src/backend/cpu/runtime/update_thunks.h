@@ -29,6 +29,6 @@ class UpdateThunk : public Thunk {
 };
 
 /// `node` is a Barrier, an UpdateRow, a ScatterAdd or a Scatter.
-std::unique_ptr<Thunk> make_update_thunk(const Node& node);
+std::unique_ptr<Thunk> make_update_thunk(const Node& node, int threads);
 
 }  // namespace fulltilt::cpu

@@ -10,6 +10,7 @@
 #include <thread>
 #include <vector>
 
+#include "backend/cpu/runtime/span_meter.h"
 #include "backend/cpu/runtime/threads.h"
 #include "core/memory.h"
 #include "core/stopwatch.h"
@@ -126,7 +127,7 @@ class WorkerTeam {
     for (int i = 0; i < job.workers; ++i) {
       int64_t done = 0;
       for (; const std::optional<int64_t> chunk = claim(job.id, (worker + i) % job.workers, i == 0); ++done)
-        (*body_)(worker, work_.tasks** chunk / work_.chunks, work_.tasks * (*chunk + 1) / work_.chunks);
+        (*body_)(worker, work_.first_task(*chunk), work_.first_task(*chunk + 1));
       if (done > 0 && unfinished_.fetch_sub(done) == done) finished_.notify_all();
     }
   }
@@ -156,7 +157,7 @@ WorkPartition partition_work(int64_t tasks, int64_t cycles, int threads) {
 }
 
 void with_worker_team(int team_size, const std::function<void()>& lead) {
-  if (team_size == 1 || current_team != nullptr) {
+  if (team_size == 1 || current_team != nullptr || SpanMeter::current() != nullptr) {
     lead();
     return;
   }
@@ -180,10 +181,12 @@ void with_worker_team(int team_size, const std::function<void()>& lead) {
 }
 
 void run_tasks(const WorkPartition& work, const Body& body) {
-  if (work.workers == 1 || current_team == nullptr) {
-    body(0, 0, work.tasks);
-  } else {
+  if (work.workers > 1 && current_team != nullptr) {
     current_team->run_job(work, body);
+  } else if (work.workers > 1 && SpanMeter::current() != nullptr) {
+    SpanMeter::current()->run_tasks(work, body);
+  } else {
+    body(0, 0, work.tasks);
   }
 }
 

@@ -13,6 +13,8 @@ struct WorkPartition {
   int workers = 1;
   /// How many chunks of consecutive tasks there are. A worker claims one chunk at a time.
   int64_t chunks = 1;
+
+  int64_t first_task(int64_t chunk) const { return tasks * chunk / chunks; }
 };
 
 WorkPartition partition_work(int64_t tasks, int64_t cycles, int threads);
