@@ -32,7 +32,7 @@ endef
 .PHONY: build build-accelerator build-tests wheel device-bundle demo test test-all test-slow test-sample test-cuda test-peers \
 	test-sanitized test-wheel test-pip-install test-applications test-corpus test-jax test-pretrained test-pytorch test-architectures test-threads fuzz bench \
 	bench-steps bench-python bench-input bench-scale bench-memory bench-advice bench-fine-tuning bench-compiled \
-	bench-overlap bench-jax-client bench-growth bench-own-code bench-modules bench-tuner bench-tables lint format clean
+	bench-overlap bench-jax-client bench-growth bench-own-code bench-modules bench-passes bench-spans bench-tuner bench-tables lint format clean
 .NOTPARALLEL:
 
 build:
@@ -172,10 +172,19 @@ bench: build-tests
 	$(PYTHON) bench/side_by_side.py $(BENCH_FLAGS)
 	$(if $(BENCH_FLAGS),,$(PYTHON) bench/own_code.py)
 	$(if $(BENCH_FLAGS),,$(PYTHON) bench/modules.py)
+	$(if $(BENCH_FLAGS),,$(PYTHON) bench/passes.py)
 
 bench-modules: build-tests
 	tools/setup peers
 	$(PYTHON) bench/modules.py $(BENCH_FLAGS)
+
+bench-passes: build-tests
+	tools/setup peers
+	$(PYTHON) bench/passes.py $(BENCH_FLAGS)
+
+bench-spans: build-tests
+	tools/setup peers
+	$(PYTHON) bench/spans.py $(BENCH_FLAGS)
 
 bench-own-code: build-tests
 	tools/setup peers

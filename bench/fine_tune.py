@@ -25,10 +25,12 @@ class Job:
     seeds: int = 1
     # Whether it runs on its library's code, and so through the Python package. A text model then gets `rate` too.
     is_imported: bool = False
+    # How many times as fast as PyTorch's the whole process must be.
+    lead: float = 1
 
 
 JOBS = {
-    "text": Job("sentence-transformers/all-MiniLM-L6-v2", is_text=True, rate=1.2e-4),
+    "text": Job("sentence-transformers/all-MiniLM-L6-v2", is_text=True, rate=1.2e-4, lead=1.8),
     "photographs": Job("timm/resnet18.a1_in1k", is_text=False, rate=1e-3, seeds=3),
     "roberta": Job("FacebookAI/roberta-base", is_text=True, rate=1e-4, epochs=1, is_imported=True),
     "vit": Job("timm/vit_tiny_patch16_224.augreg_in21k_ft_in1k", is_text=False, rate=1e-4, is_imported=True),
@@ -96,7 +98,7 @@ def main() -> int:
         means = {key: mean(metrics[key] for metrics in rounds) for key in rounds[0]}
         print(json.dumps({"job": job} | means), flush=True)
         is_met &= 100 * (means["pytorch_accuracy"] - means["accuracy"]) <= MOST_POINTS_BEHIND
-        is_met &= means["seconds"] < means["pytorch_seconds"]
+        is_met &= JOBS[job].lead * means["seconds"] < means["pytorch_seconds"]
     return 0 if is_met or args.short else 1
 
 

@@ -11,7 +11,10 @@ from timing import BENCH, BUILD
 
 RIVALS = ("torch-eager", "torch-compile")
 # How many times as fast as the faster rival Fulltilt must be.
-LEADS = {"convnext": 1.5, "efficientnet": 1.5, "vit": 1.15, "deberta": 1.15, "lora": 1.15}
+LEADS = {
+    "float32": {"convnext": 2.2, "efficientnet": 2.2, "vit": 1.35, "deberta": 1.15, "lora": 1.35},
+    "bfloat16": {"convnext": 2, "efficientnet": 2, "vit": 1.7, "lora": 1.7},
+}
 MOST_OF_PYTORCHS_MEMORY = {"vit": 0.7, "deberta": 0.7, "lora": 0.7}
 MOST_OF_NATIVE_TIME = {"resnet50": 1.1}
 LONGEST_SECONDS = 3600
@@ -50,7 +53,10 @@ def compare(workload: str, args: argparse.Namespace) -> list[str]:
         f"{workload:<13}a lead of {lead:.2f}×, in {share:.0%} of the memory, or {added:.0%} of what training adds",
         flush=True,
     )
-    missed = {"speed": lead < LEADS.get(workload, 1), "memory": share > MOST_OF_PYTORCHS_MEMORY.get(workload, share)}
+    missed = {
+        "speed": lead < LEADS[args.precision].get(workload, 1),
+        "memory": share > MOST_OF_PYTORCHS_MEMORY.get(workload, share),
+    }
     if "native" in found:
         slowness = ours["us_per_step"] / found["native"]["us_per_step"]
         print(f"{workload:<13}{slowness:.0%} of the native model's time")

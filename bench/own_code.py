@@ -10,15 +10,13 @@ from functools import partial
 from statistics import median
 
 from time_peer import import_keras
-from timing import BUILD, last_line_of
+from timing import BUILD, OUT_OF_THE_RACE, last_line_of
 
 # The batch size, and the steps in an epoch.
 WORKLOADS = {"bilstm": (32, 32), "gan": (64, 256), "transformer": (32, 32), "stock-transformer": (32, 32)}
-LEAST_LEAD = 1.3
+LEAST_LEADS = {"bilstm": 2, "gan": 2, "transformer": 1.3}
 LEAST_SHARE_OF_STOCK_SPEED = 1 / 1.15
 MOST_SECONDS_OVER_KERAS = 5
-# A rival that is this many times slower than the fastest in the first round sits out the others.
-OUT_OF_THE_RACE = 1.5
 
 
 @dataclass(frozen=True)
@@ -115,7 +113,7 @@ def report(races: dict[str, Results]) -> list[str]:
     # The stock transformer is only a yardstick.
     judged = [workload for workload in races if workload != "stock-transformer"]
     return [
-        *(f"{w}'s speed ({name})" for w in judged for name, lead in leads[w].items() if lead < LEAST_LEAD),
+        *(f"{w}'s speed ({name})" for w in judged for name, lead in leads[w].items() if lead < LEAST_LEADS[w]),
         *(f"{w}'s first step ({name})" for w in judged for name, s in delays[w].items() if s > MOST_SECONDS_OVER_KERAS),
         *(f"the stock speed ({name})" for name, share in shares.items() if share < LEAST_SHARE_OF_STOCK_SPEED),
     ]

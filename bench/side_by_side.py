@@ -13,28 +13,27 @@ from statistics import median
 
 from scoreboard import FULLTILT, Race, draw, table
 from time_peer import PEERS
-from timing import BUILD, FILES, export, last_line_of, time_fulltilt, time_peer
+from timing import BUILD, FILES, OUT_OF_THE_RACE, export, last_line_of, time_fulltilt, time_peer
 from workloads import SIBLINGS, WORKLOADS
 
 # How many times as fast as the fastest rival Fulltilt must be.
 TARGETS = {
     "float32": {
-        "tabular": 1.5,
-        "mlp": 1.3,
-        "cnn": 2,
-        "resnet50": 1.3,
-        "bert": 1.6,
+        "tabular": 2.5,
+        "mlp": 1.6,
+        "cnn": 2.5,
+        "resnet50": 2.2,
+        "bert": 1.35,
         "mobilenetv2": 1,
         "efficientnetb0": 1,
     },
-    "bfloat16": {"cnn": 1.3, "resnet50": 1.3, "bert": 1.3},
+    "bfloat16": {"cnn": 2.5, "resnet50": 2, "bert": 1.7},
 }
+SIBLINGS_TARGET = 1.2
 KERAS_ONLY = ("mobilenetv2", "efficientnetb0")
 LARGE = ("resnet50", "bert")
 MOST_OF_PYTORCHS_MEMORY = 0.7
 LONGEST_COLD_SECONDS, LONGEST_CACHED_SECONDS, LONGEST_LAUNCH_SECONDS = 10, 2, 1
-# A rival that is this many times slower than the fastest in the first round sits out the others.
-OUT_OF_THE_RACE = 1.5
 
 
 @contextmanager
@@ -71,7 +70,7 @@ def race(workload: str, precision: str, peers: list[str], rounds: int) -> Race:
     with tempfile.TemporaryDirectory() as cache:
         (launch, cold), (_, cached) = (seconds_to_first_step(workload, precision, cache) for _ in range(2))
     return Race(
-        target=TARGETS[precision].get(workload, 1),
+        target=TARGETS[precision].get(workload, SIBLINGS_TARGET),
         microseconds={name: median(f["us_per_step"] for f in metrics) for name, metrics in samples.items()},
         peak_mib={name: median(f["peak_mib"] for f in metrics) for name, metrics in samples.items()},
         floor_microseconds=1e6 * crowded["flops_per_step"] / max(f["peak_flops_per_second"] for f in samples[FULLTILT]),

@@ -14,6 +14,8 @@ from workloads import WORKLOADS, keras_model, random_data
 BENCH = Path(__file__).resolve().parent
 BUILD = Path(os.environ.get("FULLTILT_BUILD", BENCH.parent / "build/release"))
 FILES = BUILD / "workloads"
+# A rival that is this many times slower than the fastest in the first round sits out the others.
+OUT_OF_THE_RACE = 1.5
 
 
 def export(workload: str) -> None:
