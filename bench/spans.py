@@ -36,7 +36,7 @@ def train(workload: str, threads: int) -> None:
         from own_code_workloads import JOBS
 
         model, data = JOBS[workload](OWN_CODE[workload] * STEPS)
-        fulltilt.fit(model, *data, batch_size=OWN_CODE[workload], **options)
+        fulltilt.fit(model, *data, **options | {"batch_size": OWN_CODE[workload]})
     else:
         import torch
 

@@ -47,7 +47,7 @@ struct DeviceTraits {
   bool takes_float16 = true;
   /// Whether `Backend::share` works.
   bool shares_buffers = false;
-  /// Whether the compiler computes an element-wise function of one activation again for each user, and never stores it.
+  /// Whether the compiler mostly computes an element-wise function of one activation again for each of its users.
   bool recomputes_activations = false;
 };
 

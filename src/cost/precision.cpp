@@ -52,13 +52,21 @@ Precision choose_precision(std::optional<Precision> given, Policy policy, const 
 }
 
 Precision choose_precision(std::optional<Precision> given, Policy policy, const Backend& backend) {
-  DeviceInfo device = backend.device();
+  // Measuring tries the instructions, and may rule them out.
+  const bool wants_half = given ? given != Precision::float32 : policy != Policy::float32;
+  const std::optional<double> speedup =
+      wants_half && backend.device().has_bfloat16 ? backend.bfloat16_speedup(ProductSize::large) : std::nullopt;
+  const DeviceInfo device = backend.device();
+  const Precision precision = choose_precision(given, policy, device, backend.traits());
   // Rounding the operands costs about this much.
   constexpr double least_speedup = 1.15;
-  const bool wants_half = given ? given != Precision::float32 : policy != Policy::float32;
-  if (wants_half && device.has_bfloat16)
-    device.has_bfloat16 = backend.bfloat16_speedup(ProductSize::large).value_or(least_speedup) >= least_speedup;
-  return choose_precision(given, policy, device, backend.traits());
+  if (precision == Precision::bfloat16 && device.has_bfloat16 && speedup && *speedup < least_speedup) {
+    warn(
+        "a product in bfloat16 was measured at {:.2f} times the speed of float32 here; --precision float32 may be "
+        "faster",
+        *speedup);
+  }
+  return precision;
 }
 
 }  // namespace fulltilt

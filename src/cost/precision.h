@@ -14,7 +14,8 @@ bool has_instructions_for(const DeviceInfo& device, Precision precision);
 /// is slow on the device, and throws if the device cannot compute in it.
 Precision choose_precision(std::optional<Precision> given, Policy policy, const DeviceInfo& device,
                            const DeviceTraits& traits);
-/// The same, but instructions for bfloat16 count only if the back end does not measure them to be slow.
+/// The same, and also warns if the back end measures bfloat16 to be slow. The choice never rests on a timing, because
+/// every rank, and a resumed run, must make the same one. Read the back end's device after this call.
 Precision choose_precision(std::optional<Precision> given, Policy policy, const Backend& backend);
 
 }  // namespace fulltilt

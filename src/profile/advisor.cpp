@@ -247,9 +247,8 @@ class RooflineAdvisor {
         speedup >= least_gain || (speedup >= 1 && context_.small_bfloat16_speedup >= least_gain_for_tradeoff);
     if (!context_.device.has_bfloat16 || gains) return std::nullopt;
     return Advice{"precision",
-                  "On this processor, bfloat16 does little for products as small as this model's, and rounding takes "
-                  "time. --precision float32 may "
-                  "be faster."};
+                  "On this processor, bfloat16 does little for this model's products, and rounding takes time. "
+                  "--precision float32 may be faster."};
   }
 
   double seconds_if(const std::function<void(Work&)>& change) const {

@@ -63,9 +63,9 @@ std::string plan_table(const PlanResult& result) {
   if (plan.compiled_step) text += compiler_rows(plan, *plan.compiled_step);
   if (plan.seconds_per_step) {
     text += topic_line(
-        "speed", fmt::format("by the roofline, at best {} a step, or {} examples a second",
-                             duration_text(*plan.seconds_per_step),
-                             grouped(std::llround(static_cast<double>(plan.batch_size) / *plan.seconds_per_step))));
+        "speed",
+        fmt::format("by the roofline, {} a step, or {} examples a second", duration_text(*plan.seconds_per_step),
+                    grouped(std::llround(static_cast<double>(plan.batch_size) / *plan.seconds_per_step))));
   }
   for (const Advice& item : plan.advice) text += topic_line("advice", fmt::format("{}: {}", item.code, item.message));
   if (!plan.fits) text += fmt::format("\n{}\n", plan.diagnosis);

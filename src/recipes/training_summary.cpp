@@ -62,6 +62,8 @@ void announce_profile(const Profile& profile) {
                  (peak ? fmt::format(", {:.{}f}% of the device's peak of {}", 100 * profile.flops_per_second / *peak,
                                      profile.flops_per_second < 0.095 * *peak ? 1 : 0, flops_text(*peak))
                        : "; the device's peak is not known"));
+    if (peak && profile.flops_per_second > *peak)
+      announce("", "that counts all of the model's arithmetic, some of which is skipped");
   }
   if (!profile.layers.empty()) announce_layers(profile);
   for (const Advice& item : profile.advice) announce("advice", fmt::format("{}: {}", item.code, item.message));

@@ -14,13 +14,14 @@ TrainerConfig::TrainerConfig(Model model, TrainerOptions options, const Backend&
       options_(std::move(options)),
       settings_(model_.settings()),
       unsupported_(model_.contents().unsupported),
-      device_(backend.device()),
       traits_(backend.traits()),
       replicas_(backend.replicas()),
       chip_(chip_of_kind(traits_.kind)) {
   const std::optional<ExportedCode>& exported = model_.contents().exported;
   const Policy policy = exported ? exported->policy : policy_of(model_.contents().architecture);
-  device_.precision = choose_precision(options_.hardware.precision, policy, backend);
+  const Precision precision = choose_precision(options_.hardware.precision, policy, backend);
+  device_ = backend.device();
+  device_.precision = precision;
   if (replicas_.spans_processes() && traits_.is_host) require_layers(model_, "train it under mpirun");
   if (options_.hardware.memory_limit == 0) fail("the memory limit must be more than 0");
   if (const std::optional<int64_t> size = options_.hardware.batch_size_per_replica;

@@ -63,7 +63,7 @@ TensorSet values_to_round(const std::vector<const Node*>& nodes) {
 
 /// Leaves out the values that a back end will compute again from a single rounded one, such as the steps of an
 /// activation function. Rounding them would cost time and save no memory.
-void spare_recomputed(const std::vector<const Node*>& nodes, TensorSet& rounded) {
+void skip_recomputed(const std::vector<const Node*>& nodes, TensorSet& rounded) {
   const TensorSet activations = activations_among(nodes);
   TensorSet needed_in_memory;
   for (const Node* node : nodes) {
@@ -94,7 +94,7 @@ class Lowering {
   Graph lower(const Graph& graph, bool recomputes_activations) {
     const std::vector<const Node*> nodes = graph.nodes();
     TensorSet to_round = values_to_round(nodes);
-    if (recomputes_activations) spare_recomputed(nodes, to_round);
+    if (recomputes_activations) skip_recomputed(nodes, to_round);
     for (const Node* node : nodes) {
       const OriginScope scope(node->origin);
       if (keeps_narrow_weight(*node)) continue;

@@ -100,6 +100,21 @@ TEST(CpuFunctions, AreRightToAFewUnitsInTheLastPlaceOverTheirWholeRange) {
   }
 }
 
+TEST(CpuFunctions, ReachTheirLimitsExactly) {
+  std::vector<float> values;
+  std::vector<float> signs;
+  for (int power = 5; power <= 128; ++power) {
+    signs.push_back(power % 2 == 0 ? 1 : -1);
+    values.push_back(std::ldexp(signs.back(), power));
+  }
+  const Tensor p = floats({std::ssize(values)});
+  for (const Op op : {Op::Tanh, Op::Erf}) {
+    EXPECT_EQ(run_once(*cpu::make_backend(1), {{{p}, {apply(op, {p})}}}, {Array(p.shape(), values)})[0],
+              Array(p.shape(), signs))
+        << name(op);
+  }
+}
+
 TEST(CpuFunctions, RoundASquareRootAsTheProcessorDoes) {
   using Limits = std::numeric_limits<float>;
   std::vector<float> values{0, -0.0F, Limits::infinity(), Limits::max(), 0x1p-100F};

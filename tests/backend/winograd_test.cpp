@@ -82,6 +82,8 @@ TEST(CpuWinograd, AnyPaddingGivesTheDirectResult) {
   }
 }
 
+TEST(CpuWinograd, APanelOfChannelsTakesARaggedTail) { expect_direct_results(convolutions_3x3({4, 16, 16, 515}, 37)); }
+
 TEST(CpuWinograd, TakesOperandsInBfloat16) {
   for (const Tensor& product : convolutions_3x3({7, 12, 12, 50}, 66)) {
     // The result is rounded too, so it may differ in its last bit.

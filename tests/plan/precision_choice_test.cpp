@@ -48,13 +48,14 @@ class MeasuredBackend final : public Backend {
   double speedup_;
 };
 
-TEST_F(PrecisionChoice, InstructionsThatAreMeasuredToBeSlowDoNotCount) {
+TEST_F(PrecisionChoice, ASlowMeasurementWarnsAndChangesNoChoice) {
   EXPECT_EQ(choose_precision(Precision::mixed, Policy::float32, MeasuredBackend(1.9)), Precision::bfloat16);
-  EXPECT_EQ(choose_precision(Precision::bfloat16, Policy::float32, MeasuredBackend(1.9)), Precision::bfloat16);
-  EXPECT_EQ(choose_precision(Precision::mixed, Policy::float32, MeasuredBackend(0.6)), Precision::float32);
+  EXPECT_EQ(choose_precision(Precision::float32, Policy::mixed_bfloat16, MeasuredBackend(0.6)), Precision::float32);
   EXPECT_EQ(warnings, "");
-  EXPECT_EQ(choose_precision({}, Policy::mixed_bfloat16, MeasuredBackend(0.6)), Precision::bfloat16);
-  EXPECT_THAT(warnings, HasSubstr("--precision float32 may be faster"));
+  for (const std::optional<Precision> given : {std::optional<Precision>(), {Precision::mixed}, {Precision::bfloat16}}) {
+    EXPECT_EQ(choose_precision(given, Policy::mixed_bfloat16, MeasuredBackend(0.6)), Precision::bfloat16);
+    EXPECT_THAT(std::exchange(warnings, ""), HasSubstr("0.60 times the speed of float32"));
+  }
 }
 
 TEST_F(PrecisionChoice, ASlowOneIsKeptWithANoteOfTheFastOne) {

@@ -2,7 +2,9 @@
 
 #include <omp.h>
 
+#include <atomic>
 #include <cstring>
+#include <mutex>
 
 #include "backend/cpu/codegen/kernel_library.h"
 #include "backend/cpu/lowering/passes.h"
@@ -113,15 +115,18 @@ class CpuExecutable final : public Executable {
   std::vector<TensorType> result_types_;
 };
 
+std::atomic<bool> has_amx_failed = false;
+
 /// AMX is tried once in a process, and not until bfloat16 is wanted.
 Target tried_for_bfloat16(Target target) {
   if (target.amx != Amx::native) return target;
-  static const bool works = [&] {
+  static std::once_flag tried;
+  std::call_once(tried, [&] {
     const std::string obstacle = obstacle_to_amx(target);
-    if (!obstacle.empty()) warn("this processor's AMX is not used, because {}", obstacle);
-    return obstacle.empty();
-  }();
-  if (!works) target.amx = Amx::none;
+    has_amx_failed = !obstacle.empty();
+    if (has_amx_failed) warn("this processor's AMX is not used, because {}", obstacle);
+  });
+  if (has_amx_failed) target.amx = Amx::none;
   return target;
 }
 
@@ -134,12 +139,13 @@ class CpuBackend final : public Backend {
 
   DeviceInfo device() const override {
     const Target& target = library_.target();
+    const bool has_amx = target.amx == Amx::native && !has_amx_failed;
     return {.name = "cpu",
-            .description = fmt::format("{} thread{}{} ({}{})", threads_, threads_ == 1 ? "" : "s",
-                                       replicas().count > 1 ? " a replica" : "", target.instruction_set,
-                                       target.amx == Amx::native ? ", AMX" : ""),
+            .description =
+                fmt::format("{} thread{}{} ({}{})", threads_, threads_ == 1 ? "" : "s",
+                            replicas().count > 1 ? " a replica" : "", target.instruction_set, has_amx ? ", AMX" : ""),
             .replicas = replicas().count,
-            .has_bfloat16 = target.has_fast_bfloat16 || target.amx == Amx::native};
+            .has_bfloat16 = target.has_fast_bfloat16 || has_amx};
   }
   DeviceTraits traits() const override { return {.takes_float16 = false, .recomputes_activations = true}; }
   Replicas replicas() const override { return exchange_->replicas(); }

@@ -143,7 +143,9 @@ Value* FloatFunctions::erf_by_pieces(Value* x) const {
   constexpr double width = 0.125;
   constexpr size_t terms = 6;
   std::array<std::array<float, pieces>, terms> coefficients{};
-  for (size_t piece = 0; piece < pieces; ++piece) {
+  // The last piece is exactly 1, so that GELU and its derivative reach zero.
+  coefficients.front().back() = 1;
+  for (size_t piece = 0; piece + 1 < pieces; ++piece) {
     const double centre = static_cast<double>(piece) * width;
     std::array<double, terms> series{std::erf(centre), 2 * std::numbers::inv_sqrtpi * std::exp(-centre * centre)};
     // This follows from erf'' = -2 x erf'.
@@ -153,7 +155,6 @@ Value* FloatFunctions::erf_by_pieces(Value* x) const {
     }
     for (size_t n = 0; n < terms; ++n) coefficients.at(n).at(piece) = static_cast<float>(series.at(n));
   }
-  // From here on, the result rounds to 1.
   Value* size = at_most(ir_.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, x), (pieces - 0.51) * width);
   // Adding this rounds to a multiple of the width, and leaves the piece's number in the low bits.
   Value* rounder = number(0x1.8p23 * width);

@@ -157,7 +157,10 @@ void FunctionBuilder::loop(Value* first, Value* last, int64_t step, llvm::functi
 
 void FunctionBuilder::plain_loop(Value* first, Value* last, int64_t step, llvm::function_ref<void(Value*)> body) {
   loop(first, last, step, [&](Value* counter) {
-    if (llvm::isa<llvm::Constant>(counter)) return body(counter);
+    if (llvm::isa<llvm::Constant>(counter)) {
+      body(counter);
+      return;
+    }
     auto* type = llvm::FunctionType::get(getInt64Ty(), {getInt64Ty()}, false);
     llvm::CallInst* copy = CreateCall(llvm::InlineAsm::get(type, "", "=r,0", false), {counter});
     copy->setDoesNotAccessMemory();

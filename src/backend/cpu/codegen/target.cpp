@@ -25,9 +25,9 @@ bool processor_has_amx() {
 Target vector_target(std::string_view cap) {
   const bool avx512 = __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw");
   const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+  const bool bfloat16 = __builtin_cpu_supports("avx512bf16");
   const bool is_capped = cap == "avx2" || cap == "sse2";
-  if (avx512 && !is_capped)
-    return {"AVX-512", 16, 32, "", __builtin_cpu_supports("avx512bf16") != 0, processor_has_fast_bfloat16()};
+  if (avx512 && !is_capped) return {"AVX-512", 16, 32, "", bfloat16, processor_has_fast_bfloat16()};
   if (avx2 && cap != "sse2") return {"AVX2", 8, 16, is_capped ? "x86-64-v3" : ""};
   return {"SSE2", 4, 16, is_capped ? "x86-64" : ""};
 }

@@ -33,7 +33,8 @@ class TransformEmitter {
     ir_.plain_loop(ir_.first_task(), ir_.last_task(), 1, [&](Value* task) {
       const std::vector<Value*> index = ir_.unflatten(task, extents);
       Value* first = ir_.times(index[2], TileTransform::panel_channels);
-      Value* last = ir_.smin(ir_.plus(first, TileTransform::panel_channels), width);
+      Value* last = ir_.CreateSelect(ir_.CreateICmpEQ(index[2], ir_.number(transform_.panels() - 1)), ir_.number(width),
+                                     ir_.plus(first, TileTransform::panel_channels));
       const auto channel_at = [&](Value* in_group) {
         return Channel{in_group, ir_.plus(ir_.times(index[0], width), in_group)};
       };

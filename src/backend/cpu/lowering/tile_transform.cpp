@@ -81,7 +81,7 @@ Matrix TileTransform::matrix() const {
 
 int64_t TileTransform::chunks() const { return ceil_div(tiles(), chunk_tiles); }
 
-int64_t TileTransform::panels() const { return ceil_div(group_channels, panel_channels); }
+int64_t TileTransform::panels() const { return std::max<int64_t>(group_channels / panel_channels, 1); }
 
 int64_t TileTransform::group_tasks() const { return ceil_div(group_tiles, chunk_tiles) * panels(); }
 

@@ -56,7 +56,8 @@ struct TileTransform {
   /// L, by rows.
   std::vector<std::vector<double>> matrix() const;
 
-  /// A task is a chunk of this many tiles by a panel of channels. Tasks are numbered across the groups.
+  /// A task is a chunk of this many tiles by a panel of channels, of which the last takes all that are left. Tasks are
+  /// numbered across the groups.
   static constexpr int64_t chunk_tiles = 2;
   static constexpr int64_t panel_channels = 256;
   int64_t chunks() const;

@@ -15,11 +15,11 @@ thread_local SpanMeter* current_meter = nullptr;
 }  // namespace
 
 SpanMeter::SpanMeter() : path_(std::getenv("FULLTILT_SPANS")) {
-  if (path_ != nullptr) current_meter = this;
+  if (path_ != nullptr && *path_ != 0) current_meter = this;
 }
 
 SpanMeter::~SpanMeter() {
-  if (path_ == nullptr) return;
+  if (current_meter != this) return;
   current_meter = nullptr;
   const double work = stopwatch_.seconds();
   std::ofstream(path_, std::ios::app) << fmt::format(
