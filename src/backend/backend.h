@@ -49,6 +49,8 @@ struct DeviceTraits {
   bool shares_buffers = false;
   /// Whether the compiler mostly computes an element-wise function of one activation again for each of its users.
   bool recomputes_activations = false;
+  /// Whether a step compiles in about the time that a few steps take.
+  bool compiles_quickly = false;
 };
 
 /// A small product has sides of some tens, and a large one of hundreds.

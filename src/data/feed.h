@@ -29,6 +29,8 @@ struct Chunk {
   std::vector<int32_t> step_lengths{};
   /// The range that the step scales the first input's bytes to, or empty for no scaling; see `pixel_range_named`.
   std::string pixel_range{};
+  /// See `RowSource::padded_lengths`. A step that is cut shorter draws the random numbers of the next of these lengths.
+  std::vector<int32_t> padded_lengths{};
 };
 
 /// As many of the steps of `wanted` as lie between `position` and `end`, or else the short batch that is left.
@@ -56,6 +58,8 @@ struct FeedOptions {
   size_t staging_limit = SIZE_MAX;
   /// Whether blocks are uploaded to an accelerator.
   bool is_uploaded = false;
+  /// Whether steps take any of `RowSource::lengths`, and not only its `padded_lengths`.
+  bool trims_padding = false;
 };
 
 /// The fewest batches of `batch_bytes` that a staged block should hold, whatever `most_staged_bytes` says.

@@ -1,6 +1,7 @@
 #include "data/length_buckets.h"
 
 #include <map>
+#include <set>
 
 #include "core/integers.h"
 
@@ -52,6 +53,32 @@ std::vector<int32_t> padded_lengths(std::span<const int32_t> lengths, int64_t li
   std::vector<int32_t> padded(lengths.size());
   std::ranges::transform(lengths, padded.begin(),
                          [&](int32_t length) { return *std::ranges::lower_bound(buckets, length); });
+  return padded;
+}
+
+std::vector<int32_t> trimmed_lengths(std::span<const int32_t> lengths, std::vector<int32_t> padded) {
+  constexpr size_t most_lengths = 12;
+  constexpr int64_t fewest_saved_tokens = 3000;
+  // bfloat16 is multiplied in pairs, so the new lengths are even.
+  std::map<int32_t, int64_t> counts;
+  for (const int32_t length : lengths) ++counts[static_cast<int32_t>(round_up(length, 2))];
+  std::set<int32_t> buckets(padded.begin(), padded.end());
+  while (buckets.size() < most_lengths) {
+    std::pair<int64_t, int32_t> saving_and_length;
+    int64_t shorter = 0;
+    auto bucket = buckets.begin();
+    for (const auto& [length, count] : counts) {
+      const auto own = buckets.lower_bound(length);
+      if (own == buckets.end()) break;
+      shorter = count + (own == std::exchange(bucket, own) ? shorter : 0);
+      const bool leaves_longer = counts.upper_bound(length) != counts.upper_bound(*own + (*own % 2));
+      if (shorter >= fewest_rows_per_bucket && leaves_longer)
+        saving_and_length = std::max(saving_and_length, {shorter * (*own - length), length});
+    }
+    if (saving_and_length.first < fewest_saved_tokens) break;
+    buckets.insert(saving_and_length.second);
+  }
+  std::ranges::transform(lengths, padded.begin(), [&](int32_t length) { return *buckets.lower_bound(length); });
   return padded;
 }
 

@@ -43,7 +43,9 @@ class Pipeline final : public Feed {
     for (const Array& array : all_arrays(labels_)) sources_.push_back(array_source(array));
     for (const RowSourcePtr& source : sources_)
       effort_ += std::max<uint64_t>(source->effort(), byte_size(source->example()));
-    const std::set<int32_t> lengths(sources_[0]->lengths().begin(), sources_[0]->lengths().end());
+    const std::span<const int32_t> usable =
+        options_.trims_padding ? sources_[0]->lengths() : sources_[0]->padded_lengths();
+    const std::set<int32_t> lengths(usable.begin(), usable.end());
     lengths_.assign(lengths.begin(), lengths.end());
     block_steps_ = choose_block_steps();
     block_order_ = in_order(block_steps_ * order_.batch_size());
@@ -89,17 +91,21 @@ class Pipeline final : public Feed {
   }
 
  private:
+  int32_t rounded_up(int32_t length) const { return *std::ranges::lower_bound(lengths_, length); }
+
   double mean_share() const {
     const std::vector<int32_t>& each = order_.lengths();
     if (each.empty()) return 1;
-    return std::accumulate(each.begin(), each.end(), 0.0) / static_cast<double>(lengths_.back() * std::ssize(each));
+    double tokens = 0;
+    for (const int32_t length : each) tokens += rounded_up(length);
+    return tokens / static_cast<double>(lengths_.back() * std::ssize(each));
   }
 
   void add_step_lengths(Chunk& chunk) const {
     chunk.step_lengths.resize(chunk.steps);
     for (int64_t i = 0; i < chunk.steps * chunk.batch_size; ++i) {
       int32_t& length = chunk.step_lengths[i / chunk.batch_size];
-      length = std::max(length, order_.lengths()[current_.positions[chunk.first + i]]);
+      length = std::max(length, rounded_up(order_.lengths()[current_.positions[chunk.first + i]]));
     }
     // A short batch has a program of its own, and nearly always the same length.
     if (chunk.batch_size < order_.batch_size()) chunk.lengths = chunk.step_lengths;
@@ -209,7 +215,8 @@ class Pipeline final : public Feed {
             {},
             lengths_,
             {},
-            selection_->pixel_range};
+            selection_->pixel_range,
+            {sources_[0]->padded_lengths().begin(), sources_[0]->padded_lengths().end()}};
   }
 
   std::string name_;

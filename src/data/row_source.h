@@ -23,6 +23,8 @@ class RowSource {
   virtual void read(Rows rows, std::span<std::byte> into) const = 0;
   /// For sequences of several lengths: how much of each row a step needs. `read` pads every row to the longest.
   virtual std::span<const int32_t> lengths() const { return {}; }
+  /// The few of those lengths, in rising order, that the others are rounded up to where compilation is slow.
+  virtual std::span<const int32_t> padded_lengths() const { return {}; }
   /// The cost of reading one example, as the approximate number of bytes that must be processed.
   virtual uint64_t effort() const { return byte_size(example_); }
   /// A hash of each row's stored bytes.

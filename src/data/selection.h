@@ -31,7 +31,7 @@ struct Selection {
 
   /// The examples at `positions` within this selection, with the same encoding.
   Selection subset(Rows positions) const;
-  /// The padded length of each selected example; see `RowSource::lengths`. Empty if all examples have one shape.
+  /// The length of each selected example; see `RowSource::lengths`. Empty if all examples have one shape.
   std::vector<int32_t> lengths() const;
   /// A hash of each example's inputs.
   std::vector<uint64_t> fingerprints() const;

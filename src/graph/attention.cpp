@@ -21,13 +21,18 @@ Tensor places_in_block(const Shape& shape, const QueryBlock& block) {
   return (((along(1) * block.queries) + query) * block.keys) + along(3);
 }
 
-Tensor kept_weights(const Tensor& draws, const Shape& shape, double dropout, const std::optional<QueryBlock>& block) {
+Tensor kept_weights(const Tensor& draws, const Shape& shape, const AttentionSpec& spec,
+                    std::optional<QueryBlock> block) {
+  if (spec.padded_length > 0) {
+    block = block.value_or(QueryBlock{scalar(0, DType::int32), shape[2], shape[3]});
+    block = {block->first_query, block->queries > 1 ? spec.padded_length : 1, spec.padded_length};
+  }
   const auto word = [&](DrawWord which) {
     return broadcast_in(reshape(slice(draws, {0, which}, {shape[0], 1}), {shape[0]}), shape, {0});
   };
   const WordPair key{word(first_key_word), word(second_key_word)};
   const Tensor places = block ? places_in_block(shape, *block) : places_within(shape);
-  return greater_equal(uniform_at(key, {word(example_word), word(place_word) + places}), dropout);
+  return greater_equal(uniform_at(key, {word(example_word), word(place_word) + places}), spec.dropout);
 }
 
 }  // namespace
@@ -65,7 +70,7 @@ std::vector<Tensor> attention_by_heads(Op op, const std::vector<Tensor>& operand
     visible = visible & causal_mask({query.extent(2), key.extent(2)}, block ? Operand(block->first_query) : 0);
   // As in Keras, a query that sees nothing has no weights.
   const Tensor weights = where(visible, softmax(where(visible, scores, -1e9)), 0);
-  const Tensor kept = spec.dropout > 0 ? kept_weights(operands.back(), scores.shape(), spec.dropout, block) : Tensor{};
+  const Tensor kept = spec.dropout > 0 ? kept_weights(operands.back(), scores.shape(), spec, block) : Tensor{};
   const auto dropped = [&](const Tensor& x) {
     return kept.defined() ? where(kept, x * (1 / (1 - spec.dropout)), 0) : x;
   };

@@ -107,6 +107,8 @@ struct AttentionSpec {
   double dropout = 0;
   /// Whether a query sees no key after its own position, whatever the mask says.
   bool is_causal = false;
+  /// If it is not zero, dropout draws as if the keys were padded to this many, and any but a lone query too.
+  int64_t padded_length = 0;
 };
 
 struct CollectiveSpec {

@@ -42,7 +42,8 @@ struct AttributeText {
   }
   std::string operator()(const WarpSpec& spec) const { return fmt::format("stretch={}", spec.stretch); }
   std::string operator()(const AttentionSpec& spec) const {
-    return fmt::format("dropout={}{}", spec.dropout, spec.is_causal ? " causal" : "");
+    return fmt::format("dropout={}{}{}", spec.dropout, spec.is_causal ? " causal" : "",
+                       spec.padded_length > 0 ? fmt::format(" padded_length={}", spec.padded_length) : "");
   }
   std::string operator()(const CollectiveSpec& spec) const {
     return fmt::format("{}={} {}", spec.is_over_microbatches ? "microbatches" : "replicas", spec.replicas,

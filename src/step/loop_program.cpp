@@ -3,7 +3,9 @@
 #include "core/check.h"
 #include "core/integers.h"
 #include "data/values.h"
+#include "graph/attention.h"
 #include "graph/primitives.h"
+#include "transforms/rewrite.h"
 #include "transforms/transforms.h"
 
 namespace fulltilt {
@@ -55,6 +57,18 @@ int64_t exchanged_bytes(const Graph& graph) {
       bytes += static_cast<int64_t>(std::max(byte_size(node->types[i]), byte_size(node->operands[i].type())));
   }
   return bytes;
+}
+
+/// Makes a step on texts that are cut shorter than `padded_length` draw the masks that it would at that length, so that
+/// back ends agree. Only attention needs this: any other mask of a shorter text is a prefix of the longer one's.
+Graph drawing_as_padded(const Graph& step, int64_t padded_length) {
+  return rewrite(step, [&](const Node& node) -> std::vector<Tensor> {
+    if (!is_attention(node.op)) return {};
+    AttentionSpec spec = node.get<AttentionSpec>();
+    if (spec.dropout == 0) return {};
+    spec.padded_length = padded_length;
+    return apply(node.op, node.operands, spec).node().results();
+  });
 }
 
 /// The loop's body, which is one step, and the values that the loop starts from.
@@ -125,7 +139,9 @@ Body make_body(const Chunk& chunk, std::optional<int64_t> length, const Capacity
     plan.shards.push_back({is_carried ? i : i + tables.size(), parameter(type, piece.name)});
     (is_carried ? outer_carried[i] : outer_fixed[i - carried.size()]) = parameter(type, piece.name);
   }
-  const Graph body = optimize({join(join(carried, tables), join(fixed, {first, iteration})), results}, plan);
+  Graph body = optimize({join(join(carried, tables), join(fixed, {first, iteration})), results}, plan);
+  if (length && !contains(chunk.padded_lengths, *length))
+    body = drawing_as_padded(body, *std::ranges::lower_bound(chunk.padded_lengths, *length));
   loop.exchanged_bytes_per_step = exchanged_bytes(body);
   return {body, std::move(loop), outer_carried, empty_tables, outer_fixed};
 }

@@ -100,7 +100,8 @@ ProgramCache::Entry& ProgramCache::entry_for(const ProgramRequest& request) {
           record_rows(request),
           (request.augmentation == Augmentation{} ? "" : to_string(request.augmentation)) + chunk.pixel_range,
           request.variant,
-          chunk.lengths};
+          chunk.lengths,
+          chunk.padded_lengths};
   for (const Array& array : arrays) std::get<3>(key).emplace_back(array.dtype(), array.shape());
   return entries_[std::move(key)];
 }

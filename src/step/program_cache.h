@@ -54,7 +54,7 @@ class ProgramCache {
 
  private:
   using Key = std::tuple<Task, size_t, size_t, std::vector<std::pair<DType, Shape>>, int64_t, int64_t, std::string,
-                         StepVariant, std::vector<int32_t>>;
+                         StepVariant, std::vector<int32_t>, std::vector<int32_t>>;
   struct Entry {
     std::optional<LoopProgram> traced;
     std::vector<LogColumn> logs;

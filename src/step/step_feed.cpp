@@ -71,7 +71,7 @@ std::unique_ptr<Feed> open_feed(const TrainerConfig& trainer, Task task, const D
        std::min(most_steps_for(trainer.steps_per_execution()), options.most_steps), is_paced ? staging_bytes : SIZE_MAX,
        batch_preparation(trainer, task, options), options.steps_per_epoch,
        is_paced ? 0.2 : trainer.options().longest_execution_seconds.value_or(INFINITY), trainer.replicas(),
-       staging_limit, !trainer.traits().is_host});
+       staging_limit, !trainer.traits().is_host, trainer.traits().compiles_quickly});
 }
 
 int64_t blocks_on_device(const Chunk& chunk) {

@@ -103,6 +103,19 @@ def test_other_hardware_agrees_dropout_included(trained, options, tolerance):
     np.testing.assert_allclose(losses_of("other"), losses_of("plain"), rtol=tolerance)
 
 
+def test_the_cpu_trims_the_padding_of_many_texts_and_still_agrees_dropout_included(trained):
+    rng = np.random.default_rng(0)
+    rows = [(" ".join(rng.choice(["the", "talk", "idiot"], 5 if n % 8 == 0 else 2)), n % 2) for n in range(1024)]
+    write_rows("train.csv", [("comment_text", "toxic"), *rows])
+    command = f"{trained}/model --data train.csv --batch-size 16 --optimizer sgd"
+    trimmed, padded = (result_of(f"plan {command} --device {device}")["flops_per_step"] for device in DEVICES)
+    assert trimmed < 0.7 * padded
+    run(f"train {command} --lr 0.0005 --steps 12 --out padded --device {DEVICES[1]}")
+    for name, options in {"trimmed": "", "shared": "--replicas 2 --accumulate 2"}.items():
+        run(f"train {command} --lr 0.0005 --steps 12 --out {name} {options}")
+        np.testing.assert_allclose(losses_of(name), losses_of("padded"), rtol=1e-4)
+
+
 def test_the_plan_is_for_the_longest_texts_and_remedies_keep_the_result():
     rows = [(" ".join(["talk"] * (120 if number == 0 else 3)), number % 2) for number in range(128)]
     write_rows("a.csv", [("text", "label"), *rows])

@@ -147,7 +147,9 @@ class CpuBackend final : public Backend {
             .replicas = replicas().count,
             .has_bfloat16 = target.has_fast_bfloat16 || has_amx};
   }
-  DeviceTraits traits() const override { return {.takes_float16 = false, .recomputes_activations = true}; }
+  DeviceTraits traits() const override {
+    return {.takes_float16 = false, .recomputes_activations = true, .compiles_quickly = true};
+  }
   Replicas replicas() const override { return exchange_->replicas(); }
   BufferPtr upload(const Array& array) override { return std::make_shared<CpuBuffer>(array); }
   Array download(const Buffer& buffer) override { return dynamic_cast<const CpuBuffer&>(buffer).array; }

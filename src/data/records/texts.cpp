@@ -18,6 +18,8 @@ constexpr int64_t fitted_vocabulary_size = 16'384;
 constexpr int64_t longest_from_scratch = 8192;
 
 struct TextLengths {
+  /// See the functions of these names in `RowSource`.
+  std::vector<int32_t> lengths;
   std::vector<int32_t> padded_lengths;
   int64_t cut = 0;
   /// Each text's ids, if the tokenizer is a library's.
@@ -78,7 +80,8 @@ class TextRows final : public RowSource {
     });
   }
 
-  std::span<const int32_t> lengths() const override { return text_lengths_.padded_lengths; }
+  std::span<const int32_t> lengths() const override { return text_lengths_.lengths; }
+  std::span<const int32_t> padded_lengths() const override { return text_lengths_.padded_lengths; }
   uint64_t effort() const override { return 16 * records_->table->row_bytes(); }
 
   std::vector<uint64_t> fingerprints(Rows rows) const override {
@@ -104,10 +107,9 @@ class TextRows final : public RowSource {
   std::string description() const {
     if (models_language(records_->options))
       return has_pairs(*records_) ? "prompts, and the answers to learn" : "the text to learn";
-    const std::set<int32_t> buckets(lengths().begin(), lengths().end());
     return fmt::format("{} of at most {} tokens; {} of {} {} cut; padded to {}",
                        has_pairs(*records_) ? "a pair of texts" : "text", limit_, text_lengths_.cut, count(), plural(),
-                       fmt::join(buckets, ", "));
+                       fmt::join(padded_lengths(), ", "));
   }
 
  private:
@@ -137,7 +139,13 @@ TextLengths measure_text_lengths(const Records& records, const Tokenizer& tokeni
       lengths[rows[i]] = static_cast<int32_t>(std::clamp<int64_t>(length, 1, limit));
     });
   });
-  return {padded_lengths(lengths, limit), cut, std::move(kept_ids)};
+  const std::vector<int32_t> padded = padded_lengths(lengths, limit);
+  const std::set<int32_t> buckets(padded.begin(), padded.end());
+  // A library's model is exported again for each length, and a run in format 1 keeps the order of its batches.
+  return {is_lent || records.options.resumed ? padded : trimmed_lengths(lengths, padded),
+          {buckets.begin(), buckets.end()},
+          cut,
+          std::move(kept_ids)};
 }
 
 }  // namespace

@@ -52,6 +52,14 @@ void copy_rows(const std::byte* from, size_t from_stride, std::byte* to, size_t 
   }
 }
 
+/// How many of dropout's counters a head takes. See `AttentionSpec::padded_length`.
+int64_t drawn_scores(const Node& node) {
+  const int64_t queries = node.operands[0].extent(1);
+  const int64_t padded = node.get<AttentionSpec>().padded_length;
+  if (padded == 0) return queries * node.operands[1].extent(1);
+  return queries > 1 ? padded * padded : padded;
+}
+
 /// The work on one head is an ordinary thunk sequence, of which each thread runs its own copy.
 class AttentionThunk final : public Thunk {
  public:
@@ -61,7 +69,7 @@ class AttentionThunk final : public Thunk {
         has_dropout_(node.get<AttentionSpec>().dropout > 0),
         heads_(node.operands[0].extent(2)),
         tasks_(node.operands[0].extent(0) * heads_),
-        scores_(node.operands[0].extent(1) * node.operands[1].extent(1)),
+        scores_(drawn_scores(node)),
         work_(partition_work(tasks_, tasks_ * scores_ * node.operands[0].extent(3) / 4, context.threads)),
         workers_(work_.workers),
         team_size_(workers_ > 1 ? context.threads : 1) {
