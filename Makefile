@@ -8,8 +8,9 @@ CMAKE_FLAGS ?=
 BENCH_FLAGS ?=
 FUZZ_TARGETS ?= csv idx image json npy tfrecord model_config
 FUZZ_SECONDS ?= 60
-# The Python that the wheel is for. One for 3.12 serves every later version too.
-WHEEL_PYTHON ?= .venv/python3.12/bin/python
+# The Python that the wheel is for. One for 3.12 serves every later version too. Debian 12 has only 3.11.
+PYTHON_3_12 := .venv/python3.12/bin/python
+WHEEL_PYTHON ?= $(if $(shell command -v python3.12 || command -v micromamba),$(PYTHON_3_12),$(PYTHON))
 # It is hexadecimal, and chooses the tests wherever a sample is run, so each commit gets others.
 SAMPLE_SEED ?= $(shell git rev-parse --short HEAD)
 # test-sanitized runs one in so many of the tests.
@@ -52,6 +53,8 @@ wheel:
 	tools/setup wheel
 	test -x "$$(command -v $(WHEEL_PYTHON))" || tools/setup python3.12
 	$(PIP_BUILD) $(PYTHON) tools/make_wheel.py --python $(WHEEL_PYTHON)
+
+device-bundle test-wheel: WHEEL_PYTHON = $(PYTHON_3_12)
 
 # For a machine that has a GPU or a TPU, and nothing else of ours.
 device-bundle: wheel
