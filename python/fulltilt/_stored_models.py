@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -29,6 +30,11 @@ def _was_trained_on_arrays(model: StoredModel) -> bool:
             # It is no run, or the engine will say what is wrong with it.
             continue
     return False
+
+
+def _is_sentence(name: Any) -> bool:
+    """As opposed to a path, or a pattern of paths."""
+    return " " in str(name) and not re.search(r"[/*]|\.\w+$", str(name)) and not os.access(name, os.F_OK)
 
 
 def _run(command: Any, model: StoredModel, data: Any, verbose: Verbose, options: Mapping[str, Any]) -> Any:
@@ -59,6 +65,8 @@ def predict_stored(model: StoredModel, x: Any, verbose: Verbose, options: Mappin
     if x is None:
         raise Error("the data is missing: x is None")
     is_paths = all(isinstance(each, str | os.PathLike) for each in (x if isinstance(x, list | tuple) else [x]))
+    if isinstance(x, list | tuple) and is_paths and x and _is_sentence(x[0]):
+        raise Error(f"there is no file '{x[0]}'; to give texts, pass pandas.DataFrame({{'text': texts}})")
     is_as_given = is_paths or (hasattr(x, "to_csv") and not _was_trained_on_arrays(model))
     values, exact = _run("predict", model, x if is_as_given else (x,), verbose, options)
     predictions: Array = np.frombuffer(exact, np.float64).reshape(values.shape).copy() if exact else values

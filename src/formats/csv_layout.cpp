@@ -25,6 +25,10 @@ struct Row {
 
   size_t named() const { return fields.size() - std::ranges::count(fields, ""); }
   bool has_number() const { return std::ranges::any_of(fields, is_number); }
+  bool is_one_word() const { return fields.size() == 1 && fields[0].find(' ') == std::string::npos; }
+  bool has_phrase() const {
+    return std::ranges::any_of(fields, [](const std::string& field) { return std::ranges::count(field, ' ') >= 2; });
+  }
   bool has_comment_mark() const { return fields[0].starts_with('#') || fields[0].starts_with("//"); }
 };
 
@@ -161,6 +165,8 @@ class Sample {
     }
     const bool has_number = rows_[wide].has_number();
     if (wide == first || (rows_[wide].follows_blank && !has_number) || names_numbers(wide)) return wide;
+    // A lone word above phrases names one column of sentences, which have commas in them.
+    if (delimiter_ == ',' && rows_[first].is_one_word() && rows_[wide].has_phrase()) return first;
     // Failing those signs, an earlier row that has several names is a header with too few fields, and not a title.
     for (size_t row = first; row < wide; ++row) {
       const size_t named = rows_[row].named();

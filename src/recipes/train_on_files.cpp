@@ -131,6 +131,8 @@ TrainResult set_up_and_train(const TrainOptions& given, bool is_leader) {
     fitted->on_fitted = [](const std::string& sentence) { announce("head", sentence); };
   if (!frozen.empty()) announce("frozen", frozen);
   if (const std::string length = describe(data.length, model); !length.empty()) announce("length", length);
+  if (data.length == RunLength::usual && !data.validation && !folds && !options.no_validation)
+    announce("hold out", "none, so the metrics below are of examples that it trains on; --folds 5 gives a score");
   suit_optimizer(model, data.length);
   const TrainerOptions settings =
       suited_to_targets(options_for_training(options, model), model, data.train, data.validation);

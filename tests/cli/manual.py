@@ -14,6 +14,8 @@ from command import BUILD, FULLTILT, ROOT, brief, mpirun, pictures, save_picture
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # These need models from Hugging Face, and so run in tests/pretrained.
 HUB_NAME = re.compile(r"\b(FacebookAI|HuggingFaceTB|meta-llama|sentence-transformers|timm)[/.]|transformers\.pipeline")
+# These need PyTorch, and so run in tests/pytorch.
+MODULE_EXAMPLE = re.compile(r"fulltilt\.fit\(module|import torch")
 # The examples are run with these at their least.
 SMALLEST = {"--epochs": "1", "--folds": "2", "--image-size": "32", "-n": "2"}
 # Of pictures and of rows alike, so that one sample submission serves for both.

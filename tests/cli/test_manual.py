@@ -5,7 +5,18 @@ import re
 import numpy as np
 import pytest
 from command import pictures
-from manual import HUB_NAME, PAGES, blocks, classifier, commands, run_command, run_cpp, write_pictures, write_tables
+from manual import (
+    HUB_NAME,
+    MODULE_EXAMPLE,
+    PAGES,
+    blocks,
+    classifier,
+    commands,
+    run_command,
+    run_cpp,
+    write_pictures,
+    write_tables,
+)
 
 import fulltilt
 
@@ -19,7 +30,8 @@ ft::Examples read_my_batch(int) { return data.examples(); }
 
 
 def own_examples(pages, language):
-    return [block for page in pages for block in blocks(page, language) if not HUB_NAME.search(block)]
+    examples = [block for page in pages for block in blocks(page, language)]
+    return [block for block in examples if not (HUB_NAME.search(block) or MODULE_EXAMPLE.search(block))]
 
 
 def name_of(page):
@@ -38,10 +50,7 @@ def test_the_commands_run(page):
             run_command(words)
 
 
-# tests/pytorch runs the page that needs PyTorch.
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if own_examples([page], "python") and page.stem != "pytorch"], ids=name_of
-)
+@pytest.mark.parametrize("page", [page for page in PAGES if own_examples([page], "python")], ids=name_of)
 def test_the_python_examples_run(page):
     x, y = pictures(40)
     names = {"fulltilt": fulltilt, "model": classifier(x.shape[1:])}

@@ -79,6 +79,7 @@ def test_with_nothing_to_stop_by_it_trains_for_the_usual_time_on_all_rows(flags)
     process = run(f"train mlp {flags} {'--data t.csv' * ('--data' not in flags)} --out run")
     assert "length   30 epochs" in process.stderr
     assert "no validation examples" in process.stderr
+    assert ("--folds 5 gives a score" in process.stderr) == (flags != "--validation none")
     assert len(pd.read_csv("run/history.csv")) == 30
 
 

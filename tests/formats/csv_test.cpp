@@ -107,6 +107,17 @@ TEST(Csv, OfOneColumnHasMissingValuesOnlyWhereTheyAreWritten) {
   EXPECT_THAT(shown("x\n1\n\n2\n"), HasSubstr("line 3: in a table of one column, a blank line may or may not be"));
 }
 
+TEST(Csv, OfOneColumnOfSentencesKeepsTheirCommas) {
+  const std::vector<std::string> sentences{"My wallet was stolen", "Hello, how long does it take?",
+                                           "I paid 1,000 pounds", "Yes, no, or perhaps not yet"};
+  for (const std::string& first : sentences) {
+    for (const std::string& rest : sentences) {
+      EXPECT_EQ(read("text\n" + first + "\n" + repeated(rest + "\n", 2)), (Table{{"text"}, {first}, {rest}, {rest}}));
+    }
+  }
+  EXPECT_EQ(shown("Survey\nage in years,town\n30,Aix\n"), "age in years,town/30,Aix");
+}
+
 TEST(Csv, FaultsNameTheLineAndTheWayOut) {
   const std::string rows = repeated("1,2\n", 100'000);
   for (const auto& [bytes, message] : std::vector<std::pair<std::string, std::string>>{

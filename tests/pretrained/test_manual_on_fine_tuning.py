@@ -43,6 +43,13 @@ def test_photographs():
     assert timm.create_model("local-dir:tuned", pretrained=True).num_classes == 3
 
 
+def test_the_readmes_example():
+    write_pictures()
+    names = {"fulltilt": fulltilt}
+    exec(blocks(ROOT / "README.md", "python")[-1].replace("out=", "image_size=32, epochs=1, out="), names)
+    assert names["result"]["steps"] > 0
+
+
 def test_adapters():
     write_pictures()
     write_tables()[:6].to_csv("train.csv", index=False)

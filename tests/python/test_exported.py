@@ -331,6 +331,11 @@ def test_a_diverging_run_keeps_its_last_good_weights():
     keras.tree.map_structure(np.testing.assert_array_equal, model.get_weights(), before)
 
 
+def test_a_step_that_needs_targets_says_that_there_are_none():
+    with pytest.raises(fulltilt.Error, match="The data has no targets"):
+        fulltilt.fit(network(Scale()), X, verbose=0)
+
+
 def test_an_id_beyond_an_embedding_does_not_train():
     model = keras.Sequential([layers.Embedding(5, 8), Scale(), layers.Flatten(), layers.Dense(1)])
     model.compile("sgd", "mse")

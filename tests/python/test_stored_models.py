@@ -107,6 +107,7 @@ def test_a_saved_model_of_fit_trains_on_in_keras():
         (lambda: fulltilt.predict("run", np.eye(2)), "there is no model 'run'"),
         (lambda: fulltilt.predict("run", {"a": np.eye(2)}), "not a dictionary"),
         (lambda: fulltilt.predict(classifier(), np.eye(6), tta=2), "unexpected keyword argument 'tta'"),
+        (lambda: fulltilt.predict("run", ["My card is lost", "Hello"]), "to give texts, pass pandas.DataFrame"),
         (lambda: fulltilt.evaluate("run"), "x is None"),
         (lambda: fulltilt.train(classifier(), "data.npz"), "fulltilt.fit"),
         (lambda: fulltilt.train("mlp", (np.eye(2), np.array(["a", "b"]))), "y must hold numbers"),

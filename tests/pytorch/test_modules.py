@@ -10,7 +10,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from command import ROOT, error_of
-from manual import blocks
+from manual import MODULE_EXAMPLE, PAGES, blocks
 from torch import nn
 from torch.optim import SGD, Adam, AdamW, lr_scheduler
 from torch.testing import assert_close
@@ -457,7 +457,7 @@ def test_mistakes_are_refused():
     refused = {
         "SGD, Adam or AdamW, not RMSprop": {"optimizer": torch.optim.RMSprop(module.parameters())},
         "is it this module's optimizer": {"optimizer": SGD(dense().parameters())},
-        "pass loss=": {"loss": None},
+        "^pass loss=": {"loss": None},
         "one number for the batch": {"loss": nn.CrossEntropyLoss(reduction="none")},
         "a scheduler of the optimizer that is given": {
             "step_scheduler": lr_scheduler.StepLR(SGD(module.parameters()), 1)
@@ -473,8 +473,14 @@ def test_mistakes_are_refused():
             fit(module, **options)
 
 
+@pytest.mark.parametrize("loss", [nn.CrossEntropyLoss(), F.nll_loss])
+def test_classes_as_floats_are_refused(loss):
+    with pytest.raises(fulltilt.Error, match=r"^the loss takes classes as integers"):
+        fit(dense(), X, Y.float(), loss=loss)
+
+
 def test_an_index_out_of_range_is_an_error():
-    with pytest.raises(fulltilt.Error, match="loss takes classes from 0 to 2"):
+    with pytest.raises(fulltilt.Error, match=r"loss takes classes from 0 to 2\). If not: lower"):
         fit(dense(), X, Y + 1)
     with pytest.raises(fulltilt.Error, match="loss takes classes from 0 to 2"):
         fit(dense(), X, Y + 1, loss=lambda z, y: F.mse_loss(z, F.one_hot(y, 3).float()))
@@ -497,8 +503,15 @@ def test_keras_is_not_needed():
     assert "epoch 1/1" in output
 
 
-def test_the_manuals_example_runs():
+def test_the_manuals_examples_run():
     names = {}
     for example in blocks(ROOT / "docs/pytorch.md", "python"):
         exec(example, names)
     assert names["scores"]["accuracy"] > 0.9
+
+    names |= {"module": names["model"], "loader": DataLoader(TensorDataset(names["x"], names["y"]), 128)}
+    others = [block for page in PAGES if page.stem != "pytorch" for block in blocks(page, "python")]
+    for example in filter(MODULE_EXAMPLE.search, others):
+        del names["history"]
+        exec(example, names)
+        assert len(names["history"].history["loss"]) == 5

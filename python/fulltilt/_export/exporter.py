@@ -136,7 +136,9 @@ class Exporter:
                     raise
             return self._trace(model, request, _new_tracer())
         except Exception as error:
-            raise TraceError(self._explain(error)) from error
+            lacks_targets = request.task != "predict" and not request.specs[1] and "None" in str(error)
+            hint = "\nThe data has no targets, so y is None." * lacks_targets
+            raise TraceError(self._explain(error) + hint) from error
 
     def _explain(self, error: Exception) -> str:
         if isinstance(error, CompileError):

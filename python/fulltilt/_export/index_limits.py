@@ -8,6 +8,7 @@ import keras
 from keras import ops
 
 from fulltilt._export.patches import backend_module, patched
+from fulltilt._trace_error import with_index_limits
 
 
 class IndexLimits:
@@ -16,13 +17,9 @@ class IndexLimits:
         self._ids: dict[str, int] = {}
 
     def explained(self, message: str) -> str:
-        """Adds the limits to the error that a NaN loss causes, ahead of its advice."""
         limits = [f"the loss takes class numbers from 0 to {count - 1}" for count in sorted(self._classes)]
         limits += [f"'{layer}' takes ids from 0 to {count - 1}" for layer, count in self._ids.items()]
-        symptom, _, advice = message.partition(": ")
-        if not limits or not advice:
-            return message
-        return f"{symptom}: the data may hold a number that is out of range ({'; '.join(limits)}). If not: {advice}"
+        return with_index_limits(message, limits)
 
     @contextmanager
     def enforced(self) -> Iterator[None]:

@@ -14,6 +14,7 @@ import torch
 from fulltilt._export.user_code import blame
 from fulltilt._torch.gradient_flow import require_no_hooks, with_true_gradients
 from fulltilt._torch.importer import decompositions
+from fulltilt._torch.objective import ObjectiveError
 from fulltilt._torch.programs import Program
 from fulltilt._trace_error import TraceError
 
@@ -85,6 +86,8 @@ def _exported(wrapper: _Wrapper, examples: Sequence[Any], is_training: bool, dec
             with nullcontext() if is_training else torch.no_grad():
                 program = torch.export.export(wrapper, tuple(examples), strict=False)
             program = program.run_decompositions(decompositions()) if decomposes else program
+    except ObjectiveError as error:
+        raise TraceError(str(error)) from None
     except Exception as error:
         raise TraceError(_explained(error)) from error
     print(printed.getvalue(), end="", file=sys.stderr)

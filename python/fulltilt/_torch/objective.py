@@ -12,6 +12,19 @@ from fulltilt._native import Error
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 
 
+class ObjectiveError(Error):
+    """The loss, a metric or the targets do not suit the module, which may itself export well."""
+
+
+def _require_integer_classes(loss: Any, outputs: Any, targets: Any) -> None:
+    """Floats in the shape of the outputs are probabilities, which cross-entropy takes too."""
+    functions = torch.nn.functional.cross_entropy, torch.nn.functional.nll_loss
+    takes_classes = type(loss) in (torch.nn.CrossEntropyLoss, torch.nn.NLLLoss) or loss in functions
+    are_tensors = isinstance(outputs, torch.Tensor) and isinstance(targets, torch.Tensor)
+    if takes_classes and are_tensors and targets.is_floating_point() and targets.ndim < outputs.ndim:
+        raise ObjectiveError(f"the loss takes classes as integers, but the targets are {targets.dtype}; use .long()")
+
+
 def _threshold_of(loss: Any) -> float | None:
     """For a binary cross-entropy, the output from which on the answer is yes."""
     if isinstance(loss, torch.nn.BCEWithLogitsLoss) or loss is torch.nn.functional.binary_cross_entropy_with_logits:
@@ -26,7 +39,7 @@ def _accuracy(threshold: float | None, outputs: Any, targets: Any) -> Any:
     targets = targets.argmax(1) if outputs.shape == targets.shape and outputs.ndim > 1 else targets
     # A language model has its classes last, and its labels may have to be shifted.
     if outputs.ndim < 2 or outputs.shape[1] < 2 or outputs.shape[:1] + outputs.shape[2:] != targets.shape:
-        raise Error(
+        raise ObjectiveError(
             '"accuracy" is for classes along the second axis, or a binary cross-entropy; pass a function instead'
         )
     return (outputs.argmax(1) == targets).sum() / (targets != -100).sum()
@@ -90,6 +103,7 @@ class Objective:
         has_logits = isinstance(outputs, Mapping) and "logits" in outputs
         operands: Sequence[Any] = [outputs["logits"] if has_logits else outputs, *([] if y is None else [y])]
         if self.loss is not None:
+            _require_integer_classes(self.loss, operands[0], y)
             loss = self.loss(*operands)
         else:
             loss = (
@@ -101,7 +115,7 @@ class Objective:
             )
         if not isinstance(loss, torch.Tensor) or loss.numel() != 1:
             source = "pass loss=, as the module does not return" if self.loss is None else "the loss must give"
-            raise Error(f"{source} one number for the batch")
+            raise ObjectiveError(f"{source} one number for the batch")
         return [loss.float(), *(metric(*operands).float() for metric in self.metrics.values())]
 
     def _called_with_targets(self, x: Any, y: Any) -> Any:
@@ -116,5 +130,5 @@ class Objective:
         try:
             signature.bind(*(x if isinstance(x, list | tuple) else [x]), y)
         except TypeError:
-            raise Error("pass loss=, as the module does not take the targets") from None
+            raise ObjectiveError("pass loss=, as the module does not take the targets") from None
         return called(self._module, x, y)

@@ -26,6 +26,7 @@ from fulltilt._torch.programs import Program
 from fulltilt._torch.schedule import Schedule
 from fulltilt._torch.values import Value, engine_dtype
 from fulltilt._torch.variables import Variable, Variables
+from fulltilt._trace_error import with_index_limits
 
 # The engine's names. The first value is that of PyTorch's GradScaler.
 LOSS_SCALE = {
@@ -76,7 +77,7 @@ class Steps:
         except Error as error:
             if "NaN" not in str(error) or not self._limits:
                 raise
-            raise Error(f"{error}\n{self.range_hint()}") from None
+            raise Error(with_index_limits(str(error), list(self._limits))) from None
         finally:
             # The model holds this object by a function that Python's collector cannot see.
             del self.native

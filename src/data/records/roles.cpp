@@ -201,8 +201,10 @@ class RoleAssigner {
         take_only(candidates, "the text", "choose one with --text, and any second text with --text-pair",
                   "by its name, or as the only free text");
     if (!text && (!may_be_ids || free([](const Column& column) { return column.kind == Kind::list; }).empty())) {
-      fail("{}: the model takes text, and no column seems to hold that; choose with --text from {}", table_.name(),
-           column_names(table_, free()));
+      fail(
+          "{}: the model takes text, and no column seems to hold that; choose with --text from {}. If the file has no "
+          "header, add a first line that says text",
+          table_.name(), column_names(table_, free()));
     }
     return text;
   }
