@@ -35,8 +35,8 @@ def train(workload: str, threads: int) -> None:
     elif workload in OWN_CODE:
         from own_code_workloads import JOBS
 
-        model, data = JOBS[workload](OWN_CODE[workload] * STEPS)
-        fulltilt.fit(model, *data, **options | {"batch_size": OWN_CODE[workload]})
+        model, (x, *targets) = JOBS[workload](OWN_CODE[workload] * STEPS)
+        fulltilt.fit(model, x, targets[0] if targets else None, OWN_CODE[workload], **options)
     else:
         import torch
 
