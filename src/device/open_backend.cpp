@@ -160,12 +160,13 @@ std::unique_ptr<Backend> open_backend(const HardwareOptions& options, Host host)
   return std::move(result.backend);
 }
 
-std::optional<std::string> unused_accelerator(const Backend& backend, const Host& host) {
+std::optional<std::string> unused_accelerator(const Backend& backend) {
   if (const DeviceTraits traits = backend.traits(); !traits.is_host && traits.kind != "cpu") return std::nullopt;
-  for (const Accelerator& accelerator : {find_tpu(host), find_gpu(host)}) {
-    if (accelerator.is_present) return accelerator.name;
-  }
-  return std::nullopt;
+  // Every call of `fit` asks, and reading the PCI bus takes as long as many steps of a small model.
+  static const bool has_tpu = Host::current().has_tpu();
+  static const bool has_gpu = Host::current().has_nvidia_card();
+  if (has_tpu) return "tpu";
+  return has_gpu ? std::optional<std::string>("gpu") : std::nullopt;
 }
 
 DeviceInfo find_device(const std::string& name) {

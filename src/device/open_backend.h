@@ -10,6 +10,6 @@ namespace fulltilt {
 std::unique_ptr<Backend> open_backend(const HardwareOptions& options, Host host = Host::current());
 
 /// "tpu" or "gpu", if the machine has one that the back end leaves unused.
-std::optional<std::string> unused_accelerator(const Backend& backend, const Host& host = Host::current());
+std::optional<std::string> unused_accelerator(const Backend& backend);
 
 }  // namespace fulltilt

@@ -122,7 +122,11 @@ TEST(CpuFunctions, RoundASquareRootAsTheProcessorDoes) {
   const Array x({std::ssize(values)}, values);
   const Tensor p = floats(x.shape());
   std::ranges::transform(values, values.begin(), [](float value) { return std::sqrt(value); });
-  EXPECT_EQ(run_once(*cpu::make_backend(1), {{{p}, {sqrt(p)}}}, {x})[0], Array(x.shape(), values));
+  cpu::Target target = cpu::host_target();
+  for (const bool has_fast_sqrt : {false, true}) {
+    target.has_fast_sqrt = has_fast_sqrt;
+    EXPECT_EQ(run_once(*cpu::make_backend(target, 1), {{{p}, {sqrt(p)}}}, {x})[0], Array(x.shape(), values));
+  }
 }
 
 TEST(CpuGather, PrefetchesInALargeTableWithoutChangingWhatItTakes) {

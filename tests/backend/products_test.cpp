@@ -95,6 +95,23 @@ TEST(CpuProducts, ManyThreadsShareTheRowsOfAProductThatHasSums) {
   EXPECT_EQ(run_once(*cpu::make_backend(32), {graph}, arguments), run_once(*cpu::make_backend(1), {graph}, arguments));
 }
 
+TEST(CpuProducts, TwoThreadsGetEvenSharesOfAWideProduct) {
+  for (const int64_t columns : {700, 768, 784, 1300}) {
+    const Graph graph = with_epilogue(matmul(floats({64, 128}), floats({128, columns})));
+    const cpu::Kernel kernel = cpu::fuse(graph, 0).back().kernel.value();
+    cpu::Gemm gemm = kernel.gemm.value();
+    gemm.threads = 2;
+    const cpu::GemmTiling tiling = cpu::tile_gemm(kernel, gemm, {"AVX-512", 16, 32});
+    // Each task goes to the thread that is free first.
+    std::array<int64_t, 2> shares{};
+    for (int64_t task = 0; task < tiling.tasks; ++task)
+      *std::ranges::min_element(shares) += std::min(tiling.nc, columns - (task % tiling.n_panels * tiling.nc));
+    EXPECT_LE(2 * std::ranges::max(shares), 3 * std::ranges::min(shares)) << columns;
+    const std::vector<Array> arguments = random_arguments(graph);
+    EXPECT_EQ(run_once(*cpu::make_backend(2), {graph}, arguments), run_once(*cpu::make_backend(1), {graph}, arguments));
+  }
+}
+
 TEST(CpuProducts, ConvolutionsOverOneChannelMatchTheReference) {
   for (uint64_t seed = 0; seed < 6; ++seed) {
     Random random(seed, "grey");

@@ -25,7 +25,7 @@ Value* saturated_int32(FunctionBuilder& ir, Value* x, llvm::Type* type) {
 /// Rounds to nearest, with ties to even.
 Value* rounded_to_bfloat16(FunctionBuilder& ir, Value* x) {
   constexpr int64_t avx512_lanes = 16;
-  if (ir.has_bfloat16() && x->getType() == FunctionBuilder::vector_of(ir.getFloatTy(), avx512_lanes)) {
+  if (ir.target().has_bfloat16 && x->getType() == FunctionBuilder::vector_of(ir.getFloatTy(), avx512_lanes)) {
     Value* halves = ir.CreateIntrinsic(intrinsic::x86_avx512bf16_cvtneps2bf16_512, {}, {x});
     return ir.widened(ir.CreateBitCast(halves, x->getType()->getWithNewType(ir.getInt16Ty())));
   }

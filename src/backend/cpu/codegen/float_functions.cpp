@@ -46,7 +46,7 @@ bool FloatFunctions::is_avx512() const {
 }
 
 Value* FloatFunctions::sqrt(Value* x) const {
-  if (!is_avx512()) return ir_.CreateUnaryIntrinsic(llvm::Intrinsic::sqrt, x);
+  if (!is_avx512() || ir_.target().has_fast_sqrt) return ir_.CreateUnaryIntrinsic(llvm::Intrinsic::sqrt, x);
   // vsqrtps occupies the divider for up to 20 cycles, and Adam needs the divider for a quotient too. Two Newton steps
   // from an estimate round as vsqrtps does, unless x is so small that the last residual is flushed to zero.
   Value* estimate = ir_.CreateIntrinsic(llvm::Intrinsic::x86_avx512_rsqrt14_ps_512, {}, {x, x, ir_.getInt16(0xffff)});

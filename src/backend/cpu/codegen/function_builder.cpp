@@ -26,12 +26,12 @@ std::vector<int> leading_lanes(Value* mask) {
 
 }  // namespace
 
-FunctionBuilder::FunctionBuilder(llvm::Module& module, int64_t buffers, bool has_bfloat16)
+FunctionBuilder::FunctionBuilder(llvm::Module& module, int64_t buffers, const Target& target)
     : IRBuilder(module.getContext()),
       function_(llvm::Function::Create(
           llvm::FunctionType::get(getVoidTy(), {getPtrTy(), getPtrTy(), getInt64Ty(), getInt64Ty()}, false),
           llvm::Function::ExternalLinkage, "kernel", module)),
-      has_bfloat16_(has_bfloat16) {
+      target_(target) {
   function_->addFnAttr(llvm::Attribute::NoUnwind);
   // Without these attributes, LLVM splits 512-bit vectors on the processors where its own vectoriser would avoid them.
   function_->addFnAttr("prefer-vector-width", "512");
@@ -204,7 +204,7 @@ void FunctionBuilder::interleave(int64_t count, llvm::function_ref<void(int64_t)
 }
 
 llvm::Function& emit_kernel(llvm::Module& module, const Kernel& kernel, const Target& target) {
-  FunctionBuilder ir(module, kernel.first_store_argument() + std::ssize(kernel.stores), target.has_bfloat16);
+  FunctionBuilder ir(module, kernel.first_store_argument() + std::ssize(kernel.stores), target);
   if (kernel.gemm) {
     emit_gemm(ir, kernel, *kernel.gemm, target);
   } else if (kernel.depthwise) {

@@ -5,17 +5,17 @@
 
 #include <vector>
 
+#include "backend/cpu/codegen/target.h"
 #include "fulltilt/array.h"
 
 namespace fulltilt::cpu {
 
 class FunctionBuilder : public llvm::IRBuilder<> {
  public:
-  FunctionBuilder(llvm::Module& module, int64_t buffers, bool has_bfloat16);
+  FunctionBuilder(llvm::Module& module, int64_t buffers, const Target& target);
 
   llvm::Function& function() const { return *function_; }
-  /// Whether the processor has AVX512-BF16.
-  bool has_bfloat16() const { return has_bfloat16_; }
+  const Target& target() const { return target_; }
   llvm::Value* buffer(int64_t number) const { return buffers_[number]; }
   llvm::Value* scratch() const { return function_->getArg(1); }
   llvm::Value* first_task() const { return function_->getArg(2); }
@@ -78,7 +78,7 @@ class FunctionBuilder : public llvm::IRBuilder<> {
   llvm::BasicBlock* new_block() { return llvm::BasicBlock::Create(getContext(), "", function_); }
 
   llvm::Function* function_;
-  bool has_bfloat16_;
+  const Target& target_;
   std::vector<llvm::Value*> buffers_;
 };
 

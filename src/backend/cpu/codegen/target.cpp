@@ -43,6 +43,8 @@ Target host_target() {
     fail("FULLTILT_CPU_ISA is '{}'; it may be avx512, avx2, sse2 or emulated-amx", cap);
   Target target = vector_target(cap);
   if (cap.empty() && target.has_bfloat16 && processor_has_amx()) target.amx = Amx::native;
+  // Among AMD's processors, this extension marks Zen 5 and later.
+  target.has_fast_sqrt = __builtin_cpu_is("amd") && __builtin_cpu_supports("avx512vp2intersect");
   if (cap == "emulated-amx") target.amx = Amx::emulated;
   return target;
 #else

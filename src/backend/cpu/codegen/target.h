@@ -24,6 +24,8 @@ struct Target {
   Amx amx = Amx::none;
   /// Without Winograd's method, convolutions of small whole numbers are exact.
   bool uses_winograd = true;
+  /// Whether the divider takes the roots of a whole vector sooner than Newton's method does.
+  bool has_fast_sqrt = false;
 };
 
 Target host_target();

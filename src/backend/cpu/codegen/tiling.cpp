@@ -112,6 +112,20 @@ GemmTiling choose_tiles(const Gemm& gemm, const Target& target) {
 
 int64_t gemm_cycles(const Gemm& gemm, const GemmTiling& tiling) { return gemm.multiply_adds() / (2 * tiling.lanes); }
 
+/// Narrows NC by up to half, if the threads then get more even shares. A narrow last panel is no task's worth of work.
+void balance_panels(GemmTiling& tiling, const Gemm& gemm) {
+  const int64_t each_panel = task_count(gemm, tiling) / tiling.n_panels;
+  const auto busiest_threads_columns = [&](int64_t nc) {
+    const int64_t tasks = each_panel * std::max<int64_t>((gemm.n + (nc / 2)) / nc, 1);
+    return std::max(ceil_div(tasks, gemm.threads) * nc, each_panel * gemm.n / gemm.threads);
+  };
+  const int64_t widest = tiling.nc;
+  for (int64_t nc = widest - tiling.nr; 2 * nc >= widest && nc >= narrow_nc; nc -= tiling.nr) {
+    if (8 * busiest_threads_columns(nc) <= 7 * busiest_threads_columns(tiling.nc)) tiling.nc = nc;
+  }
+  tiling.n_panels = ceil_div(gemm.n, tiling.nc);
+}
+
 /// Shrinks MC and NC until every thread has a few tasks, and no further: each M chunk reads B again, and each N panel
 /// reads A again.
 void divide_tasks(GemmTiling& tiling, const Gemm& gemm) {
@@ -132,6 +146,7 @@ void divide_tasks(GemmTiling& tiling, const Gemm& gemm) {
   while (tiling.micro_panels() > 1 && task_count(gemm, tiling) < (tiling.nc > narrow_nc ? wanted : gemm.threads))
     set_nc(tiling, gemm, ceil_div(tiling.micro_panels(), 2));
   if (task_count(gemm, tiling) < gemm.threads) split_m(gemm.threads, fewest_chunk_rows);
+  balance_panels(tiling, gemm);
 }
 
 /// Makes the runs of tiles short enough for many threads, but no shorter than repays a row of partial sums.
