@@ -105,8 +105,9 @@ void FunctionBuilder::store_vector(Value* value, Value* address, Value* mask) {
   }
 }
 
-void FunctionBuilder::prefetch(Value* address) {
-  CreateIntrinsic(llvm::Intrinsic::prefetch, {getPtrTy()}, {address, getInt32(0), getInt32(2), getInt32(1)});
+void FunctionBuilder::prefetch(Value* address, bool is_written) {
+  CreateIntrinsic(llvm::Intrinsic::prefetch, {getPtrTy()},
+                  {address, getInt32(is_written ? 1 : 0), getInt32(is_written ? 3 : 2), getInt32(1)});
 }
 
 Value* FunctionBuilder::table(const std::vector<int64_t>& entries) {

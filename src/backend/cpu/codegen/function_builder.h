@@ -52,8 +52,8 @@ class FunctionBuilder : public llvm::IRBuilder<> {
   /// `mask` may be null. Lanes that it leaves out are not touched, and load as zero.
   llvm::Value* load_vector(llvm::Type* type, llvm::Value* address, llvm::Value* mask);
   void store_vector(llvm::Value* value, llvm::Value* address, llvm::Value* mask);
-  /// Prefetches into the L2 cache. The address need not be valid.
-  void prefetch(llvm::Value* address);
+  /// Prefetches into the L2 cache or, for writing, takes the line for this core alone. The address need not be valid.
+  void prefetch(llvm::Value* address, bool is_written = false);
 
   /// Adds a constant array to the module, and returns its address.
   llvm::Value* table(const std::vector<int64_t>& entries);

@@ -15,22 +15,28 @@ class RegionFinder {
   RegionFinder(FunctionBuilder& ir, const Gemm& gemm, const GemmTiling& tiling, const TilePosition& here)
       : ir_(ir), gemm_(gemm), tiling_(tiling), here_(here), micro_panels_(ceil_div(here.panel_columns, tiling.nr)) {}
 
-  /// The epilogue's inputs and outputs that have the shape of C, as one region for each element size.
+  /// The epilogue's inputs and outputs that have the shape of C, as one region for each element size and use.
   std::vector<PrefetchRegion> epilogue(const Kernel& kernel) {
-    std::map<int64_t, std::vector<Value*>> starts;
+    // A store must first take its line from the other cores that have read it. Larger results have left their caches.
+    constexpr int64_t most_cached_floats = int64_t{1} << 20;
+    const bool takes_lines = gemm_.threads > 1 && gemm_.batch * gemm_.m * gemm_.n <= most_cached_floats;
+    std::map<std::pair<int64_t, bool>, std::vector<Value*>> starts;
     for (const auto& [argument, dtype] : kernel.pointwise_arguments()) {
       const auto bytes = static_cast<int64_t>(byte_size(dtype));
-      starts[bytes].push_back(ir_.bytes(ir_.buffer(argument), ir_.times(here_.result, bytes)));
+      starts[{bytes, takes_lines && argument >= kernel.first_store_argument()}].push_back(
+          ir_.bytes(ir_.buffer(argument), ir_.times(here_.result, bytes)));
     }
     const int64_t stride = gemm_.n * (gemm_.a_transposed ? 1 : gemm_.positions());
     std::vector<PrefetchRegion> regions;
     regions.reserve(starts.size());
-    for (const auto& [bytes, addresses] : starts) {
+    for (const auto& [kind, addresses] : starts) {
+      const auto [bytes, is_written] = kind;
       regions.push_back({.starts = addresses,
                          .extents = {tiling_.mr},
                          .strides = {stride * bytes},
                          .row_bytes = here_.micro_panel_columns * bytes,
-                         .is_wanted = here_.is_last_block});
+                         .is_wanted = here_.is_last_block,
+                         .is_written = is_written});
     }
     return regions;
   }
@@ -97,12 +103,14 @@ std::vector<PrefetchRegion> prefetch_regions(FunctionBuilder& ir, const Kernel& 
                                              const GemmTiling& tiling, const TilePosition& here) {
   RegionFinder finder(ir, gemm, tiling, here);
   std::vector<PrefetchRegion> regions;
-  if (exceeds_cache(gemm.batch * gemm.m * gemm.n)) regions = finder.epilogue(kernel);
+  // What another thread has written or read is far away too, however small it is.
+  const bool is_shared = gemm.threads > 1;
+  if (is_shared || exceeds_cache(gemm.batch * gemm.m * gemm.n)) regions = finder.epilogue(kernel);
   // Only a skinny GEMM has a larger KC. Its rows are long or contiguous, so the hardware prefetcher follows them.
   constexpr int64_t largest_kc = 2048;
   if (tiling.kc > largest_kc) return regions;
   // A convolution's next tile reads mostly the same pixels as the current tile, so its A is not prefetched.
-  if (!gemm.conv && exceeds_cache(gemm.batch * gemm.m * gemm.k)) {
+  if (!gemm.conv && (is_shared || exceeds_cache(gemm.batch * gemm.m * gemm.k))) {
     if (!gemm.a_transposed && tiling.row_blocks > 1) regions.push_back(finder.next_a_tile());
     if (tiling.packed_a_tiles > 0 && tiling.k_blocks > 1) regions.push_back(finder.next_packed_a_group());
   }

@@ -26,7 +26,8 @@ PrefetchSchedule::CacheLines PrefetchSchedule::own_share(const PrefetchRegion& r
   Shape strides = region.strides;
   extents.push_back(ceil_div(region.row_bytes, cache_line));
   strides.push_back(cache_line);
-  CacheLines lines{region.starts, {0}, region.is_wanted != nullptr ? region.is_wanted : ir_.getTrue()};
+  CacheLines lines{
+      region.starts, {0}, region.is_wanted != nullptr ? region.is_wanted : ir_.getTrue(), region.is_written};
   if (region.shares > 1) {
     const auto axis = std::ranges::max_element(extents) - extents.begin();
     const int64_t part = ceil_div(extents[axis], region.shares);
@@ -84,7 +85,7 @@ void PrefetchSchedule::emit_burst(const CacheLines& lines, Value* burst) {
   for (int64_t i = 0; i < each; ++i) {
     Value* entry = ir_.CreateGEP(ir_.getInt64Ty(), table, ir_.plus(ir_.times(burst, each), i));
     Value* offset = ir_.CreateLoad(ir_.getInt64Ty(), entry);
-    for (Value* start : lines.starts) ir_.prefetch(ir_.bytes(start, offset));
+    for (Value* start : lines.starts) ir_.prefetch(ir_.bytes(start, offset), lines.is_written);
   }
 }
 

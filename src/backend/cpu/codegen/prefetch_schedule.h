@@ -20,6 +20,7 @@ struct PrefetchRegion {
   llvm::Value* share = nullptr;
   /// A condition for prefetching the region, or null to prefetch it always.
   llvm::Value* is_wanted = nullptr;
+  bool is_written = false;
 };
 
 /// Spreads the prefetches of some regions over about `steps` steps along K. If the steps are too few, some cache lines
@@ -44,6 +45,7 @@ class PrefetchSchedule {
     /// In bytes, from each start.
     std::vector<int64_t> offsets;
     llvm::Value* is_wanted;
+    bool is_written;
   };
 
   CacheLines own_share(const PrefetchRegion& region);
