@@ -54,7 +54,7 @@ def time_text(microseconds: float | None) -> str:
 def table(races: dict[str, Race]) -> str:
     metrics: dict[str, Callable[[Race], str]] = {
         "**lead over the fastest rival**": lambda race: f"**{race.lead:.2f}×**",
-        "the aim": lambda race: f"{race.target:.1f}×",
+        "the aim": lambda race: f"{race.target:g}×",
         "share of the measured peak": lambda race: f"{race.floor_microseconds / race.microseconds[FULLTILT]:.0%}",
         "while another process takes a core": lambda race: time_text(race.crowded_microseconds),
         "peak resident memory": lambda race: f"{race.peak_mib[FULLTILT]:,.0f} MiB",
@@ -75,8 +75,9 @@ def draw(races: dict[str, Race], path: Path) -> None:
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "fulltilt"})
     figure, axes = plt.subplots(figsize=(9, 1 + 0.45 * len(races)), layout="constrained")
     names = [f"{workload}, against {RIVALS[race.best_rival]}" for workload, race in races.items()]
-    bars = axes.barh(names, [race.lead for race in races.values()], height=0.6)
-    axes.bar_label(bars, fmt="%.2f×", label_type="center", color="white")
+    axes.barh(names, [race.lead for race in races.values()], height=0.6)
+    for row, race in enumerate(races.values()):
+        axes.text(0.05, row, f"{race.lead:.2f}×", color="white", verticalalignment="center")
     axes.plot([race.target for race in races.values()], names, "k|", markersize=22, label="the aim")
     axes.axvline(1, color="grey", linestyle=":", label="the fastest rival")
     axes.set(xlabel="Fulltilt's speed, relative to the fastest rival")
