@@ -179,11 +179,12 @@ TEST(TrainerErrors, ALargeStateGoesBackToItsLastGoodEpochFromTheDiskOrWithoutIt)
     Trainer trainer(model, {.optimizer = adam(), .loss = MeanSquaredError{}, .hardware = {.device = "cpu"}});
     const Model twin = sequential({3500}, {Dense{3500}});
     Trainer(twin, {.optimizer = adam(), .loss = MeanSquaredError{}, .hardware = {.device = "cpu"}})
-        .fit(data, {.epochs = 1});
+        .fit(data, {.epochs = 1, .batch_size = 1});
     const Callback spoil{.on_epoch_begin = [](Training& training) {
       if (training.progress().epoch == 1) training.set_learning_rate(1e38);
     }};
-    EXPECT_THROW(trainer.fit(data, {.epochs = 4, .callbacks = {spoil}}), Error);
+    // An epoch is judged by its last loss, so it takes a second step to show what the first did.
+    EXPECT_THROW(trainer.fit(data, {.epochs = 4, .batch_size = 1, .callbacks = {spoil}}), Error);
     const std::string kernel = model.weights()[0].name;
     EXPECT_EQ(model.weight(kernel).is_borrowed(), has_disk);
     EXPECT_TRUE(model.weight(kernel) == twin.weight(twin.weights()[0].name));
