@@ -2,24 +2,26 @@
 
 namespace fulltilt {
 
-bool LastGoodState::goes_to_disk() const {
-  constexpr uint64_t most_bytes_in_memory = uint64_t{128} << 20;
-  return is_device_the_host_ && state_.changed_bytes() > most_bytes_in_memory;
+bool LastGoodState::is_slow_to_copy() const {
+  constexpr uint64_t most_bytes_copied_quickly = uint64_t{128} << 20;
+  return !is_device_the_host_ || state_.changed_bytes() > most_bytes_copied_quickly;
 }
 
 void LastGoodState::copy_to_host(bool may_use_disk) {
   if (state_.non_finite_variable()) return;
+  constexpr uint64_t most_negligible_bytes = uint64_t{16} << 20;
+  candidate_bytes_ = state_.changed_bytes() > most_negligible_bytes ? state_.changed_bytes() : 0;
   try {
-    if (may_use_disk && goes_to_disk()) state_.download_to_disk();
+    if (may_use_disk && is_device_the_host_ && candidate_bytes_ > 0) {
+      state_.download_to_disk();
+      candidate_bytes_ = 0;
+    }
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the memory plan has room for what the disk has none for.
   }
   // The model then shares this copy, and lets go of its older one.
   state_.write_back();
   candidate_ = {state_.values()};
-  constexpr uint64_t most_bytes_kept_twice = uint64_t{16} << 20;
-  uint64_t bytes = 0;
-  for (const auto& entry : state_.values()) bytes += byte_size(entry.second.type());
-  if (bytes > most_bytes_kept_twice || !exists()) judge(true);
+  if (!exists()) judge(true);
 }
 
 void LastGoodState::keep_buffers(std::span<const StateArgument> variables) {

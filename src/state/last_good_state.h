@@ -13,11 +13,13 @@ class LastGoodState {
       : state_(state), is_device_the_host_(is_device_the_host) {}
 
   bool exists() const { return !good_.on_host.empty(); }
-  /// Whether a copy would take so much of the memory that the steps run in, that it goes to temporary files.
-  bool goes_to_disk() const;
-  /// Copies the state to the host, unless any of it is NaN or infinite. The first copy is accepted at once. So is a
-  /// copy of a large state, as there is no room for two.
+  /// Whether a copy may take long enough to hold up the run.
+  bool is_slow_to_copy() const;
+  /// Copies the state to the host, unless any of it is NaN or infinite. The first copy is accepted at once.
+  /// With `may_use_disk`, a copy that would take much of the memory that the steps run in goes to temporary files.
   void copy_to_host(bool may_use_disk = false);
+  /// The host's memory that is needed for as long as the candidate and the accepted copy are both kept.
+  uint64_t candidate_bytes() const { return candidate_ ? candidate_bytes_ : 0; }
   /// Keeps the buffers of these variables as they are, with no wait and no transfer. They must not be donated later.
   void keep_buffers(std::span<const StateArgument> variables);
   /// Accepts or drops the candidate, if there is one.
@@ -30,6 +32,7 @@ class LastGoodState {
   bool is_device_the_host_;
   StateCopy good_;
   std::optional<StateCopy> candidate_;
+  uint64_t candidate_bytes_ = 0;
 };
 
 }  // namespace fulltilt

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include <ranges>
+#include <algorithm>
 
 #include "core/check.h"
 #include "core/integers.h"
@@ -71,14 +71,18 @@ void RunFolder::find_resume_point() {
   run.epochs = join(std::move(earlier), run.epochs);
 }
 
-std::optional<Checkpoint> RunFolder::newest_checkpoint() {
+std::optional<Checkpoint> RunFolder::newest_checkpoint(int64_t most_steps) {
   wait_for_writer();
-  const std::vector<fs::path> files = checkpoints();
-  for (const fs::path& file : files | std::views::reverse) {
+  std::vector<fs::path> files = checkpoints();
+  const auto is_within = [&](const fs::path& file) {
+    return most_steps == INT64_MAX || (most_steps >= 0 && file.filename() <= checkpoint_name(most_steps));
+  };
+  std::reverse(files.begin(), std::ranges::partition_point(files, is_within));
+  for (const fs::path& file : files) {
     try {
       return to_present_(defer_checkpoint(file));
     } catch (const Error& error) {
-      if (file == files.front()) fail("{}. No checkpoint opens; pass --overwrite to start again.", error.what());
+      if (file == files.back()) fail("{}. No checkpoint opens; pass --overwrite to start again.", error.what());
       warn("{}; trying the checkpoint before it", error.what());
     }
   }

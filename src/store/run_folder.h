@@ -30,7 +30,8 @@ class RunFolder {
   /// except that of `best_step`. A failure to write is thrown by a later call.
   void save(Checkpoint checkpoint, std::optional<int64_t> best_step);
   /// Skips damaged checkpoints with a warning, and throws if all are damaged. See `defer_checkpoint`.
-  std::optional<Checkpoint> newest_checkpoint();
+  /// If none that opens is within `most_steps`, it gives the oldest one that does.
+  std::optional<Checkpoint> newest_checkpoint(int64_t most_steps = INT64_MAX);
   void finish(const Model& model, std::optional<int64_t> best_step, std::optional<int64_t> kept_epoch);
 
   /// The longest that a checkpoint has taken to write. Empty until one has been written.

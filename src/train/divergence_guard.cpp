@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/check.h"
+#include "core/memory.h"
 #include "data/values.h"
 #include "train/pass.h"
 
@@ -17,12 +18,13 @@ constexpr double least_loss_scale = 0x1p-32;
 }  // namespace
 
 DivergenceGuard::DivergenceGuard(TrainerParts& parts, const Dataset& data, const FitOptions& options, RunProgress& run,
-                                 RunRecorder& recorder)
+                                 RunRecorder& recorder, const PlannedRunners& runners)
     : parts_(parts),
       data_(data),
       options_(options),
       run_(run),
       recorder_(recorder),
+      runners_(runners),
       is_float16_(parts.config().device().precision == Precision::float16),
       last_good_(parts.state(), parts.config().traits().is_host) {}
 
@@ -31,7 +33,6 @@ void DivergenceGuard::keep_initial_state() {
 }
 
 void DivergenceGuard::keep_epoch_state(bool is_speculating) {
-  if (options_.run) return;
   const std::span<const float> all = run_.step_losses();
   if (!usual_loss_) {
     std::vector<float> losses(all.begin(), all.end());
@@ -39,19 +40,19 @@ void DivergenceGuard::keep_epoch_state(bool is_speculating) {
     std::ranges::sort(losses);
     if (!losses.empty()) usual_loss_ = std::max(std::abs(losses[(losses.size() - 1) / 2]), std::abs(all[0]));
   }
+  if (options_.run) return;
   // A copy that stays on the device is moved to the host only when the next step needs its memory.
   const double parking = parts_.backend().parking_seconds();
   last_copy_seconds_ += parking - std::exchange(parking_at_last_copy_, std::nullopt).value_or(parking);
   // The steps stand still for a slow copy, from an accelerator or to the disk, which is made only so often that it
   // takes 1% of the time.
   constexpr double negligible_seconds = 0.005;
-  const bool is_too_soon = (!parts_.config().traits().is_host || last_good_.goes_to_disk()) &&
-                           last_copy_seconds_ > negligible_seconds &&
+  const bool is_too_soon = last_good_.is_slow_to_copy() && last_copy_seconds_ > negligible_seconds &&
                            since_last_copy_.seconds() < 100 * last_copy_seconds_;
   if (parts_.ranks().any("copying the state", is_too_soon) || is_speculating || has_blown_up(all.back())) return;
   const auto span = parts_.timeline().span(Activity::checkpoint);
   const Stopwatch stopwatch;
-  last_good_.copy_to_host(true);
+  copy_state();
   last_copy_seconds_ = stopwatch.seconds();
   parking_at_last_copy_ = parking;
   since_last_copy_ = {};
@@ -60,10 +61,20 @@ void DivergenceGuard::keep_epoch_state(bool is_speculating) {
 void DivergenceGuard::keep_state_behind_speculation(std::span<const StateArgument> intact) {
   if (!last_good_.exists()) return;
   if (intact.empty()) {
-    last_good_.copy_to_host();
+    copy_state();
   } else {
     last_good_.keep_buffers(intact);
   }
+}
+
+void DivergenceGuard::copy_state() {
+  last_good_.copy_to_host(true);
+  // A copy that is untried is less of a risk than running out of memory.
+  const uint64_t needed = 2 * last_good_.candidate_bytes() * parts_.config().replicas().local;
+  const bool is_host = parts_.config().traits().is_host;
+  const bool lacks_room =
+      needed > 0 && (is_host ? needed > runners_.spare_bytes() : resident_bytes() + needed > attainable_bytes());
+  if (parts_.ranks().any("room for two copies", lacks_room)) last_good_.judge(true);
 }
 
 void DivergenceGuard::save_good_checkpoint() {
@@ -142,23 +153,35 @@ void DivergenceGuard::require_finite_state(Seen seen) {
     fail_and_go_back(fmt::format("by step {}, gradients had overflowed at every loss scale", step), seen);
 }
 
-std::string DivergenceGuard::likely_cause() const {
-  std::string cause = describe_non_finite(data_);
-  if (cause.empty() && options_.validation) cause = describe_non_finite(*options_.validation);
-  if (!cause.empty()) return cause;
+std::string DivergenceGuard::fault_in_data() const {
+  const std::string fault = describe_non_finite(data_);
+  return fault.empty() && options_.validation ? describe_non_finite(*options_.validation) : fault;
+}
+
+std::string DivergenceGuard::remedy() const {
   return is_float16_
              ? "float16 ends at 65504, so scale the inputs, lower the learning rate, or choose another --precision"
              : "lower the learning rate, clip the gradients, or scale the inputs";
 }
 
+int64_t DivergenceGuard::last_sound_step() const {
+  const std::span<const float> losses = run_.step_losses();
+  // A step's loss is that of the weights from before the step.
+  int64_t sound = std::ssize(losses) - 1;
+  while (sound >= 0 && has_blown_up(losses[sound])) --sound;
+  return sound + 1 == std::ssize(losses) ? INT64_MAX : run_.at_start().progress.steps + sound;
+}
+
 void DivergenceGuard::fail_and_go_back(const std::string& symptom, Seen seen) {
-  const std::string cause = likely_cause();
+  const std::string in_data = fault_in_data();
+  const std::string cause = in_data.empty() ? remedy() : in_data;
+  const int64_t sound = in_data.empty() ? last_sound_step() : INT64_MAX;
   last_good_.restore();
   const std::optional<int64_t> step =
-      recorder_.finish_at_last_checkpoint(seen == Seen::by_all_ranks ? parts_.ranks() : RankGroup(false));
+      recorder_.finish_at_checkpoint(sound, seen == Seen::by_all_ranks ? parts_.ranks() : RankGroup(false));
   if (!step) fail("{}: {}", symptom, cause);
-  fail("{}: {}. {} holds the model of step {}, which a new run can start from.", symptom, cause,
-       options_.run.value().folder.string(), *step);
+  fail("{}: {}. {} holds the model of step {}, {}.", symptom, cause, options_.run.value().folder.string(), *step,
+       *step <= sound ? "which a new run can start from" : "but the loss had blown up by then");
 }
 
 }  // namespace fulltilt

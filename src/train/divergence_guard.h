@@ -6,15 +6,15 @@
 
 namespace fulltilt {
 
-/// A run with a folder goes back to its last checkpoint, and any other run to a copy of the state after an epoch.
+/// A run with a folder goes back to a checkpoint, and any other run to a copy of the state after an epoch.
 class DivergenceGuard {
  public:
   DivergenceGuard(TrainerParts& parts, const Dataset& data, const FitOptions& options, RunProgress& run,
-                  RunRecorder& recorder);
+                  RunRecorder& recorder, const PlannedRunners& runners);
 
   /// Copies the state that the run starts from, if it will have no checkpoints.
   void keep_initial_state();
-  /// Copies the state after an epoch, unless the loss has blown up, or the copy would hold up the run.
+  /// Copies the state after an epoch, unless there are checkpoints, the loss has blown up, or it would hold up the run.
   /// `is_speculating` leaves the copy to `keep_state_behind_speculation`.
   void keep_epoch_state(bool is_speculating);
   /// For `Runner::observe_speculations`. Intact buffers make a copy that costs nothing.
@@ -31,13 +31,18 @@ class DivergenceGuard {
  private:
   enum class Seen : uint8_t { by_all_ranks, by_this_rank };
 
+  /// The older copy is kept too, if there is room, until the next step's loss has shown that the new one is good.
+  void copy_state();
   /// Takes each step's loss in order. A loss that is not finite ends the run, but in float16 only several in a row do.
   bool has_diverged(float loss);
   /// A run seldom gets to NaN in one step, and the weights on the way there are of no use either.
   bool has_blown_up(float loss) const;
   void require_finite_state(Seen seen);
-  /// What is wrong with the data, or else what to try.
-  std::string likely_cause() const;
+  /// The last step that left weights whose loss had not blown up. There is no bound if the latest loss has not.
+  int64_t last_sound_step() const;
+  /// Empty if all of the data is finite.
+  std::string fault_in_data() const;
+  std::string remedy() const;
   [[noreturn]] void fail_and_go_back(const std::string& symptom, Seen seen = Seen::by_all_ranks);
 
   TrainerParts& parts_;
@@ -45,6 +50,7 @@ class DivergenceGuard {
   const FitOptions& options_;
   RunProgress& run_;
   RunRecorder& recorder_;
+  const PlannedRunners& runners_;
   bool is_float16_;
   LastGoodState last_good_;
   int64_t overflows_ = 0;

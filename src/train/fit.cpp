@@ -95,7 +95,7 @@ History plan_and_train(TrainerParts& parts, const Dataset& data, const FitOption
   PlannedRunners runners(parts, data, options);
   RunProgress run(parts, options);
   RunRecorder recorder(parts, options, run, runners);
-  DivergenceGuard guard(parts, data, options, run, recorder);
+  DivergenceGuard guard(parts, data, options, run, recorder, runners);
   const CallbackSchedule callbacks(parts.timeline(), options, run);
   TimeBudget budget(options, run, recorder, parts.programs());
   const LoopCollaborators loop{runners, run, callbacks, recorder, guard, profiler, budget, parts.ranks()};

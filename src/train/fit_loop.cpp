@@ -62,7 +62,7 @@ class FitLoop : private LoopCollaborators {
     budget.begin_end_of_epoch();
     const bool was_validation_interrupted = !end_epoch();
     if (was_validation_interrupted || reached_end) guard.save_good_checkpoint();
-    if (!options_.run && has_epochs_left()) guard.keep_epoch_state(training_.is_speculating());
+    if (has_epochs_left()) guard.keep_epoch_state(training_.is_speculating());
     budget.finish_end_of_epoch();
     return reached_end && !interrupted_;
   }

@@ -172,10 +172,10 @@ void RunRecorder::finish(const std::optional<Profile>& profile) {
   reports_.value().finish(summary(run_.progress(), profile), parts_.timeline().timeline());
 }
 
-std::optional<int64_t> RunRecorder::finish_at_last_checkpoint(const RankGroup& ranks) {
+std::optional<int64_t> RunRecorder::finish_at_checkpoint(int64_t most_steps, const RankGroup& ranks) {
   const std::optional<Checkpoint> checkpoint =
       checkpoint_of_first_rank(parts_, ranks, runners_.execution_config(),
-                               [&] { return folder_ ? begun_folder().newest_checkpoint() : std::nullopt; });
+                               [&] { return folder_ ? begun_folder().newest_checkpoint(most_steps) : std::nullopt; });
   if (!checkpoint) return std::nullopt;
   load(*checkpoint);
   gather_state();

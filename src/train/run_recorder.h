@@ -37,9 +37,9 @@ class RunRecorder {
   void record_failure();
   /// Writes the model and the reports. Without a profile, that of an earlier call stays.
   void finish(const std::optional<Profile>& profile);
-  /// Loads the newest checkpoint into the training state, and finishes the folder with that model. Returns the
+  /// Loads `RunFolder::newest_checkpoint` into the training state, and finishes the folder with that model. Returns the
   /// checkpoint's step, or nothing if there is no checkpoint. All of `ranks` must call it.
-  std::optional<int64_t> finish_at_last_checkpoint(const RankGroup& ranks);
+  std::optional<int64_t> finish_at_checkpoint(int64_t most_steps, const RankGroup& ranks);
 
  private:
   const RunOrigin& origin();

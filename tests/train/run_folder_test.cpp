@@ -232,5 +232,26 @@ TEST_P(RunFolders, KeepTheLastGoodCheckpointWhenTheLossTurnsNaN) {
   EXPECT_EQ(std::distance(fs::directory_iterator(whole / "checkpoints"), {}), 1);
 }
 
+TEST_P(RunFolders, PassOverCheckpointsWhoseWeightsAreFiniteButRuined) {
+  const Dataset one_batch(random_floats({8, 5}, 0), random_floats({8, 5}, 1));
+  const auto fit_until = [&](const fs::path& folder, int64_t epochs, int64_t ruined_epoch, double rate) {
+    const Callback spoil{.on_epoch_begin = [=](Training& training) {
+      if (training.progress().epoch == ruined_epoch) training.set_learning_rate(rate);
+    }};
+    Trainer(sequential({5}, {Dense{5}}),
+            {.optimizer = sgd(0.01), .loss = MeanSquaredError{}, .hardware = {.device = GetParam()}})
+        .fit(one_batch, {.epochs = epochs, .callbacks = {spoil}, .run = RunOptions{folder, ExistingRun::overwrite}});
+  };
+  fit_until(whole, 2, 2, 0);
+  // The loss overflows at once, or after one that is only huge.
+  for (const double rate : {1e30, 1e12}) {
+    EXPECT_THAT(error_of([&] { fit_until(broken, 9, 2, rate); }),
+                HasSubstr("of step 2, which a new run can start from"));
+    EXPECT_EQ(weights_of(load_model(broken)), weights_of(load_model(whole)));
+  }
+  EXPECT_THAT(error_of([&] { fit_until(broken, 9, 0, 1e30); }),
+              HasSubstr("of step 1, but the loss had blown up by then"));
+}
+
 }  // namespace
 }  // namespace fulltilt::test

@@ -170,24 +170,32 @@ TEST(TrainerErrors, NameANaNThatTheTrainingLossDoesNotShow) {
               HasSubstr("'weights/dense/kernel' became NaN"));
 }
 
+/// Each epoch is one step, and the second leaves weights that are finite but huge. Returns the model after the error.
+Model expect_first_epoch_after_ruin(int64_t width, const std::string& device) {
+  const Dataset data(random_floats({2, width}, 0), random_floats({2, width}, 1));
+  const TrainerOptions options{.optimizer = adam(), .loss = MeanSquaredError{}, .hardware = {.device = device}};
+  const Model twin = sequential({width}, {Dense{width}});
+  Trainer(twin, options).fit(data, {.epochs = 1});
+  const Model model = sequential({width}, {Dense{width}});
+  const Callback spoil{.on_epoch_begin = [](Training& training) {
+    if (training.progress().epoch == 1) training.set_learning_rate(1e30);
+  }};
+  EXPECT_THAT(error_of([&] { Trainer(model, options).fit(data, {.epochs = 4, .callbacks = {spoil}}); }),
+              HasSubstr("at step 3"));
+  EXPECT_TRUE(model.weight(model.weights()[0].name) == twin.weight(twin.weights()[0].name)) << width;
+  return model;
+}
+
+TEST_P(Fitting, WeightsThatAnEpochsLastStepRuinsAreNotKeptAsGood) {
+  for (const int64_t width : {8, 1300, 3500}) expect_first_epoch_after_ruin(width, GetParam());
+}
+
 TEST(TrainerErrors, ALargeStateGoesBackToItsLastGoodEpochFromTheDiskOrWithoutIt) {
-  const Dataset data(random_floats({2, 3500}, 0), random_floats({2, 3500}, 1));
   const std::string usual = std::getenv("TMPDIR") != nullptr ? std::getenv("TMPDIR") : "/tmp";
   for (const bool has_disk : {false, true}) {
     setenv("TMPDIR", has_disk ? usual.c_str() : "/nonexistent", 1);
-    const Model model = sequential({3500}, {Dense{3500}});
-    Trainer trainer(model, {.optimizer = adam(), .loss = MeanSquaredError{}, .hardware = {.device = "cpu"}});
-    const Model twin = sequential({3500}, {Dense{3500}});
-    Trainer(twin, {.optimizer = adam(), .loss = MeanSquaredError{}, .hardware = {.device = "cpu"}})
-        .fit(data, {.epochs = 1, .batch_size = 1});
-    const Callback spoil{.on_epoch_begin = [](Training& training) {
-      if (training.progress().epoch == 1) training.set_learning_rate(1e38);
-    }};
-    // An epoch is judged by its last loss, so it takes a second step to show what the first did.
-    EXPECT_THROW(trainer.fit(data, {.epochs = 4, .batch_size = 1, .callbacks = {spoil}}), Error);
-    const std::string kernel = model.weights()[0].name;
-    EXPECT_EQ(model.weight(kernel).is_borrowed(), has_disk);
-    EXPECT_TRUE(model.weight(kernel) == twin.weight(twin.weights()[0].name));
+    const Model model = expect_first_epoch_after_ruin(1300, "cpu");
+    EXPECT_EQ(model.weight(model.weights()[0].name).is_borrowed(), has_disk);
   }
 }
 
