@@ -67,10 +67,13 @@ void TrainingState::load_model_changes() {
   model_.reclaim();
   if (model_version_ == model_.version()) return;
   has_news_ = true;
-  for (const WeightInfo& weight : model_.weights)
-    variables_.set(weights_prefix + weight.name, model_.value(weight.name));
+  const auto set = [&](const std::string& name, const Array& value) {
+    if (name.starts_with(weights_prefix) && !variables_.was_given(name, value)) ++weight_changes_;
+    variables_.set(name, value);
+  };
+  for (const WeightInfo& weight : model_.weights) set(weights_prefix + weight.name, model_.value(weight.name));
   for (const auto& [name, value] : model_.exported_variables()) {
-    if (!model_.is_built() || !variables_.was_given(name, value)) variables_.set(name, value);
+    if (!model_.is_built() || !variables_.was_given(name, value)) set(name, value);
   }
   model_version_ = model_.version();
   if (!shares_optimizer(trainer_, model_)) return;

@@ -43,6 +43,8 @@ class TrainingState final : private StateOwner {
   std::optional<std::string> non_finite_variable();
   /// Whether any variable has got a value since the last call, other than from a step or one at a time.
   bool take_news();
+  /// How often a weight that someone changed in the model has been loaded here.
+  int64_t weight_changes() const { return weight_changes_; }
   /// See `DeviceVariables::held_for_device`.
   Array held_for_device(const Array& value, bool is_sharded) const {
     return variables_.held_for_device(value, is_sharded);
@@ -77,6 +79,7 @@ class TrainingState final : private StateOwner {
   /// The model's version when the two last had the same values.
   std::optional<uint64_t> model_version_;
   bool has_news_ = false;
+  int64_t weight_changes_ = 0;
 };
 
 }  // namespace fulltilt

@@ -90,6 +90,8 @@ void DivergenceGuard::save_good_checkpoint() {
 
 void DivergenceGuard::check_losses(const Execution& execution) {
   const int64_t column = std::ranges::find(execution.logs, "loss", &LogColumn::name)->first;
+  if (std::exchange(weight_changes_, parts_.state().weight_changes()) != parts_.state().weight_changes())
+    steps_before_change_ = std::ssize(run_.step_losses());
   bool is_lost = false;
   for (int64_t step = 0; step < execution.steps && !is_lost; ++step) {
     const float loss = execution.logged(step, column);
@@ -169,7 +171,10 @@ int64_t DivergenceGuard::last_sound_step() const {
   // A step's loss is that of the weights from before the step.
   int64_t sound = std::ssize(losses) - 1;
   while (sound >= 0 && has_blown_up(losses[sound])) --sound;
-  return sound + 1 == std::ssize(losses) ? INT64_MAX : run_.at_start().progress.steps + sound;
+  // A loss that follows a callback's change says nothing of the weights from before it.
+  const bool is_due_to_change = sound >= 0 && sound + 1 == steps_before_change_;
+  return sound + 1 == std::ssize(losses) ? INT64_MAX
+                                         : run_.at_start().progress.steps + sound + (is_due_to_change ? 1 : 0);
 }
 
 void DivergenceGuard::fail_and_go_back(const std::string& symptom, Seen seen) {

@@ -57,6 +57,9 @@ class DivergenceGuard {
   int64_t overflows_in_a_row_ = 0;
   /// The first epoch's median loss, or its first step's if that is larger.
   std::optional<float> usual_loss_;
+  int64_t weight_changes_ = 0;
+  /// How many losses there were when someone last changed a weight.
+  int64_t steps_before_change_ = 0;
   Stopwatch since_last_copy_;
   double last_copy_seconds_ = 0;
   /// The back end's `parking_seconds` at the last copy, until the epoch after that copy has ended.

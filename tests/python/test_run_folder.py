@@ -448,6 +448,26 @@ def test_a_run_that_diverges_keeps_its_last_checkpoint(build):
 
 
 @slow
+@pytest.mark.parametrize("first", [layers.Identity, Noise], ids=["native", "exported"])
+def test_a_checkpoint_that_its_last_step_ruined_is_passed_over(first):
+    def build():
+        model = keras.Sequential([keras.Input(X.shape[1:]), first(), layers.Dense(1)])
+        model.compile("sgd", "mse")
+        return model
+
+    def fit(model, epochs, **options):
+        rates = callbacks.LearningRateScheduler(lambda epoch, _: 1e30 if epoch == 2 else 0.01 / (epoch + 1))
+        fulltilt.fit(model, X, Y % 2, len(X), epochs, callbacks=[rates], **options, **QUIET)
+
+    expected = seeded(build)
+    fit(expected, 2)
+    model = seeded(build)
+    with pytest.raises(fulltilt.Error, match="of step 2, which"):
+        fit(model, 6, out="run")
+    assert_equal(model.get_weights(), expected.get_weights())
+
+
+@slow
 def test_code_in_our_own_operations_resumes(without_export):
     def build():
         model = native()
