@@ -60,7 +60,8 @@ struct RunOptions {
   ExistingRun existing = ExistingRun::refuse;
   /// The steps between checkpoints. There is always a checkpoint at the end of each epoch and of the run.
   std::optional<int64_t> checkpoint_every{};
-  /// How many of the newest checkpoints are kept. The best epoch's checkpoint is kept as well.
+  /// How many of the newest checkpoints are kept. So are the best epoch's, and the newest that is known to be from
+  /// before any blow-up of the loss.
   int64_t checkpoints_kept = 3;
   /// What makes an epoch the best. By default "val_loss", or without validation "loss".
   std::optional<Monitor> best{};

@@ -1,6 +1,17 @@
 #include "state/last_good_state.h"
 
 namespace fulltilt {
+namespace {
+
+constexpr uint64_t most_negligible_bytes = uint64_t{16} << 20;
+
+}  // namespace
+
+bool LastGoodState::is_negligible() const {
+  uint64_t bytes = 0;
+  for (const auto& [name, value] : state_.values()) bytes += byte_size(value.type());
+  return bytes <= most_negligible_bytes;
+}
 
 bool LastGoodState::is_slow_to_copy() const {
   constexpr uint64_t most_bytes_copied_quickly = uint64_t{128} << 20;
@@ -9,7 +20,6 @@ bool LastGoodState::is_slow_to_copy() const {
 
 void LastGoodState::copy_to_host(bool may_use_disk) {
   if (state_.non_finite_variable()) return;
-  constexpr uint64_t most_negligible_bytes = uint64_t{16} << 20;
   candidate_bytes_ = state_.changed_bytes() > most_negligible_bytes ? state_.changed_bytes() : 0;
   try {
     if (may_use_disk && is_device_the_host_ && candidate_bytes_ > 0) {

@@ -13,6 +13,8 @@ class LastGoodState {
       : state_(state), is_device_the_host_(is_device_the_host) {}
 
   bool exists() const { return !good_.on_host.empty(); }
+  /// Whether a copy takes too little memory to plan for.
+  bool is_negligible() const;
   /// Whether a copy may take long enough to hold up the run.
   bool is_slow_to_copy() const;
   /// Copies the state to the host, unless any of it is NaN or infinite. The first copy is accepted at once.

@@ -53,6 +53,7 @@ RunDescription read_run_description(const fs::path& folder) {
                                  json.value<int64_t>("folds", 0),
                                  json.value("best_checkpoint", "")};
       if (json.contains("kept_epoch")) description.kept_epoch = json.at("kept_epoch").get<int64_t>();
+      description.is_ruined = json.value("ruined", false);
       if (json.contains("preprocessing")) {
         Encoding encoding = parse_encoding(json_text(json.at("preprocessing")));
         encoding.tables = json.value("tables", encoding.tables);
@@ -87,6 +88,7 @@ void write_run_description(const fs::path& folder, const RunDescription& descrip
   if (description.folds != 0) json["folds"] = description.folds;
   if (!description.best_checkpoint.empty()) json["best_checkpoint"] = description.best_checkpoint;
   if (description.kept_epoch) json["kept_epoch"] = *description.kept_epoch;
+  if (description.is_ruined) json["ruined"] = true;
   if (const Preprocessing& own = description.settings.preprocessing) {
     json["preprocessing"] = parse_json(encoding_text(*own.encoding()));
     json["tables"] = own.encoding()->tables;

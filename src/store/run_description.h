@@ -38,6 +38,8 @@ struct RunDescription {
   std::string best_checkpoint{};
   /// The row of history.csv whose weights were restored, or 0 for those before the first, as of a fitted head.
   std::optional<int64_t> kept_epoch{};
+  /// Whether the run diverged with no sound checkpoint to go back to, and so has no model.
+  bool is_ruined = false;
 };
 
 bool holds_run(const std::filesystem::path& folder);

@@ -71,13 +71,19 @@ void RunFolder::find_resume_point() {
   run.epochs = join(std::move(earlier), run.epochs);
 }
 
-std::optional<Checkpoint> RunFolder::newest_checkpoint(int64_t most_steps) {
+std::optional<Checkpoint> RunFolder::checkpoint_at(int64_t step) {
   wait_for_writer();
+  try {
+    return to_present_(defer_checkpoint(options_.folder / checkpoint_folder / checkpoint_name(step)));
+  } catch (const Error& error) {
+    warn("{}", error.what());
+    return std::nullopt;
+  }
+}
+
+std::optional<Checkpoint> RunFolder::newest_checkpoint() const {
   std::vector<fs::path> files = checkpoints();
-  const auto is_within = [&](const fs::path& file) {
-    return most_steps == INT64_MAX || (most_steps >= 0 && file.filename() <= checkpoint_name(most_steps));
-  };
-  std::reverse(files.begin(), std::ranges::partition_point(files, is_within));
+  std::ranges::reverse(files);
   for (const fs::path& file : files) {
     try {
       return to_present_(defer_checkpoint(file));
@@ -125,24 +131,28 @@ void RunFolder::record_steps(int64_t first_step, std::span<const float> losses) 
   steps_.value().append(rows);
 }
 
-void RunFolder::save(Checkpoint checkpoint, std::optional<int64_t> best_step) {
+void RunFolder::save(Checkpoint checkpoint, std::vector<std::optional<int64_t>> spared_steps) {
   wait_for_writer();
   // The arrays are let go of at once: while they are shared, a step on the cpu has to copy them.
-  writer_ = std::async(std::launch::async, [this, own = std::move(checkpoint), best_step]() mutable {
-    const Stopwatch stopwatch;
-    write(to_stored_(std::exchange(own, {})), best_step);
-    longest_write_seconds_ = std::max(longest_write_seconds_.load(), stopwatch.seconds());
-  });
+  writer_ =
+      std::async(std::launch::async, [this, own = std::move(checkpoint), spared = std::move(spared_steps)]() mutable {
+        const Stopwatch stopwatch;
+        write(to_stored_(std::exchange(own, {})), spared);
+        longest_write_seconds_ = std::max(longest_write_seconds_.load(), stopwatch.seconds());
+      });
 }
 
-void RunFolder::write(const Checkpoint& checkpoint, std::optional<int64_t> best_step) {
+void RunFolder::write(const Checkpoint& checkpoint, const std::vector<std::optional<int64_t>>& spared_steps) {
   steps_.value().sync();
   if (checkpoint.run.omitted_epochs > 0) AppendedFile(options_.folder / history_file).sync();
   write_checkpoint(options_.folder / checkpoint_folder / checkpoint_name(checkpoint.run.progress.steps), checkpoint);
   const std::vector<fs::path> files = checkpoints();
   std::error_code ignored;
   for (int64_t i = 0; i + options_.checkpoints_kept < std::ssize(files); ++i) {
-    if (!best_step || files[i].filename() != checkpoint_name(*best_step)) fs::remove(files[i], ignored);
+    const auto is_its_step = [&](std::optional<int64_t> step) {
+      return step && files[i].filename() == checkpoint_name(*step);
+    };
+    if (std::ranges::none_of(spared_steps, is_its_step)) fs::remove(files[i], ignored);
   }
 }
 
@@ -179,6 +189,11 @@ void RunFolder::finish(const Model& model, std::optional<int64_t> best_step, std
     if (path_exists(options_.folder / best)) description.best_checkpoint = best.string();
   }
   write_run_description(options_.folder, description);
+}
+
+void RunFolder::finish_without_model() {
+  wait_for_writer();
+  write_run_description(options_.folder, {.settings = settings_, .is_ruined = true});
 }
 
 }  // namespace fulltilt

@@ -27,12 +27,13 @@ class RunFolder {
   void record_steps(int64_t first_step, std::span<const float> losses);
   void record_epoch(const Logs& logs);
   /// Waits for the previous checkpoint, and writes this one on another thread. Older checkpoints are then removed,
-  /// except that of `best_step`. A failure to write is thrown by a later call.
-  void save(Checkpoint checkpoint, std::optional<int64_t> best_step);
-  /// Skips damaged checkpoints with a warning, and throws if all are damaged. See `defer_checkpoint`.
-  /// If none that opens is within `most_steps`, it gives the oldest one that does.
-  std::optional<Checkpoint> newest_checkpoint(int64_t most_steps = INT64_MAX);
+  /// except those of `spared_steps`. A failure to write is thrown by a later call.
+  void save(Checkpoint checkpoint, std::vector<std::optional<int64_t>> spared_steps);
+  /// Nothing, with a warning, if that checkpoint is missing or damaged. See `defer_checkpoint`.
+  std::optional<Checkpoint> checkpoint_at(int64_t step);
   void finish(const Model& model, std::optional<int64_t> best_step, std::optional<int64_t> kept_epoch);
+  /// For a run that has diverged and has no sound checkpoint to go back to.
+  void finish_without_model();
 
   /// The longest that a checkpoint has taken to write. Empty until one has been written.
   std::optional<double> longest_write_seconds() const;
@@ -40,8 +41,10 @@ class RunFolder {
  private:
   std::vector<std::filesystem::path> checkpoints() const;
   void find_resume_point();
+  /// Skips damaged checkpoints with a warning, and throws if all are damaged.
+  std::optional<Checkpoint> newest_checkpoint() const;
   void save_model(const Model& model) const;
-  void write(const Checkpoint& checkpoint, std::optional<int64_t> best_step);
+  void write(const Checkpoint& checkpoint, const std::vector<std::optional<int64_t>>& spared_steps);
   void wait_for_writer();
 
   RunOptions options_;

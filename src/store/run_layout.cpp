@@ -95,6 +95,12 @@ fs::path trained_model_file(const fs::path& run) {
     fail("{} has a model for each fold, and only predict and evaluate take them all; name one, such as {}",
          run.string(), (run / "fold-0").string());
   }
+  if (description.is_ruined) {
+    fail(
+        "the run in {} diverged before it had a sound checkpoint, so it has no model; train again with --overwrite, "
+        "once the cause that its error named is put right",
+        run.string());
+  }
   if (!description.has_model) {
     const std::vector<fs::path> checkpoints = checkpoints_in(run);
     std::string other;

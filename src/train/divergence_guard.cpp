@@ -26,20 +26,16 @@ DivergenceGuard::DivergenceGuard(TrainerParts& parts, const Dataset& data, const
       recorder_(recorder),
       runners_(runners),
       is_float16_(parts.config().device().precision == Precision::float16),
-      last_good_(parts.state(), parts.config().traits().is_host) {}
+      last_good_(parts.state(), parts.config().traits().is_host),
+      soundness_(run) {}
 
 void DivergenceGuard::keep_initial_state() {
-  if (!options_.run) last_good_.copy_to_host();
+  // The memory plan of a run with checkpoints has no room for another copy, so it keeps only one that is negligible.
+  if (!options_.run || last_good_.is_negligible()) last_good_.copy_to_host();
+  soundness_.begin(parts_.state().weight_changes());
 }
 
 void DivergenceGuard::keep_epoch_state(bool is_speculating) {
-  const std::span<const float> all = run_.step_losses();
-  if (!usual_loss_) {
-    std::vector<float> losses(all.begin(), all.end());
-    std::erase_if(losses, [](float loss) { return !std::isfinite(loss); });
-    std::ranges::sort(losses);
-    if (!losses.empty()) usual_loss_ = std::max(std::abs(losses[(losses.size() - 1) / 2]), std::abs(all[0]));
-  }
   if (options_.run) return;
   // A copy that stays on the device is moved to the host only when the next step needs its memory.
   const double parking = parts_.backend().parking_seconds();
@@ -49,7 +45,9 @@ void DivergenceGuard::keep_epoch_state(bool is_speculating) {
   constexpr double negligible_seconds = 0.005;
   const bool is_too_soon = last_good_.is_slow_to_copy() && last_copy_seconds_ > negligible_seconds &&
                            since_last_copy_.seconds() < 100 * last_copy_seconds_;
-  if (parts_.ranks().any("copying the state", is_too_soon) || is_speculating || has_blown_up(all.back())) return;
+  if (parts_.ranks().any("copying the state", is_too_soon) || is_speculating ||
+      soundness_.has_blown_up(run_.step_losses().back()))
+    return;
   const auto span = parts_.timeline().span(Activity::checkpoint);
   const Stopwatch stopwatch;
   copy_state();
@@ -59,7 +57,7 @@ void DivergenceGuard::keep_epoch_state(bool is_speculating) {
 }
 
 void DivergenceGuard::keep_state_behind_speculation(std::span<const StateArgument> intact) {
-  if (!last_good_.exists()) return;
+  if (options_.run || !last_good_.exists()) return;
   if (intact.empty()) {
     copy_state();
   } else {
@@ -84,20 +82,20 @@ void DivergenceGuard::save_good_checkpoint() {
   const auto span = parts_.timeline().span(Activity::checkpoint);
   require_finite_state(takes_all ? Seen::by_all_ranks : Seen::by_this_rank);
   recorder_.gather_state();
-  if (recorder_.writes()) recorder_.save_checkpoint();
+  soundness_.note_checkpoint(parts_.state().weight_changes());
+  if (recorder_.writes()) recorder_.save_checkpoint(soundness_.sound_step());
   run_.read_clock();
 }
 
 void DivergenceGuard::check_losses(const Execution& execution) {
   const int64_t column = std::ranges::find(execution.logs, "loss", &LogColumn::name)->first;
-  if (std::exchange(weight_changes_, parts_.state().weight_changes()) != parts_.state().weight_changes())
-    steps_before_change_ = std::ssize(run_.step_losses());
   bool is_lost = false;
   for (int64_t step = 0; step < execution.steps && !is_lost; ++step) {
     const float loss = execution.logged(step, column);
     run_.add_step_loss(loss);
+    soundness_.note_loss(loss, parts_.state().weight_changes());
     // The first loss of an epoch tells whether the epoch before left good weights.
-    if (step == 0 && run_.progress().steps_in_epoch == 0) last_good_.judge(!has_blown_up(loss));
+    if (step == 0 && run_.progress().steps_in_epoch == 0) last_good_.judge(!soundness_.has_blown_up(loss));
     is_lost = has_diverged(loss);
   }
   recorder_.record_steps();
@@ -115,6 +113,8 @@ void DivergenceGuard::check_validation(const Evaluation& validation) {
     parts_.state().write_back();
     if (!options_.run) last_good_.copy_to_host();
     last_good_.judge(true);
+  } else {
+    soundness_.note_failed_validation();
   }
   fail_and_go_back(fmt::format("the validation loss became NaN or infinite by step {}", run_.progress().steps));
 }
@@ -137,10 +137,6 @@ bool DivergenceGuard::has_diverged(float loss) {
       "a step's loss is not finite, likely as an input or an activation is beyond 65504, the largest float16. As in "
       "Keras, such a step is skipped, and its epoch's loss is not finite either");
   return false;
-}
-
-bool DivergenceGuard::has_blown_up(float loss) const {
-  return !std::isfinite(loss) || loss > 100 * usual_loss_.value_or(std::abs(run_.step_losses()[0]));
 }
 
 void DivergenceGuard::require_finite_state(Seen seen) {
@@ -166,27 +162,18 @@ std::string DivergenceGuard::remedy() const {
              : "lower the learning rate, clip the gradients, or scale the inputs";
 }
 
-int64_t DivergenceGuard::last_sound_step() const {
-  const std::span<const float> losses = run_.step_losses();
-  // A step's loss is that of the weights from before the step.
-  int64_t sound = std::ssize(losses) - 1;
-  while (sound >= 0 && has_blown_up(losses[sound])) --sound;
-  // A loss that follows a callback's change says nothing of the weights from before it.
-  const bool is_due_to_change = sound >= 0 && sound + 1 == steps_before_change_;
-  return sound + 1 == std::ssize(losses) ? INT64_MAX
-                                         : run_.at_start().progress.steps + sound + (is_due_to_change ? 1 : 0);
-}
-
 void DivergenceGuard::fail_and_go_back(const std::string& symptom, Seen seen) {
   const std::string in_data = fault_in_data();
   const std::string cause = in_data.empty() ? remedy() : in_data;
-  const int64_t sound = in_data.empty() ? last_sound_step() : INT64_MAX;
+  soundness_.conclude(!in_data.empty() && !describe_non_finite(data_).empty());
   last_good_.restore();
-  const std::optional<int64_t> step =
-      recorder_.finish_at_checkpoint(sound, seen == Seen::by_all_ranks ? parts_.ranks() : RankGroup(false));
-  if (!step) fail("{}: {}", symptom, cause);
-  fail("{}: {}. {} holds the model of step {}, {}.", symptom, cause, options_.run.value().folder.string(), *step,
-       *step <= sound ? "which a new run can start from" : "but the loss had blown up by then");
+  const RankGroup& ranks = seen == Seen::by_all_ranks ? parts_.ranks() : RankGroup(false);
+  const std::optional<int64_t> step = recorder_.finish_at_checkpoint(soundness_.sound_step(), ranks);
+  if (!options_.run) fail("{}: {}", symptom, cause);
+  const std::string folder = options_.run->folder.string();
+  if (!step)
+    fail("{}: {}. {} holds no model, as it has no checkpoint that is known to be sound.", symptom, cause, folder);
+  fail("{}: {}. {} holds the model of step {}, which a new run can start from.", symptom, cause, folder, *step);
 }
 
 }  // namespace fulltilt

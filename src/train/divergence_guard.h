@@ -3,6 +3,7 @@
 
 #include "state/last_good_state.h"
 #include "train/run_recorder.h"
+#include "train/soundness.h"
 
 namespace fulltilt {
 
@@ -12,8 +13,9 @@ class DivergenceGuard {
   DivergenceGuard(TrainerParts& parts, const Dataset& data, const FitOptions& options, RunProgress& run,
                   RunRecorder& recorder, const PlannedRunners& runners);
 
-  /// Copies the state that the run starts from, if it will have no checkpoints.
+  /// Copies the state that the run starts from, if it will have no checkpoints or the state is small.
   void keep_initial_state();
+  void note_end_of_epoch() { soundness_.note_end_of_epoch(); }
   /// Copies the state after an epoch, unless there are checkpoints, the loss has blown up, or it would hold up the run.
   /// `is_speculating` leaves the copy to `keep_state_behind_speculation`.
   void keep_epoch_state(bool is_speculating);
@@ -35,11 +37,7 @@ class DivergenceGuard {
   void copy_state();
   /// Takes each step's loss in order. A loss that is not finite ends the run, but in float16 only several in a row do.
   bool has_diverged(float loss);
-  /// A run seldom gets to NaN in one step, and the weights on the way there are of no use either.
-  bool has_blown_up(float loss) const;
   void require_finite_state(Seen seen);
-  /// The last step that left weights whose loss had not blown up. There is no bound if the latest loss has not.
-  int64_t last_sound_step() const;
   /// Empty if all of the data is finite.
   std::string fault_in_data() const;
   std::string remedy() const;
@@ -53,13 +51,9 @@ class DivergenceGuard {
   const PlannedRunners& runners_;
   bool is_float16_;
   LastGoodState last_good_;
+  Soundness soundness_;
   int64_t overflows_ = 0;
   int64_t overflows_in_a_row_ = 0;
-  /// The first epoch's median loss, or its first step's if that is larger.
-  std::optional<float> usual_loss_;
-  int64_t weight_changes_ = 0;
-  /// How many losses there were when someone last changed a weight.
-  int64_t steps_before_change_ = 0;
   Stopwatch since_last_copy_;
   double last_copy_seconds_ = 0;
   /// The back end's `parking_seconds` at the last copy, until the epoch after that copy has ended.

@@ -123,7 +123,7 @@ VariableValues RunRecorder::variables_to_keep() {
   return variables;
 }
 
-void RunRecorder::save_checkpoint() {
+void RunRecorder::save_checkpoint(std::optional<int64_t> sound_step) {
   const Stopwatch stopwatch;
   for (const Callback& callback : options_.callbacks) {
     if (callback.before_checkpoint) callback.before_checkpoint(run_);
@@ -134,7 +134,7 @@ void RunRecorder::save_checkpoint() {
   // The next step may take the device's copies.
   for (auto& [name, value] : checkpoint.variables) value = value.fetched();
   longest_fetch_seconds_ = std::max(longest_fetch_seconds_, stopwatch.seconds());
-  begun_folder().save(std::move(checkpoint), best_step());
+  begun_folder().save(std::move(checkpoint), {best_step(), sound_step});
 }
 
 double RunRecorder::checkpoint_seconds() const {
@@ -172,12 +172,19 @@ void RunRecorder::finish(const std::optional<Profile>& profile) {
   reports_.value().finish(summary(run_.progress(), profile), parts_.timeline().timeline());
 }
 
-std::optional<int64_t> RunRecorder::finish_at_checkpoint(int64_t most_steps, const RankGroup& ranks) {
+std::optional<int64_t> RunRecorder::finish_at_checkpoint(std::optional<int64_t> step, const RankGroup& ranks) {
   const std::optional<Checkpoint> checkpoint =
-      checkpoint_of_first_rank(parts_, ranks, runners_.execution_config(),
-                               [&] { return folder_ ? begun_folder().newest_checkpoint(most_steps) : std::nullopt; });
+      checkpoint_of_first_rank(parts_, ranks, runners_.execution_config(), [&]() -> std::optional<Checkpoint> {
+        if (!folder_) return std::nullopt;
+        std::optional<Checkpoint> found = step ? begun_folder().checkpoint_at(*step) : std::nullopt;
+        if (!found) begun_folder().finish_without_model();
+        return found;
+      });
   if (!checkpoint) return std::nullopt;
   load(*checkpoint);
+  // An epoch whose last step ruined the weights may well have had the best loss.
+  const std::map<std::string, CallbackState>& then = checkpoint->run.callbacks;
+  best_state() = then.contains(best_key()) ? then.at(best_key()) : CallbackState{};
   gather_state();
   // A rank that went on to fail at once would end the job while the first is still writing.
   ranks.on_first([&] {

@@ -30,16 +30,18 @@ class RunRecorder {
   void record_epoch();
   /// Every rank must call this before the first saves a checkpoint or the model.
   void gather_state();
-  void save_checkpoint();
+  /// The checkpoint of `sound_step` is kept, however old it is.
+  void save_checkpoint(std::optional<int64_t> sound_step);
   /// About how long one checkpoint takes to fetch and to write.
   double checkpoint_seconds() const;
   /// After an error: the steps so far are written, so that no earlier run in the folder passes for this one.
   void record_failure();
   /// Writes the model and the reports. Without a profile, that of an earlier call stays.
   void finish(const std::optional<Profile>& profile);
-  /// Loads `RunFolder::newest_checkpoint` into the training state, and finishes the folder with that model. Returns the
-  /// checkpoint's step, or nothing if there is no checkpoint. All of `ranks` must call it.
-  std::optional<int64_t> finish_at_checkpoint(int64_t most_steps, const RankGroup& ranks);
+  /// Ends a run that has diverged. Loads the first rank's checkpoint of `step` into the training state, finishes the
+  /// folder with that model, and returns the step. Without such a checkpoint it writes no model, and returns nothing.
+  /// All of `ranks` must call it.
+  std::optional<int64_t> finish_at_checkpoint(std::optional<int64_t> step, const RankGroup& ranks);
 
  private:
   const RunOrigin& origin();
@@ -48,7 +50,8 @@ class RunRecorder {
   void write_steps();
   VariableValues variables_to_keep();
   RunSummary summary(const Progress& progress, const std::optional<Profile>& profile) const;
-  CallbackState& best_state() { return run_.state("best_checkpoint/" + monitor_.name); }
+  std::string best_key() const { return "best_checkpoint/" + monitor_.name; }
+  CallbackState& best_state() { return run_.state(best_key()); }
   std::optional<int64_t> best_step();
 
   TrainerParts& parts_;

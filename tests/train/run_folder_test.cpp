@@ -249,8 +249,114 @@ TEST_P(RunFolders, PassOverCheckpointsWhoseWeightsAreFiniteButRuined) {
                 HasSubstr("of step 2, which a new run can start from"));
     EXPECT_EQ(weights_of(load_model(broken)), weights_of(load_model(whole)));
   }
-  EXPECT_THAT(error_of([&] { fit_until(broken, 9, 0, 1e30); }),
-              HasSubstr("of step 1, but the loss had blown up by then"));
+}
+
+/// One weight, which plain SGD fits to zero on examples that are all (1, 0). The loss is the weight's square, and each
+/// step multiplies the weight by 1 - 2 * rate.
+class DivergingRuns : public OnEachDevice {
+ protected:
+  /// A step halves the weight, or from `ruined_step` on, counted from 0, multiplies it by `growth`.
+  std::string error_of_fit(int64_t ruined_step, double growth, FitOptions options = {}) {
+    model.set_weight(model.weights()[0].name, Array({1, 1}, std::vector{1.F}));
+    options.epochs = options.epochs.value_or(100);
+    options.batch_size = 1;
+    options.run = run;
+    options.callbacks.push_back({.before_step =
+                                     [=](Training& training) {
+                                       const bool is_ruined = training.progress().steps >= ruined_step;
+                                       training.set_learning_rate(is_ruined ? (1 - growth) / 2 : 0.25);
+                                     },
+                                 .interval = 1});
+    const Shape shape{steps_per_epoch, 1};
+    const Dataset data(Array(shape, std::vector(steps_per_epoch, 1.F)),
+                       Array(shape, std::vector(steps_per_epoch, 0.F)));
+    std::string message;
+    try {
+      Trainer(model, {.optimizer = sgd(0.25), .loss = MeanSquaredError{}, .hardware = {.device = GetParam()}})
+          .fit(data, options);
+    } catch (const Error& error) {
+      message = error.what();
+    }
+    return message;
+  }
+
+  static double weight_of(const Model& model) { return model.weight(model.weights()[0].name).at(0); }
+
+  void expect_model_of_step(const std::string& message, int step) const {
+    EXPECT_THAT(message, HasSubstr(fmt::format("holds the model of step {}, which a new run can start from", step)));
+    EXPECT_EQ(weight_of(load_model(run.folder)), std::ldexp(1, -step));
+    EXPECT_EQ(weight_of(model), std::ldexp(1, -step));
+  }
+
+  void expect_no_model(const std::string& message) const {
+    EXPECT_THAT(message, HasSubstr("holds no model, as it has no checkpoint that is known to be sound"));
+    EXPECT_FALSE(fs::exists(run.folder / "model.keras"));
+    EXPECT_THAT(error_of([&] { load_model(run.folder); }), HasSubstr("diverged before it had a sound checkpoint"));
+    EXPECT_EQ(weight_of(model), 1);
+  }
+
+  Model model = sequential({1}, {Dense{.units = 1, .use_bias = false}});
+  RunOptions run{scratch_folder(), ExistingRun::overwrite};
+  int64_t steps_per_epoch = 1;
+};
+FULLTILT_ON_EACH_DEVICE(DivergingRuns);
+
+TEST_P(DivergingRuns, KeepTheLastSoundCheckpointHoweverManyAreRuined) {
+  for (const int64_t kept : {1, 3}) {
+    run.checkpoints_kept = kept;
+    expect_model_of_step(error_of_fit(3, -1e3), 3);
+    // The epoch of the first bad step has the best loss, so its checkpoint is kept too.
+    EXPECT_EQ(std::distance(fs::directory_iterator(run.folder / "checkpoints"), {}), kept + 2);
+    EXPECT_THAT(read_file(run.folder / "run.json"), ::testing::ContainsRegex("best_checkpoint.*step-0*3.safetensors"));
+  }
+}
+
+TEST_P(DivergingRuns, WriteNoModelIfTheFirstEpochIsRuined) {
+  for (const double growth : {-1e30, -1e3}) expect_no_model(error_of_fit(0, growth));
+  // Most of this epoch's losses are huge, though all are finite.
+  steps_per_epoch = 6;
+  expect_no_model(error_of_fit(0, -1e2));
+  // This one never reaches a checkpoint.
+  expect_no_model(error_of_fit(0, -1e30));
+}
+
+TEST_P(DivergingRuns, GoBackToACheckpointWithinTheFirstEpoch) {
+  steps_per_epoch = 7;
+  run.checkpoint_every = 1;
+  expect_model_of_step(error_of_fit(1, -1e2), 1);
+}
+
+TEST_P(DivergingRuns, RememberWhatWasSoundWhenTheyResumeFromRuinedWeights) {
+  EXPECT_EQ(error_of_fit(2, -1e3, {.epochs = 7}), "");
+  run.existing = ExistingRun::resume;
+  expect_model_of_step(error_of_fit(2, -1e3), 2);
+  // And again, from the checkpoint before the loss that overflowed.
+  expect_model_of_step(error_of_fit(2, -1e3), 2);
+}
+
+TEST_P(DivergingRuns, PassOverACheckpointWhoseValidationOverflows) {
+  run.checkpoint_every = 1;
+  const Dataset validation(Array({1, 1}, std::vector{1.F}), Array({1, 1}, std::vector{0.F}));
+  const std::string message = error_of_fit(2, -1e30, {.validation = validation});
+  EXPECT_THAT(message, HasSubstr("the validation loss became"));
+  expect_model_of_step(message, 2);
+}
+
+TEST_P(DivergingRuns, PassOverACheckpointThatACallbackHadRuined) {
+  const Callback ruin{.on_epoch_end = [this](Training& training) {
+    if (training.progress().steps == 3) model.set_weight(model.weights()[0].name, Array({1, 1}, std::vector{1e30F}));
+  }};
+  expect_model_of_step(error_of_fit(100, 0, {.callbacks = {ruin}}), 2);
+}
+
+TEST_P(DivergingRuns, WriteNoModelIfTheSoundCheckpointIsDamaged) {
+  const Callback damage{.on_epoch_end = [this](Training& training) {
+    if (training.progress().steps == 5) write_file(run.folder / "checkpoints/step-000000000002.safetensors", "");
+  }};
+  std::string warnings;
+  const WarningScope scope([&](const std::string& text) { warnings += text; });
+  expect_no_model(error_of_fit(2, -1e3, {.callbacks = {damage}}));
+  EXPECT_THAT(warnings, HasSubstr("step-000000000002.safetensors"));
 }
 
 }  // namespace
