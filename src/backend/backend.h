@@ -27,6 +27,9 @@ struct Program {
   Graph graph;
   /// The first `donated` parameters are state: result i has the type of parameter i, and may take over its memory.
   size_t donated = 0;
+  /// The numbers of the parameters that mostly get the same buffers from one run to the next, such as the weights in a
+  /// pass. A back end may keep what it computes from those alone, for as long as they have the same values.
+  std::vector<size_t> steady{};
 };
 
 class OutOfDeviceMemory : public Error {
@@ -119,6 +122,11 @@ class Backend {
   }
   /// How much of each device's memory the plan leaves unused. Copies of shared buffers may go there.
   virtual void set_spare_bytes(uint64_t /*bytes*/) {}
+  /// Marks the start of a fit, an evaluation or a prediction; borrowed arrays may have changed since the last. To keep
+  /// what it computes from `Program::steady`, the back end may let its memory for programs grow up to
+  /// `most_kept_bytes`. With 0, it frees what it had added, and keeps values only in memory that a larger program has
+  /// left unused.
+  virtual void begin_call(uint64_t /*most_kept_bytes*/) {}
   /// The total time for which executions have waited while shared values, with no room for a copy, moved to the host.
   virtual double parking_seconds() const { return 0; }
   /// May throw OutOfDeviceMemory.

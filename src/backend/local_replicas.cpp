@@ -140,14 +140,19 @@ class ReplicatedExecutable final : public Executable {
   }
 
  private:
-  std::vector<BufferPtr> execute(std::span<const BufferPtr> arguments) override {
+  std::vector<BufferPtr> execute(std::span<const BufferPtr> arguments) override { return run_each(arguments, {}); }
+  std::vector<BufferPtr> execute_trips(std::span<const BufferPtr> arguments, const Trips& trips) override {
+    return run_each(arguments, trips);
+  }
+
+  std::vector<BufferPtr> run_each(std::span<const BufferPtr> arguments, const std::optional<Trips>& trips) {
     std::vector<std::vector<BufferPtr>> by_replica(each_.size());
     rendezvous_.run([&](int64_t replica) {
       std::vector<BufferPtr> own;
       own.reserve(arguments.size());
       for (const BufferPtr& argument : arguments)
         own.push_back(dynamic_cast<ReplicatedBuffer&>(*argument).each[replica]);
-      by_replica[replica] = each_[replica]->run(own);
+      by_replica[replica] = each_[replica]->run(own, trips);
     });
     std::vector<BufferPtr> results;
     for (size_t i = 0; i < by_replica[0].size(); ++i) {
@@ -192,6 +197,9 @@ class LocalReplicas final : public Backend {
   }
   std::unique_ptr<Executable> compile(const Program& program) override {
     return std::make_unique<ReplicatedExecutable>(program, each_, rendezvous_);
+  }
+  void begin_call(uint64_t most_kept_bytes) override {
+    for (const auto& backend : each_) backend->begin_call(most_kept_bytes / each_.size());
   }
   std::optional<Footprint> footprint(const Program& program) override { return each_[0]->footprint(program); }
   std::optional<double> peak_flops_per_second() override {

@@ -23,6 +23,12 @@ constexpr uint64_t program_bytes = uint64_t{128} << 20;
 
 uint64_t minus(uint64_t a, uint64_t b) { return a - std::min(a, b); }
 
+uint64_t weight_bytes(const Model& model) {
+  uint64_t bytes = model.contents().exported_weight_bytes();
+  for (const WeightInfo& weight : model.weights()) bytes += byte_size({weight.dtype, weight.shape});
+  return bytes;
+}
+
 HostCopies host_copies(const TrainerConfig& trainer, const FitOptions& options) {
   // A callback that changes the run may look at the model, which then takes the whole state.
   const auto is_described = [](const Callback& callback) { return !callback.description.empty(); };
@@ -257,11 +263,14 @@ std::optional<uint64_t> RunPlanner::memory_limit() const {
   return least < INT64_MAX ? std::optional<uint64_t>(least) : std::nullopt;
 }
 
+uint64_t RunPlanner::most_kept_bytes() const {
+  const std::optional<uint64_t> limit = trainer_.options().hardware.memory_limit;
+  return limit ? minus(*limit, std::max(held_bytes_, weight_bytes(trainer_.model()))) / 2 : UINT64_MAX;
+}
+
 void RunPlanner::plan_pass() {
   if (has_planned_ || !may_shard(trainer_) || trainer_.traits().is_host) return;
-  uint64_t bytes = trainer_.model().contents().exported_weight_bytes();
-  for (const WeightInfo& weight : trainer_.model().weights()) bytes += byte_size({weight.dtype, weight.shape});
-  adopted_.remedies.shards_weights = bytes > memory_limit().value_or(UINT64_MAX) / 4 * 3;
+  adopted_.remedies.shards_weights = weight_bytes(trainer_.model()) > memory_limit().value_or(UINT64_MAX) / 4 * 3;
   // An exported step takes the optimizer's variables even if it does not use them.
   adopted_.remedies.shards_optimizer = adopted_.remedies.shards_weights;
 }

@@ -45,6 +45,8 @@ class RunPlanner {
   PlannedRun plan(const FitOptions& options, const PlanRequest& request);
   /// For evaluation or prediction before any training: shards the weights if they would take most of a device.
   void plan_pass();
+  /// For `Backend::begin_call`, in a pass outside training: half of what the user's limit leaves beside the state.
+  uint64_t most_kept_bytes() const;
 
   /// Evaluation and prediction keep to the remedies of the latest training plan too.
   const ExecutionConfig& adopted() const { return adopted_; }

@@ -16,6 +16,15 @@ Program with_plain_attention(const Program& program) {
   return has_attention(program.graph) ? Program{simplify(expand_attention(program.graph)), program.donated} : program;
 }
 
+std::vector<size_t> unchanged_weights(const LoopProgram& loop) {
+  std::vector<size_t> numbers;
+  for (size_t i = loop.program.donated; i < loop.state.size(); ++i) {
+    const std::string& name = loop.state[i].name;
+    if (name.starts_with(weights_prefix) || name.starts_with(other_state_prefix)) numbers.push_back(i);
+  }
+  return numbers;
+}
+
 }  // namespace
 
 const CompiledLoop& ProgramCache::compiled(const ProgramRequest& request,
@@ -120,8 +129,9 @@ const LoopProgram& ProgramCache::traced(const ProgramRequest& request, Entry& en
   };
   StepVariant variant = request.variant;
   variant.recomputes_activations = trainer_.traits().recomputes_activations;
-  const LoopProgram& loop =
+  LoopProgram& loop =
       entry.traced.emplace(make_loop_program(request.chunk, bounds, trainer_.device().replicas, variant, trace));
+  if (request.task != Task::train) loop.program.steady = unchanged_weights(loop);
   entry.logs = std::move(logs);
   return loop;
 }

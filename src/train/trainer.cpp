@@ -32,6 +32,12 @@ struct Trainer::Impl {
   TrainerParts parts;
   pid_t process = getpid();
   bool is_fitting = false;
+
+  void begin_pass() {
+    parts.planner().plan_pass();
+    // A callback's pass must stay within the plan of the run that called it.
+    parts.backend().begin_call(is_fitting ? 0 : parts.planner().most_kept_bytes());
+  }
 };
 
 void Trainer::Close::operator()(Impl* impl) const {
@@ -83,6 +89,7 @@ void Trainer::restart() {
 History Trainer::fit(const Dataset& data, const FitOptions& options) {
   if (std::exchange(impl().is_fitting, true)) fail("a callback cannot call fit on the trainer that is running it");
   const CompileNotices notices(impl_->parts.programs(), options.on_compile);
+  impl_->parts.backend().begin_call(0);
   try {
     History history = fulltilt::fit(impl_->parts, data, options);
     impl_->is_fitting = false;
@@ -95,7 +102,7 @@ History Trainer::fit(const Dataset& data, const FitOptions& options) {
 
 Evaluation Trainer::evaluate(const Dataset& data, const PassOptions& options) {
   const CompileNotices notices(impl().parts.programs(), options.on_compile);
-  impl_->parts.planner().plan_pass();
+  impl_->begin_pass();
   Runner runner(impl_->parts, Task::test, data, pass_batches(options));
   Evaluation evaluation = evaluate_pass(runner, options.callbacks);
   const std::string cause = has_finite_loss(evaluation) ? "" : describe_non_finite(data);
@@ -107,7 +114,7 @@ std::vector<Array> Trainer::predict(const Dataset& data, const PassOptions& opti
   // Callbacks see the outputs so far, which must then be in order.
   const auto sorted = options.callbacks.empty() && !options.steps ? sorted_by_length(data) : std::nullopt;
   const CompileNotices notices(impl().parts.programs(), options.on_compile);
-  impl_->parts.planner().plan_pass();
+  impl_->begin_pass();
   Runner runner(impl_->parts, Task::predict, sorted ? sorted->data : data, pass_batches(options));
   std::vector<Array> outputs = predict_pass(runner, options.callbacks, data.is_stream() ? 0 : data.count());
   if (!sorted) return outputs;

@@ -205,7 +205,7 @@ void FunctionBuilder::interleave(int64_t count, llvm::function_ref<void(int64_t)
 }
 
 llvm::Function& emit_kernel(llvm::Module& module, const Kernel& kernel, const Target& target) {
-  FunctionBuilder ir(module, kernel.first_store_argument() + std::ssize(kernel.stores), target);
+  FunctionBuilder ir(module, kernel.argument_count(), target);
   if (kernel.gemm) {
     emit_gemm(ir, kernel, *kernel.gemm, target);
   } else if (kernel.depthwise) {

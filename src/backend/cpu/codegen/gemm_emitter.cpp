@@ -228,23 +228,45 @@ class GemmEmitter {
     if (tiling_.packed_b_rows == 0) return block;
     const int64_t packed_tap_floats = tiling_.packed_b_rows * tiling_.nr;
     block.micro_panel_stride = gemm_.k_taps() * packed_tap_floats;
+    const auto [packed, must_pack] = place_of_packed_block(task, number);
+    ir_.branch(must_pack, [&, to = packed] { pack_b_block(task, block, to); });
+    block.rows = packed;
+    block.row_stride = tiling_.nr;
+    block.tap_stride = packed_tap_floats;
+    return block;
+  }
+
+  Value* is_b_kept() { return ir_.CreateIsNotNull(ir_.buffer(kernel_.argument_count() - 1)); }
+
+  /// Where the micro-kernel reads the task's block of B, and whether the task must first pack it there.
+  std::pair<Value*, Value*> place_of_packed_block(const Task& task, Value* number) {
+    if (!gemm_.may_keep_b) return {ir_.scratch(), ir_.getTrue()};
+    Value* kept = ir_.buffer(kernel_.argument_count() - 2);
+    Value* matrix = ir_.plus(ir_.times(task.k_split, gemm_.batch), task.matrix);
+    Value* panel = ir_.plus(ir_.times(matrix, tiling_.n_panels), ir_.CreateUDiv(task.column, ir_.number(tiling_.nc)));
+    Value* block =
+        ir_.floats(kept, ir_.times(ir_.plus(ir_.times(panel, tiling_.k_blocks), number), tiling_.packed_b_floats()));
+    // The tasks of the first M chunk fill the kept memory. The others may run at the same time, so they pack their own.
+    Value* fills = ir_.CreateAnd(ir_.CreateIsNotNull(kept), ir_.CreateIsNull(task.chunk));
+    return {ir_.CreateSelect(ir_.CreateOr(is_b_kept(), fills), block, ir_.scratch()), ir_.CreateNot(is_b_kept())};
+  }
+
+  /// `block.rows` and `block.tap_stride` must still be those of the source.
+  void pack_b_block(const Task& task, const BBlock& block, Value* to) {
+    const OperandPointer& source = block.source;
     ir_.plain_loop(ir_.number(0), ir_.number(gemm_.k_taps()), 1, [&](Value* tap) {
       const BPacking packing{
           .from = {ir_.floats(block.rows, ir_.times(tap, block.tap_stride)), source.pair_distance, source.end},
-          .from_stride = stride,
-          .to = ir_.floats(ir_.scratch(), ir_.times(tap, packed_tap_floats)),
+          .from_stride = gemm_.b_stride(),
+          .to = ir_.floats(to, ir_.times(tap, tiling_.packed_b_rows * tiling_.nr)),
           .nr = tiling_.nr,
           .micro_panel_stride = block.micro_panel_stride,
-          .kc = kc,
+          .kc = block.range.count,
           .columns = task.columns,
           .lanes = tiling_.lanes};
       (gemm_.b_transposed ? pack_b_transposed : pack_b)(ir_, packing);
       if (amx_) clear_b_rows(ir_, packing, tiling_.packed_b_rows);
     });
-    block.rows = ir_.scratch();
-    block.row_stride = tiling_.nr;
-    block.tap_stride = packed_tap_floats;
-    return block;
   }
 
   /// Calls `body(address in A, offset in a micro-panel of B)` for each of the tile's steps along K within the block.
@@ -272,7 +294,9 @@ class GemmEmitter {
                             .row_block = tile.row_block,
                             .micro_panel = micro_panel.number,
                             .micro_panel_columns = micro_panel.columns,
-                            .panel_columns = task.columns};
+                            .panel_columns = task.columns,
+                            .is_b_kept = gemm_.may_keep_b ? is_b_kept() : nullptr,
+                            .kept_b = block.rows};
     // Many of a convolution's K steps may fall on padding and be skipped, so its prefetches go in the first half.
     int64_t steps = gemm_.k_taps() * tiling_.kc / (gemm_.conv ? 2 : 1);
     if (amx_) steps = steps / amx_side * PrefetchSchedule::fewest_steps;

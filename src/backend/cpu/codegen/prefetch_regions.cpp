@@ -81,7 +81,19 @@ class RegionFinder {
             .row_bytes = (is_transposed ? tiling_.kc : here_.panel_columns) * bytes,
             .shares = tiling_.mc_tiles * micro_panels_,
             .share = ir_.plus(ir_.times(here_.tile_in_chunk, micro_panels_), here_.micro_panel),
-            .is_wanted = ir_.CreateNot(here_.is_last_block)};
+            .is_wanted = ir_.CreateNot(gemm_.may_keep_b ? ir_.CreateOr(here_.is_last_block, here_.is_b_kept)
+                                                        : here_.is_last_block)};
+  }
+
+  /// Kept blocks lie in the order of the tasks, so the last block of one panel is followed by the first of the next.
+  PrefetchRegion next_kept_b_block() {
+    return {.starts = {ir_.floats(here_.kept_b, tiling_.packed_b_floats())},
+            .extents = {},
+            .strides = {},
+            .row_bytes = tiling_.packed_b_floats() * int64_t{sizeof(float)},
+            .shares = tiling_.mc_tiles * micro_panels_,
+            .share = ir_.plus(ir_.times(here_.tile_in_chunk, micro_panels_), here_.micro_panel),
+            .is_wanted = here_.is_b_kept};
   }
 
  private:
@@ -115,6 +127,7 @@ std::vector<PrefetchRegion> prefetch_regions(FunctionBuilder& ir, const Kernel& 
     if (tiling.packed_a_tiles > 0 && tiling.k_blocks > 1) regions.push_back(finder.next_packed_a_group());
   }
   if (tiling.k_blocks > 1 && exceeds_cache(gemm.batch * gemm.k * gemm.n)) regions.push_back(finder.next_b_block());
+  if (gemm.may_keep_b && exceeds_cache(gemm.batch * gemm.k * gemm.n)) regions.push_back(finder.next_kept_b_block());
   return regions;
 }
 

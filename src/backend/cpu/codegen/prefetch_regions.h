@@ -22,6 +22,9 @@ struct TilePosition {
   llvm::Value* micro_panel;
   int64_t micro_panel_columns;
   int64_t panel_columns;
+  /// With `Gemm::may_keep_b`: whether B has been packed by an earlier run, and the start of its current block there.
+  llvm::Value* is_b_kept = nullptr;
+  llvm::Value* kept_b = nullptr;
 };
 
 /// The regions for one run of the micro-kernel: what its epilogue touches, and its shares of A's next tiles and B's

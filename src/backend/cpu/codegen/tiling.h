@@ -97,6 +97,8 @@ struct GemmTiling {
   int64_t cycles = 0;
 
   int64_t micro_panels() const { return nc / nr; }
+  /// The size of one packed block of B.
+  int64_t packed_b_floats() const { return packed_a_offset; }
 };
 
 /// Whether a buffer of this many floats is too large to stay in the L2 cache beside the rest of the working set.

@@ -43,6 +43,9 @@ struct Gemm {
   bool has_odd_tail = false;
   /// How many unused rows follow each matrix of A, B and C in memory.
   int64_t gap_rows = 0;
+  /// Whether all of B may stay packed from one run to the next. The kernel then has two more arguments, after its
+  /// stores: the memory for that, or null; and a pointer that is not null once an earlier run has filled that memory.
+  bool may_keep_b = false;
 
   int64_t multiply_adds() const { return batch * m * n * k; }
   /// How many spatial positions M runs over: an image's pixels, or for a kernel's gradient the taps. A dot has one. All

@@ -189,6 +189,7 @@ std::string to_string(const Kernel& kernel) {
                         p->a_transposed ? "T" : "", p->k, p->n, p->b_transposed ? "T" : "");
     if (p->paired) text += fmt::format("  in pairs of bfloat16{}\n", p->has_odd_tail ? ", and a single" : "");
     if (p->gap_rows > 0) text += fmt::format("  with {} row(s) between matrices\n", p->gap_rows);
+    if (p->may_keep_b) text += "  with a B that may stay packed\n";
     if (p->conv) {
       const auto& [op, spec] = *p->conv;
       text += fmt::format("  as {} of {} {}\n", name(op), fulltilt::to_string(spec.input), describe(spec));

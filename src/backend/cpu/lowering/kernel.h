@@ -99,6 +99,9 @@ struct Kernel {
   bool has_product() const { return gemm || depthwise || transform; }
   int64_t rank() const { return std::ssize(extents); }
   int64_t first_store_argument() const { return std::ssize(input_sizes) + (has_product() ? 2 : 0); }
+  int64_t argument_count() const {
+    return first_store_argument() + std::ssize(stores) + (gemm && gemm->may_keep_b ? 2 : 0);
+  }
   /// How many results each reduction has.
   int64_t kept_count() const;
   /// Where a store writes at the current point.

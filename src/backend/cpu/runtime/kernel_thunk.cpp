@@ -1,5 +1,7 @@
 #include "backend/cpu/runtime/kernel_thunk.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "backend/cpu/codegen/depthwise_tiling.h"
@@ -18,7 +20,7 @@ using Kind = Instruction::Kind;
 size_t round_to_cache_lines(size_t bytes) { return round_up(static_cast<int64_t>(bytes), cache_line); }
 
 /// Shares a kernel's tasks among as many threads as its cost justifies.
-class KernelThunk final : public Thunk {
+class KernelThunk : public Thunk {
  public:
   KernelThunk(const KernelFunction& function, int64_t tasks, int64_t cycles, size_t scratch_per_thread, int threads)
       : function_(function),
@@ -44,6 +46,9 @@ class KernelThunk final : public Thunk {
     });
   }
 
+ protected:
+  std::byte*& last_argument() { return buffers_.back(); }
+
  private:
   const KernelFunction& function_;
   WorkPartition work_;
@@ -51,6 +56,41 @@ class KernelThunk final : public Thunk {
   size_t scratch_per_thread_;
   std::vector<std::byte*> buffers_;
   std::byte* scratch_ = nullptr;
+};
+
+/// Gives a GEMM's kernel the two arguments of `Gemm::may_keep_b`.
+class KeepingGemmThunk final : public KernelThunk {
+ public:
+  KeepingGemmThunk(const Kernel& kernel, const Gemm& gemm, const GemmTiling& tiling, KernelLibrary& library,
+                   int threads)
+      : KernelThunk(library.request(kernel), tiling.tasks, tiling.cycles, tiling.scratch_size * sizeof(float), threads),
+        packed_{
+            kernel.input_sizes.size() + 1,
+            tiling.tasks / tiling.m_chunks * tiling.k_blocks * tiling.packed_b_floats() * sizeof(float),
+            fmt::format("blocks {}", fulltilt::to_string(Shape{
+                                         gemm.k_splits, gemm.batch, gemm.k, gemm.n, gemm.k_taps(), gemm.b_stride(),
+                                         gemm.b_pair_distance(), gemm.b_transposed ? 1 : 0, tiling.uses_amx ? 1 : 0,
+                                         tiling.nr, tiling.nc, tiling.k_blocks, tiling.kc, tiling.packed_b_rows}))} {}
+
+  std::optional<PackedInput> packed_input() const override { return packed_; }
+  void keep_packed(std::byte* memory) override {
+    kept_ = memory;
+    filled_ = nullptr;
+  }
+
+  void bind(std::vector<std::byte*> buffers, std::byte* scratch) override {
+    KernelThunk::bind(join(std::move(buffers), {kept_, filled_}), scratch);
+  }
+
+  void run() override {
+    KernelThunk::run();
+    last_argument() = filled_ = kept_;
+  }
+
+ private:
+  PackedInput packed_;
+  std::byte* kept_ = nullptr;
+  std::byte* filled_ = nullptr;
 };
 
 /// Thunks that run one after the other, and pass intermediate results in scratch memory.
@@ -98,6 +138,14 @@ class SequentialThunk final : public Thunk {
   void run() override {
     for (const Stage& stage : stages_) stage.thunk->run();
   }
+
+  /// Any product is the first stage.
+  std::optional<PackedInput> packed_input() const override {
+    std::optional<PackedInput> packed = stages_[0].thunk->packed_input();
+    if (packed) packed->position = stages_[0].arguments[packed->position].position;
+    return packed;
+  }
+  void keep_packed(std::byte* memory) override { stages_[0].thunk->keep_packed(memory); }
 
  private:
   struct Stage {
@@ -152,10 +200,13 @@ std::unique_ptr<Thunk> with_final_reduction(std::unique_ptr<Thunk> in_parts, int
 }
 
 std::unique_ptr<Thunk> make_gemm_thunk(Kernel kernel, const Gemm& gemm, KernelLibrary& library, int threads) {
-  kernel.gemm = gemm;
+  Gemm& own = kernel.gemm.emplace(gemm);
   const GemmTiling tiling = tile_gemm(kernel, gemm, library.target());
-  auto thunk = std::make_unique<KernelThunk>(library.request(kernel), tiling.tasks, tiling.cycles,
-                                             tiling.scratch_size * sizeof(float), threads);
+  own.may_keep_b = gemm.may_keep_b && tiling.packed_b_rows > 0;
+  std::unique_ptr<Thunk> thunk =
+      own.may_keep_b ? std::make_unique<KeepingGemmThunk>(kernel, gemm, tiling, library, threads)
+                     : std::make_unique<KernelThunk>(library.request(kernel), tiling.tasks, tiling.cycles,
+                                                     tiling.scratch_size * sizeof(float), threads);
   return with_final_reduction(std::move(thunk), gemm.batch * tiling.reduction_rows, kernel, library, threads);
 }
 

@@ -1,6 +1,9 @@
 #include "backend/cpu/runtime/onednn_thunk.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <atomic>
 #include <oneapi/dnnl/dnnl.hpp>
 #include <unordered_map>
 
@@ -81,6 +84,13 @@ class OnednnThunk final : public Thunk {
       const dnnl::memory wanted = argument.given == argument.wanted ? given : in_scratch(argument.wanted);
       main.arguments.emplace(argument.role, wanted);
       if (wanted == given) continue;
+      if (argument.role == DNNL_ARG_WEIGHTS) {
+        // Layouts cannot be told apart by a text in every version of oneDNN, so each thunk's counts as its own.
+        static std::atomic<uint64_t> layouts = 0;
+        weights_ = {{buffers_.size() - 1, argument.wanted.get_size(), fmt::format("oneDNN {}", ++layouts)},
+                    wanted,
+                    calls_.size()};
+      }
       (is_result ? after : calls_).push_back(is_result ? reorder(wanted, given) : reorder(given, wanted));
     }
     calls_.push_back(std::move(main));
@@ -103,12 +113,25 @@ class OnednnThunk final : public Thunk {
   void bind(std::vector<std::byte*> buffers, std::byte* scratch) override {
     for (size_t i = 0; i < buffers_.size(); ++i) buffers_[i].set_data_handle(buffers[i]);
     for (const auto& [memory, offset] : scratch_) memory.set_data_handle(scratch + offset);
+    if (weights_ && kept_ != nullptr) weights_->memory.set_data_handle(kept_);
+  }
+
+  std::optional<PackedInput> packed_input() const override {
+    return weights_ ? std::optional(weights_->input) : std::nullopt;
+  }
+  void keep_packed(std::byte* memory) override {
+    kept_ = memory;
+    is_filled_ = false;
   }
 
   void run() override {
     const ScopedTeamSize size(threads_);
-    for (const Call& call : calls_) call.primitive.execute(stream_, call.arguments);
+    for (size_t i = 0; i < calls_.size(); ++i) {
+      const bool is_done = is_filled_ && weights_ && i == weights_->call;
+      if (!is_done) calls_[i].primitive.execute(stream_, calls_[i].arguments);
+    }
     stream_.wait();
+    is_filled_ = kept_ != nullptr;
   }
 
  private:
@@ -116,6 +139,13 @@ class OnednnThunk final : public Thunk {
     dnnl::primitive_desc_base description;
     std::unordered_map<int, dnnl::memory> arguments;
     dnnl::primitive primitive{};
+  };
+
+  struct ReorderedWeights {
+    PackedInput input;
+    dnnl::memory memory;
+    /// The position of the reorder among the calls.
+    size_t call;
   };
 
   dnnl::memory in_scratch(const Layout& layout) {
@@ -137,6 +167,9 @@ class OnednnThunk final : public Thunk {
   std::vector<std::pair<dnnl::memory, size_t>> scratch_;
   size_t scratch_bytes_ = 0;
   std::vector<Call> calls_;
+  std::optional<ReorderedWeights> weights_;
+  std::byte* kept_ = nullptr;
+  bool is_filled_ = false;
 };
 
 std::unique_ptr<Thunk> thunk_of(const dnnl::primitive_desc_base& description, const std::array<Argument, 3>& arguments,

@@ -2,9 +2,20 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
+#include <string>
 #include <vector>
 
 namespace fulltilt::cpu {
+
+/// An input that a thunk first copies into another layout, such as a GEMM's B.
+struct PackedInput {
+  size_t position;
+  /// The size of the whole input in that layout.
+  size_t bytes;
+  /// Equal inputs give equal bytes wherever this text is equal.
+  std::string layout;
+};
 
 class Thunk {
  public:
@@ -22,6 +33,12 @@ class Thunk {
   /// address arithmetic out of `run`.
   virtual void bind(std::vector<std::byte*> buffers, std::byte* scratch) = 0;
   virtual void run() = 0;
+
+  /// The input that `keep_packed` applies to, if there is one.
+  virtual std::optional<PackedInput> packed_input() const { return std::nullopt; }
+  /// The next run packs that input into `memory`, and later runs read only that copy. With null, every run packs the
+  /// input in scratch memory again. Call `bind` afterwards.
+  virtual void keep_packed(std::byte* /*memory*/) {}
 };
 
 }  // namespace fulltilt::cpu

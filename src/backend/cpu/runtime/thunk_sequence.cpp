@@ -19,18 +19,18 @@ namespace {
 
 class LoopThunk final : public UpdateThunk {
  public:
-  LoopThunk(const Node& node, const RuntimeContext& context)
+  LoopThunk(const Node& node, const RuntimeContext& context, const Invariants& outside)
       : UpdateThunk(node),
         carried_(node.types.size()),
         operands_(node.operands.size()),
         is_conditional_(node.get<LoopSpec>().is_conditional),
-        body_(*node.get<LoopSpec>().body, carried_, context) {}
+        body_(*node.get<LoopSpec>().body, carried_, context, outside.inside(node)) {}
 
   size_t scratch_bytes() const override { return body_.arena_bytes(); }
   int team_size() const override { return body_.team_size(); }
   bool opens_parallel_region() const override { return body_.opens_parallel_region(); }
   void prepare() override { body_.prepare(); }
-  const ThunkSequence& body() const { return body_; }
+  ThunkSequence& body() { return body_; }
 
   void bind(std::vector<std::byte*> buffers, std::byte* scratch) override {
     UpdateThunk::bind(std::move(buffers), scratch);
@@ -54,10 +54,16 @@ class LoopThunk final : public UpdateThunk {
   int32_t iteration_ = 0;
 };
 
-std::unique_ptr<Thunk> make_thunk(const FusionGroup& group, const RuntimeContext& context) {
-  if (group.kernel) return make_kernel_thunk(*group.kernel, context.library, context.threads);
+std::unique_ptr<Thunk> make_thunk(const FusionGroup& group, const RuntimeContext& context,
+                                  const Invariants& invariants) {
+  if (group.kernel) {
+    Kernel kernel = *group.kernel;
+    if (kernel.gemm)
+      kernel.gemm->may_keep_b = invariants.id_of(group.inputs[kernel.input_sizes.size() + 1].tensor).has_value();
+    return make_kernel_thunk(kernel, context.library, context.threads);
+  }
   const Node& node = *group.node;
-  if (node.op == Op::Loop) return std::make_unique<LoopThunk>(node, context);
+  if (node.op == Op::Loop) return std::make_unique<LoopThunk>(node, context, invariants);
   if (is_product(node.op)) return make_onednn_thunk(node, context.threads);
   if (is_attention(node.op)) return make_attention_thunk(node, context);
   if (is_collective(node.op)) return make_collective_thunk(node, context.exchange);
@@ -77,13 +83,16 @@ void copy_out_old_state(Graph& graph, size_t donated) {
 
 }  // namespace
 
-ThunkSequence::ThunkSequence(Graph graph, size_t donated, const RuntimeContext& context) : times_(context.times) {
+ThunkSequence::ThunkSequence(Graph graph, size_t donated, const RuntimeContext& context, Invariants invariants)
+    : times_(context.times) {
   copy_out_old_state(graph, donated);
   const std::vector<FusionGroup> groups = fuse(graph, donated);
   dump("fusion.txt", [&] { return to_string(groups); });
   std::vector<size_t> scratch_bytes;
   for (const FusionGroup& group : groups) {
-    thunks_.push_back(make_thunk(group, context));
+    thunks_.push_back(make_thunk(group, context, invariants));
+    const bool is_invariant = invariants.add(group, graph);
+    hoistings_.emplace_back(group, is_invariant, *thunks_.back(), invariants);
     scratch_bytes.push_back(thunks_.back()->scratch_bytes());
     const Origin origin = is_collective(group.node->op) ? Origin{exchange_layer, Phase::update} : group.node->origin;
     time_keys_.push_back(group.node->op == Op::Loop ? std::nullopt
@@ -104,7 +113,7 @@ ThunkSequence::ThunkSequence(Graph graph, size_t donated, const RuntimeContext& 
   for (const Tensor& value : std::exchange(assignment_.peak_values, {}))
     live_buffers_.push_back(roles.live_buffer(value));
   if (const size_t peak = assignment_.peak_group; peak < groups.size()) {
-    const auto* loop = dynamic_cast<const LoopThunk*>(thunks_[peak].get());
+    auto* loop = dynamic_cast<LoopThunk*>(thunks_[peak].get());
     const Node& node = *groups[peak].node;
     const LiveBuffer scratch = is_collective(node.op)
                                    ? LiveBuffer{exchange_layer, Role::gradient, scratch_bytes[peak]}
@@ -123,6 +132,16 @@ void ThunkSequence::prepare() {
     segment.last = i + 1;
     if (!thunk.opens_parallel_region()) segment.team_size = std::max(segment.team_size, thunk.team_size());
   }
+}
+
+void ThunkSequence::hoist(KeptValues& kept) {
+  std::set<Invariants::Id> needed;
+  for (size_t i = thunks_.size(); i-- > 0;) {
+    if (auto* loop = dynamic_cast<LoopThunk*>(thunks_[i].get())) loop->body().hoist(kept);
+    hoistings_[i].plan(kept, needed);
+  }
+  kept_ = &kept;
+  has_run_since_hoisting_ = false;
 }
 
 bool ThunkSequence::opens_parallel_region() const {
@@ -150,6 +169,7 @@ void ThunkSequence::bind(std::span<std::byte* const> parameters, std::span<std::
   for (size_t i = 0; i < thunks_.size(); ++i) {
     std::vector<std::byte*> buffers(thunk_buffers_[i].size());
     std::ranges::transform(thunk_buffers_[i], buffers.begin(), address);
+    if (kept_ != nullptr) hoistings_[i].redirect(buffers, *kept_);
     thunks_[i]->bind(std::move(buffers), arena + assignment_.scratch_offsets[i]);
   }
   final_copies_.clear();
@@ -162,10 +182,12 @@ void ThunkSequence::bind(std::span<std::byte* const> parameters, std::span<std::
 void ThunkSequence::run() {
   for (const Segment& segment : segments_) with_worker_team(segment.team_size, [&] { run_segment(segment); });
   for (const Copy& copy : final_copies_) std::memcpy(copy.to, copy.from, copy.bytes);
+  has_run_since_hoisting_ = true;
 }
 
 void ThunkSequence::run_segment(const Segment& segment) {
   for (size_t i = segment.first; i < segment.last; ++i) {
+    if (has_run_since_hoisting_ && hoistings_[i].runs_once()) continue;
     if (times_ == nullptr) {
       thunks_[i]->run();
       continue;

@@ -6,7 +6,7 @@
 #include "backend/backend.h"
 #include "backend/cpu/codegen/kernel_library.h"
 #include "backend/cpu/lowering/buffer_assignment.h"
-#include "backend/cpu/runtime/thunk.h"
+#include "backend/cpu/runtime/hoisting.h"
 #include "backend/exchange.h"
 
 namespace fulltilt::cpu {
@@ -24,7 +24,7 @@ struct RuntimeContext {
 class ThunkSequence {
  public:
   /// The graph must have been lowered. Before `run`, call `prepare`, the library's `compile_requested`, and `bind`.
-  ThunkSequence(Graph graph, size_t donated, const RuntimeContext& context);
+  ThunkSequence(Graph graph, size_t donated, const RuntimeContext& context, Invariants invariants = {});
 
   size_t arena_bytes() const { return assignment_.arena_bytes; }
   /// The buffers that are live at the arena's peak.
@@ -32,6 +32,9 @@ class ThunkSequence {
   int team_size() const;
   bool opens_parallel_region() const;
   void prepare();
+  /// Hoists as much as `kept` has room for, in the bodies of loops too, and forgets what was hoisted before. `kept`
+  /// must last until the next call. Call `bind` afterwards.
+  void hoist(KeptValues& kept);
 
   /// `results[i]` is `parameters[i]` for each donated parameter. No other parameter is written to.
   void bind(std::span<std::byte* const> parameters, std::span<std::byte* const> results, std::byte* arena);
@@ -58,6 +61,10 @@ class ThunkSequence {
   std::vector<LiveBuffer> live_buffers_;
   std::vector<std::unique_ptr<Thunk>> thunks_;
   std::vector<Segment> segments_;
+  /// One for each thunk.
+  std::vector<Hoisting> hoistings_;
+  const KeptValues* kept_ = nullptr;
+  bool has_run_since_hoisting_ = false;
   /// The layer and phase that each thunk's time is charged to. Nothing for a loop, whose body times itself.
   std::vector<std::optional<LayerTimes::key_type>> time_keys_;
   std::vector<std::vector<Location>> thunk_buffers_;

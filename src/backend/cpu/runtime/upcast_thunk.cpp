@@ -44,14 +44,23 @@ class UpcastThunk final : public Thunk {
     inner_->bind(std::move(buffers), scratch);
   }
 
+  std::optional<PackedInput> packed_input() const override { return inner_->packed_input(); }
+  void keep_packed(std::byte* memory) override {
+    inner_->keep_packed(memory);
+    kept_ = memory != nullptr ? &copies_[packed_input().value().position] : nullptr;
+    unread_ = nullptr;
+  }
+
   void run() override {
     run_on_team(team_size(), team_size(), [this](int worker) {
       for (const Copy& copy : std::span(copies_).first(2)) {
+        if (&copy == unread_) continue;
         const auto [first, count] = part_of(copy, worker);
         widen(copy.narrow + first, copy.wide + first, count);
       }
     });
     inner_->run();
+    unread_ = kept_;
     if (copies_.size() == 2) return;
     run_on_team(team_size(), team_size(), [this](int worker) {
       const auto [first, count] = part_of(copies_[2], worker);
@@ -76,6 +85,9 @@ class UpcastThunk final : public Thunk {
   size_t scratch_bytes_;
   /// The float32 copies of the two operands, and of the result if it is bfloat16 too.
   std::vector<Copy> copies_;
+  /// The operand that the inner thunk keeps packed, and the same once it has been packed.
+  const Copy* kept_ = nullptr;
+  const Copy* unread_ = nullptr;
 };
 
 }  // namespace
