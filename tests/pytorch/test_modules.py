@@ -226,6 +226,18 @@ def test_a_callback_sees_and_changes_the_module_and_the_rate_and_can_stop():
     expect_same_state(ours, theirs)
 
 
+def test_a_weight_that_is_changed_in_place_reaches_the_next_prediction():
+    """The engine reads PyTorch's own memory, and keeps the weights packed from one batch to the next."""
+    module = nn.Sequential(nn.Linear(6, 200), nn.BatchNorm1d(200), nn.Linear(200, 130)).eval()
+    x = normal(256, 6)
+    for tensor in (module[0].weight, module[1].running_var, module[2].weight, module[2].bias):
+        with torch.no_grad():
+            assert_close(
+                torch.as_tensor(fulltilt.predict(module, x, batch_size=64, verbose=0, device="cpu")), module(x)
+            )
+            tensor *= 1.5
+
+
 def test_early_stopping_keeps_the_best_weights_and_a_plateau_lowers_the_rate():
     module, other_labels = twins(dense)[0], Y.roll(1)
     optimizer = Adam(module.parameters(), 0.05)
