@@ -26,6 +26,8 @@ struct RuntimeDevices {
   int64_t compute_capability = 0;
   /// Whether the runtime can run a loop as one CUDA graph, given a recent driver.
   bool has_graph_loops = false;
+  /// Whether the independent kernels of its CUDA graphs can safely run side by side.
+  bool has_concurrent_kernels = false;
   /// Of all the replicas, this process has `local` consecutive ones, from number `first`.
   int64_t replicas = 1;
   int64_t first = 0;

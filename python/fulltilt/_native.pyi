@@ -25,6 +25,7 @@ class RuntimeDevices:
     cache_key: str
     compute_capability: int
     has_graph_loops: bool
+    has_concurrent_kernels: bool
     replicas: int
     first: int
     local: int

@@ -212,6 +212,7 @@ void bind_runtime(nb::module_& module) {
       .def_rw("cache_key", &RuntimeDevices::cache_key)
       .def_rw("compute_capability", &RuntimeDevices::compute_capability)
       .def_rw("has_graph_loops", &RuntimeDevices::has_graph_loops)
+      .def_rw("has_concurrent_kernels", &RuntimeDevices::has_concurrent_kernels)
       .def_rw("replicas", &RuntimeDevices::replicas)
       .def_rw("first", &RuntimeDevices::first)
       .def_rw("local", &RuntimeDevices::local)

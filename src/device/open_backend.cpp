@@ -87,8 +87,8 @@ std::optional<Attempt> attempt_borrowed(const HardwareOptions& options, const Ho
   std::shared_ptr<Runtime> runtime = runtime_lender() ? runtime_lender()(options) : nullptr;
   if (!runtime) return std::nullopt;
   const std::optional<int> driver = runtime->devices().platform == "cuda" ? cuda_driver_version(host) : std::nullopt;
-  return Attempt{"jax", std::make_unique<LaunchQueue>(
-                            pjrt::make_borrowed_backend(std::move(runtime), options.matmul_precision, driver))};
+  return Attempt{"jax",
+                 std::make_unique<LaunchQueue>(pjrt::make_borrowed_backend(std::move(runtime), options, driver))};
 }
 
 Attempt attempt_cpu(const HardwareOptions& options) {

@@ -1,6 +1,8 @@
 // The programs that a GPU and a TPU would get, run by the CPU plugin posing as each.
 #include "backend/pjrt/compile_request.h"
+#include "backend/pjrt/gpu_rewrites.h"
 #include "backend/pjrt/segmented_loop.h"
+#include "backend/pjrt/xla_flags.h"
 #include "check/agreement.h"
 #include "device/open_backend.h"
 #include "graph/primitives.h"
@@ -71,6 +73,22 @@ TEST_P(Targets, ProductsThatAreSummedOrSplitMatchTheReference) {
   }
 }
 
+TEST_P(Targets, ColumnSumsInPartsMatchTheReference) {
+  const auto gpu = open_backend(posing("cuda"));
+  const auto reference = open_backend({.device = "reference"});
+  const std::vector<std::tuple<Shape, Axes, bool>> cases{
+      {{4096, 5}, {0}, true},  {{30, 77, 3, 4}, {0, 1}, true}, {{8, 12, 12, 33}, {0, 1, 2}, true},
+      {{1031, 5}, {0}, false}, {{5, 2048}, {1}, false},        {{32, 64}, {0, 1}, false}};
+  for (const auto& [shape, axes, is_split] : cases) {
+    const Tensor x = floats(shape);
+    const Program program{{{x}, {mean(x, axes)}}};
+    const Graph split = pjrt::split_column_sums(program.graph);
+    EXPECT_EQ(std::ranges::count(split.nodes(), Op::ReduceSum, &Node::op), is_split ? 2 : 1) << to_string(shape);
+    const std::vector arguments{random_floats(shape, 1)};
+    EXPECT_EQ(first_difference(run_once(*gpu, program, arguments), run_once(*reference, program, arguments), 1e-5), "");
+  }
+}
+
 TEST_P(Targets, ALoopInSegmentsTakesTheSameSteps) {
   HardwareOptions gpu = posing("cuda");
   const std::vector<float> expected = losses(convolutional(), images, {.device = "cpu"});
@@ -117,6 +135,34 @@ TEST_P(Targets, ALoopThatFailsItsTrialFallsBackWithANote) {
     EXPECT_THAT(warnings, ::testing::StartsWith("a loop in one CUDA graph does not work on this device"));
     EXPECT_THAT(warnings, ::testing::EndsWith(reason));
   }
+}
+
+TEST_P(Targets, ConcurrentKernelsThatFailTheirTrialFallBackWithANote) {
+  const auto losses_on = [&](const std::string& plugin, int64_t replicas = 1) {
+    HardwareOptions gpu = posing(plugin, replicas);
+    gpu.memory_limit = uint64_t{1} << 30;
+    return losses(convolutional(), images, gpu);
+  };
+  const std::vector<float> expected = losses_on("cuda-without-concurrency");
+  EXPECT_EQ(losses_on("cuda-of-late"), expected);
+  EXPECT_THAT(losses_on("cuda-without-concurrency-on-two-of-late", 2), near(expected, 1e-3));
+  EXPECT_EQ(warnings, "");
+  EXPECT_EQ(losses_on("cuda-without-concurrency-of-late"), expected);
+  EXPECT_THAT(warnings, ::testing::StartsWith("a CUDA graph of concurrent kernels does not work on this device"));
+  EXPECT_THAT(warnings, ::testing::EndsWith("no branches"));
+}
+
+TEST(XlaFlags, KernelsAreConcurrentOnlyWhereTheirValuesFitFourTimes) {
+  const Tensor x = floats({1024, 256});
+  const Graph two_mebibytes{{x}, {tanh(exp(x))}};
+  const auto is_concurrent_in = [&](uint64_t mebibytes) {
+    pjrt::Target target = pjrt::Target::of(pjrt::Platform::cuda, 90, MatmulPrecision::standard);
+    target.memory_bytes = mebibytes << 20;
+    return pjrt::xla_flags_for(two_mebibytes, target).contains("xla_gpu_command_buffer_scheduling_mode");
+  };
+  EXPECT_TRUE(is_concurrent_in(8));
+  EXPECT_FALSE(is_concurrent_in(7));
+  EXPECT_FALSE(is_concurrent_in(0));
 }
 
 TEST_P(Targets, AttentionThatFailsItsTrialFallsBackWithANote) {

@@ -149,14 +149,32 @@ void pose_as(PJRT_Api& api, const std::string& platform) {
   };
 }
 
-bool asks_for_graph_loops(const PJRT_Client_Compile_Args* args) {
-  return std::string_view(args->compile_options, args->compile_options_size).find("WHILE") != std::string_view::npos;
+bool asks_for(std::string_view word, const PJRT_Client_Compile_Args* args) {
+  return std::string_view(args->compile_options, args->compile_options_size).find(word) != std::string_view::npos;
 }
+
+bool asks_for_graph_loops(const PJRT_Client_Compile_Args* args) { return asks_for("WHILE", args); }
 
 void add_pose(PJRT_Api& api, const std::string& fault) {
   if (fault == "tpu") pose_as(api, "tpu");
   if (fault.starts_with("cuda")) pose_as(api, "cuda");
   if (fault.starts_with("cuda") && !fault.ends_with("-of-old")) api.pjrt_api_version.minor_version = 112;
+  if (fault.ends_with("-of-late")) api.pjrt_api_version.minor_version = 115;
+  if (fault == "cuda-of-late") {
+    api.PJRT_Client_Compile = [](PJRT_Client_Compile_Args* args) {
+      // The real plugin is too old to know this kind of command, so it is given another name of the same length.
+      std::string options(args->compile_options, args->compile_options_size);
+      if (const size_t at = options.find("CONVOLUTION"); at != std::string::npos)
+        options.replace(at, 11, "CUSTOM_CALL");
+      args->compile_options = options.data();
+      return counted_compile(args);
+    };
+  }
+  if (fault.starts_with("cuda-without-concurrency")) {
+    api.PJRT_Client_Compile = [](PJRT_Client_Compile_Args* args) {
+      return asks_for("CONCURRENT", args) ? raise(PJRT_Error_Code_INTERNAL, "no branches") : counted_compile(args);
+    };
+  }
   if (fault == "cuda-without-graphs") {
     api.PJRT_Client_Compile = [](PJRT_Client_Compile_Args* args) {
       return asks_for_graph_loops(args) ? raise(PJRT_Error_Code_INTERNAL, "no conditional nodes")

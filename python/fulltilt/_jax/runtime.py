@@ -58,6 +58,7 @@ class JaxRuntime:
             major, minor = first.compute_capability.split(".")
             facts.compute_capability = 10 * int(major) + int(minor[0])
         facts.has_graph_loops = jax.__version_info__ >= (0, 10, 2)
+        facts.has_concurrent_kernels = jax.__version_info__ >= (0, 11, 2)
         facts.replicas, facts.first, facts.local = count, replicas.devices.index(first), len(replicas.local)
         facts.spare, facts.memory_bytes = replicas.spare, self._memory_bytes
         return facts

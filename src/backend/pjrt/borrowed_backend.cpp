@@ -248,11 +248,13 @@ class BorrowedBackend final : public XlaBackend {
 
 }  // namespace
 
-std::unique_ptr<Backend> make_borrowed_backend(std::shared_ptr<Runtime> runtime, MatmulPrecision matmul_precision,
+std::unique_ptr<Backend> make_borrowed_backend(std::shared_ptr<Runtime> runtime, const HardwareOptions& options,
                                                std::optional<int> cuda_driver_version) {
   const RuntimeDevices devices = runtime->devices();
-  Target target = Target::of(platform_named(devices.platform), devices.compute_capability, matmul_precision);
+  Target target = Target::of(platform_named(devices.platform), devices.compute_capability, options.matmul_precision);
   if (!devices.has_graph_loops || !has_graph_loops(cuda_driver_version)) target.fast_paths.graph_loops = false;
+  if (!devices.has_concurrent_kernels) target.fast_paths.concurrent_kernels = false;
+  target.memory_bytes = memory_for_run(devices.memory_bytes, options.memory_limit);
   return std::make_unique<BorrowedBackend>(std::move(runtime), devices, target);
 }
 

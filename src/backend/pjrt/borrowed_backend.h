@@ -6,7 +6,7 @@
 
 namespace fulltilt::pjrt {
 
-std::unique_ptr<Backend> make_borrowed_backend(std::shared_ptr<Runtime> runtime, MatmulPrecision matmul_precision,
+std::unique_ptr<Backend> make_borrowed_backend(std::shared_ptr<Runtime> runtime, const HardwareOptions& options,
                                                std::optional<int> cuda_driver_version);
 
 }  // namespace fulltilt::pjrt

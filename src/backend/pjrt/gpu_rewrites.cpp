@@ -56,12 +56,13 @@ bool is_matrix_product(const Node& node, int64_t lhs_axis, int64_t rhs_axis) {
   return spec.lhs_batch.empty() && spec.lhs_contracting == Axes{lhs_axis} && spec.rhs_contracting == Axes{rhs_axis};
 }
 
-/// Sums over the first axis. XLA gives a sum of 32 terms or more a kernel of its own, so this adds up several shorter
-/// sums.
+/// XLA gives a longer sum a kernel of its own.
+constexpr int64_t most_terms_that_fuse = 31;
+
+/// Sums over the first axis, by adding up several short sums.
 Tensor sum_that_fuses(const Tensor& x) {
-  constexpr int64_t most_terms = 31;
   const int64_t rows = x.extent(0);
-  const int64_t terms = ceil_div(rows, ceil_div(rows, most_terms));
+  const int64_t terms = ceil_div(rows, ceil_div(rows, most_terms_that_fuse));
   const auto sum_from = [&](int64_t first) {
     Shape start(x.rank(), 0);
     Shape shape = x.shape();
@@ -72,6 +73,19 @@ Tensor sum_that_fuses(const Tensor& x) {
   Tensor total = sum_from(0);
   for (int64_t first = terms; first < rows; first += terms) total = total + sum_from(first);
   return total;
+}
+
+/// Whether XLA could fuse a gather into the user of `x`, as that of the batch into the first layer.
+bool comes_from_gather(const Tensor& x) {
+  std::set<const Node*> seen;
+  for (std::vector pending{&x.node()}; !pending.empty();) {
+    const Node& node = *pending.back();
+    pending.pop_back();
+    if (node.op == Op::Gather) return true;
+    if (is_product(node.op) || is_reduction(node.op) || !seen.insert(&node).second) continue;
+    for (const Tensor& operand : node.operands) pending.push_back(&operand.node());
+  }
+  return false;
 }
 
 }  // namespace
@@ -87,8 +101,10 @@ Graph fuse_small_gradients(const Graph& graph) {
     const int64_t rows = node.operands[0].extent(0);
     if (rows > most_rows || rows * node.result().size() > most_terms) return {};
     if (is_of_bias) return {sum_that_fuses(node.operands[0])};
-    const Tensor products =
-        expand_dims(cast(node.operands[0], DType::float32), 2) * expand_dims(cast(node.operands[1], DType::float32), 1);
+    // Otherwise each thread would look up each of its terms by an index, one after the other.
+    const Tensor& x = node.operands[0];
+    const Tensor inputs = cast(comes_from_gather(x) ? barrier({x})[0] : x, DType::float32);
+    const Tensor products = expand_dims(inputs, 2) * expand_dims(cast(node.operands[1], DType::float32), 1);
     return {as_half(sum_that_fuses(products), node.result().dtype())};
   });
 }
@@ -111,6 +127,31 @@ Graph split_k(const Graph& graph) {
       return {as_half(sum(products, {0}), node.result().dtype())};
     }
     return {};
+  });
+}
+
+Graph split_column_sums(const Graph& graph) {
+  constexpr int64_t most_rows = 4096;
+  constexpr int64_t least_rows_in_part = 128;
+  constexpr int64_t least_parts = 4;
+  constexpr int64_t columns_of_block = 32;
+  constexpr int64_t enough_blocks = 256;
+  return rewrite(graph, [](const Node& node) -> std::vector<Tensor> {
+    if (node.op != Op::ReduceSum) return {};
+    const Tensor& x = node.operands[0];
+    const int64_t summed = std::ssize(node.get<Axes>());
+    const int64_t columns = node.result().size();
+    if (summed == 0 || node.get<Axes>() != axis_range(summed) || columns < 2 || x.size() > most_rows * columns)
+      return {};
+    int64_t parts = std::min({most_terms_that_fuse, x.size() / columns / least_rows_in_part,
+                              enough_blocks / ceil_div(columns, columns_of_block)});
+    // Only the first axis is split, which moves no data whichever layout XLA gives the others.
+    while (parts >= least_parts && x.extent(0) % parts != 0) --parts;
+    if (parts < least_parts) return {};
+    Shape shape = join({parts}, x.shape());
+    shape[1] /= parts;
+    // The barrier keeps XLA from joining the two sums again. The second still fuses with its users.
+    return {sum(barrier({sum(reshape(x, shape), other_axes(summed + 1, {0}))})[0], {0})};
   });
 }
 

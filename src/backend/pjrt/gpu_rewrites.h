@@ -20,6 +20,10 @@ Graph fuse_small_gradients(const Graph& graph);
 /// needs padding. This pass splits K evenly beforehand, where a divisor allows.
 Graph split_k(const Graph& graph);
 
+/// XLA sums up to 4,096 rows in one stage, with a block of threads for each 32 columns. So the gradient of a bias of
+/// 256 keeps only eight multiprocessors busy. This pass first sums several parts of the rows side by side.
+Graph split_column_sums(const Graph& graph);
+
 /// Replaces the gradient of max pooling by gathers. XLA would make it a scatter with atomic additions.
 Graph unpool_by_gathers(const Graph& graph);
 

@@ -28,6 +28,7 @@ Graph lower(const Graph& graph, const Target& target) {
   if (target.has_triton_products()) passes.push_back({"long-products", split_k});
   if (target.is_accelerator()) passes.push_back({"statistics", fuse_statistics});
   passes.push_back({"expand-composites", expand_composites});
+  if (target.platform == Platform::cuda) passes.push_back({"column-sums", split_column_sums});
   passes.push_back({"lowered", simplify});
   return run_passes(graph, passes);
 }

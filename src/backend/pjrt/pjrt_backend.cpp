@@ -126,10 +126,14 @@ Target target_of(const Client& client, const PluginOptions& options) {
   // The API version of JAX 0.10.2's plugin. Some earlier plugins end the process when they run a CUDA graph with a loop
   // a second time.
   constexpr int first_api_with_graph_loops = 112;
+  // That of JAX 0.11.2's, the first with which this has been run. A trial could miss a race between kernels.
+  constexpr int first_api_with_concurrent_kernels = 115;
   Target target = Target::of(client.platform(), client.compute_capability(), options.matmul_precision);
   const std::optional<int> driver = options.cuda_driver_version ? options.cuda_driver_version() : std::nullopt;
   if (client.plugin().minor_version() < first_api_with_graph_loops || !has_graph_loops(driver))
     target.fast_paths.graph_loops = false;
+  if (client.plugin().minor_version() < first_api_with_concurrent_kernels) target.fast_paths.concurrent_kernels = false;
+  target.memory_bytes = memory_for_run(client.memory_bytes(), options.memory_limit);
   return target;
 }
 

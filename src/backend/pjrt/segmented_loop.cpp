@@ -133,7 +133,8 @@ bool is_dynamic_loop(const Program& program) {
 }
 
 bool fits_one_cuda_graph(const Graph& graph, const Target& target) {
-  // XLA keeps cuDNN's convolutions and NCCL's collectives out of its graphs.
+  // XLA keeps NCCL's collectives out of its graphs. A graph's loop takes only some kinds of node, and cuDNN may choose
+  // a convolution that needs others.
   const auto stays_out = [](const Node* node) { return is_convolution(node->op) || is_collective(node->op); };
   // cuDNN's attention is ruled out because its trial does not cover a loop.
   return target.fast_paths.graph_loops && std::ranges::none_of(graph.nested_nodes(), stays_out) &&

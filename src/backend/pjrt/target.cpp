@@ -21,10 +21,13 @@ Platform platform_named(std::string_view name) {
 
 Target Target::of(Platform platform, int64_t compute_capability, MatmulPrecision matmul_precision) {
   const bool is_cuda = platform == Platform::cuda;
+  const bool chooses_graphs = is_cuda && !user_chooses_command_buffers();
   return {platform,
           compute_capability,
           matmul_precision,
-          {is_cuda && !user_chooses_command_buffers(), is_cuda && compute_capability >= ampere}};
+          {.graph_loops = chooses_graphs,
+           .fused_attention = is_cuda && compute_capability >= ampere,
+           .concurrent_kernels = chooses_graphs}};
 }
 
 bool Target::has_bfloat16() const {

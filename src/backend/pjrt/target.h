@@ -25,6 +25,8 @@ struct FastPaths {
   bool graph_loops = false;
   /// cuDNN's attention, which stores no scores.
   bool fused_attention = false;
+  /// Kernels that do not depend on each other run side by side, in a CUDA graph that holds the convolutions too.
+  bool concurrent_kernels = false;
 };
 
 struct Target {
@@ -33,6 +35,8 @@ struct Target {
   int64_t compute_capability = 0;
   MatmulPrecision matmul_precision = MatmulPrecision::standard;
   FastPaths fast_paths{};
+  /// What each device has for a run, or 0 if that is not known.
+  uint64_t memory_bytes = 0;
 
   /// A target with all the fast paths that such a device should have.
   static Target of(Platform platform, int64_t compute_capability, MatmulPrecision matmul_precision);

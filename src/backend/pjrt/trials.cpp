@@ -33,6 +33,20 @@ Program loop_trial() {
   return {{{}, counted_loop(body, {full(matrix.shape, 0.25), full(table.shape, 0), trips})}};
 }
 
+/// Several chains of convolutions and products, which can run side by side, and which all feed one result.
+Program concurrency_trial() {
+  // The barrier keeps the compiler from constant-folding the whole trial.
+  const Tensor seed = barrier({scalar(1, DType::uint32)})[0];
+  const Tensor images = random_uniform({seed, seed}, {8, 16, 16, 8}) - 0.5;
+  const Tensor kernel = random_uniform({seed, seed + 1}, {3, 3, 8, 8}) - 0.5;
+  Tensor total = full({64, 64}, 0);
+  for (const double factor : {0.25, 0.5, 1.0}) {
+    const Tensor rows = reshape(tanh(conv(images * factor, kernel)), {-1, 64});
+    total = total + dot(rows, rows, {{0}, {0}});
+  }
+  return {{{}, {total}}};
+}
+
 bool agree(const Array& got, const Array& expected, double tolerance) {
   double largest = 0;
   for (const float value : expected.values<float>()) largest = std::max<double>(largest, std::abs(value));
@@ -53,6 +67,12 @@ Target Trials::target_for(const Program& program) {
       half &&
       passes({"cuDNN's fused attention in " + to_string(*half), "plain attention is used", &FastPaths::fused_attention,
               [&] { return Program{attention_trial(*half)}; }, std::nullopt, attention_trial_tolerance});
+  // Collectives stay outside the graphs, and have not been tried beside concurrent kernels.
+  target.fast_paths.concurrent_kernels =
+      nominal_.fast_paths.concurrent_kernels && is_dynamic_loop(program) &&
+      std::ranges::none_of(program.graph.nested_nodes(), is_collective, &Node::op) &&
+      passes({"a CUDA graph of concurrent kernels", "they run one after the other", &FastPaths::concurrent_kernels,
+              concurrency_trial, std::nullopt, 0.01});
   return target;
 }
 

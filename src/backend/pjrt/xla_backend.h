@@ -13,6 +13,11 @@ constexpr bool has_graph_loops(std::optional<int> cuda_driver_version) {
   return cuda_driver_version.value_or(INT32_MAX) >= 12'030;
 }
 
+/// For `Target::memory_bytes`.
+constexpr uint64_t memory_for_run(std::optional<uint64_t> of_device, std::optional<uint64_t> limit) {
+  return of_device && limit ? std::min(*of_device, *limit) : of_device.value_or(limit.value_or(0));
+}
+
 class XlaBackend : public Backend {
  public:
   Program lowered(const Program& program) override;

@@ -10,6 +10,7 @@ namespace fulltilt::pjrt {
 namespace {
 
 constexpr const char* command_buffer_flag = "xla_gpu_enable_command_buffer";
+constexpr const char* scheduling_flag = "xla_gpu_command_buffer_scheduling_mode";
 
 /// Whether no operation has enough work to repay handing it to other threads.
 bool is_small(const Graph& graph) {
@@ -30,13 +31,31 @@ Settings cpu_flags(const Graph& graph) {
   return flags;
 }
 
+/// Kernels that may run at once cannot reuse each other's memory, so a step may need several times as much. Only a step
+/// that fits easily with no reuse at all pays that price. A larger one has kernels that fill the GPU by themselves.
+bool has_room_for_concurrency(const Graph& graph, const Target& target) {
+  uint64_t bytes = 0;
+  for (const Node* node : graph.nested_nodes()) {
+    const bool is_view = node->op == Op::Parameter || node->op == Op::Reshape || node->op == Op::Broadcast;
+    if (is_view || !node->subgraphs().empty()) continue;
+    for (const TensorType& type : node->types) bytes += byte_size(type);
+  }
+  return bytes <= target.memory_bytes / 4;
+}
+
 Settings cuda_flags(const Graph& graph, const Target& target) {
   // Otherwise XLA drops a rounding to 16 bits that is widened again, and then stores the value in float32.
   Settings flags{{"xla_allow_excess_precision", false}};
-  // This list replaces XLA's default, which has all of these but WHILE and CONDITIONAL.
+  std::string commands;
   if (std::ranges::count(graph.nodes(), Op::Loop, &Node::op) > 0 && fits_one_cuda_graph(graph, target))
-    flags.emplace(command_buffer_flag,
-                  "FUSION,CUBLAS,CUBLASLT,CUDNN,CUSTOM_CALL,DYNAMIC_SLICE_FUSION,WHILE,CONDITIONAL");
+    commands += ",WHILE,CONDITIONAL";
+  if (target.fast_paths.concurrent_kernels && has_room_for_concurrency(graph, target)) {
+    flags.emplace(scheduling_flag, "CONCURRENT");
+    commands += ",CONVOLUTION";
+  }
+  // The list replaces XLA's default, with which it begins.
+  if (!commands.empty())
+    flags.emplace(command_buffer_flag, "FUSION,CUBLAS,CUBLASLT,CUDNN,CUSTOM_CALL,DYNAMIC_SLICE_FUSION" + commands);
   return flags;
 }
 
@@ -47,11 +66,12 @@ Settings xla_flags_for(const Graph& graph, const Target& target) {
   return target.platform == Platform::cuda ? cuda_flags(graph, target) : Settings{};
 }
 
-bool asks_for_graph_loops(const Settings& flags) { return flags.contains(command_buffer_flag); }
+bool chooses_command_buffers(const Settings& flags) { return flags.contains(command_buffer_flag); }
 
 bool user_chooses_command_buffers() {
   const char* flags = std::getenv("XLA_FLAGS");
-  return flags != nullptr && std::string_view(flags).find(command_buffer_flag) != std::string_view::npos;
+  const auto is_set = [&](const char* flag) { return std::string_view(flags).find(flag) != std::string_view::npos; };
+  return flags != nullptr && (is_set(command_buffer_flag) || is_set(scheduling_flag));
 }
 
 }  // namespace fulltilt::pjrt
