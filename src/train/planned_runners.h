@@ -14,6 +14,7 @@ class PlannedRunners {
   const Runner& training() const { return training_; }
   /// Null without validation data.
   Runner* validation() { return validation_ ? &*validation_ : nullptr; }
+  const Runner* validation() const { return validation_ ? &*validation_ : nullptr; }
 
   /// Whether a stream's next batch is larger than all before it, so that `plan_for_next_batch` must be called.
   bool needs_new_plan() const { return data_.is_stream() && training_.next_batch_bytes() > planned_batch_bytes_; }

@@ -2,6 +2,7 @@
 
 #include "core/check.h"
 #include "core/integers.h"
+#include "data/values.h"
 #include "nn/augmentation/augment.h"
 #include "nn/schedules.h"
 #include "step/step_tracer.h"
@@ -82,6 +83,8 @@ uint64_t Runner::next_batch_bytes() const {
 
 void Runner::start(const EpochStart& start) {
   launches_.clear();
+  fault_in_stream_.clear();
+  has_had_finite_loss_ = false;
   examples_launched_ = 0;
   has_earlier_steps_ = start.steps_done > 0;
   has_started_ahead_ = false;
@@ -165,6 +168,8 @@ int64_t Runner::steps_to_stage(int64_t most_steps) const {
 const CompiledLoop* Runner::compile_next(int64_t most_steps) {
   if (!chunk_) {
     const auto span = is_staged_ ? parts_.timeline().span(Activity::input) : std::nullopt;
+    // A stream's feed alternates between two buffers, and would have to copy one that is still shared.
+    if (launches_.size() > 1) launches_[launches_.size() - 2].batches.clear();
     chunk_ = feed_->next(steps_to_stage(most_steps));
   }
   if (!chunk_) return nullptr;
@@ -203,6 +208,13 @@ int64_t Runner::launch(int64_t most_steps) {
       launches_.emplace_back(speculative ? std::move(*speculative) : run(loop, std::move(arguments), agreed));
   const int64_t steps = launch.execution.steps;
   parts_.state().take_results(task_, donated, launch.state);
+  if (is_stream_) {
+    const int64_t rows = share_size(chunk.batch_size, config_.replicas().count);
+    for (const Examples& shard : join({chunk.source}, chunk.other_shards)) {
+      for (const Array& array : all_arrays(shard))
+        launch.batches.push_back(array.row_range(chunk.first / chunk.batch_size * rows, steps * rows));
+    }
+  }
 
   examples_launched_ += steps * chunk.batch_size;
   chunk.first += steps * chunk.batch_size;
@@ -246,7 +258,28 @@ std::optional<Execution> Runner::collect(Wait wait) {
   parts_.timeline().add_execution(begin, end, execution.steps);
   const auto span = transfer_span();
   execution.tables = backend.download_all(launch.tables);
+  if (is_stream_ && fault_in_stream_.empty()) look_for_fault_in_stream(launch);
   return execution;
+}
+
+void Runner::look_for_fault_in_stream(const Launch& launch) {
+  const Execution& execution = launch.execution;
+  const auto loss = std::ranges::find(execution.logs, "loss", &LogColumn::name);
+  if (loss == execution.logs.end()) return;
+  int64_t step = 0;
+  while (step < execution.steps && std::isfinite(execution.logged(step, loss->first))) ++step;
+  has_had_finite_loss_ = has_had_finite_loss_ || step > 0;
+  if (step == execution.steps) return;
+  const auto is_to_blame = [&](const Array& array) {
+    return first_non_finite(array.row_range(0, array.shape()[0] / execution.steps * (step + 1))).has_value();
+  };
+  if (std::ranges::any_of(launch.batches, is_to_blame)) {
+    fault_in_stream_ = fmt::format("a batch of {} holds a NaN or an infinity; fill in or drop such values", data_name_);
+  } else if (launch.batches.empty() && task_ == Task::test && has_had_finite_loss_) {
+    // The batch is gone, but the same weights did well on those before it.
+    fault_in_stream_ =
+        fmt::format("a batch of {} likely holds a NaN or an infinity; fill in or drop such values", data_name_);
+  }
 }
 
 std::optional<Timeline::Span> Runner::transfer_span() const {

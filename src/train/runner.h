@@ -43,6 +43,10 @@ class Runner {
   /// `not_for_the_last`, a device that works on by itself is left the newest executions.
   std::optional<Execution> collect(Wait wait);
 
+  /// A message if the data is a stream, and one of its batches is why a loss of this epoch was not finite.
+  /// A stream cannot be searched afterwards, as `describe_non_finite` searches other data.
+  const std::string& fault_in_stream() const { return fault_in_stream_; }
+
   /// Whether the next epoch can be begun while this one runs. A stream's cannot, as reading it cannot be undone.
   bool can_start_ahead() const { return !is_stream_ && parts_.backend().is_asynchronous(); }
   /// Whether each block takes more of the device's memory, until its executions have been collected.
@@ -76,6 +80,8 @@ class Runner {
     std::vector<BufferPtr> tables;
     Clock::time_point start;
     Clock::time_point returned;
+    /// A stream's batches, from the first step's on, until the feed needs their buffers again.
+    std::vector<Array> batches{};
   };
   struct Speculation {
     const CompiledLoop* loop;
@@ -88,6 +94,7 @@ class Runner {
   };
 
   void wait_for_device();
+  void look_for_fault_in_stream(const Launch& launch);
   int64_t steps_to_stage(int64_t most_steps) const;
   /// Runs the first `steps` of the current chunk, without moving on in it or changing the state.
   Launch run(const CompiledLoop& loop, std::vector<BufferPtr> arguments, int64_t steps);
@@ -107,6 +114,8 @@ class Runner {
   LaunchQueue* queue_;
   Task task_;
   std::string data_name_;
+  std::string fault_in_stream_;
+  bool has_had_finite_loss_ = false;
   Augmentation augmentation_;
   int64_t view_;
   int64_t examples_launched_ = 0;
