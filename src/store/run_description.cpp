@@ -54,6 +54,7 @@ RunDescription read_run_description(const fs::path& folder) {
                                  json.value("best_checkpoint", "")};
       if (json.contains("kept_epoch")) description.kept_epoch = json.at("kept_epoch").get<int64_t>();
       description.is_ruined = json.value("ruined", false);
+      if (json.contains("last_sound_step")) description.last_sound_step = json.at("last_sound_step").get<int64_t>();
       if (json.contains("preprocessing")) {
         Encoding encoding = parse_encoding(json_text(json.at("preprocessing")));
         encoding.tables = json.value("tables", encoding.tables);
@@ -89,6 +90,7 @@ void write_run_description(const fs::path& folder, const RunDescription& descrip
   if (!description.best_checkpoint.empty()) json["best_checkpoint"] = description.best_checkpoint;
   if (description.kept_epoch) json["kept_epoch"] = *description.kept_epoch;
   if (description.is_ruined) json["ruined"] = true;
+  if (description.last_sound_step) json["last_sound_step"] = *description.last_sound_step;
   if (const Preprocessing& own = description.settings.preprocessing) {
     json["preprocessing"] = parse_json(encoding_text(*own.encoding()));
     json["tables"] = own.encoding()->tables;

@@ -40,6 +40,8 @@ struct RunDescription {
   std::optional<int64_t> kept_epoch{};
   /// Whether the run diverged with no sound checkpoint to go back to, and so has no model.
   bool is_ruined = false;
+  /// Set if the run ended by diverging: the step of the checkpoint that it went back to, or 0 if there was none.
+  std::optional<int64_t> last_sound_step{};
 };
 
 bool holds_run(const std::filesystem::path& folder);

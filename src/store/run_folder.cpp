@@ -64,11 +64,32 @@ void RunFolder::find_resume_point() {
     to_stored_ = Renaming(present, settings_.names.value());
     to_present_ = Renaming(settings_.names.value(), present);
   }
+  earlier_ = description;
   resume_point_ = newest_checkpoint();
   RunState& run = resume_point_.value().run;
   std::vector<Logs> earlier = read_history(options_.folder / history_file, std::exchange(run.omitted_epochs, 0));
   std::ranges::transform(earlier, earlier.begin(), to_present_);
   run.epochs = join(std::move(earlier), run.epochs);
+}
+
+std::map<int64_t, float> RunFolder::step_losses(int64_t last_step) const {
+  const std::string text = steps_until(options_.folder / steps_file, last_step);
+  std::map<int64_t, float> losses;
+  for (size_t row = steps_header.size(); row < text.size(); row = text.find('\n', row) + 1) {
+    char* comma = nullptr;
+    const int64_t step = std::strtoll(&text[row], &comma, 10);
+    if (*comma == ',') losses[step] = std::strtof(comma + 1, nullptr);
+  }
+  return losses;
+}
+
+std::vector<int64_t> RunFolder::checkpoint_steps() const {
+  std::vector<int64_t> steps;
+  for (const fs::path& file : checkpoints()) {
+    const std::string name = file.filename().string();
+    steps.push_back(std::strtoll(&name[name.find('-') + 1], nullptr, 10));
+  }
+  return steps;
 }
 
 std::optional<Checkpoint> RunFolder::checkpoint_at(int64_t step) {
@@ -178,12 +199,14 @@ void RunFolder::save_model(const Model& model) const {
   }
 }
 
-void RunFolder::finish(const Model& model, std::optional<int64_t> best_step, std::optional<int64_t> kept_epoch) {
+void RunFolder::finish(const Model& model, std::optional<int64_t> best_step, std::optional<int64_t> kept_epoch,
+                       std::optional<int64_t> last_sound_step) {
   wait_for_writer();
   // Saving may then use the memory that older copies of the state have left.
   release_freed_memory();
   save_model(model);
-  RunDescription description{.settings = settings_, .has_model = true, .kept_epoch = kept_epoch};
+  RunDescription description{
+      .settings = settings_, .has_model = true, .kept_epoch = kept_epoch, .last_sound_step = last_sound_step};
   if (best_step) {
     const fs::path best = fs::path(checkpoint_folder) / checkpoint_name(*best_step);
     if (path_exists(options_.folder / best)) description.best_checkpoint = best.string();
@@ -191,9 +214,14 @@ void RunFolder::finish(const Model& model, std::optional<int64_t> best_step, std
   write_run_description(options_.folder, description);
 }
 
-void RunFolder::finish_without_model() {
+void RunFolder::finish_without_checkpoint() {
   wait_for_writer();
-  write_run_description(options_.folder, {.settings = settings_, .is_ruined = true});
+  const bool has_model = earlier_.has_model;
+  write_run_description(options_.folder, {.settings = settings_,
+                                          .has_model = has_model,
+                                          .kept_epoch = earlier_.kept_epoch,
+                                          .is_ruined = !has_model,
+                                          .last_sound_step = 0});
 }
 
 }  // namespace fulltilt

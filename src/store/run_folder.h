@@ -20,6 +20,14 @@ class RunFolder {
 
   /// The newest checkpoint that opens, if the run is being resumed.
   const std::optional<Checkpoint>& resume_point() const { return resume_point_; }
+  /// The `RunDescription::last_sound_step` of the run that is being resumed.
+  std::optional<int64_t> last_sound_step() const { return earlier_.last_sound_step; }
+  /// The losses of steps.csv up to `last_step`, by step.
+  std::map<int64_t, float> step_losses(int64_t last_step) const;
+  /// In rising order.
+  std::vector<int64_t> checkpoint_steps() const;
+  /// Whether the run that is being resumed had ended with a model.
+  bool has_earlier_model() const { return earlier_.has_model; }
   /// Writes the first files. No file of an earlier run changes before this, so a run that fails to start loses nothing.
   void begin(const Model& model, const CompileSettings& compiled, const RunState& run,
              const std::optional<ExecutionConfig>& config);
@@ -31,9 +39,12 @@ class RunFolder {
   void save(Checkpoint checkpoint, std::vector<std::optional<int64_t>> spared_steps);
   /// Nothing, with a warning, if that checkpoint is missing or damaged. See `defer_checkpoint`.
   std::optional<Checkpoint> checkpoint_at(int64_t step);
-  void finish(const Model& model, std::optional<int64_t> best_step, std::optional<int64_t> kept_epoch);
-  /// For a run that has diverged and has no sound checkpoint to go back to.
-  void finish_without_model();
+  /// `last_sound_step` is for a run that has diverged.
+  void finish(const Model& model, std::optional<int64_t> best_step, std::optional<int64_t> kept_epoch,
+              std::optional<int64_t> last_sound_step);
+  /// For a run that has diverged and has no sound checkpoint to go back to. If an earlier end of the run wrote a
+  /// model, that stays the folder's.
+  void finish_without_checkpoint();
 
   /// The longest that a checkpoint has taken to write. Empty until one has been written.
   std::optional<double> longest_write_seconds() const;
@@ -51,6 +62,8 @@ class RunFolder {
   RunSettings settings_;
   FolderLock lock_;
   std::optional<Checkpoint> resume_point_;
+  /// The description of the run that is being resumed, from before `begin` replaced it.
+  RunDescription earlier_;
   std::optional<AppendedFile> steps_;
   std::optional<HistoryFile> history_;
   std::vector<Logs> stored_epochs_;

@@ -96,6 +96,12 @@ fs::path trained_model_file(const fs::path& run) {
          run.string(), (run / "fold-0").string());
   }
   if (description.is_ruined) {
+    // A resumed run that was killed has forgotten that it once ended, and --overwrite would remove that model.
+    for (const fs::path& earlier : {run / model_file, run / model_folder}) {
+      if (path_exists(earlier))
+        fail("the run in {} diverged with no sound checkpoint; name {}, from where it last ended", run.string(),
+             earlier.string());
+    }
     fail(
         "the run in {} diverged before it had a sound checkpoint, so it has no model; train again with --overwrite, "
         "once the cause that its error named is put right",

@@ -29,10 +29,14 @@ DivergenceGuard::DivergenceGuard(TrainerParts& parts, const Dataset& data, const
       last_good_(parts.state(), parts.config().traits().is_host),
       soundness_(run) {}
 
+void DivergenceGuard::keep_state_before_resuming() {
+  if (last_good_.is_negligible()) last_good_.copy_to_host();
+}
+
 void DivergenceGuard::keep_initial_state() {
   // The memory plan of a run with checkpoints has no room for another copy, so it keeps only one that is negligible.
-  if (!options_.run || last_good_.is_negligible()) last_good_.copy_to_host();
-  soundness_.begin(parts_.state().weight_changes());
+  if (!options_.run || (!last_good_.exists() && last_good_.is_negligible())) last_good_.copy_to_host();
+  soundness_.begin(parts_.state().weight_changes(), recorder_.last_sound_step());
 }
 
 void DivergenceGuard::keep_epoch_state(bool is_speculating) {
@@ -94,8 +98,7 @@ void DivergenceGuard::check_losses(const Execution& execution) {
     const float loss = execution.logged(step, column);
     run_.add_step_loss(loss);
     soundness_.note_loss(loss, parts_.state().weight_changes());
-    // The first loss of an epoch tells whether the epoch before left good weights.
-    if (step == 0 && run_.progress().steps_in_epoch == 0) last_good_.judge(!soundness_.has_blown_up(loss));
+    if (step == 0 && run_.progress().steps_in_epoch == 0) last_good_.judge(was_last_epoch_good());
     is_lost = has_diverged(loss);
   }
   recorder_.record_steps();
@@ -108,7 +111,7 @@ void DivergenceGuard::check_losses(const Execution& execution) {
 void DivergenceGuard::check_validation(const Evaluation& validation) {
   if (has_finite_loss(validation)) return;
   // An overflow or a bad example in validation is no fault of the weights, so they are the ones to go back to.
-  if (is_float16_ || !describe_non_finite(options_.validation.value()).empty()) {
+  if (is_float16_ || parts_.ranks().any("bad validation data", !fault_in_validation_data().empty())) {
     save_good_checkpoint();
     parts_.state().write_back();
     if (!options_.run) last_good_.copy_to_host();
@@ -122,7 +125,19 @@ void DivergenceGuard::check_validation(const Evaluation& validation) {
 void DivergenceGuard::check_end_of_run() {
   if (overflows_ > 0 && overflows_ == std::ssize(run_.step_losses()))
     fail_and_go_back("the loss was NaN or infinite at every step");
+  const bool has_resumed = run_.at_start().progress.steps > 0;
+  if (has_resumed && parts_.ranks().any("a ruined run", recorder_.writes() && soundness_.is_still_ruined()))
+    fail_and_go_back(fmt::format("the run had diverged by step {}, where it resumed, and has not recovered",
+                                 run_.at_start().progress.steps));
   require_finite_state(Seen::by_all_ranks);
+}
+
+bool DivergenceGuard::was_last_epoch_good() {
+  const std::span<const float> losses = run_.step_losses();
+  if (std::isfinite(losses.back())) return !soundness_.has_blown_up(losses.back());
+  // A NaN that the data brought says nothing of the weights, so the loss before it decides.
+  return parts_.ranks().any("bad training data", !fault_in_training_data().empty()) && losses.size() > 1 &&
+         !soundness_.has_blown_up(losses[losses.size() - 2]);
 }
 
 bool DivergenceGuard::has_diverged(float loss) {
@@ -151,9 +166,14 @@ void DivergenceGuard::require_finite_state(Seen seen) {
     fail_and_go_back(fmt::format("by step {}, gradients had overflowed at every loss scale", step), seen);
 }
 
-std::string DivergenceGuard::fault_in_data() const {
-  const std::string fault = describe_non_finite(data_);
-  return fault.empty() && options_.validation ? describe_non_finite(*options_.validation) : fault;
+std::string DivergenceGuard::fault_in_training_data() const {
+  return data_.is_stream() ? runners_.training().fault_in_stream() : describe_non_finite(data_);
+}
+
+std::string DivergenceGuard::fault_in_validation_data() const {
+  if (!options_.validation || runners_.validation() == nullptr) return {};
+  return options_.validation->is_stream() ? runners_.validation()->fault_in_stream()
+                                          : describe_non_finite(*options_.validation);
 }
 
 std::string DivergenceGuard::remedy() const {
@@ -163,17 +183,27 @@ std::string DivergenceGuard::remedy() const {
 }
 
 void DivergenceGuard::fail_and_go_back(const std::string& symptom, Seen seen) {
-  const std::string in_data = fault_in_data();
+  const std::string in_training = fault_in_training_data();
+  const std::string in_data = in_training.empty() ? fault_in_validation_data() : in_training;
   const std::string cause = in_data.empty() ? remedy() : in_data;
-  soundness_.conclude(!in_data.empty() && !describe_non_finite(data_).empty());
-  last_good_.restore();
   const RankGroup& ranks = seen == Seen::by_all_ranks ? parts_.ranks() : RankGroup(false);
+  // Each rank sees only its own share of a stream's batch.
+  soundness_.conclude(ranks.any("bad training data", !in_training.empty()));
+  last_good_.restore();
   const std::optional<int64_t> step = recorder_.finish_at_checkpoint(soundness_.sound_step(), ranks);
   if (!options_.run) fail("{}: {}", symptom, cause);
   const std::string folder = options_.run->folder.string();
+  if (!step && recorder_.has_earlier_model())
+    fail("{}: {}. {} has no checkpoint that is known to be sound, and keeps the model with which the run last ended.",
+         symptom, cause, folder);
   if (!step)
     fail("{}: {}. {} holds no model, as it has no checkpoint that is known to be sound.", symptom, cause, folder);
-  fail("{}: {}. {} holds the model of step {}, which a new run can start from.", symptom, cause, folder, *step);
+  // A loss that rises slowly is far above its best before it counts as blown up.
+  const std::optional<int64_t> best = recorder_.best_step();
+  const std::string better =
+      best && *best < *step ? fmt::format(" The checkpoint of step {} had the best score.", *best) : "";
+  fail("{}: {}. {} holds the model of step {}, which a new run can start from.{}", symptom, cause, folder, *step,
+       better);
 }
 
 }  // namespace fulltilt

@@ -13,9 +13,10 @@ class DivergenceGuard {
   DivergenceGuard(TrainerParts& parts, const Dataset& data, const FitOptions& options, RunProgress& run,
                   RunRecorder& recorder, const PlannedRunners& runners);
 
+  /// Copies the state that a checkpoint is about to replace, if it is small, as that checkpoint may be ruined.
+  void keep_state_before_resuming();
   /// Copies the state that the run starts from, if it will have no checkpoints or the state is small.
   void keep_initial_state();
-  void note_end_of_epoch() { soundness_.note_end_of_epoch(); }
   /// Copies the state after an epoch, unless there are checkpoints, the loss has blown up, or it would hold up the run.
   /// `is_speculating` leaves the copy to `keep_state_behind_speculation`.
   void keep_epoch_state(bool is_speculating);
@@ -35,11 +36,14 @@ class DivergenceGuard {
 
   /// The older copy is kept too, if there is room, until the next step's loss has shown that the new one is good.
   void copy_state();
+  /// Whether the epoch before left good weights. The latest loss must be the first of an epoch.
+  bool was_last_epoch_good();
   /// Takes each step's loss in order. A loss that is not finite ends the run, but in float16 only several in a row do.
   bool has_diverged(float loss);
   void require_finite_state(Seen seen);
-  /// Empty if all of the data is finite.
-  std::string fault_in_data() const;
+  /// These two are empty if no value of the data is known not to be finite.
+  std::string fault_in_training_data() const;
+  std::string fault_in_validation_data() const;
   std::string remedy() const;
   [[noreturn]] void fail_and_go_back(const std::string& symptom, Seen seen = Seen::by_all_ranks);
 

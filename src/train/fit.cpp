@@ -30,6 +30,7 @@ void begin_or_resume(TrainerParts& parts, const Dataset& data, const LoopCollabo
   if (checkpoint) loop.run.resume(checkpoint->run);
   loop.run.begin(loop.runners.training().steps_per_epoch());
   if (checkpoint) {
+    loop.guard.keep_state_before_resuming();
     loop.recorder.load(*checkpoint);
   } else if (!parts.config().is_exported()) {
     parts.learning_rate().require_live_schedule();

@@ -160,7 +160,6 @@ class FitLoop : private LoopCollaborators {
   /// Returns false if validation was interrupted, which leaves the epoch open.
   bool end_epoch() {
     run.finish_training_metrics();
-    guard.note_end_of_epoch();
     if (Runner* validation = validation_of_this_epoch()) {
       const Evaluation result = evaluate(*validation);
       if (interrupted_) return false;

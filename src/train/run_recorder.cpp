@@ -1,6 +1,7 @@
 #include "train/run_recorder.h"
 
 #include "train/host_state.h"
+#include "train/soundness.h"
 
 namespace fulltilt {
 namespace {
@@ -47,7 +48,12 @@ std::optional<Checkpoint> RunRecorder::open(const Dataset& data) {
   // The other ranks may be on hosts that cannot see the folder.
   return checkpoint_of_first_rank(parts_, parts_.ranks(), runners_.execution_config(), [&] {
     if (!settings) describe();
-    return folder_.emplace(options_.run.value(), std::move(settings.value())).resume_point();
+    const RunFolder& folder = folder_.emplace(options_.run.value(), std::move(settings.value()));
+    std::optional<Checkpoint> checkpoint = folder.resume_point();
+    if (checkpoint && !Soundness::has_verdicts(checkpoint->run))
+      Soundness::add_verdicts(checkpoint->run, folder.step_losses(checkpoint->run.progress.steps),
+                              folder.checkpoint_steps());
+    return checkpoint;
   });
 }
 
@@ -166,9 +172,10 @@ RunSummary RunRecorder::summary(const Progress& progress, const std::optional<Pr
           runners_.training().steps_per_execution()};
 }
 
-void RunRecorder::finish(const std::optional<Profile>& profile) {
+void RunRecorder::finish(const std::optional<Profile>& profile, std::optional<int64_t> last_sound_step) {
   // No checkpoint holds a fitted head that tuning has not beaten.
-  begun_folder().finish(run_.model(), run_.kept_epoch() == 0 ? std::nullopt : best_step(), run_.kept_epoch());
+  begun_folder().finish(run_.model(), run_.kept_epoch() == 0 ? std::nullopt : best_step(), run_.kept_epoch(),
+                        last_sound_step);
   reports_.value().finish(summary(run_.progress(), profile), parts_.timeline().timeline());
 }
 
@@ -177,7 +184,7 @@ std::optional<int64_t> RunRecorder::finish_at_checkpoint(std::optional<int64_t> 
       checkpoint_of_first_rank(parts_, ranks, runners_.execution_config(), [&]() -> std::optional<Checkpoint> {
         if (!folder_) return std::nullopt;
         std::optional<Checkpoint> found = step ? begun_folder().checkpoint_at(*step) : std::nullopt;
-        if (!found) begun_folder().finish_without_model();
+        if (!found) begun_folder().finish_without_checkpoint();
         return found;
       });
   if (!checkpoint) return std::nullopt;
@@ -188,7 +195,7 @@ std::optional<int64_t> RunRecorder::finish_at_checkpoint(std::optional<int64_t> 
   gather_state();
   // A rank that went on to fail at once would end the job while the first is still writing.
   ranks.on_first([&] {
-    finish(std::nullopt);
+    finish(std::nullopt, step);
     return "";
   });
   return checkpoint->run.progress.steps;

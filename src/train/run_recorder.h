@@ -18,6 +18,12 @@ class RunRecorder {
 
   /// Locks the folder, and returns the checkpoint to resume from, on every rank. No file is changed yet.
   std::optional<Checkpoint> open(const Dataset& data);
+  /// See `RunFolder::last_sound_step`. Only the first rank knows it.
+  std::optional<int64_t> last_sound_step() const { return folder_ ? folder_->last_sound_step() : std::nullopt; }
+  /// Whether the folder has a model from an earlier end of the run. Only the first rank knows it.
+  bool has_earlier_model() const { return folder_ && folder_->has_earlier_model(); }
+  /// The step with which the best epoch ended.
+  std::optional<int64_t> best_step();
   /// Puts a checkpoint's variables in the training state.
   void load(const Checkpoint& checkpoint);
   /// A run that is interrupted before its first step leaves the folder as it found it.
@@ -37,7 +43,7 @@ class RunRecorder {
   /// After an error: the steps so far are written, so that no earlier run in the folder passes for this one.
   void record_failure();
   /// Writes the model and the reports. Without a profile, that of an earlier call stays.
-  void finish(const std::optional<Profile>& profile);
+  void finish(const std::optional<Profile>& profile, std::optional<int64_t> last_sound_step = {});
   /// Ends a run that has diverged. Loads the first rank's checkpoint of `step` into the training state, finishes the
   /// folder with that model, and returns the step. Without such a checkpoint it writes no model, and returns nothing.
   /// All of `ranks` must call it.
@@ -52,7 +58,6 @@ class RunRecorder {
   RunSummary summary(const Progress& progress, const std::optional<Profile>& profile) const;
   std::string best_key() const { return "best_checkpoint/" + monitor_.name; }
   CallbackState& best_state() { return run_.state(best_key()); }
-  std::optional<int64_t> best_step();
 
   TrainerParts& parts_;
   const FitOptions& options_;

@@ -7,83 +7,141 @@ namespace fulltilt {
 namespace {
 
 const std::string soundness_key = "soundness";
-/// The size of the run's first loss that is finite and not zero.
-const std::string first_loss = "first_loss";
-/// The first epoch's median loss, or `first_loss` if that is larger.
-const std::string usual_loss = "usual_loss";
-const std::string latest_loss = "latest_loss";
+const std::string usual_size = "usual_size";
 const std::string sound_checkpoint = "sound_checkpoint";
 
-/// A loss of over so many times the usual one has blown up.
+/// A loss of over so many times the usual size has blown up.
 constexpr double most_growth = 100;
+constexpr double most_steady_growth = 10;
+constexpr double fewest_steady_steps = 8;
 
 }  // namespace
 
-std::optional<double> Soundness::stored(const std::string& name) const {
-  const std::map<std::string, double>& numbers = run_.state(soundness_key).numbers;
-  return numbers.contains(name) ? std::optional(numbers.at(name)) : std::nullopt;
+void UsualLoss::note(int64_t step, float loss) {
+  if (!std::isfinite(loss)) return;
+  latest_ = loss;
+  const double size = std::abs(latest_);
+  if (size == 0) return;
+  if (size_ == 0) size_ = size;
+  if (count_ == 0 || size > most_steady_growth * first_size_) {
+    steps_before_ = static_cast<double>(step - 1);
+    first_size_ = size;
+    count_ = sum_of_logs_ = 0;
+  }
+  ++count_;
+  sum_of_logs_ += std::log(size);
+  if (count_ >= std::max(steps_before_, fewest_steady_steps)) accept_stretch();
 }
 
-void Soundness::store(const std::string& name, double value) { run_.state(soundness_key).numbers[name] = value; }
+void UsualLoss::accept_if_falling() {
+  if (count_ > 0 && std::abs(latest_) < first_size_) accept_stretch();
+}
 
-void Soundness::begin(int64_t weight_changes) {
-  has_first_loss_ = stored(first_loss).has_value();
-  latest_loss_ = static_cast<float>(stored(latest_loss).value_or(0));
-  if (run_.progress().steps > 0) note_checkpoint(weight_changes);
+void UsualLoss::accept_stretch() {
+  // The mean is geometric so that a spike does not set the standard.
+  size_ = std::max(size_, std::exp(sum_of_logs_ / count_));
+  count_ = 0;
+}
+
+bool UsualLoss::is_far_exceeded_by(double loss) const {
+  return !std::isfinite(loss) || std::abs(loss) > most_growth * size_;
+}
+
+void UsualLoss::store(CallbackState& state) const {
+  state.numbers[usual_size] = size_;
+  state.numbers["latest_loss"] = latest_;
+  state.numbers["stretch/steps_before"] = steps_before_;
+  state.numbers["stretch/first_size"] = first_size_;
+  state.numbers["stretch/count"] = count_;
+  state.numbers["stretch/sum_of_logs"] = sum_of_logs_;
+}
+
+void UsualLoss::load(const CallbackState& state) {
+  const auto stored = [&](const std::string& name) {
+    return state.numbers.contains(name) ? state.numbers.at(name) : 0;
+  };
+  size_ = stored(usual_size);
+  latest_ = stored("latest_loss");
+  steps_before_ = stored("stretch/steps_before");
+  first_size_ = stored("stretch/first_size");
+  count_ = stored("stretch/count");
+  sum_of_logs_ = stored("stretch/sum_of_logs");
+}
+
+bool Soundness::has_verdicts(const RunState& run) {
+  return run.callbacks.contains(soundness_key) && run.callbacks.at(soundness_key).numbers.contains(usual_size);
+}
+
+void Soundness::add_verdicts(RunState& run, const std::map<int64_t, float>& losses,
+                             std::span<const int64_t> checkpoints) {
+  CallbackState& state = run.callbacks[soundness_key];
+  UsualLoss usual;
+  for (const auto& [step, loss] : losses) usual.note(step, loss);
+  usual.store(state);
+  for (const int64_t step : checkpoints) {
+    if (losses.contains(step + 1) && !usual.is_far_exceeded_by(losses.at(step + 1)))
+      state.numbers[sound_checkpoint] = static_cast<double>(step);
+  }
+}
+
+void Soundness::begin(int64_t weight_changes, std::optional<int64_t> last_sound_step) {
+  usual_.load(run_.state(soundness_key));
+  steps_ = run_.progress().steps;
+  if (steps_ == 0) return;
+  has_resumed_from_ruin_ = last_sound_step && *last_sound_step < steps_;
+  newest_ = {.step = steps_,
+             .weight_changes = weight_changes,
+             .loss = usual_.latest(),
+             .has_overflowed = has_resumed_from_ruin_};
 }
 
 void Soundness::note_loss(float loss, int64_t weight_changes) {
-  // A loss that follows a callback's change says nothing of the weights from before it.
-  if (untried_ && untried_->weight_changes != weight_changes) judge(untried_->follows_sound_loss);
-  if (!std::isfinite(loss)) {
+  usual_.note(++steps_, loss);
+  if (!newest_ || !newest_->is_untried) return;
+  if (newest_->weight_changes != weight_changes) {
+    // A loss that follows a callback's change says nothing of the weights from before it.
+    newest_->is_untried = false;
+  } else if (std::isfinite(loss)) {
+    newest_ = {.step = newest_->step, .weight_changes = weight_changes, .loss = loss, .is_untried = false};
+  } else {
     // Either the run ends here, or float16 skips the step and the next loss is of the same weights.
-    if (untried_) untried_->has_overflowed = true;
-    return;
+    newest_->has_overflowed = true;
   }
-  latest_loss_ = loss;
-  if (!has_first_loss_ && loss != 0) {
-    has_first_loss_ = true;
-    store(first_loss, std::abs(loss));
-  }
-  if (untried_) judge(!has_blown_up(loss));
-}
-
-void Soundness::note_end_of_epoch() {
-  const std::optional<double> first = stored(first_loss);
-  if (!first || stored(usual_loss)) return;
-  std::vector<float> losses(run_.step_losses().begin(), run_.step_losses().end());
-  // A first batch may be easy by chance, but seldom by this much. An epoch that is ruined must not set the standard.
-  std::erase_if(losses, [&](float loss) { return !std::isfinite(loss) || loss > most_growth * most_growth * *first; });
-  if (losses.empty()) return;
-  std::ranges::sort(losses);
-  store(usual_loss, std::max<double>(std::abs(losses[(losses.size() - 1) / 2]), *first));
 }
 
 void Soundness::note_checkpoint(int64_t weight_changes) {
-  untried_ = {run_.progress().steps, weight_changes, !has_blown_up(latest_loss_)};
-  store(latest_loss, latest_loss_);
+  if (newest_ && !newest_->is_untried) judge_newest();
+  newest_ = {run_.progress().steps, weight_changes, usual_.latest()};
+  usual_.store(run_.state(soundness_key));
 }
 
 void Soundness::note_failed_validation() {
-  if (untried_) untried_->has_overflowed = true;
+  if (newest_ && newest_->is_untried) newest_->has_overflowed = true;
 }
 
 void Soundness::conclude(bool is_data_at_fault) {
-  if (untried_) judge(untried_->follows_sound_loss && (is_data_at_fault || !untried_->has_overflowed));
+  if (newest_ && is_data_at_fault) {
+    // A checkpoint that an earlier call found ruined stays so.
+    if (!has_resumed_from_ruin_ || newest_->step > run_.at_start().progress.steps) newest_->has_overflowed = false;
+    // The data explains the failure, so less evidence of health will do if the run would otherwise have no model.
+    if (!sound_step()) usual_.accept_if_falling();
+  }
+  judge_newest();
 }
 
-void Soundness::judge(bool is_sound) {
-  if (is_sound) store(sound_checkpoint, static_cast<double>(untried_.value().step));
-  untried_.reset();
+void Soundness::judge_newest() {
+  if (newest_ && !newest_->has_overflowed && !usual_.is_far_exceeded_by(newest_->loss))
+    run_.state(soundness_key).numbers[sound_checkpoint] = static_cast<double>(newest_->step);
 }
 
-bool Soundness::has_blown_up(float loss) const {
-  return !std::isfinite(loss) || loss > most_growth * stored(usual_loss).value_or(stored(first_loss).value_or(0));
+bool Soundness::is_still_ruined() const {
+  return has_resumed_from_ruin_ && (run_.step_losses().empty() || usual_.is_far_exceeded_by(usual_.latest()));
 }
 
 std::optional<int64_t> Soundness::sound_step() const {
-  const std::optional<double> step = stored(sound_checkpoint);
-  return step ? std::optional(static_cast<int64_t>(*step)) : std::nullopt;
+  const std::map<std::string, double>& numbers = run_.state(soundness_key).numbers;
+  if (!numbers.contains(sound_checkpoint)) return std::nullopt;
+  return static_cast<int64_t>(numbers.at(sound_checkpoint));
 }
 
 }  // namespace fulltilt

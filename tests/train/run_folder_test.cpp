@@ -359,5 +359,140 @@ TEST_P(DivergingRuns, WriteNoModelIfTheSoundCheckpointIsDamaged) {
   EXPECT_THAT(warnings, HasSubstr("step-000000000002.safetensors"));
 }
 
+TEST_P(DivergingRuns, GiveBackTheStateThatTheCallBeganWithIfTheyResumeFromRuin) {
+  expect_no_model(error_of_fit(0, -1e3));
+  run.existing = ExistingRun::resume;
+  expect_no_model(error_of_fit(0, -1e3));
+}
+
+TEST_P(DivergingRuns, CannotBeEndedWithRuinedWeightsByResumingThem) {
+  // The loss of the first checkpoint's own step is sound.
+  expect_no_model(error_of_fit(0, -1e30));
+  run.existing = ExistingRun::resume;
+  for (int again = 0; again < 2; ++again) expect_no_model(error_of_fit(0, -1e30, {.epochs = 1}));
+
+  run.existing = ExistingRun::overwrite;
+  expect_model_of_step(error_of_fit(2, -1e30), 2);
+  run.existing = ExistingRun::resume;
+  const std::string message = error_of_fit(2, -1e30, {.epochs = 3});
+  EXPECT_THAT(message, HasSubstr("the run had diverged by step 3, where it resumed, and has not recovered"));
+  expect_model_of_step(message, 2);
+}
+
+TEST_P(DivergingRuns, KeepTheModelOfAnEarlierEndIfNoCheckpointIsSound) {
+  EXPECT_EQ(error_of_fit(0, -1e3, {.epochs = 1}), "");
+  const double weight = weight_of(load_model(run.folder));
+  run.existing = ExistingRun::resume;
+  EXPECT_THAT(error_of_fit(0, -1e3), HasSubstr("keeps the model with which the run last ended"));
+  EXPECT_EQ(weight_of(load_model(run.folder)), weight);
+}
+
+TEST_P(DivergingRuns, JudgeCheckpointsThatHaveNoVerdictsByTheRecordedLosses) {
+  const Callback forget{.before_checkpoint = [](Training& training) { training.state("soundness") = {}; }};
+  run.checkpoints_kept = 4;
+  EXPECT_EQ(error_of_fit(2, -1e3, {.epochs = 5, .callbacks = {forget}}), "");
+  run.existing = ExistingRun::resume;
+  expect_model_of_step(error_of_fit(2, -1e3), 2);
+}
+
+TEST_P(DivergingRuns, NameTheBestCheckpointIfTheLossRoseSlowly) {
+  EXPECT_THAT(error_of_fit(0, -2), HasSubstr("The checkpoint of step 1 had the best score"));
+}
+
+/// Each step's loss is the example's input, and adds 1 to the one weight, which so counts the steps that a model has
+/// had.
+class ScriptedLosses : public OnEachDevice {
+ protected:
+  /// `loss_at` takes the step, counted from 1 over all passes.
+  static Dataset stream_of(const std::function<float(int)>& loss_at, int64_t batch_size = 1) {
+    return Dataset([=] {
+      return [=, step = 0]() mutable -> std::optional<Examples> {
+        return Examples{{Array({batch_size, 1}, std::vector(batch_size, loss_at(++step)))},
+                        {Array({batch_size, 1}, std::vector(batch_size, 0.F))}};
+      };
+    });
+  }
+
+  std::string error_of_fit(const std::function<float(int)>& loss_at, FitOptions options) {
+    model.set_weight(model.weights()[0].name, Array({1, 1}, std::vector{0.F}));
+    const auto count = [](Step& step, const Batch& batch) {
+      step.apply({full({1, 1}, -1)});
+      step.log("loss", sum(batch.x));
+    };
+    const TrainerOptions settings{
+        .optimizer = sgd(1), .loss = MeanSquaredError{}, .train_step = count, .hardware = {.device = GetParam()}};
+    return error_of([&] { Trainer(model, settings).fit(stream_of(loss_at), options); });
+  }
+
+  static double steps_of(const Model& model) { return model.weight(model.weights()[0].name).at(0); }
+
+  Model model = sequential({1}, {Dense{.units = 1, .use_bias = false}});
+  RunOptions run{scratch_folder(), ExistingRun::overwrite};
+};
+FULLTILT_ON_EACH_DEVICE(ScriptedLosses);
+
+TEST_P(ScriptedLosses, ASteadyLossIsSoundHoweverSmallTheFirstWere) {
+  for (const int easy_steps : {1, 25}) {
+    const auto loss_at = [=](int step) { return step <= easy_steps ? 1e-6F : step < 95 ? 1 + (50.F / step) : NAN; };
+    error_of_fit(loss_at, {.epochs = 10, .steps_per_epoch = 10});
+    EXPECT_EQ(steps_of(model), 90);
+    for (const int64_t steps_per_epoch : {10, 100}) {
+      run.checkpoint_every = 10;
+      error_of_fit(loss_at, {.epochs = 10, .run = run, .steps_per_epoch = steps_per_epoch});
+      EXPECT_EQ(steps_of(load_model(run.folder)), 90);
+    }
+  }
+}
+
+TEST_P(ScriptedLosses, ALossThatFallsBrieflyIsSoundIfTheDataIsAtFault) {
+  const auto loss_at = [](int step) { return step == 1 ? 1e-6F : step < 6 ? 50.F / step : NAN; };
+  error_of_fit(loss_at, {.epochs = 2, .run = run, .steps_per_epoch = 4});
+  EXPECT_EQ(steps_of(load_model(run.folder)), 4);
+}
+
+TEST_P(ScriptedLosses, ALossThatLevelsOffAfterALateBlowUpIsNotSound) {
+  const auto loss_at = [](int step) { return step <= 55 ? 1 : step < 95 ? 1e8F : NAN; };
+  error_of_fit(loss_at, {.epochs = 10, .run = run, .steps_per_epoch = 10});
+  EXPECT_EQ(steps_of(load_model(run.folder)), 50);
+}
+
+TEST_P(ScriptedLosses, ANegativeLossMayGrowSteadilyButNotRunAway) {
+  error_of_fit([](int step) { return step < 295 ? -0.1F * step * step : NAN; },
+               {.epochs = 30, .run = run, .steps_per_epoch = 10});
+  EXPECT_EQ(steps_of(load_model(run.folder)), 290);
+  error_of_fit([](int step) { return -std::pow(10.F, 3.F * std::max(step - 5, 0)); },
+               {.epochs = 30, .run = run, .steps_per_epoch = 2});
+  EXPECT_EQ(steps_of(load_model(run.folder)), 4);
+}
+
+TEST_P(ScriptedLosses, ANaNInAStreamSaysNothingAgainstTheCheckpointBeforeIt) {
+  const auto loss_at = [](int step) { return step == 21 ? NAN : 1; };
+  error_of_fit(loss_at, {.epochs = 2, .steps_per_epoch = 20});
+  EXPECT_EQ(steps_of(model), 20);
+  for (const ExistingRun existing : {ExistingRun::overwrite, ExistingRun::resume}) {
+    run.existing = existing;
+    EXPECT_THAT(error_of_fit(loss_at, {.epochs = 2, .run = run, .steps_per_epoch = 20}),
+                HasSubstr("at step 21: a batch of the stream holds a NaN"));
+    EXPECT_EQ(steps_of(load_model(run.folder)), 20);
+  }
+}
+
+TEST_P(ScriptedLosses, ANaNInAValidationStreamSaysNothingAgainstTheWeights) {
+  FitOptions options{.epochs = 2, .steps_per_epoch = 20};
+  options.validation = stream_of([](int step) { return step == 3 ? NAN : 1; });
+  options.validation_options.steps = 200;
+  const auto steady = [](int /*step*/) { return 1.F; };
+  EXPECT_THAT(error_of_fit(steady, options), HasSubstr("a batch of the stream holds a NaN"));
+  EXPECT_EQ(steps_of(model), 20);
+  options.run = run;
+  error_of_fit(steady, options);
+  EXPECT_EQ(steps_of(load_model(run.folder)), 20);
+  // With blocks this large, an accelerator's feed has reused the batch's buffer by the time that its loss is known.
+  options.validation = stream_of([](int step) { return step == 3 ? NAN : 1; }, 1 << 18);
+  options.validation_options.steps = 40;
+  EXPECT_THAT(error_of_fit(steady, options), HasSubstr("holds a NaN"));
+  EXPECT_EQ(steps_of(load_model(run.folder)), 20);
+}
+
 }  // namespace
 }  // namespace fulltilt::test
