@@ -158,7 +158,10 @@ TEST(XlaFlags, KernelsAreConcurrentOnlyWhereTheirValuesFitFourTimes) {
   const auto is_concurrent_in = [&](uint64_t mebibytes) {
     pjrt::Target target = pjrt::Target::of(pjrt::Platform::cuda, 90, MatmulPrecision::standard);
     target.memory_bytes = mebibytes << 20;
-    return pjrt::xla_flags_for(two_mebibytes, target).contains("xla_gpu_command_buffer_scheduling_mode");
+    const pjrt::Settings flags = pjrt::xla_flags_for(two_mebibytes, target);
+    // That would keep the program out of the cache.
+    EXPECT_FALSE(pjrt::asks_for_graph_loops(flags));
+    return flags.contains("xla_gpu_command_buffer_scheduling_mode");
   };
   EXPECT_TRUE(is_concurrent_in(8));
   EXPECT_FALSE(is_concurrent_in(7));

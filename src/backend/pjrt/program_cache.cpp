@@ -55,7 +55,7 @@ bool may_be_cached(const Module& module) {
   // A user who asks XLA for dumps needs it to compile.
   const bool is_dumping_hlo = flags_in_environment().find("--xla_dump_") != std::string::npos;
   // XLA rebuilds a deserialised program's CUDA graphs without our flags, so the host would wait at every step.
-  return !is_dumping_hlo && !chooses_command_buffers(module.xla_flags);
+  return !is_dumping_hlo && !asks_for_graph_loops(module.xla_flags);
 }
 
 }  // namespace fulltilt::pjrt

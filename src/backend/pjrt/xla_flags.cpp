@@ -66,7 +66,10 @@ Settings xla_flags_for(const Graph& graph, const Target& target) {
   return target.platform == Platform::cuda ? cuda_flags(graph, target) : Settings{};
 }
 
-bool chooses_command_buffers(const Settings& flags) { return flags.contains(command_buffer_flag); }
+bool asks_for_graph_loops(const Settings& flags) {
+  const auto commands = flags.find(command_buffer_flag);
+  return commands != flags.end() && std::get<std::string>(commands->second).find("WHILE") != std::string::npos;
+}
 
 bool user_chooses_command_buffers() {
   const char* flags = std::getenv("XLA_FLAGS");
