@@ -168,6 +168,18 @@ TEST(XlaFlags, KernelsAreConcurrentOnlyWhereTheirValuesFitFourTimes) {
   EXPECT_FALSE(is_concurrent_in(0));
 }
 
+TEST(XlaFlags, ManyConvolutionsStayOutOfTheGraph) {
+  pjrt::Target target = pjrt::Target::of(pjrt::Platform::cuda, 90, MatmulPrecision::standard);
+  target.memory_bytes = uint64_t{1} << 30;
+  const Tensor x = floats({2, 4, 4, 3});
+  const Tensor kernel = floats({1, 1, 3, 3});
+  Tensor y = x;
+  for (int count = 1; count <= 9; ++count) {
+    y = conv(y, kernel);
+    EXPECT_EQ(pjrt::xla_flags_for({{x, kernel}, {y}}, target).contains("xla_gpu_enable_command_buffer"), count <= 8);
+  }
+}
+
 TEST_P(Targets, AttentionThatFailsItsTrialFallsBackWithANote) {
   const auto attending = [] {
     const Symbol words = input({16, 8});

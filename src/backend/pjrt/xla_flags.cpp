@@ -43,13 +43,20 @@ bool has_room_for_concurrency(const Graph& graph, const Target& target) {
   return bytes <= target.memory_bytes / 4;
 }
 
+/// On an H100, a step with five convolutions gained from having them in its graph, and ResNet-50's took a quarter
+/// longer.
+bool has_few_convolutions(const Graph& graph) {
+  constexpr int64_t most_convolutions = 8;
+  return std::ranges::count_if(graph.nested_nodes(), is_convolution, &Node::op) <= most_convolutions;
+}
+
 Settings cuda_flags(const Graph& graph, const Target& target) {
   // Otherwise XLA drops a rounding to 16 bits that is widened again, and then stores the value in float32.
   Settings flags{{"xla_allow_excess_precision", false}};
   std::string commands;
   if (std::ranges::count(graph.nodes(), Op::Loop, &Node::op) > 0 && fits_one_cuda_graph(graph, target))
     commands += ",WHILE,CONDITIONAL";
-  if (target.fast_paths.concurrent_kernels && has_room_for_concurrency(graph, target)) {
+  if (target.fast_paths.concurrent_kernels && has_few_convolutions(graph) && has_room_for_concurrency(graph, target)) {
     flags.emplace(scheduling_flag, "CONCURRENT");
     commands += ",CONVOLUTION";
   }
