@@ -59,7 +59,8 @@ const ProgramEstimate& ProgramCache::estimated(const ProgramRequest& request) {
 std::optional<uint64_t> ProgramCache::device_bytes(const ProgramRequest& request) {
   Entry& entry = entry_for(request);
   compile(request, entry);
-  return entry.compiled.value().executable->device_bytes();
+  if (!entry.device_bytes) entry.device_bytes = entry.compiled.value().executable->device_bytes();
+  return entry.device_bytes;
 }
 
 Executable& ProgramCache::copier(const std::vector<TensorType>& types, const std::function<void()>& before_compiling) {

@@ -60,6 +60,8 @@ class ProgramCache {
     std::vector<LogColumn> logs;
     std::optional<ProgramEstimate> estimate;
     std::optional<CompiledLoop> compiled;
+    /// XLA takes tens of milliseconds to work this out, and every call of `fit` asks.
+    std::optional<uint64_t> device_bytes;
     bool is_trial = true;
   };
 
