@@ -81,6 +81,8 @@ class Executable {
   virtual std::optional<uint64_t> device_bytes() const { return std::nullopt; }
   /// For a program that is a loop, the compiler's statistics on one step, if it reports them.
   virtual std::optional<CompiledStep> compiled_step() const { return std::nullopt; }
+  /// For a program that is a loop, runs are fastest if their trips are a multiple of this.
+  virtual int64_t preferred_trips() const { return 1; }
 
  private:
   virtual std::vector<BufferPtr> execute(std::span<const BufferPtr> arguments) = 0;

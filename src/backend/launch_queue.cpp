@@ -40,6 +40,7 @@ class LaunchQueue::QueuedExecutable final : public Executable {
 
   std::optional<uint64_t> device_bytes() const override { return inner_->device_bytes(); }
   std::optional<CompiledStep> compiled_step() const override { return inner_->compiled_step(); }
+  int64_t preferred_trips() const override { return inner_->preferred_trips(); }
 
  private:
   std::vector<BufferPtr> execute(std::span<const BufferPtr> arguments) override { return enqueue(arguments, {}); }

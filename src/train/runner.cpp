@@ -188,6 +188,7 @@ int64_t Runner::launch(int64_t most_steps) {
   const CompiledLoop& loop = *next;
   Chunk& chunk = chunk_.value();
   if (examples_launched_ == 0) take_first_hosts_variables(parts_);
+  pacer_.prefer_multiples_of(loop.executable->preferred_trips());
   // Each rank paces itself by its own clock, but they must stop at the same steps.
   const int64_t own_steps = std::min({chunk.steps, loop.capacity, most_steps, pacer_.steps()});
   const int64_t agreed = parts_.ranks().min("steps", own_steps);

@@ -101,6 +101,13 @@ TEST_P(Targets, ALoopInSegmentsTakesTheSameSteps) {
   EXPECT_EQ(warnings, "");
 }
 
+TEST_P(Targets, AutomaticExecutionsTakeWholeSegments) {
+  Trainer trainer(
+      convolutional(),
+      {.optimizer = sgd(0.05), .loss = SparseCategoricalCrossentropy{.from_logits = true}, .hardware = posing("cuda")});
+  EXPECT_THAT(trainer.fit(images, {.epochs = 3, .batch_size = 4}).steps_per_execution, ::testing::AnyOf(16, 32));
+}
+
 TEST_P(Targets, EachBranchOfALoopInSegmentsIsAProgram) {
   const TensorType number{DType::int32, {}};
   const auto parameters = [&] { return std::vector{floats({}), parameter({DType::int32, {8}}), parameter(number)}; };

@@ -29,6 +29,31 @@ TEST(Pacer, CutsAnExplicitSettingShortOnlyToKeepWithinATime) {
   EXPECT_EQ(settled(Pacer(700, 0.3), 0, 0.07), 4);
 }
 
+Pacer in_sixteens(Pacer pacer) {
+  pacer.prefer_multiples_of(16);
+  return pacer;
+}
+
+TEST(Pacer, ReachesThePreferredMultipleThoughTheRemainderIsSlow) {
+  for (const double step : {3e-4, 1.2e-3, 4e-3, 2e-2}) {
+    Pacer pacer = in_sixteens(Pacer(automatic));
+    for (int i = 0; i < 20; ++i) {
+      const auto singles = static_cast<double>(pacer.steps() % 16);
+      pacer.observe(pacer.steps(), (static_cast<double>(pacer.steps()) * step) + (singles * 0.01), 4096);
+      EXPECT_EQ(pacer.steps() % 16, 0) << step;
+    }
+    EXPECT_LE(static_cast<double>(pacer.steps() - 16) * step, 0.05);
+  }
+}
+
+TEST(Pacer, GivesUpThePreferredMultipleWhereItDoesNotFit) {
+  EXPECT_EQ(settled(in_sixteens(Pacer(automatic)), 0, 0.1), 1);
+  EXPECT_EQ(settled(in_sixteens(Pacer(automatic, 0.035)), 0, 0.01), 3);
+  EXPECT_EQ(settled(in_sixteens(Pacer(automatic)), 0, 1e-5, 10), 10);
+  EXPECT_EQ(settled(in_sixteens(Pacer(automatic)), 0, 1e-5, 40), 32);
+  EXPECT_EQ(settled(in_sixteens(Pacer(7, 0.3)), 0, 1e-5), 7);
+}
+
 TEST(Pacer, LeavesAnExplicitSettingAlone) { EXPECT_EQ(settled(Pacer(7), 1e-4, 3), 7); }
 
 }  // namespace

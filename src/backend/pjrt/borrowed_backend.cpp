@@ -114,6 +114,7 @@ class WatchedExecutable final : public Executable {
       : Executable(program), inner_(std::move(inner)), watcher_(watcher) {}
 
   std::optional<uint64_t> device_bytes() const override { return inner_->device_bytes(); }
+  int64_t preferred_trips() const override { return inner_->preferred_trips(); }
 
  private:
   std::vector<BufferPtr> execute(std::span<const BufferPtr> arguments) override {

@@ -83,6 +83,7 @@ class SegmentedExecutable final : public Executable {
       most = std::max(most, segments[0].executable->device_bytes());
     return most;
   }
+  int64_t preferred_trips() const override { return branches_[0][0].trips; }
 
  private:
   struct Compiled {
