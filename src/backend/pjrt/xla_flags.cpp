@@ -43,8 +43,8 @@ bool has_room_for_concurrency(const Graph& graph, const Target& target) {
   return bytes <= target.memory_bytes / 4;
 }
 
-/// On an H100, a step with five convolutions gained from having them in its graph, and ResNet-50's took a quarter
-/// longer.
+/// On an H100, a step with five convolutions gained from having them in its graph, and ResNet-50's took half as
+/// long again.
 bool has_few_convolutions(const Graph& graph) {
   constexpr int64_t most_convolutions = 8;
   return std::ranges::count_if(graph.nested_nodes(), is_convolution, &Node::op) <= most_convolutions;
